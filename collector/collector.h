@@ -1,0 +1,31 @@
+/* The collector: drains this host's pools into a spool and sends the spool to the server. */
+#ifndef COLLECTOR_COLLECTOR_H
+#define COLLECTOR_COLLECTOR_H
+
+#include "common/base/error.h"
+
+#include <stdint.h>
+
+/* Strings are borrowed until collector_stop(). */
+struct collector_options {
+    const char *url;
+    const char *state_dir;
+    const char *run_dir;
+    const char *host;
+    const char *labels;     /* `K=V,K=V`; may be NULL. */
+    const char *categories; /* `all`, `none` or `a,b`. */
+    int64_t flush_every_ns;
+    uint64_t spool_bytes;
+};
+
+struct collector;
+
+/* Returns once it is running, on threads of its own that inherit the caller's signal mask, in
+ * which SIGBUS must not be blocked. A wrong setting is ERROR_INVALID. One to a process. */
+struct collector *collector_start(const struct collector_options *options, struct error *err);
+
+/* Drains once more, gives a connected server a few seconds to acknowledge, and frees it.
+ * Accepts NULL. */
+void collector_stop(struct collector *collector);
+
+#endif

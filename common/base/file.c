@@ -1,0 +1,103 @@
+#include "common/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    LOCK_TRIES = 50,
+    LOCK_PAUSE_US = 10000,
+};
+
+bool file_write_at(int fd, const void *data, size_t size, off_t offset)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t wrote = pwrite(fd, (const char *)data + done, size - done, offset + (off_t)done);
+        if (wrote < 0 && errno != EINTR) {
+            return false;
+        }
+        done += (size_t)MAX(wrote, 0);
+    }
+    return true;
+}
+
+ssize_t file_read_at(int fd, void *data, size_t size, off_t offset)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t got = pread(fd, (char *)data + done, size - done, offset + (off_t)done);
+        if (got == 0) {
+            break;
+        }
+        if (got < 0 && errno != EINTR) {
+            return -1;
+        }
+        done += (size_t)MAX(got, 0);
+    }
+    return (ssize_t)done;
+}
+
+bool file_replace(int dir_fd, const char *name, const void *data, size_t size, mode_t mode,
+                  enum file_durability durability, struct error *err)
+{
+    g_autofree char *draft = g_strconcat(name, ".new", NULL);
+    /* Always a new file: in a shared directory an existing one could be anybody's. */
+    (void)unlinkat(dir_fd, draft, 0);
+    int fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0) {
+        return error_from_errno(err, "cannot create '%s'", draft);
+    }
+    bool durable = durability == FILE_DURABLE;
+    bool done = fchmod(fd, mode) == 0 && file_write_at(fd, data, size, 0) &&
+                (!durable || fsync(fd) == 0) && renameat(dir_fd, draft, dir_fd, name) == 0 &&
+                (!durable || fsync(dir_fd) == 0);
+    if (!done) {
+        error_from_errno(err, "cannot write '%s'", name);
+        (void)unlinkat(dir_fd, draft, 0);
+    }
+    (void)close(fd);
+    return done;
+}
+
+int file_open_directory(const char *path, struct error *err)
+{
+    bool is_new = access(path, F_OK) != 0;
+    if (is_new && g_mkdir_with_parents(path, 0700) != 0) {
+        error_from_errno(err, "cannot create the directory '%s'", path);
+        return -1;
+    }
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) {
+        error_from_errno(err, "cannot open the directory '%s'", path);
+        return -1;
+    }
+    /* A synced file is only as durable as the names above it. Syncing a new directory commits
+     * the journal that holds its new parents too. */
+    if (is_new && fsync(fd) != 0) {
+        error_from_errno(err, "cannot sync the directory '%s'", path);
+        (void)close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+bool file_lock_directory(int dir_fd, const char *path, const char *holder, struct error *err)
+{
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        if (flock(dir_fd, LOCK_EX | LOCK_NB) == 0) {
+            return true;
+        }
+        if (errno != EWOULDBLOCK) {
+            return error_from_errno(err, "cannot lock '%s'", path);
+        }
+        g_usleep(LOCK_PAUSE_US);
+    }
+    return error_set(err, ERROR_BUSY,
+                     "'%s' is in use by another %s; stop that one or choose another directory",
+                     path, holder);
+}

@@ -1,0 +1,24 @@
+/* Packing and unpacking protobuf messages, with a bound on what untrusted bytes can allocate. */
+#ifndef PROTO_MESSAGE_H
+#define PROTO_MESSAGE_H
+
+#include <glib.h>
+#include <protobuf-c/protobuf-c.h>
+
+void message_append(GByteArray *out, const ProtobufCMessage *message);
+
+/* Memory that is handed out in pieces and taken back all at once. */
+struct arena;
+
+struct arena *arena_new(size_t limit_bytes);
+void arena_free(struct arena *arena);
+/* Ends the life of all that it has handed out. */
+void arena_reset(struct arena *arena);
+/* Not zeroed. NULL past the limit. */
+void *arena_alloc(struct arena *arena, size_t size);
+
+/* The message lives in the arena. NULL if the bytes are malformed or need more than its limit. */
+void *message_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
+                     const uint8_t *data, size_t size);
+
+#endif

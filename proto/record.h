@@ -1,0 +1,70 @@
+/* Every file that Tailrace keeps on disk is a run of records. Each carries the format version and
+ * checks itself, so a reader can step over damage and go on.
+ *
+ * A record is `struct record_header`, little-endian, then `meta_bytes` of a protobuf message that
+ * the type determines, then `body_bytes` of a frame or nothing. `checksum` is the XXH3 (64 bits)
+ * of all that follows that field. The header stays the same in every version. */
+#ifndef PROTO_RECORD_H
+#define PROTO_RECORD_H
+
+#include "common/base/error.h"
+
+#include <glib.h>
+#include <protobuf-c/protobuf-c.h>
+#include <stdint.h>
+
+#define RECORD_MAGIC "\x89TRrec\r\n"
+
+enum {
+    RECORD_VERSION = 1
+};
+
+enum record_type {
+    /* The collector's, in state.proto. */
+    RECORD_SPOOL_HEAD = 1,
+    RECORD_SPOOL_FRAME = 2,
+    RECORD_CLOCK = 3,
+    /* The server's, in store.proto. */
+    RECORD_SEGMENT_HEAD = 16,
+    RECORD_SEGMENT_FRAME = 17,
+    RECORD_SEGMENT_INDEX = 18,
+    RECORD_SEGMENT_END = 19,
+    RECORD_MARKS = 20,
+    RECORD_SYNCED = 21,
+};
+
+struct record_header {
+    char magic[8];
+    uint64_t checksum;
+    uint16_t version;
+    uint16_t type;
+    uint32_t meta_bytes;
+    uint32_t body_bytes;
+} __attribute__((packed));
+
+_Static_assert(sizeof(struct record_header) == 28, "the record header is a disk format");
+
+/* Points into the bytes that were scanned. */
+struct record {
+    size_t offset; /* Of its header. */
+    size_t size;   /* With its header. */
+    unsigned version;
+    unsigned type;
+    const uint8_t *meta;
+    size_t meta_bytes;
+    const uint8_t *body;
+    size_t body_bytes;
+};
+
+/* `body` may be NULL. */
+void record_append(GByteArray *out, enum record_type type, const ProtobufCMessage *meta,
+                   const uint8_t *body, size_t body_bytes);
+
+/* Finds the first intact record at or after `*offset` and moves `*offset` past it. Any bytes
+ * between the old offset and record->offset are damage. Returns false when none is left. */
+bool record_next(const uint8_t *data, size_t size, size_t *offset, struct record *record);
+
+/* Fails with ERROR_UNSUPPORTED, naming `path` and both versions, if a newer Tailrace wrote it. */
+bool record_check_version(const struct record *record, const char *path, struct error *err);
+
+#endif

@@ -1,0 +1,18 @@
+/* The names in the run directory, where programs, the collector and its clients meet. */
+#ifndef PROTO_RUN_DIR_H
+#define PROTO_RUN_DIR_H
+
+#define RUN_DIR_DEFAULT "/dev/shm/tailrace"
+
+/* A pool is its id in 16 hex digits, and this. */
+#define RUN_DIR_POOL_SUFFIX ".pool"
+
+/* The collector's category rule, for programs to read as they start: `struct pool_rule`. */
+#define RUN_DIR_RULE "categories"
+
+/* control.proto. A socket's path is limited to 107 bytes and a directory's is not, so both ends
+ * open the directory and format this address with the descriptor. */
+#define RUN_DIR_SOCKET "collector.sock"
+#define RUN_DIR_SOCKET_ADDRESS "ipc:///proc/self/fd/%d/" RUN_DIR_SOCKET
+
+#endif

@@ -1,0 +1,31 @@
+/* The server: stores the collectors' frames, and serves subscriptions and queries. */
+#ifndef SERVER_SERVER_H
+#define SERVER_SERVER_H
+
+#include "common/base/error.h"
+
+#include <stdint.h>
+
+/* Strings are borrowed until server_stop(). */
+struct server_options {
+    const char *data_dir;
+    const char *listen; /* `HOST:PORT`; port 0 picks a free one. */
+    uint64_t roll_bytes;
+    int64_t roll_every_ns;
+    uint64_t keep_bytes;
+    int64_t keep_for_ns;
+};
+
+struct server;
+
+/* Returns once it has recovered and is listening, on threads of its own that inherit the caller's
+ * signal mask. It logs `listening on URL`. A wrong setting is ERROR_INVALID. */
+struct server *server_start(const struct server_options *options, struct error *err);
+
+/* Such as `http://127.0.0.1:7717`. */
+const char *server_url(const struct server *server);
+
+/* Syncs what it has taken, and frees it. Accepts NULL. */
+void server_stop(struct server *server);
+
+#endif
