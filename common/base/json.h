@@ -8,6 +8,7 @@
 
 /* Single values, for writers that lay out their own punctuation. */
 void json_append_string(GString *out, struct text text);
+void json_append_int(GString *out, int64_t value);
 /* The shortest digits that read back exactly, always with a point or an exponent. JSON has no
  * number for the rest, which become the strings "NaN", "Infinity" and "-Infinity". */
 void json_append_double(GString *out, double value);
@@ -16,6 +17,7 @@ struct json;
 
 /* Appends one document to `out`, which must outlive it. */
 struct json *json_new(GString *out);
+/* Accepts NULL. */
 void json_free(struct json *json);
 
 /* `key` names the member inside an object, and is NULL elsewhere. */
@@ -24,6 +26,7 @@ void json_close_object(struct json *json);
 void json_open_array(struct json *json, const char *key);
 void json_close_array(struct json *json);
 void json_string(struct json *json, const char *key, const char *value);
+void json_text(struct json *json, const char *key, struct text value);
 void json_int(struct json *json, const char *key, int64_t value);
 void json_bool(struct json *json, const char *key, bool value);
 void json_time(struct json *json, const char *key, int64_t ns);

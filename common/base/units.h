@@ -6,7 +6,8 @@
 
 #include <stdint.h>
 
-/* `64MiB`, `1.5GB`; `500ms`, `7d`, `1h30m`. A bare number other than 0 is refused. */
+/* `64MiB`, `1.5GB`; `500ms`, `7d`, `1h30m`. A bare number other than 0 is refused, and
+ * what is finer than a byte or a nanosecond is rounded down. */
 bool units_parse_size(const char *string, uint64_t *bytes, struct error *err);
 bool units_parse_duration(const char *string, int64_t *ns, struct error *err);
 
@@ -15,7 +16,8 @@ struct units_text {
     char text[32];
 };
 
-/* About three significant digits, in a form that the parsers accept: `1.5MiB`, `1.84ms`. */
+/* About three significant digits, in a form that the parsers accept: `1.5MiB`, `1.84ms`,
+ * `1m40s`. */
 struct units_text units_format_size(uint64_t bytes);
 struct units_text units_format_duration(int64_t ns);
 
