@@ -1,0 +1,292 @@
+#include "common/formats/json_tree.h"
+
+#include "common/base/json.h"
+
+#include <errno.h>
+#include <float.h>
+#include <math.h>
+#include <yajl/yajl_parse.h>
+
+struct json_tree {
+    struct json_node *nodes;
+    uint32_t count;
+    uint32_t capacity;
+    GString *strings; /* Sized before reading, so that it never moves under the nodes. */
+    char *strings_end;
+    struct text key; /* For the next node. */
+    uint32_t open[JSON_TREE_DEPTH_MAX];
+    size_t depth;
+};
+
+struct json_tree *json_tree_new(void)
+{
+    struct json_tree *tree = g_new0(struct json_tree, 1);
+    tree->strings = g_string_new(NULL);
+    return tree;
+}
+
+void json_tree_free(struct json_tree *tree)
+{
+    if (tree != NULL) {
+        g_free(tree->nodes);
+        g_string_free(tree->strings, TRUE);
+        g_free(tree);
+    }
+}
+
+static struct text keep(struct json_tree *tree, const void *data, size_t size)
+{
+    char *copy = memcpy(tree->strings_end, data, size);
+    copy[size] = '\0';
+    tree->strings_end += size + 1;
+    return (struct text){copy, size};
+}
+
+/* yajl's callbacks return nonzero to go on. */
+static int add_node(struct json_tree *tree, enum json_type type, struct text text)
+{
+    if (tree->count == tree->capacity) {
+        tree->capacity = MAX(64, 2 * tree->capacity);
+        tree->nodes = g_renew(struct json_node, tree->nodes, tree->capacity);
+    }
+    tree->nodes[tree->count++] = (struct json_node){type, 1, tree->key, text};
+    tree->key = text_of("");
+    return 1;
+}
+
+static int on_null(void *tree)
+{
+    return add_node(tree, JSON_NULL, text_of("null"));
+}
+
+static int on_bool(void *tree, int value)
+{
+    return add_node(tree, JSON_BOOL, text_of(value ? "true" : "false"));
+}
+
+static int on_number(void *tree, const char *digits, size_t size)
+{
+    return add_node(tree, JSON_NUMBER, keep(tree, digits, size));
+}
+
+static int on_string(void *tree, const unsigned char *string, size_t size)
+{
+    return add_node(tree, JSON_STRING, keep(tree, string, size));
+}
+
+static int on_key(void *context, const unsigned char *key, size_t size)
+{
+    struct json_tree *tree = context;
+    tree->key = keep(tree, key, size);
+    return 1;
+}
+
+static int open_node(struct json_tree *tree, enum json_type type)
+{
+    if (tree->depth == JSON_TREE_DEPTH_MAX) {
+        return 0;
+    }
+    tree->open[tree->depth++] = tree->count;
+    return add_node(tree, type, text_of(""));
+}
+
+static int on_object(void *tree)
+{
+    return open_node(tree, JSON_OBJECT);
+}
+
+static int on_array(void *tree)
+{
+    return open_node(tree, JSON_ARRAY);
+}
+
+static int on_close(void *context)
+{
+    struct json_tree *tree = context;
+    uint32_t index = tree->open[--tree->depth];
+    tree->nodes[index].size = tree->count - index;
+    return 1;
+}
+
+static const yajl_callbacks callbacks = {
+    .yajl_null = on_null,
+    .yajl_boolean = on_bool,
+    .yajl_number = on_number,
+    .yajl_string = on_string,
+    .yajl_map_key = on_key,
+    .yajl_start_map = on_object,
+    .yajl_end_map = on_close,
+    .yajl_start_array = on_array,
+    .yajl_end_array = on_close,
+};
+
+static bool looks_like_utf16(struct text source)
+{
+    return source.size >= 2 &&
+           (memcmp(source.data, "\xFF\xFE", 2) == 0 || memcmp(source.data, "\xFE\xFF", 2) == 0 ||
+            (source.data[0] == '\0') != (source.data[1] == '\0'));
+}
+
+enum half {
+    HALF_NONE,
+    HALF_HIGH,
+    HALF_LOW,
+};
+
+/* Which half of a surrogate pair is escaped at `at`. */
+static enum half escaped_half(const char *at, const char *end)
+{
+    if (end - at < 6 || at[0] != '\\' || at[1] != 'u' || g_ascii_tolower(at[2]) != 'd') {
+        return HALF_NONE;
+    }
+    int digit = g_ascii_xdigit_value(at[3]);
+    return digit < 8 ? HALF_NONE : digit < 12 ? HALF_HIGH : HALF_LOW;
+}
+
+/* yajl turns half a pair into other characters without a word. */
+static const char *find_lone_surrogate(struct text source)
+{
+    const char *end = source.data + source.size;
+    const char *at = source.data;
+    while ((at = memchr(at, '\\', (size_t)(end - at))) != NULL && end - at >= 6) {
+        enum half half = escaped_half(at, end);
+        if (half == HALF_LOW || (half == HALF_HIGH && escaped_half(at + 6, end) != HALF_LOW)) {
+            return at;
+        }
+        at += half == HALF_HIGH ? 12 : 2;
+    }
+    return NULL;
+}
+
+static bool check_encoding(struct text source, struct error *err)
+{
+    if (looks_like_utf16(source)) {
+        return error_set(err, ERROR_INVALID, "the text is UTF-16; save it as UTF-8");
+    }
+    if (!text_is_utf8(source)) {
+        const char *bad = NULL;
+        g_utf8_validate_len(source.data, source.size, &bad);
+        return error_set(err, ERROR_INVALID, "the text is not UTF-8 at byte %td; save it as UTF-8",
+                         bad - source.data + 1);
+    }
+    const char *lone = source.size == 0 ? NULL : find_lone_surrogate(source);
+    if (lone != NULL) {
+        return error_set(err, ERROR_INVALID,
+                         "the escape at byte %td is half of a UTF-16 surrogate pair, which is no "
+                         "character",
+                         lone - source.data + 1);
+    }
+    return true;
+}
+
+static bool refuse_syntax(yajl_handle parser, struct error *err)
+{
+    unsigned char *message = yajl_get_error(parser, 0, NULL, 0);
+    const char *colon = strstr((char *)message, ": ");
+    const char *cause = colon == NULL ? (char *)message : colon + 2;
+    error_set(err, ERROR_INVALID, "not valid JSON near byte %zu: %.*s",
+              MAX(1, yajl_get_bytes_consumed(parser)), (int)strcspn(cause, ".\n"), cause);
+    yajl_free_error(parser, message);
+    return false;
+}
+
+static bool parse(yajl_handle parser, struct text source, struct error *err)
+{
+    yajl_config(parser, yajl_dont_validate_strings, 1);
+    yajl_status status = yajl_parse(parser, (const unsigned char *)source.data, source.size);
+    if (status == yajl_status_client_canceled) {
+        return error_set(err, ERROR_LIMIT, "the JSON is nested more than %d deep",
+                         JSON_TREE_DEPTH_MAX);
+    }
+    if (status != yajl_status_ok) {
+        return refuse_syntax(parser, err);
+    }
+    /* After a whole document yajl_complete_parse() overlooks a string left open, as in `{} "a`.
+     * A line break is an error inside one, and harmless anywhere else. */
+    if (yajl_parse(parser, (const unsigned char *)"\n", 1) != yajl_status_ok ||
+        yajl_complete_parse(parser) != yajl_status_ok) {
+        return error_set(err, ERROR_INVALID,
+                         "not valid JSON: it stops in the middle of a value; write each object "
+                         "whole on one line");
+    }
+    return true;
+}
+
+const struct json_node *json_tree_read(struct json_tree *tree, struct text source,
+                                       struct error *err)
+{
+    if (!check_encoding(source, err)) {
+        return NULL;
+    }
+    /* No text grows when it is decoded, and each NUL replaces a quote or what ends a number. */
+    g_string_set_size(tree->strings, source.size);
+    tree->strings_end = tree->strings->str;
+    tree->key = text_of("");
+    tree->count = 0;
+    tree->depth = 0;
+    yajl_handle parser = yajl_alloc(&callbacks, NULL, tree);
+    bool parsed = parse(parser, source, err);
+    yajl_free(parser);
+    return parsed ? tree->nodes : NULL;
+}
+
+void json_node_append(const struct json_node *node, GString *out)
+{
+    if (node->type == JSON_STRING) {
+        json_append_string(out, node->text);
+        return;
+    }
+    bool is_object = node->type == JSON_OBJECT;
+    if (!is_object && node->type != JSON_ARRAY) {
+        g_string_append(out, node->text.data);
+        return;
+    }
+    g_string_append_c(out, is_object ? '{' : '[');
+    for (const struct json_node *child = NULL; (child = json_node_next(node, child)) != NULL;) {
+        if (child != node + 1) {
+            g_string_append_c(out, ',');
+        }
+        if (is_object) {
+            json_append_string(out, child->key);
+            g_string_append_c(out, ':');
+        }
+        json_node_append(child, out);
+    }
+    g_string_append_c(out, is_object ? '}' : ']');
+}
+
+bool json_node_is_integer(const struct json_node *node)
+{
+    return node->type == JSON_NUMBER && strpbrk(node->text.data, ".eE") == NULL;
+}
+
+bool json_node_double(const struct json_node *node, double *real, struct error *err)
+{
+    if (node->type != JSON_NUMBER) {
+        return error_set(err, ERROR_INVALID, "must be a number");
+    }
+    *real = g_ascii_strtod(node->text.data, NULL);
+    if (errno == ERANGE && (isinf(*real) || *real == 0)) {
+        return error_set(err, ERROR_LIMIT, "must fit a double, and %.40s does not",
+                         node->text.data);
+    }
+    return true;
+}
+
+bool json_node_integer(const struct json_node *node, int64_t *integer, struct error *err)
+{
+    if (json_node_is_integer(node)) {
+        errno = 0;
+        *integer = g_ascii_strtoll(node->text.data, NULL, 10);
+        return errno == 0 ||
+               error_set(err, ERROR_LIMIT, "must fit a signed 64-bit integer, and %.40s does not",
+                         node->text.data);
+    }
+    double real = 0;
+    if (!json_node_double(node, &real, err) || real != trunc(real) ||
+        fabs(real) >= ldexp(1, DBL_MANT_DIG)) {
+        return error_set(err, ERROR_INVALID, "must be an integer");
+    }
+    *integer = (int64_t)real;
+    return true;
+}
