@@ -1,0 +1,64 @@
+/* The commands of `tailrace` and their flags. To add a flag, give it an id here and a row in
+ * flags.c, and list it in its commands. To add a command, declare it here and list it in main.c. */
+#ifndef CLIENTS_CLI_CLI_H
+#define CLIENTS_CLI_CLI_H
+
+#include "common/base/options.h"
+
+enum cli_status {
+    CLI_DONE,
+    CLI_FAILED,
+    CLI_WRONG_USAGE,
+};
+
+enum flag {
+    FLAG_END,
+    FLAG_CONFIG,
+    FLAG_DATA,
+    FLAG_LISTEN,
+    FLAG_ROLL_SIZE,
+    FLAG_ROLL_EVERY,
+    FLAG_KEEP_SIZE,
+    FLAG_KEEP_FOR,
+    FLAG_URL,
+    FLAG_UP_URL,
+    FLAG_STATE,
+    FLAG_RUN_DIR,
+    FLAG_HOST,
+    FLAG_HOST_LABELS,
+    FLAG_FLUSH_EVERY,
+    FLAG_SPOOL_SIZE,
+    FLAG_CATEGORIES,
+    FLAG_SERVICE,
+    FLAG_LABELS,
+    FLAG_FROM,
+    FLAG_TO,
+    FLAG_CURSOR,
+    FLAG_FOR,
+    FLAG_SORT,
+    FLAG_LIMIT,
+    FLAG_TIMEOUT,
+    FLAG_JSON,
+    FLAG_COUNT,
+};
+
+extern const struct option_spec cli_flags[FLAG_COUNT];
+
+extern const struct option_command up_command;
+extern const struct option_command server_command;
+extern const struct option_command collector_command;
+extern const struct option_command tail_command;
+extern const struct option_command query_command;
+extern const struct option_command emit_command;
+extern const struct option_command flush_command;
+extern const struct option_command status_command;
+extern const struct option_command verify_command;
+
+/* Prints the failure, with where the options that it mentions were set, and returns the exit
+ * status: ERROR_INVALID is wrong usage. */
+int cli_fail(const struct options *options, struct error *err);
+
+/* Prints a command's result and returns its exit status. A closed pipe is no failure. */
+int cli_print(const GString *result);
+
+#endif

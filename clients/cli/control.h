@@ -1,0 +1,27 @@
+/* A client of the local collector (proto/control.proto). One thread at a time. */
+#ifndef CLIENTS_CLI_CONTROL_H
+#define CLIENTS_CLI_CONTROL_H
+
+#include "common/base/error.h"
+#include "proto/control.pb-c.h"
+
+struct control;
+
+/* `run_dir` must outlive it. */
+struct control *control_open(const char *run_dir, struct error *err);
+/* Accepts NULL. */
+void control_close(struct control *control);
+
+/* Does not block. It replaces a request that is still unanswered. */
+bool control_send(struct control *control, const Tailrace__Request *request, struct error *err);
+
+/* The reply lasts until the next one. ERROR_BUSY if none came in `wait_ns`, after which the caller
+ * may wait again. Where no collector has answered yet and none is listening, it fails at once;
+ * one that has answered before may be restarting, and gets the whole wait. */
+const Tailrace__Reply *control_receive(struct control *control, int64_t wait_ns, struct error *err);
+
+/* Sends and receives. */
+const Tailrace__Reply *control_call(struct control *control, const Tailrace__Request *request,
+                                    int64_t wait_ns, struct error *err);
+
+#endif

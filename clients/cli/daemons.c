@@ -1,0 +1,162 @@
+/* `up`, `server` and `collector`: start, wait for a signal, stop. */
+#include "clients/cli/cli.h"
+
+#include "collector/collector.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "server/server.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+enum {
+    LOG_FLUSH_SECONDS = 5
+};
+
+static sigset_t stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    /* Once blocked it would be delivered even under nohup. */
+    struct sigaction hang_up;
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN) {
+        sigaddset(&signals, SIGHUP);
+    }
+    return signals;
+}
+
+/* Comes before any thread, since each inherits the signal mask. */
+static void prepare_process(void)
+{
+    sigset_t signals = stop_signals();
+    (void)pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static void wait_for_stop(void)
+{
+    sigset_t signals = stop_signals();
+    const struct timespec pause = {.tv_sec = LOG_FLUSH_SECONDS};
+    int number = 0;
+    while ((number = sigtimedwait(&signals, NULL, &pause)) < 0) {
+        log_flush_repeats(clock_steady_ns());
+    }
+    log_info("stopping on SIG%s", sigabbrev_np(number));
+}
+
+static struct server *start_server(const struct options *options, struct error *err)
+{
+    struct server_options settings = {
+        .data_dir = options_text(options, FLAG_DATA),
+        .listen = options_text(options, FLAG_LISTEN),
+        .roll_bytes = (uint64_t)options_number(options, FLAG_ROLL_SIZE),
+        .roll_every_ns = options_number(options, FLAG_ROLL_EVERY),
+        .keep_bytes = (uint64_t)options_number(options, FLAG_KEEP_SIZE),
+        .keep_for_ns = options_number(options, FLAG_KEEP_FOR),
+    };
+    return server_start(&settings, err);
+}
+
+static struct collector *start_collector(const struct options *options, const char *url,
+                                         struct error *err)
+{
+    struct collector_options settings = {
+        .url = url,
+        .state_dir = options_text(options, FLAG_STATE),
+        .run_dir = options_text(options, FLAG_RUN_DIR),
+        .host = options_text(options, FLAG_HOST),
+        .labels = options_text(options, FLAG_HOST_LABELS),
+        .categories = options_text(options, FLAG_CATEGORIES),
+        .flush_every_ns = options_number(options, FLAG_FLUSH_EVERY),
+        .spool_bytes = (uint64_t)options_number(options, FLAG_SPOOL_SIZE),
+    };
+    return collector_start(&settings, err);
+}
+
+/* `err` is NULL if all has started. */
+static int serve(const struct options *options, struct server *server, struct collector *collector,
+                 struct error *err)
+{
+    if (err == NULL) {
+        wait_for_stop();
+    }
+    /* The collector first, so that the server is there for its last events. */
+    collector_stop(collector);
+    server_stop(server);
+    log_flush_repeats(INT64_MAX);
+    return err == NULL ? CLI_DONE : cli_fail(options, err);
+}
+
+static int run_server(const struct options *options)
+{
+    struct error err;
+    prepare_process();
+    struct server *server = start_server(options, &err);
+    return serve(options, server, NULL, server == NULL ? &err : NULL);
+}
+
+static int run_collector(const struct options *options)
+{
+    struct error err;
+    prepare_process();
+    struct collector *collector = start_collector(options, options_text(options, FLAG_URL), &err);
+    return serve(options, NULL, collector, collector == NULL ? &err : NULL);
+}
+
+static int run_up(const struct options *options)
+{
+    struct error err;
+    prepare_process();
+    struct server *server = start_server(options, &err);
+    struct collector *collector = NULL;
+    if (server != NULL) {
+        const char *url = options_text(options, FLAG_UP_URL);
+        collector = start_collector(options, url != NULL ? url : server_url(server), &err);
+    }
+    return serve(options, server, collector, collector == NULL ? &err : NULL);
+}
+
+#define SERVER_FLAGS                                                                               \
+    FLAG_DATA, FLAG_LISTEN, FLAG_ROLL_SIZE, FLAG_ROLL_EVERY, FLAG_KEEP_SIZE, FLAG_KEEP_FOR
+#define COLLECTOR_FLAGS                                                                            \
+    FLAG_STATE, FLAG_RUN_DIR, FLAG_HOST, FLAG_HOST_LABELS, FLAG_FLUSH_EVERY, FLAG_SPOOL_SIZE,      \
+        FLAG_CATEGORIES
+
+const struct option_command up_command = {
+    .name = "up",
+    .summary = "Run a server and this host's collector in one process",
+    .details = "All that one machine needs. It runs until Ctrl-C or SIGTERM. Of a config file it\n"
+               "reads the sections [up], [server] and [collector].\n",
+    .examples = "tailrace up\n"
+                "tailrace up --data ./traces --keep-size 1GiB\n",
+    .options = (const int[]){SERVER_FLAGS, COLLECTOR_FLAGS, FLAG_UP_URL, FLAG_CONFIG, FLAG_END},
+    .sections = (const char *const[]){"server", "collector", NULL},
+    .run = run_up,
+};
+
+const struct option_command server_command = {
+    .name = "server",
+    .summary = "Store the collectors' events, and serve subscriptions and queries",
+    .details = "It runs until Ctrl-C or SIGTERM. One server holds a data directory at a time.\n",
+    .examples = "tailrace server --data /var/lib/tailrace --keep-for 30d\n"
+                "tailrace server --config /etc/tailrace.ini\n",
+    .options = (const int[]){SERVER_FLAGS, FLAG_CONFIG, FLAG_END},
+    .run = run_server,
+};
+
+const struct option_command collector_command = {
+    .name = "collector",
+    .summary = "Drain this host's programs and send their events to a server",
+    .details = "It runs until Ctrl-C or SIGTERM. While the server is away, events wait in the\n"
+               "spool on disk.\n",
+    .examples = "tailrace collector --host web1 --labels zone=eu,tier=front\n"
+                "tailrace collector --categories http,db --flush-every 250ms\n",
+    .options = (const int[]){FLAG_URL, COLLECTOR_FLAGS, FLAG_CONFIG, FLAG_END},
+    .run = run_collector,
+};

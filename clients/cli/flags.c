@@ -1,0 +1,81 @@
+/* Every flag of every command. */
+#include "clients/cli/cli.h"
+
+#include "proto/run_dir.h"
+
+static char *default_data(void)
+{
+    return g_build_filename(g_get_user_data_dir(), "tailrace", NULL);
+}
+
+static char *default_state(void)
+{
+    return g_build_filename(g_get_user_state_dir(), "tailrace", NULL);
+}
+
+static char *default_host(void)
+{
+    return g_strdup(g_get_host_name());
+}
+
+/* clang-format off */
+const struct option_spec cli_flags[FLAG_COUNT] = {
+    [FLAG_CONFIG] = {"config", OPTION_CONFIG, OPTION_CONFIGURES, "FILE",
+        .help = "An INI file; its keys are the flags that have a variable"},
+
+    [FLAG_DATA] = {"data", OPTION_PATH, OPTION_CONFIGURES, "DIR",
+        .help = "Where the server stores events", .make_fallback = default_data},
+    [FLAG_LISTEN] = {"listen", OPTION_TEXT, OPTION_CONFIGURES, "HOST:PORT",
+        .help = "A loopback address; port 0 picks a free one", .fallback = "127.0.0.1:7717"},
+    [FLAG_ROLL_SIZE] = {"roll-size", OPTION_SIZE, OPTION_CONFIGURES, "SIZE",
+        .help = "Start a new segment at this size", .fallback = "128MiB"},
+    [FLAG_ROLL_EVERY] = {"roll-every", OPTION_DURATION, OPTION_CONFIGURES, "DURATION",
+        .help = "Start a new segment at this age", .fallback = "10m"},
+    [FLAG_KEEP_SIZE] = {"keep-size", OPTION_SIZE, OPTION_CONFIGURES, "SIZE",
+        .help = "Delete the oldest segments past this total", .fallback = "10GiB"},
+    [FLAG_KEEP_FOR] = {"keep-for", OPTION_DURATION, OPTION_CONFIGURES, "DURATION",
+        .help = "Delete segments that are older than this", .fallback = "7d"},
+
+    [FLAG_URL] = {"url", OPTION_TEXT, OPTION_CONFIGURES, "URL",
+        .help = "The server", .fallback = "http://127.0.0.1:7717"},
+    /* The URL that is configured for a host's clients must not lead `up` away from itself. */
+    [FLAG_UP_URL] = {"url", OPTION_TEXT, OPTION_ASKS, "URL",
+        .help = "Where the collector sends, if not to this server"},
+    [FLAG_STATE] = {"state", OPTION_PATH, OPTION_CONFIGURES, "DIR",
+        .help = "Where the collector keeps its spool", .make_fallback = default_state},
+    [FLAG_RUN_DIR] = {"run-dir", OPTION_PATH, OPTION_CONFIGURES, "DIR",
+        .help = "Where programs and the collector meet", .fallback = RUN_DIR_DEFAULT},
+    [FLAG_HOST] = {"host", OPTION_TEXT, OPTION_CONFIGURES, "NAME",
+        .help = "This host's name in its events", .make_fallback = default_host},
+    [FLAG_HOST_LABELS] = {"labels", OPTION_LIST, OPTION_CONFIGURES, "K=V,K=V",
+        .help = "Labels for all of this host's events"},
+    [FLAG_FLUSH_EVERY] = {"flush-every", OPTION_DURATION, OPTION_CONFIGURES, "DURATION",
+        .help = "The longest that an event waits in its program", .fallback = "1s"},
+    [FLAG_SPOOL_SIZE] = {"spool-size", OPTION_SIZE, OPTION_CONFIGURES, "SIZE",
+        .help = "Disk for events that the server does not have yet", .fallback = "1GiB"},
+    [FLAG_CATEGORIES] = {"categories", OPTION_TEXT, OPTION_CONFIGURES, "A,B",
+        .help = "What programs record: all, none, or these categories", .fallback = "all"},
+
+    [FLAG_SERVICE] = {"service", OPTION_TEXT, OPTION_CONFIGURES, "NAME",
+        .help = "The service of events that name none"},
+    [FLAG_LABELS] = {"labels", OPTION_LIST, OPTION_CONFIGURES, "K=V,K=V",
+        .help = "Labels for events that lack them"},
+
+    [FLAG_FROM] = {"from", OPTION_TIME, OPTION_ASKS, "TIME",
+        .help = "Start at this time: 5m (ago), 2026-12-25T10:00:00Z, or Unix seconds"},
+    [FLAG_TO] = {"to", OPTION_TIME, OPTION_ASKS, "TIME",
+        .help = "End before this time"},
+    [FLAG_CURSOR] = {"cursor", OPTION_TEXT, OPTION_ASKS, "CURSOR",
+        .help = "Go on from where an earlier tail stopped"},
+    [FLAG_FOR] = {"for", OPTION_DURATION, OPTION_ASKS, "DURATION",
+        .help = "Stop after this long"},
+    [FLAG_SORT] = {"sort", OPTION_TEXT, OPTION_ASKS, "FIELD",
+        .help = "time, dur or value; a - in front means descending", .fallback = "-time"},
+    [FLAG_LIMIT] = {"limit", OPTION_COUNT, OPTION_ASKS, "N",
+        .help = "The most events to print; 0 prints all", .fallback = "100"},
+    [FLAG_TIMEOUT] = {"timeout", OPTION_DURATION, OPTION_ASKS, "DURATION",
+        .help = "Give up after this long; 0 waits for ever", .fallback = "60s"},
+    [FLAG_JSON] = {"json", OPTION_SWITCH, OPTION_ASKS,
+        .help = "Print JSON, one object to a line"},
+};
+/* clang-format on */

@@ -1,0 +1,86 @@
+#include "clients/cli/cli.h"
+
+#include "clients/cli/output.h"
+#include "common/base/clock.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const struct option_command *const commands[] = {
+    &up_command,   &server_command, &collector_command, &tail_command,   &query_command,
+    &emit_command, &flush_command,  &status_command,    &verify_command, NULL,
+};
+
+static const struct option_program program = {
+    .name = "tailrace",
+    .summary = "Tailrace is tail -f for a fleet's traces",
+    .examples = "tailrace up\n"
+                "echo '{\"name\":\"deploy\"}' | tailrace emit\n"
+                "tailrace tail 'service=shop dur>5ms'\n"
+                "tailrace query --from 1h --sort -dur --limit 10\n",
+    .specs = cli_flags,
+    .spec_count = FLAG_COUNT,
+    .commands = commands,
+};
+
+/* Otherwise the first file that we open would become a closed stream, and get its output. */
+static void occupy_standard_streams(void)
+{
+    int fd = -1;
+    do {
+        fd = open("/dev/null", O_RDWR);
+    } while (fd >= 0 && fd <= STDERR_FILENO);
+    (void)close(fd);
+}
+
+static int refuse(const struct option_command *command, const struct error *err)
+{
+    output_note("%s", err->message);
+    (void)fprintf(stderr, "See 'tailrace %s%s--help'.\n", command != NULL ? command->name : "",
+                  command != NULL ? " " : "");
+    return CLI_WRONG_USAGE;
+}
+
+static int run(const struct option_command *command, char *const *words)
+{
+    struct error err;
+    struct options *options =
+        options_parse(&program, command, words, environ, clock_wall_ns(), &err);
+    if (options == NULL) {
+        return refuse(command, &err);
+    }
+    int status = command->run(options);
+    options_free(options);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    occupy_standard_streams();
+    /* A closed pipe and a file past its size limit are handled where the write fails. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+
+    char *const *words = argv + MIN(argc, 1);
+    struct options_intent intent;
+    struct error err;
+    if (!options_read_intent(&program, words, &intent, &err)) {
+        return refuse(NULL, &err);
+    }
+    if (intent.action == OPTIONS_RUN) {
+        return run(intent.command, words);
+    }
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (intent.action == OPTIONS_VERSION) {
+        g_string_append(text, "tailrace " TAILRACE_VERSION "\n");
+    } else {
+        options_append_help(text, &program, intent.command);
+    }
+    if (intent.action == OPTIONS_NOTHING) {
+        (void)fputs(text->str, stderr);
+        return CLI_WRONG_USAGE;
+    }
+    return cli_print(text);
+}

@@ -1,0 +1,42 @@
+/* Results go to standard output and remarks to standard error. Nothing is buffered here. */
+#ifndef CLIENTS_CLI_OUTPUT_H
+#define CLIENTS_CLI_OUTPUT_H
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+
+#include <stdint.h>
+
+enum output_result {
+    OUTPUT_WRITTEN,
+    OUTPUT_CLOSED, /* The reader has gone, or was still not reading a moment after an interrupt. */
+    OUTPUT_FAILED,
+};
+
+/* Blocks until all of it is written. */
+enum output_result output_write(const GString *text, struct error *err);
+/* Whether the reader has gone, without writing. */
+bool output_is_closed(void);
+
+bool output_is_terminal(void);
+bool output_has_colour(void);
+
+/* A line on standard error, escaped so that it may quote users' text. */
+void output_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Makes SIGINT and SIGTERM ask the command to stop instead of killing it. */
+void output_catch_interrupts(void);
+bool output_is_interrupted(void);
+
+/* The terminal columns that printable UTF-8 takes. */
+size_t output_columns(struct text text);
+
+/* A count for people: `1,234,567`. */
+struct output_count {
+    char text[32];
+};
+struct output_count output_format_count(uint64_t count);
+/* The ending of a noun for that count. */
+const char *output_plural(uint64_t count);
+
+#endif

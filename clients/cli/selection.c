@@ -1,0 +1,66 @@
+#include "clients/cli/selection.h"
+
+#include "clients/cli/api.h"
+#include "clients/cli/cli.h"
+#include "clients/cli/output.h"
+#include "common/base/clock.h"
+#include "common/base/timestamp.h"
+#include "common/filter/filter.h"
+
+#include <stdio.h>
+
+enum {
+    /* Of a long filter, what is shown on each side of the caret. */
+    CONTEXT_CHARACTERS = 70
+};
+
+static void append_characters(GString *out, const char *text, glong from, glong to)
+{
+    g_autofree char *part = g_utf8_substring(text, from, to);
+    text_append_printable(out, text_of(part));
+}
+
+static void point_at(const char *filter, size_t column)
+{
+    g_autofree char *valid = g_utf8_make_valid(filter, -1);
+    glong length = g_utf8_strlen(valid, -1);
+    glong at = MIN((glong)column - 1, length);
+    glong from = MAX(at - CONTEXT_CHARACTERS, 0);
+    glong to = MIN(at + CONTEXT_CHARACTERS, length);
+    g_autoptr(GString) line = g_string_new(from > 0 ? "  ..." : "  ");
+    append_characters(line, valid, from, at);
+    int indent = (int)output_columns((struct text){line->str, line->len});
+    append_characters(line, valid, at, to);
+    (void)fprintf(stderr, "%s%s\n%*s^\n", line->str, to < length ? "..." : "", indent, "");
+}
+
+char *selection_filter(const struct options *options)
+{
+    g_autofree char *source = g_strjoinv(" ", options_arguments(options));
+    size_t column = 0;
+    struct error err;
+    struct filter *filter = filter_parse(source, clock_wall_ns(), &column, &err);
+    if (filter != NULL) {
+        filter_free(filter);
+        return g_steal_pointer(&source);
+    }
+    output_note("bad filter: %s", err.message);
+    if (column > 0) {
+        point_at(source, column);
+    }
+    return NULL;
+}
+
+static void add_time(GString *target, const struct options *options, enum flag flag)
+{
+    if (options_text(options, flag) != NULL) {
+        api_add_parameter(target, cli_flags[flag].name,
+                          timestamp_format(options_number(options, flag)).text);
+    }
+}
+
+void selection_add_range(GString *target, const struct options *options)
+{
+    add_time(target, options, FLAG_FROM);
+    add_time(target, options, FLAG_TO);
+}

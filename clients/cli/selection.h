@@ -1,0 +1,14 @@
+/* Which events a command asks the server for. */
+#ifndef CLIENTS_CLI_SELECTION_H
+#define CLIENTS_CLI_SELECTION_H
+
+#include "common/base/options.h"
+
+/* Joins the command's arguments into one filter, for g_free(). If it is wrong, this prints it with
+ * a caret under the place, and returns NULL. */
+char *selection_filter(const struct options *options);
+
+/* Appends --from and --to as fixed times, so that they do not move from one request to the next. */
+void selection_add_range(GString *target, const struct options *options);
+
+#endif
