@@ -1,0 +1,226 @@
+#include "proto/batch_message.h"
+
+enum {
+    /* Indexes can repeat a long string without limit, and a reader that prints the event would
+     * have to hold every copy. This bounds each of its stack, spans, labels and attributes. */
+    UNFOLDED_BYTES_MAX = 1 << 20,
+    UNFOLDED_ITEM_BYTES = 4,
+};
+
+static bool fail(struct error *err, const char *what)
+{
+    return error_set(err, ERROR_INVALID, "batch has %s", what);
+}
+
+static bool fail_unfolded(struct error *err, const char *what)
+{
+    return error_set(err, ERROR_LIMIT, "batch has an event with more than 1MiB of %s", what);
+}
+
+static bool all_below(const uint64_t *values, size_t count, uint64_t limit)
+{
+    if (values == batch_zeros()) {
+        return limit > 0;
+    }
+    /* Sets the top bit for any value out of range, without a comparison, so it vectorises. */
+    uint64_t outside = 0;
+    for (size_t i = 0; i < count; i++) {
+        outside |= values[i] | (limit - 1 - values[i]);
+    }
+    return outside >> 63 == 0;
+}
+
+/* Adds a string's length to `*bytes`. Fails if there is no such string. */
+static bool count_string(const Tailrace__Dictionary *dictionary, uint32_t index, size_t *bytes)
+{
+    if (index >= dictionary->n_strings) {
+        return false;
+    }
+    *bytes += UNFOLDED_ITEM_BYTES + dictionary->strings[index].len;
+    return true;
+}
+
+static bool check_string_list(const Tailrace__Dictionary *dictionary, const uint32_t *items,
+                              size_t count, const char *what, struct error *err)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!count_string(dictionary, items[i], &bytes)) {
+            return fail(err, "a string index out of range");
+        }
+    }
+    return bytes <= UNFOLDED_BYTES_MAX || fail_unfolded(err, what);
+}
+
+static bool check_strings(const struct batch *batch, struct error *err)
+{
+    const Tailrace__Dictionary *dictionary = batch->dictionary;
+    if (dictionary->n_strings == 0 || dictionary->strings[0].len != 0) {
+        return fail(err, "no empty string at index 0");
+    }
+    for (size_t i = 1; i < dictionary->n_strings; i++) {
+        if (!text_is_utf8(batch_string(batch, i))) {
+            return fail(err, "a string that is not UTF-8");
+        }
+    }
+    return true;
+}
+
+static bool check_types(const Tailrace__Dictionary *dictionary, struct error *err)
+{
+    for (size_t i = 0; i < dictionary->n_types; i++) {
+        const Tailrace__Dictionary__Type *type = dictionary->types[i];
+        if ((unsigned)type->kind >= EVENT_KINDS || (unsigned)type->value > VALUE_DOUBLE) {
+            return fail(err, "an unknown kind or type of value");
+        }
+        const uint32_t strings[] = {type->name, type->category, type->unit};
+        if (!check_string_list(dictionary, strings, G_N_ELEMENTS(strings), "names", err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool check_sources(const Tailrace__Dictionary *dictionary, struct error *err)
+{
+    for (size_t i = 0; i < dictionary->n_processes; i++) {
+        const Tailrace__Dictionary__Process *process = dictionary->processes[i];
+        if (process->n_labels % 2 != 0) {
+            return fail(err, "a label without a value");
+        }
+        const uint32_t strings[] = {process->host, process->service};
+        if (!check_string_list(dictionary, strings, G_N_ELEMENTS(strings), "names", err) ||
+            !check_string_list(dictionary, process->labels, process->n_labels, "labels", err)) {
+            return false;
+        }
+    }
+    for (size_t i = 0; i < dictionary->n_threads; i++) {
+        const Tailrace__Dictionary__Thread *thread = dictionary->threads[i];
+        if (thread->process >= dictionary->n_processes) {
+            return fail(err, "a process index out of range");
+        }
+        if (!check_string_list(dictionary, &thread->name, 1, "names", err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool count_frame(const Tailrace__Dictionary *dictionary, size_t index, size_t *bytes)
+{
+    if (index >= dictionary->n_frames) {
+        return false;
+    }
+    const Tailrace__Dictionary__Frame *frame = dictionary->frames[index];
+    return count_string(dictionary, frame->function, bytes) &&
+           count_string(dictionary, frame->file, bytes) &&
+           count_string(dictionary, frame->module, bytes) &&
+           count_string(dictionary, frame->build_id, bytes);
+}
+
+static bool check_lists(const Tailrace__Dictionary *dictionary, struct error *err)
+{
+    if (dictionary->n_stacks == 0 || dictionary->stacks[0]->n_items != 0 ||
+        dictionary->n_span_lists == 0 || dictionary->span_lists[0]->n_items != 0) {
+        return fail(err, "no empty stack or span list at index 0");
+    }
+    for (size_t i = 0; i < dictionary->n_frames; i++) {
+        size_t bytes = 0;
+        if (!count_frame(dictionary, i, &bytes)) {
+            return fail(err, "a string index out of range");
+        }
+    }
+    for (size_t i = 0; i < dictionary->n_stacks; i++) {
+        size_t bytes = 0;
+        for (size_t item = 0; item < dictionary->stacks[i]->n_items; item++) {
+            if (!count_frame(dictionary, dictionary->stacks[i]->items[item], &bytes)) {
+                return fail(err, "a frame index out of range");
+            }
+        }
+        if (bytes > UNFOLDED_BYTES_MAX) {
+            return fail_unfolded(err, "stack");
+        }
+    }
+    for (size_t i = 0; i < dictionary->n_span_lists; i++) {
+        const Tailrace__Dictionary__List *list = dictionary->span_lists[i];
+        if (!check_string_list(dictionary, list->items, list->n_items, "spans", err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool check_columns(const struct batch *batch, struct error *err)
+{
+    const Tailrace__Dictionary *dictionary = batch->dictionary;
+    if (!all_below(batch->columns[BATCH_TYPE], batch->count, dictionary->n_types) ||
+        !all_below(batch->columns[BATCH_THREAD], batch->count, dictionary->n_threads) ||
+        !all_below(batch->columns[BATCH_STACK], batch->count, dictionary->n_stacks) ||
+        !all_below(batch->columns[BATCH_SPANS], batch->count, dictionary->n_span_lists)) {
+        return fail(err, "a type, thread, stack or spans index out of range");
+    }
+    if (!all_below(batch->columns[BATCH_DUR], batch->count, UINT64_C(1) << 63)) {
+        return fail(err, "a negative duration");
+    }
+    return true;
+}
+
+static bool check_attr(const struct batch *batch, const struct batch_attr *attr, struct error *err)
+{
+    size_t strings = batch->dictionary->n_strings;
+    if (attr->key >= strings ||
+        (attr->type == VALUE_STRING && !all_below(attr->values, attr->count, strings))) {
+        return fail(err, "an attribute with a string index out of range");
+    }
+    if (attr->type == VALUE_BOOL && !all_below(attr->values, attr->count, 2)) {
+        return fail(err, "a boolean that is not 0 or 1");
+    }
+    uint64_t descents = 0;
+    for (size_t i = 1; i < attr->count; i++) {
+        descents |= attr->rows[i] - attr->rows[i - 1] - 1;
+    }
+    if (descents >> 63 != 0 || !all_below(attr->rows, attr->count, batch->count)) {
+        return fail(err, "attribute rows that are out of order or range");
+    }
+    return true;
+}
+
+static bool check_attr_sizes(const struct batch *batch, struct error *err)
+{
+    size_t longest = 0;
+    for (size_t i = 0; i < batch->dictionary->n_strings; i++) {
+        longest = MAX(longest, batch->dictionary->strings[i].len);
+    }
+    if (batch->attr_count * 2 * (UNFOLDED_ITEM_BYTES + longest) <= UNFOLDED_BYTES_MAX) {
+        return true;
+    }
+    g_autofree size_t *row_bytes = g_new0(size_t, batch->count);
+    for (const struct batch_attr *attr = batch->attrs; attr < batch->attrs + batch->attr_count;
+         attr++) {
+        for (size_t i = 0; i < attr->count; i++) {
+            size_t *bytes = &row_bytes[attr->rows[i]];
+            count_string(batch->dictionary, attr->key, bytes);
+            count_string(batch->dictionary, attr->type == VALUE_STRING ? attr->values[i] : 0,
+                         bytes);
+            if (*bytes > UNFOLDED_BYTES_MAX) {
+                return fail_unfolded(err, "attributes");
+            }
+        }
+    }
+    return true;
+}
+
+bool batch_validate(const struct batch *batch, struct error *err)
+{
+    if (!check_strings(batch, err) || !check_types(batch->dictionary, err) ||
+        !check_sources(batch->dictionary, err) || !check_lists(batch->dictionary, err) ||
+        !check_columns(batch, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < batch->attr_count; i++) {
+        if (!check_attr(batch, &batch->attrs[i], err)) {
+            return false;
+        }
+    }
+    return check_attr_sizes(batch, err);
+}

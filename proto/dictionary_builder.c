@@ -1,0 +1,306 @@
+#include "proto/dictionary_builder.h"
+
+/* Entries are told apart by their bytes, so these keys have no padding. */
+struct type_key {
+    uint32_t name;
+    uint32_t category;
+    uint32_t unit;
+    uint8_t kind;
+    uint8_t value;
+    uint8_t has_dur;
+    uint8_t unfinished;
+    uint32_t flight;
+};
+
+/* Followed by the labels' strings. */
+struct process_key {
+    int64_t pid;
+    uint64_t id;
+    uint64_t has_pid;
+    uint32_t host;
+    uint32_t service;
+};
+
+struct thread_key {
+    int64_t tid;
+    uint64_t has_tid;
+    uint32_t process;
+    uint32_t name;
+};
+
+struct frame_key {
+    uint64_t address;
+    uint64_t line;
+    uint32_t function;
+    uint32_t file;
+    uint32_t module;
+    uint32_t build_id;
+};
+
+/* Zero is every field's default, so it need not be sent. */
+#define SET_FIELD(message, field, from)                                                            \
+    do {                                                                                           \
+        (message)->field = (from);                                                                 \
+        (message)->has_##field = (message)->field != 0;                                            \
+    } while (0)
+
+void dictionary_init(struct dictionary_builder *dictionary, struct arena *arena)
+{
+    *dictionary = (struct dictionary_builder){
+        .arena = arena,
+        .items = g_array_new(false, false, sizeof(uint32_t)),
+    };
+    dictionary_clear(dictionary);
+}
+
+void dictionary_release(struct dictionary_builder *dictionary)
+{
+    for (int table = 0; table < DICTIONARY_TABLES; table++) {
+        intern_release(&dictionary->tables[table]);
+    }
+    g_array_unref(dictionary->items);
+}
+
+void dictionary_clear(struct dictionary_builder *dictionary)
+{
+    for (int table = 0; table < DICTIONARY_TABLES; table++) {
+        intern_clear(&dictionary->tables[table]);
+    }
+    struct text empty = {0};
+    intern_add(&dictionary->tables[DICTIONARY_STRINGS], empty, dictionary->arena);
+    intern_add(&dictionary->tables[DICTIONARY_STACKS], empty, dictionary->arena);
+    intern_add(&dictionary->tables[DICTIONARY_SPAN_LISTS], empty, dictionary->arena);
+    dictionary->bytes = DICTIONARY_ENTRY_BYTES;
+}
+
+static uint32_t entry(struct dictionary_builder *dictionary, enum dictionary_table table,
+                      const void *key, size_t key_bytes, size_t encoded_bytes)
+{
+    struct text text = {key, key_bytes};
+    uint32_t index = intern_find(&dictionary->tables[table], text);
+    if (index == INTERN_NONE) {
+        index = intern_add(&dictionary->tables[table], text, dictionary->arena);
+        dictionary->bytes += encoded_bytes;
+    }
+    return index;
+}
+
+uint32_t dictionary_string(struct dictionary_builder *dictionary, struct text text)
+{
+    if (text.size == 0) {
+        return 0;
+    }
+    uint32_t index = intern_find(&dictionary->tables[DICTIONARY_STRINGS], text);
+    if (index != INTERN_NONE) {
+        return index;
+    }
+    if (text_is_utf8(text)) {
+        dictionary->bytes += DICTIONARY_STRING_BYTES + text.size;
+        return intern_add(&dictionary->tables[DICTIONARY_STRINGS], text, dictionary->arena);
+    }
+    g_autoptr(GString) valid = g_string_new(NULL);
+    text_append_utf8(valid, text);
+    return entry(dictionary, DICTIONARY_STRINGS, valid->str, valid->len,
+                 DICTIONARY_STRING_BYTES + valid->len);
+}
+
+uint32_t dictionary_type(struct dictionary_builder *dictionary, const struct event *event)
+{
+    struct type_key key = {
+        .kind = event->kind,
+        .value = event->value.type,
+        .has_dur = event->has_dur,
+        .unfinished = event->unfinished,
+        .flight = event->flight,
+    };
+    key.name = dictionary_string(dictionary, event->name);
+    key.category = dictionary_string(dictionary, event->category);
+    key.unit = dictionary_string(dictionary, event->unit);
+    return entry(dictionary, DICTIONARY_TYPES, &key, sizeof key, DICTIONARY_ENTRY_BYTES);
+}
+
+static void push_item(struct dictionary_builder *dictionary, uint32_t item)
+{
+    g_array_append_val(dictionary->items, item);
+}
+
+/* Makes an entry of the items pushed so far. */
+static uint32_t entry_of_items(struct dictionary_builder *dictionary, enum dictionary_table table)
+{
+    GArray *items = dictionary->items;
+    uint32_t index = entry(dictionary, table, items->data, items->len * sizeof(uint32_t),
+                           DICTIONARY_ENTRY_BYTES + items->len * DICTIONARY_ITEM_BYTES);
+    g_array_set_size(items, 0);
+    return index;
+}
+
+/* A label replaces an earlier one with its key. */
+static void push_label(struct dictionary_builder *dictionary, guint first, struct event_label label)
+{
+    uint32_t key = dictionary_string(dictionary, label.key);
+    uint32_t value = dictionary_string(dictionary, label.value);
+    for (guint at = first; at < dictionary->items->len; at += 2) {
+        if (g_array_index(dictionary->items, uint32_t, at) == key) {
+            g_array_index(dictionary->items, uint32_t, at + 1) = value;
+            return;
+        }
+    }
+    push_item(dictionary, key);
+    push_item(dictionary, value);
+}
+
+uint32_t dictionary_process(struct dictionary_builder *dictionary,
+                            const struct event_process *process)
+{
+    struct process_key key = {
+        .pid = process->has_pid ? process->pid : 0,
+        .id = process->id,
+        .has_pid = process->has_pid,
+    };
+    key.host = dictionary_string(dictionary, process->host);
+    key.service = dictionary_string(dictionary, process->service);
+    guint key_items = sizeof key / sizeof(uint32_t);
+    g_array_append_vals(dictionary->items, &key, key_items);
+    for (size_t i = 0; i < process->label_count; i++) {
+        push_label(dictionary, key_items, process->labels[i]);
+    }
+    return entry_of_items(dictionary, DICTIONARY_PROCESSES);
+}
+
+uint32_t dictionary_thread(struct dictionary_builder *dictionary, uint32_t process,
+                           const struct event *event)
+{
+    struct thread_key key = {
+        .tid = event->has_tid ? event->tid : 0,
+        .has_tid = event->has_tid,
+        .process = process,
+        .name = dictionary_string(dictionary, event->thread),
+    };
+    return entry(dictionary, DICTIONARY_THREADS, &key, sizeof key, DICTIONARY_ENTRY_BYTES);
+}
+
+uint32_t dictionary_stack(struct dictionary_builder *dictionary, const struct event_frame *frames,
+                          size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct frame_key key = {.address = frames[i].address, .line = frames[i].line};
+        key.function = dictionary_string(dictionary, frames[i].function);
+        key.file = dictionary_string(dictionary, frames[i].file);
+        key.module = dictionary_string(dictionary, frames[i].module);
+        key.build_id = dictionary_string(dictionary, frames[i].build_id);
+        push_item(dictionary,
+                  entry(dictionary, DICTIONARY_FRAMES, &key, sizeof key, DICTIONARY_ENTRY_BYTES));
+    }
+    return entry_of_items(dictionary, DICTIONARY_STACKS);
+}
+
+uint32_t dictionary_span_list(struct dictionary_builder *dictionary, const struct text *names,
+                              size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        push_item(dictionary, dictionary_string(dictionary, names[i]));
+    }
+    return entry_of_items(dictionary, DICTIONARY_SPAN_LISTS);
+}
+
+static void fill_type(void *message, struct text entry_key)
+{
+    Tailrace__Dictionary__Type *type = message;
+    const struct type_key *key = (const void *)entry_key.data;
+    SET_FIELD(type, kind, key->kind);
+    SET_FIELD(type, name, key->name);
+    SET_FIELD(type, category, key->category);
+    SET_FIELD(type, unit, key->unit);
+    SET_FIELD(type, value, key->value);
+    SET_FIELD(type, has_dur, key->has_dur);
+    SET_FIELD(type, unfinished, key->unfinished);
+    SET_FIELD(type, flight, key->flight);
+}
+
+static void fill_process(void *message, struct text entry_key)
+{
+    Tailrace__Dictionary__Process *process = message;
+    struct process_key *key = (void *)entry_key.data;
+    SET_FIELD(process, host, key->host);
+    SET_FIELD(process, service, key->service);
+    SET_FIELD(process, id, key->id);
+    process->has_pid = key->has_pid != 0;
+    process->pid = key->pid;
+    process->n_labels = (entry_key.size - sizeof *key) / sizeof(uint32_t);
+    process->labels = (uint32_t *)(key + 1);
+}
+
+static void fill_thread(void *message, struct text entry_key)
+{
+    Tailrace__Dictionary__Thread *thread = message;
+    const struct thread_key *key = (const void *)entry_key.data;
+    SET_FIELD(thread, process, key->process);
+    SET_FIELD(thread, name, key->name);
+    thread->has_tid = key->has_tid != 0;
+    thread->tid = key->tid;
+}
+
+static void fill_frame(void *message, struct text entry_key)
+{
+    Tailrace__Dictionary__Frame *frame = message;
+    const struct frame_key *key = (const void *)entry_key.data;
+    SET_FIELD(frame, function, key->function);
+    SET_FIELD(frame, file, key->file);
+    SET_FIELD(frame, line, key->line);
+    SET_FIELD(frame, module, key->module);
+    SET_FIELD(frame, build_id, key->build_id);
+    SET_FIELD(frame, address, key->address);
+}
+
+static void fill_list(void *message, struct text entry_key)
+{
+    Tailrace__Dictionary__List *list = message;
+    list->n_items = entry_key.size / sizeof(uint32_t);
+    list->items = (void *)entry_key.data;
+}
+
+/* Returns an array of pointers to one message for each entry of the table. */
+static void *messages(struct dictionary_builder *dictionary, enum dictionary_table table,
+                      const ProtobufCMessageDescriptor *descriptor,
+                      void (*fill)(void *message, struct text key), size_t *count)
+{
+    const struct intern *entries = &dictionary->tables[table];
+    void **pointers = arena_alloc(dictionary->arena, entries->count * sizeof *pointers);
+    for (uint32_t i = 0; i < entries->count; i++) {
+        pointers[i] = arena_alloc(dictionary->arena, descriptor->sizeof_message);
+        protobuf_c_message_init(descriptor, pointers[i]);
+        fill(pointers[i], entries->entries[i]);
+    }
+    *count = entries->count;
+    return pointers;
+}
+
+Tailrace__Dictionary *dictionary_message(struct dictionary_builder *dictionary)
+{
+    Tailrace__Dictionary *out = arena_alloc(dictionary->arena, sizeof *out);
+    tailrace__dictionary__init(out);
+
+    const struct intern *strings = &dictionary->tables[DICTIONARY_STRINGS];
+    out->n_strings = strings->count;
+    out->strings = arena_alloc(dictionary->arena, strings->count * sizeof *out->strings);
+    for (uint32_t i = 0; i < strings->count; i++) {
+        out->strings[i] =
+            (ProtobufCBinaryData){strings->entries[i].size, (uint8_t *)strings->entries[i].data};
+    }
+    out->types = messages(dictionary, DICTIONARY_TYPES, &tailrace__dictionary__type__descriptor,
+                          fill_type, &out->n_types);
+    out->processes =
+        messages(dictionary, DICTIONARY_PROCESSES, &tailrace__dictionary__process__descriptor,
+                 fill_process, &out->n_processes);
+    out->threads =
+        messages(dictionary, DICTIONARY_THREADS, &tailrace__dictionary__thread__descriptor,
+                 fill_thread, &out->n_threads);
+    out->frames = messages(dictionary, DICTIONARY_FRAMES, &tailrace__dictionary__frame__descriptor,
+                           fill_frame, &out->n_frames);
+    out->stacks = messages(dictionary, DICTIONARY_STACKS, &tailrace__dictionary__list__descriptor,
+                           fill_list, &out->n_stacks);
+    out->span_lists =
+        messages(dictionary, DICTIONARY_SPAN_LISTS, &tailrace__dictionary__list__descriptor,
+                 fill_list, &out->n_span_lists);
+    return out;
+}

@@ -1,0 +1,54 @@
+/* The dictionary half of a batch builder: gives each distinct string, type, thread and stack its
+ * index, and turns them into a Dictionary message. */
+#ifndef PROTO_DICTIONARY_BUILDER_H
+#define PROTO_DICTIONARY_BUILDER_H
+
+#include "proto/batch.pb-c.h"
+#include "proto/event.h"
+#include "proto/intern.h"
+
+/* The most that an entry encodes to, besides its text or its items. */
+enum {
+    DICTIONARY_STRING_BYTES = 4,
+    DICTIONARY_ENTRY_BYTES = 40,
+    DICTIONARY_ITEM_BYTES = 3,
+};
+
+enum dictionary_table {
+    DICTIONARY_STRINGS,
+    DICTIONARY_TYPES,
+    DICTIONARY_PROCESSES,
+    DICTIONARY_THREADS,
+    DICTIONARY_FRAMES,
+    DICTIONARY_STACKS,
+    DICTIONARY_SPAN_LISTS,
+    DICTIONARY_TABLES,
+};
+
+struct dictionary_builder {
+    struct intern tables[DICTIONARY_TABLES];
+    struct arena *arena; /* Borrowed; has no limit. */
+    GArray *items;       /* Scratch, of uint32_t. */
+    size_t bytes;        /* The most that it can encode to. */
+};
+
+void dictionary_init(struct dictionary_builder *dictionary, struct arena *arena);
+void dictionary_release(struct dictionary_builder *dictionary);
+/* Call after resetting the arena. */
+void dictionary_clear(struct dictionary_builder *dictionary);
+
+uint32_t dictionary_string(struct dictionary_builder *dictionary, struct text text);
+uint32_t dictionary_type(struct dictionary_builder *dictionary, const struct event *event);
+uint32_t dictionary_process(struct dictionary_builder *dictionary,
+                            const struct event_process *process);
+uint32_t dictionary_thread(struct dictionary_builder *dictionary, uint32_t process,
+                           const struct event *event);
+uint32_t dictionary_stack(struct dictionary_builder *dictionary, const struct event_frame *frames,
+                          size_t count);
+uint32_t dictionary_span_list(struct dictionary_builder *dictionary, const struct text *names,
+                              size_t count);
+
+/* The message lives in the arena. */
+Tailrace__Dictionary *dictionary_message(struct dictionary_builder *dictionary);
+
+#endif

@@ -1,0 +1,87 @@
+#include "proto/message.h"
+
+enum {
+    ALIGNMENT = 16,
+    CHUNK_BYTES_MIN = 4096,
+    KEPT_BYTES_MAX = 8 << 20,
+};
+
+struct arena {
+    GSList *chunks; /* Newest first. */
+    size_t chunk_bytes;
+    size_t chunk_used;
+    size_t used_bytes;
+    size_t limit_bytes;
+};
+
+void message_append(GByteArray *out, const ProtobufCMessage *message)
+{
+    size_t at = out->len;
+    size_t size = protobuf_c_message_get_packed_size(message);
+    if (size > 0) {
+        g_byte_array_set_size(out, at + size);
+        protobuf_c_message_pack(message, out->data + at);
+    }
+}
+
+struct arena *arena_new(size_t limit_bytes)
+{
+    struct arena *arena = g_new0(struct arena, 1);
+    arena->limit_bytes = limit_bytes;
+    return arena;
+}
+
+void arena_free(struct arena *arena)
+{
+    if (arena != NULL) {
+        g_slist_free_full(arena->chunks, g_free);
+        g_free(arena);
+    }
+}
+
+void arena_reset(struct arena *arena)
+{
+    /* Chunks grow, so the newest soon holds a whole round and nothing more is allocated. */
+    if (arena->chunk_bytes > KEPT_BYTES_MAX) {
+        g_slist_free_full(g_steal_pointer(&arena->chunks), g_free);
+        arena->chunk_bytes = 0;
+    } else if (arena->chunks != NULL) {
+        g_slist_free_full(g_steal_pointer(&arena->chunks->next), g_free);
+    }
+    arena->chunk_used = 0;
+    arena->used_bytes = 0;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    if (size > arena->limit_bytes - MIN(arena->used_bytes, arena->limit_bytes)) {
+        return NULL;
+    }
+    size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    if (arena->chunks == NULL || size > arena->chunk_bytes - arena->chunk_used) {
+        size_t doubled = MIN(2 * arena->chunk_bytes, KEPT_BYTES_MAX);
+        arena->chunk_bytes = MAX(size + CHUNK_BYTES_MIN, doubled);
+        arena->chunks = g_slist_prepend(arena->chunks, g_malloc(arena->chunk_bytes));
+        arena->chunk_used = 0;
+    }
+    void *piece = (char *)arena->chunks->data + arena->chunk_used;
+    arena->chunk_used += size;
+    arena->used_bytes += size;
+    return piece;
+}
+
+static void *allocate(void *arena, size_t size)
+{
+    return arena_alloc(arena, size);
+}
+
+static void keep(void *arena G_GNUC_UNUSED, void *piece G_GNUC_UNUSED)
+{
+}
+
+void *message_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
+                     const uint8_t *data, size_t size)
+{
+    ProtobufCAllocator allocator = {allocate, keep, arena};
+    return protobuf_c_message_unpack(descriptor, &allocator, size, data);
+}

@@ -1,0 +1,73 @@
+#include "proto/record.h"
+
+#include "proto/message.h"
+
+#include <stddef.h>
+#include <string.h>
+#include <xxhash.h>
+
+static uint64_t checksum(const uint8_t *record, size_t size)
+{
+    size_t skipped = offsetof(struct record_header, version);
+    return XXH3_64bits(record + skipped, size - skipped);
+}
+
+void record_append(GByteArray *out, enum record_type type, const ProtobufCMessage *meta,
+                   const uint8_t *body, size_t body_bytes)
+{
+    size_t start = out->len;
+    struct record_header header = {
+        .version = RECORD_VERSION,
+        .type = type,
+        .meta_bytes = protobuf_c_message_get_packed_size(meta),
+        .body_bytes = body_bytes,
+    };
+    memcpy(header.magic, RECORD_MAGIC, sizeof header.magic);
+    g_byte_array_append(out, (const uint8_t *)&header, sizeof header);
+    message_append(out, meta);
+    if (body_bytes > 0) {
+        g_byte_array_append(out, body, body_bytes);
+    }
+    header.checksum = checksum(out->data + start, out->len - start);
+    memcpy(out->data + start, &header, sizeof header);
+}
+
+bool record_next(const uint8_t *data, size_t size, size_t *offset, struct record *record)
+{
+    struct record_header header;
+    for (size_t at = *offset; at + sizeof header <= size; at++) {
+        const uint8_t *start = memmem(data + at, size - at, RECORD_MAGIC, sizeof header.magic);
+        if (start == NULL || (size_t)(start - data) + sizeof header > size) {
+            return false;
+        }
+        at = (size_t)(start - data);
+        memcpy(&header, start, sizeof header);
+        size_t whole = sizeof header + (size_t)header.meta_bytes + header.body_bytes;
+        if (whole <= size - at && checksum(start, whole) == header.checksum) {
+            *record = (struct record){
+                .offset = at,
+                .size = whole,
+                .version = header.version,
+                .type = header.type,
+                .meta = start + sizeof header,
+                .meta_bytes = header.meta_bytes,
+                .body = start + sizeof header + header.meta_bytes,
+                .body_bytes = header.body_bytes,
+            };
+            *offset = at + whole;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool record_check_version(const struct record *record, const char *path, struct error *err)
+{
+    if (record->version > RECORD_VERSION) {
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "'%s' has format version %u, and this Tailrace reads up to version %d; "
+                         "upgrade Tailrace",
+                         path, record->version, RECORD_VERSION);
+    }
+    return true;
+}

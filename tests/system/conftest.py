@@ -1,0 +1,40 @@
+import os
+import pathlib
+import shutil
+import tempfile
+
+import pytest
+
+from harness import World
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "root: needs root, to mount or to change user or namespace")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
+        stop("needs root, to mount or to change user or namespace")
+
+
+@pytest.fixture
+def world(tmp_path):
+    run_dir = pathlib.Path(tempfile.mkdtemp(prefix="tailrace-test-", dir="/dev/shm"))
+    run_dir.chmod(0o1777)
+    world = World(tmp_path, run_dir)
+    try:
+        yield world
+        world.close()
+    finally:
+        shutil.rmtree(run_dir, ignore_errors=True)
+
+
+@pytest.fixture
+def server(world):
+    return world.server()
+
+
+@pytest.fixture
+def collector(world, server):
+    return world.collector(server)

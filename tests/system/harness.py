@@ -1,0 +1,263 @@
+"""Runs the real programs for the system tests, each on its own directories and port."""
+
+import json
+import os
+import pathlib
+import re
+import signal
+import subprocess
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+BUILD = pathlib.Path(os.environ.get("TAILRACE_BUILD", ROOT / "build")).resolve()
+TAILRACE = BUILD / "bin" / "tailrace"
+SANITIZED = bool(re.search(r"TAILRACE_SANITIZE:STRING=\w", (BUILD / "CMakeCache.txt").read_text()))
+# Only a failing test waits this long.
+PATIENCE_S = 60
+
+_opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def wait_for(condition, what="the condition", timeout=PATIENCE_S):
+    """Returns the first true result of `condition`."""
+    deadline = time.monotonic() + timeout
+    while True:
+        result = condition()
+        if result:
+            return result
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+
+
+def memory_kib(pid, field="RssAnon"):
+    status = pathlib.Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+)", status).group(1))
+
+
+def flags(options):
+    """{"roll_size": "1MiB"} becomes ["--roll-size", "1MiB"]."""
+    words = []
+    for name, value in options.items():
+        words += ["--" + name.replace("_", "-"), str(value)]
+    return words
+
+
+class Daemon:
+    """A `tailrace` command that keeps running, and can be killed and started again."""
+
+    def __init__(self, world, command, options):
+        self.world = world
+        self.command = command
+        self.options = options
+        self.log_path = world.path / f"{command}-{len(world.daemons)}.log"
+        self.log_path.touch()
+        self.process = None
+        world.daemons.append(self)
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def launch(self, ready):
+        """Starts it and returns the match of the pattern `ready` in what it then logs."""
+        logged = len(self.log())
+        with open(self.log_path, "ab") as log:
+            self.process = self.world.spawn(
+                [TAILRACE, self.command, *flags(self.options)], stdout=log, stderr=log)
+
+        def started():
+            assert self.process.poll() is None, f"{self.command} exited:\n{self.log()}"
+            return re.search(ready, self.log()[logged:])
+
+        return wait_for(started, f"{self.command} to start")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process = None
+
+    def stop(self):
+        """Ends it cleanly, which is when the sanitizers report leaks."""
+        process, self.process = self.process, None
+        process.send_signal(signal.SIGCONT)
+        process.terminate()
+        assert process.wait(PATIENCE_S) == 0, self.log()
+
+
+class Stream:
+    """A subscription over SSE."""
+
+    def __init__(self, url):
+        self.response = _opener.open(url, timeout=PATIENCE_S)
+        self.cursor = None
+
+    def message(self):
+        for line in self.response:
+            if line.startswith(b"data:"):
+                message = json.loads(line[5:])
+                self.cursor = message["cursor"]
+                return message
+        raise EOFError("the subscription ended")
+
+    def take(self, count):
+        """At least `count` events."""
+        events = []
+        deadline = time.monotonic() + PATIENCE_S
+        while len(events) < count:
+            assert time.monotonic() < deadline, f"got {len(events)} events of {count}"
+            events += self.message()["events"]
+        return events
+
+    def close(self):
+        self.response.close()
+
+
+class Server(Daemon):
+    def start(self, **options):
+        self.options.update(options)
+        self.url = self.launch(r"listening on (http://\S+:\d+)\s").group(1)
+        # A restart keeps the port, so that collectors find it again.
+        self.options["listen"] = self.url.removeprefix("http://")
+        self.ws_url = "ws://" + self.options["listen"]
+        self.data = pathlib.Path(self.options["data"])
+        return self
+
+    def address(self, path, **parameters):
+        """`from_` stands for the parameter `from`."""
+        named = {name.rstrip("_"): value for name, value in parameters.items()}
+        return self.url + path + ("?" + urllib.parse.urlencode(named) if named else "")
+
+    def request(self, path, **parameters):
+        """Returns the status and the body."""
+        try:
+            with _opener.open(self.address(path, **parameters), timeout=PATIENCE_S) as response:
+                return response.status, response.read()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read()
+
+    def get(self, path, **parameters):
+        status, body = self.request(path, **parameters)
+        assert status == 200, body
+        return json.loads(body)
+
+    def events(self, q="", **parameters):
+        """All matching events, oldest first."""
+        parameters = {"q": q, "sort": "time", "limit": 50000, **parameters}
+        events = []
+        while True:
+            answer = self.get("/api/v1/events", **parameters)
+            events += answer["events"]
+            if not answer.get("next"):
+                return events
+            parameters["page"] = answer["next"]
+
+    def subscribe(self, **parameters):
+        stream = Stream(self.address("/api/v1/subscribe", **parameters))
+        self.world.streams.append(stream)
+        return stream
+
+
+class Collector(Daemon):
+    def start(self, **options):
+        self.options.update(options)
+        self.run_dir = pathlib.Path(self.options["run_dir"])
+        self.state = pathlib.Path(self.options["state"])
+        self.launch(r"collecting from")
+        return self
+
+    def ask(self, *arguments, **keywords):
+        return self.world.tailrace(*arguments, "--run-dir", self.run_dir, **keywords)
+
+    def flush(self):
+        self.ask("flush")
+
+    def status(self):
+        return json.loads(self.ask("status", "--json").stdout)
+
+    def emit(self, events):
+        self.ask("emit", input="".join(json.dumps(event) + "\n" for event in events))
+
+
+class World:
+    """One test's directories and processes. `close` ends whatever still runs."""
+
+    def __init__(self, path, run_dir):
+        self.path = path
+        self.run_dir = run_dir
+        self.daemons = []
+        self.processes = []
+        self.streams = []
+        self.mounts = []
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("TAILRACE_")}
+        self.env.update(
+            TAILRACE_RUN_DIR=str(run_dir),
+            XDG_DATA_HOME=str(path / "xdg-data"),
+            XDG_STATE_HOME=str(path / "xdg-state"),
+            G_SLICE="always-malloc",
+        )
+
+    def spawn(self, arguments, env=None, **keywords):
+        """Starts any program. `env` adds to the test's environment."""
+        process = subprocess.Popen(
+            [str(word) for word in arguments], env={**self.env, **(env or {})}, **keywords)
+        self.processes.append(process)
+        return process
+
+    def run(self, arguments, env=None, check=True, **keywords):
+        """Runs any program to its end, and by default requires that it succeeds."""
+        keywords = {"capture_output": True, "text": True, "timeout": 2 * PATIENCE_S, **keywords}
+        result = subprocess.run(
+            [str(word) for word in arguments], env={**self.env, **(env or {})}, **keywords)
+        assert not check or result.returncode == 0, (result.returncode, result.stderr)
+        return result
+
+    def tailrace(self, *arguments, **keywords):
+        return self.run([TAILRACE, *arguments], **keywords)
+
+    def server(self, **options):
+        defaults = {"data": self.path / "data", "listen": "127.0.0.1:0"}
+        return Server(self, "server", defaults).start(**options)
+
+    def collector(self, server, **options):
+        defaults = {
+            "url": server.url,
+            "state": self.path / "state",
+            "run_dir": self.run_dir,
+            "host": "web1",
+        }
+        return Collector(self, "collector", defaults).start(**options)
+
+    def mount(self, name, *arguments):
+        """Mounts a file system on a new directory, such as ("-t", "tmpfs", "tmpfs"). Needs root."""
+        target = self.path / name
+        target.mkdir(exist_ok=True)
+        self.run(["mount", *arguments, target])
+        self.mounts.append(target)
+        return target
+
+    def tmpfs(self, name, size):
+        return self.mount(name, "-t", "tmpfs", "-o", f"size={size},mode=1777", "tmpfs")
+
+    def close(self):
+        try:
+            for stream in self.streams:
+                stream.close()
+            for daemon in reversed(self.daemons):
+                if daemon.process is not None:
+                    daemon.stop()
+        finally:
+            for process in self.processes:
+                process.kill()
+                process.wait()
+            for target in reversed(self.mounts):
+                subprocess.run(["umount", "--lazy", "--quiet", target], check=False)
+            for daemon in self.daemons:
+                print(f"--- {daemon.log_path.name}\n{daemon.log()[-8000:]}")
+        for daemon in self.daemons:
+            assert not re.search(r"Sanitizer|runtime error|CRITICAL", daemon.log())
