@@ -28,22 +28,18 @@ struct quantity {
 };
 
 static const struct unit size_units[] = {
-    {"B byte bytes", 1},
-    {"kB", UINT64_C(1000)},
-    {"MB", UINT64_C(1000000)},
-    {"GB", UINT64_C(1000000000)},
-    {"TB", UINT64_C(1000000000000)},
-    {"KiB Ki", UINT64_C(1) << 10},
-    {"MiB Mi", UINT64_C(1) << 20},
-    {"GiB Gi", UINT64_C(1) << 30},
-    {"TiB Ti", UINT64_C(1) << 40},
-    {NULL, 0},
+    {"B By byte bytes", 1},          {"kB", UINT64_C(1000)},
+    {"MB", UINT64_C(1000000)},       {"GB", UINT64_C(1000000000)},
+    {"TB", UINT64_C(1000000000000)}, {"KiB Ki", UINT64_C(1) << 10},
+    {"MiB Mi", UINT64_C(1) << 20},   {"GiB Gi", UINT64_C(1) << 30},
+    {"TiB Ti", UINT64_C(1) << 40},   {NULL, 0},
 };
 
 static const struct unit duration_units[] = {
-    {"ns", 1},
-    {"us \u00b5s \u03bcs", NS_PER_US}, /* The micro sign, and the Greek letter. */
-    {"ms", NS_PER_MS},
+    {"ns nanosecond nanoseconds", 1},
+    /* With the micro sign, and with the Greek letter. */
+    {"us \u00b5s \u03bcs microsecond microseconds", NS_PER_US},
+    {"ms millisecond milliseconds", NS_PER_MS},
     {"s sec secs second seconds", NS_PER_SECOND},
     {"m min mins minute minutes", NS_PER_MINUTE},
     {"h hr hrs hour hours", NS_PER_HOUR},

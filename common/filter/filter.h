@@ -4,6 +4,12 @@
 
 #include "proto/batch.h"
 
+enum {
+    FILTER_BYTES_MAX = 16384,
+    FILTER_TERMS_MAX = 512,
+    FILTER_DEPTH_MAX = 32, /* Of parentheses and `not`. */
+};
+
 /* One thread at a time: it keeps scratch space, and notes which fields it has met. */
 struct filter;
 
