@@ -1,0 +1,209 @@
+#include "clients/sdk/own_pool.h"
+
+#include "clients/sdk/hex.h"
+#include "proto/run_dir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void *own_memory(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        return NULL;
+    }
+    (void)madvise(memory, bytes, MADV_DONTFORK);
+    return memory;
+}
+
+bool own_pool_reserve(void *start, size_t bytes)
+{
+    size_t skew = (uintptr_t)start % getauxval(AT_PAGESZ);
+    return madvise((char *)start - skew, bytes + skew, MADV_POPULATE_WRITE) == 0;
+}
+
+void own_pool_announce(_Atomic uint64_t *count, uint64_t value)
+{
+    /* Pairs with the acquire load of whoever reads up to the count. */
+    uint64_t seen = atomic_load(count);
+    while (seen < value && !atomic_compare_exchange_weak(count, &seen, value)) {
+    }
+}
+
+bool region_reserve(struct region *region, uint64_t bytes)
+{
+    uint64_t reserved = atomic_load(&region->reserved_bytes);
+    if (bytes <= reserved) {
+        return true;
+    }
+    uint64_t wanted = (bytes + POOL_PAGE_BYTES - 1) / POOL_PAGE_BYTES * POOL_PAGE_BYTES;
+    if (!own_pool_reserve(region->base + reserved, wanted - reserved)) {
+        return false;
+    }
+    own_pool_announce(&region->reserved_bytes, wanted);
+    return true;
+}
+
+void own_pool_count_loss(struct own_pool *pool, enum pool_loss cause, uint64_t events)
+{
+    struct pool_loss_shard *shard =
+        &pool->header->losses[(unsigned)sched_getcpu() % POOL_LOSS_SHARDS];
+    atomic_store_explicit(&shard->last_ticks, pool_ticks(pool->clock), memory_order_relaxed);
+    atomic_fetch_add(&shard->counts[cause], events);
+}
+
+/* Leaves `out`, which starts zeroed, empty if the file cannot be read. */
+static void read_kernel_text(const char *path, char *out, size_t room)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        if (read(fd, out, room - 1) < 0) {
+            out[0] = '\0';
+        }
+        (void)close(fd);
+    }
+}
+
+static enum pool_clock choose_clock(void)
+{
+    char source[32] = {0};
+    read_kernel_text("/sys/devices/system/clocksource/clocksource0/current_clocksource", source,
+                     sizeof source);
+    return strcmp(source, POOL_COUNTER_CLOCKSOURCE) == 0 ? POOL_CLOCK_COUNTER
+                                                         : POOL_CLOCK_MONOTONIC;
+}
+
+/* Anyone may create files in the run directory, so the rule counts only from an owner who could
+ * switch our events off anyway. Without one, all is on until the collector finds the pool. */
+static void read_rule(const char *run_dir, struct pool_rule *rule)
+{
+    int dir_fd = open(run_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir_fd < 0) {
+        return;
+    }
+    int fd = openat(dir_fd, RUN_DIR_RULE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat file;
+    struct stat dir;
+    bool trusted = fd >= 0 && fstat(fd, &file) == 0 && fstat(dir_fd, &dir) == 0 &&
+                   (file.st_uid == 0 || file.st_uid == geteuid() || file.st_uid == dir.st_uid);
+    if (trusted && (read(fd, rule, sizeof *rule) != sizeof *rule ||
+                    rule->magic != POOL_RULE_MAGIC || rule->version != POOL_VERSION)) {
+        memset(rule, 0, sizeof *rule);
+    }
+    if (fd >= 0) {
+        (void)close(fd);
+    }
+    (void)close(dir_fd);
+}
+
+/* Growing a file past this limit would kill the program with SIGXFSZ. */
+static bool is_allowed_size(uint64_t bytes)
+{
+    struct rlimit limit;
+    errno = EFBIG;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes <= limit.rlim_cur;
+}
+
+/* The mapping keeps the lock alive after the descriptor is closed. */
+static bool map_new_file(struct own_pool *pool)
+{
+    uint64_t bytes = pool_file_bytes(pool->block_count);
+    int fd = open(pool->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0) {
+        return false;
+    }
+    struct flock lock = {.l_type = F_WRLCK};
+    void *base = MAP_FAILED;
+    if (is_allowed_size(bytes) && fcntl(fd, F_OFD_SETLK, &lock) == 0 && fchmod(fd, 0600) == 0 &&
+        ftruncate(fd, (off_t)bytes) == 0) {
+        base = mmap(NULL, bytes, PROT_NONE, MAP_SHARED, fd, 0);
+    }
+    (void)close(fd);
+    if (base == MAP_FAILED) {
+        return false;
+    }
+    pool->header = base;
+    /* A child that inherited the mapping would keep the lock. Under mlockall, a mapping that is
+     * made accessible while locked would be backed in full at once. */
+    return madvise(base, bytes, MADV_DONTFORK) == 0 && munlock(base, bytes) == 0 &&
+           mprotect(base, bytes, PROT_READ | PROT_WRITE) == 0 &&
+           own_pool_reserve(base, sizeof *pool->header);
+}
+
+static void fill_header(struct own_pool *pool, const struct settings *settings, uint64_t id)
+{
+    struct pool_identity *identity = &pool->header->identity;
+    *identity = settings->identity;
+    identity->version = POOL_VERSION;
+    identity->clock = pool->clock;
+    identity->id = id;
+    identity->pid = getpid();
+    read_kernel_text("/proc/sys/kernel/random/boot_id", identity->boot_id,
+                     sizeof identity->boot_id);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    identity->anchor_ticks = pool_ticks(pool->clock);
+    identity->anchor_wall_ns = now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    read_rule(settings->run_dir, &pool->header->rules[0]);
+}
+
+struct own_pool *own_pool_create(const struct settings *settings)
+{
+    uint64_t random[2];
+    if (access(settings->run_dir, F_OK) != 0 ||
+        getrandom(random, sizeof random, GRND_INSECURE) != sizeof random) {
+        return NULL;
+    }
+    struct own_pool *pool = own_memory(sizeof *pool);
+    if (pool == NULL) {
+        return NULL;
+    }
+    pool->clock = choose_clock();
+    pool->block_count = settings->identity.block_count;
+    pool->seed = random[1];
+    char *name = stpcpy(stpcpy(pool->path, settings->run_dir), "/");
+    memcpy(hex_write(name, random[0], 16), RUN_DIR_POOL_SUFFIX, sizeof RUN_DIR_POOL_SUFFIX);
+    if (!map_new_file(pool)) {
+        int cause = errno;
+        own_pool_discard(pool);
+        errno = cause;
+        return NULL;
+    }
+    char *base = (char *)pool->header;
+    pool->gates.base = base + POOL_GATES_AT;
+    pool->sites.base = base + POOL_SITES_AT;
+    pool->names.base = base + POOL_NAMES_AT;
+    pool->cells.base = base + POOL_CELLS_AT;
+    pool->leases.base = base + POOL_LEASES_AT;
+    pool->blocks.base = base + pool_blocks_at(pool->block_count);
+    fill_header(pool, settings, random[0]);
+    return pool;
+}
+
+void own_pool_discard(struct own_pool *pool)
+{
+    (void)unlink(pool->path);
+    if (pool->header != NULL) {
+        (void)munmap(pool->header, pool_file_bytes(pool->block_count));
+    }
+    (void)munmap(pool, sizeof *pool);
+}
+
+bool own_pool_map_gates(const struct own_pool *pool, void *at)
+{
+    /* Opened afresh, so that a child that inherits this mapping does not inherit the lock. */
+    int fd = open(pool->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0) {
+        return false;
+    }
+    void *gates = mmap(at, POOL_SITES, PROT_READ, MAP_SHARED | MAP_FIXED, fd, POOL_GATES_AT);
+    (void)close(fd);
+    return gates != MAP_FAILED;
+}

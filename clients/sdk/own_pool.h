@@ -1,0 +1,57 @@
+/* This process's pool file: creating it, reserving its space and counting losses in it. All of it
+ * is async-signal-safe and may change errno. No descriptor stays open, so the program may close
+ * them all. */
+#ifndef CLIENTS_SDK_OWN_POOL_H
+#define CLIENTS_SDK_OWN_POOL_H
+
+#include "clients/sdk/settings.h"
+
+/* A part of the pool that is reserved from its start as it grows. */
+struct region {
+    char *base;
+    _Atomic uint64_t reserved_bytes;
+};
+
+/* Private to the process, so that nothing written to the file can move these pointers. */
+struct own_pool {
+    struct pool_header *header;
+    enum pool_clock clock;
+    uint64_t block_count;
+    uint64_t seed;
+    struct region gates;
+    struct region sites;
+    struct region names;
+    struct region cells;
+    struct region leases;
+    struct region blocks;
+    char path[PATH_MAX + 32];
+};
+
+/* Zeroed memory that a forked child does not get. NULL on failure. */
+void *own_memory(size_t bytes);
+
+/* Everything but the magic number is in place. NULL with errno set on failure. */
+struct own_pool *own_pool_create(const struct settings *settings);
+/* For a pool that was never published. */
+void own_pool_discard(struct own_pool *pool);
+
+/* Maps the gates, read-only, over `at`. Unlike the rest, a forked child inherits this mapping. */
+bool own_pool_map_gates(const struct own_pool *pool, void *at);
+
+/* Backs the range, so that touching it cannot raise SIGBUS. */
+bool own_pool_reserve(void *start, size_t bytes);
+bool region_reserve(struct region *region, uint64_t bytes);
+
+/* Raises one of the header's counts to `value`, announcing what has been written below it. */
+void own_pool_announce(_Atomic uint64_t *count, uint64_t value);
+
+void own_pool_count_loss(struct own_pool *pool, enum pool_loss cause, uint64_t events);
+
+static inline bool own_pool_is_off(const struct own_pool *pool, const char *category, size_t size)
+{
+    /* Pairs with the collector's release store, after it has filled in the rule. */
+    uint32_t index = atomic_load_explicit(&pool->header->rule_index, memory_order_acquire);
+    return pool_rule_is_off(&pool->header->rules[index & 1], category, size);
+}
+
+#endif
