@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "tests/unit/unit.h"
 
+#include <glib/gstdio.h>
 #include <string.h>
 
 #define NOW_NS (1000 * NS_PER_SECOND)
@@ -92,7 +93,8 @@ static bool parse(const char *line, const char *variables, const char *file)
     g_auto(GStrv) environment = g_strsplit(variables, " ", -1);
     if (file != NULL) {
         g_autofree char *path = g_build_filename(unit_directory(), "prog.ini", NULL);
-        CHECK(g_file_set_contents_full(path, file, -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+        (void)g_unlink(path);
+        CHECK(g_file_set_contents(path, file, -1, NULL));
         environment = g_environ_setenv(environment, "PROG_CONFIG", path, true);
     }
     g_clear_pointer(&options, options_free);
