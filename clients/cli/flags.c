@@ -21,7 +21,7 @@ static char *default_host(void)
 /* clang-format off */
 const struct option_spec cli_flags[FLAG_COUNT] = {
     [FLAG_CONFIG] = {"config", OPTION_CONFIG, OPTION_CONFIGURES, "FILE",
-        .help = "An INI file; its keys are the flags that have a variable"},
+        .help = "An INI file of settings, with keys named like the flags"},
 
     [FLAG_DATA] = {"data", OPTION_PATH, OPTION_CONFIGURES, "DIR",
         .help = "Where the server stores events", .make_fallback = default_data},

@@ -44,7 +44,7 @@ char *selection_filter(const struct options *options)
         filter_free(filter);
         return g_steal_pointer(&source);
     }
-    output_note("bad filter: %s", err.message);
+    output_note("%s", err.message);
     if (column > 0) {
         point_at(source, column);
     }

@@ -56,7 +56,12 @@ static char *next_line(char *line, int capacity, void *context)
         return NULL;
     }
     size_t size = strcspn(reader->rest, "\r\n");
-    (void)snprintf(line, (size_t)capacity, "%.*s\n", (int)size, reader->rest);
+    /* Text pasted from a page has no-break spaces. Outside quotes they mean plain ones. */
+    size_t bare_size = strcspn(reader->rest, "\"'\r\n");
+    g_autoptr(GString) bare = g_string_new_len(reader->rest, (gssize)bare_size);
+    g_string_replace(bare, "\u00a0", " ", 0);
+    (void)snprintf(line, (size_t)capacity, "%s%.*s\n", bare->str, (int)(size - bare_size),
+                   reader->rest + bare_size);
     reader->rest += size;
     reader->rest += *reader->rest == '\r';
     reader->rest += *reader->rest == '\n';
@@ -77,6 +82,10 @@ static bool starts_comment(char c)
 /* Takes off quotes and a trailing comment, which inih would also find inside quotes. */
 static char *read_value(const char *raw, struct error *err)
 {
+    if (g_str_has_prefix(raw, "\u201c") || g_str_has_prefix(raw, "\u2018")) {
+        error_set(err, ERROR_INVALID, "the value is in curly quotes; use straight ones");
+        return NULL;
+    }
     if (*raw != '"' && *raw != '\'') {
         size_t size = 0;
         while (raw[size] != '\0' &&

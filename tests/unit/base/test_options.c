@@ -243,6 +243,7 @@ TEST(a_file_reads_the_same_however_it_was_saved)
         "\xEF\xBB\xBFroll-size=2KiB\r\nhost=a#b\r\n",
         "; one\n\n  # two\n\tRoll_Size = 2KiB  \n    HOST : a#b",
         "[ Store ] # ours\rroll-size = 2KiB ; small\rhost = \"a#b\" # quoted\r",
+        "\u00a0roll-size\u00a0=\u00a02KiB\nhost =\u00a0'a#b'",
         "[DEFAULT]\nroll-size='2KiB'\n[prog]\nhost=a#b\nhost=a#b\n",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
@@ -259,6 +260,7 @@ TEST(an_ambiguous_file_is_refused_by_line)
     CHECK_CONTAINS(refusal("store", "", "[store\nhost=a"), "line 1: expected");
     CHECK_CONTAINS(refusal("store", "", "host=\"a"), "no closing \"");
     CHECK_CONTAINS(refusal("store", "", "host='a' b"), "text follows the closing '");
+    CHECK_CONTAINS(refusal("store", "", "host=\u201ca\u201d"), "curly quotes");
 }
 
 TEST(a_line_may_be_as_long_as_the_file_may)
