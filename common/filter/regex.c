@@ -3,9 +3,12 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+/* PCRE2's own match limit misses whatever a repeat scans, so `[ab]+[ac]+\d` can take many seconds
+ * on one long string within it. We count work at each item of the pattern, in bytes passed. */
 enum {
-    STEPS_MAX = 1000000, /* For one subject. */
-    FAILURES_MAX = 16,   /* Between refills. */
+    ITEM_WORK = 16,
+    SUBJECT_WORK_MAX = 1 << 25,
+    REFILL_WORK = 1 << 29,
     STACK_BYTES_MIN = 32 << 10,
     STACK_BYTES_MAX = 1 << 20,
 };
@@ -15,14 +18,27 @@ struct regex {
     pcre2_match_data *match;
     pcre2_match_context *context;
     pcre2_jit_stack *stack;
-    int failures;
+    int64_t work_left;  /* Until the next refill. */
+    int64_t work_floor; /* What work_left may fall to on this subject. */
+    size_t position;
     bool has_run_out;
 };
+
+static int count_work(pcre2_callout_block *step, void *context)
+{
+    struct regex *regex = context;
+    size_t position = step->current_position;
+    size_t moved = MAX(position, regex->position) - MIN(position, regex->position);
+    regex->position = position;
+    regex->work_left -= ITEM_WORK + (int64_t)moved;
+    return regex->work_left < regex->work_floor ? PCRE2_ERROR_CALLOUT : 0;
+}
 
 struct regex *regex_new(struct text pattern, bool ignores_case, size_t *error_offset,
                         struct error *err)
 {
-    uint32_t options = PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C | (ignores_case ? PCRE2_CASELESS : 0);
+    uint32_t options = PCRE2_UTF | PCRE2_AUTO_CALLOUT | PCRE2_NEVER_BACKSLASH_C |
+                       (ignores_case ? PCRE2_CASELESS : 0);
     int cause = 0;
     pcre2_code *code =
         pcre2_compile((PCRE2_SPTR)pattern.data, pattern.size, options, &cause, error_offset, NULL);
@@ -42,8 +58,9 @@ struct regex *regex_new(struct text pattern, bool ignores_case, size_t *error_of
     regex->context = pcre2_match_context_create(NULL);
     regex->stack = pcre2_jit_stack_create(STACK_BYTES_MIN, STACK_BYTES_MAX, NULL);
     pcre2_jit_stack_assign(regex->context, NULL, regex->stack);
-    pcre2_set_match_limit(regex->context, STEPS_MAX);
+    pcre2_set_callout(regex->context, count_work, regex);
     pcre2_set_heap_limit(regex->context, STACK_BYTES_MAX >> 10);
+    regex_refill(regex);
     return regex;
 }
 
@@ -61,14 +78,12 @@ void regex_free(struct regex *regex)
 
 bool regex_matches(struct regex *regex, struct text subject)
 {
-    if (regex->failures == FAILURES_MAX) {
-        return false;
-    }
+    regex->work_floor = MAX(0, regex->work_left - SUBJECT_WORK_MAX);
+    regex->position = 0;
     const char *data = subject.size == 0 ? "" : subject.data;
     int result = pcre2_match(regex->code, (PCRE2_SPTR)data, subject.size, 0, PCRE2_NO_UTF_CHECK,
                              regex->match, regex->context);
     if (result < 0 && result != PCRE2_ERROR_NOMATCH) {
-        regex->failures++;
         regex->has_run_out = true;
     }
     return result >= 0;
@@ -76,7 +91,7 @@ bool regex_matches(struct regex *regex, struct text subject)
 
 void regex_refill(struct regex *regex)
 {
-    regex->failures = 0;
+    regex->work_left = REFILL_WORK;
 }
 
 bool regex_has_run_out(const struct regex *regex)

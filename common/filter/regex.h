@@ -13,8 +13,8 @@ struct regex *regex_new(struct text pattern, bool ignores_case, size_t *error_of
 /* Accepts NULL. */
 void regex_free(struct regex *regex);
 
-/* `subject` must be UTF-8. One that runs out of the limit does not match. After a few such, nothing
- * does until regex_refill(), so that a batch full of them cannot hold a thread for long. */
+/* `subject` must be UTF-8. One that runs out of the limit does not match. A second limit is shared
+ * by all subjects until regex_refill(), so that a whole batch cannot hold a thread for long. */
 bool regex_matches(struct regex *regex, struct text subject);
 void regex_refill(struct regex *regex);
 bool regex_has_run_out(const struct regex *regex);

@@ -12,9 +12,9 @@ enum {
 };
 
 struct literal {
-    const char *text;
     long double number; /* NAN if it is none. */
-    const char *unit;   /* Of a size or a duration. */
+    const char *text;
+    const char *unit; /* Of a size or a duration. */
 };
 
 struct comparison {
@@ -42,17 +42,17 @@ struct found {
 };
 
 static const struct literal numbers[] = {
-    {"0", 0, NULL},
-    {"-1", -1, NULL},
-    {"200", 200, NULL},
-    {"0.1", 0.1, NULL},
-    {"1.4", 1.4, NULL},
-    {"9007199254740992.0", 0x1p53, NULL},
-    {"9007199254740993", 9007199254740993, NULL},
-    {"9223372036854775807", INT64_MAX, NULL},
-    {"9223372036854775808", 0x1p63, NULL},
-    {"-9223372036854775808", INT64_MIN, NULL},
-    {"1e300", 1e300, NULL},
+    {0, "0", NULL},
+    {-1, "-1", NULL},
+    {200, "200", NULL},
+    {0.1, "0.1", NULL},
+    {1.4, "1.4", NULL},
+    {0x1p53, "9007199254740992.0", NULL},
+    {9007199254740993, "9007199254740993", NULL},
+    {INT64_MAX, "9223372036854775807", NULL},
+    {0x1p63, "9223372036854775808", NULL},
+    {INT64_MIN, "-9223372036854775808", NULL},
+    {1e300, "1e300", NULL},
 };
 
 static void add_value(struct found *found, bool is_there, struct value value)
@@ -158,7 +158,8 @@ static bool value_holds(const struct comparison *comparison, const struct value 
         return relates(number, comparison->relation, literal->number);
     }
     if (is_equality || comparison->is_quoted || isnan(literal->number)) {
-        return relates(strcmp(value->string.data, literal->text), comparison->relation, 0);
+        int order = strcmp(value->string.data, literal->text);
+        return relates(order, comparison->relation, 0);
     }
     char *end = NULL;
     double number = strtod(value->string.data, &end);
@@ -182,14 +183,14 @@ static bool event_holds(const struct comparison *comparison, const struct event 
 
 static struct literal random_quantity(void)
 {
-    static const struct literal sized[] = {{"1KiB", 1024, "bytes"}, {"5ms", 5e6, "nanoseconds"}};
+    static const struct literal sized[] = {{1024, "1KiB", "bytes"}, {5e6, "5ms", "nanoseconds"}};
     return sample_below(4) == 0 ? PICK(sized) : PICK(numbers);
 }
 
 static struct literal random_literal(void)
 {
     static const char *const words[] = {"a", "shop", "true", "false", "caf\u00e9", "bytes"};
-    return sample_below(2) == 0 ? (struct literal){PICK(words), NAN, NULL} : random_quantity();
+    return sample_below(2) == 0 ? (struct literal){NAN, PICK(words), NULL} : random_quantity();
 }
 
 static struct comparison random_equality(void)
@@ -206,7 +207,7 @@ static struct comparison random_equality(void)
         {"trace", "ffffffffffffffff0000000000000000"},
     };
     const char *const *pair = PICK(pairs);
-    return (struct comparison){.field = pair[0], .relation = "=", .literal = {pair[1], NAN, NULL}};
+    return (struct comparison){.field = pair[0], .relation = "=", .literal = {NAN, pair[1], NULL}};
 }
 
 static struct comparison random_comparison(void)
@@ -218,8 +219,8 @@ static struct comparison random_comparison(void)
         "name",   "category", "unit",       "host",           "service", "thread",       "stack",
         "status", "spans",    "http.route", "labels.version", "absent",  "attrs.status", "version",
     };
-    static const struct literal durs[] = {{"0", 0, NULL}, {"5ms", 5e6, NULL}};
-    static const struct literal times[] = {{"0", 0, NULL}, {"0.000001024", 1024, NULL}};
+    static const struct literal durs[] = {{0, "0", NULL}, {5e6, "5ms", NULL}};
+    static const struct literal times[] = {{0, "0", NULL}, {1024, "0.000001024", NULL}};
     struct comparison comparison = {.field = PICK(fields)};
     comparison.relation = PICK(relations);
     comparison.literal = random_literal();
@@ -239,7 +240,7 @@ static struct comparison random_comparison(void)
     } else if (choice <= 6) {
         comparison.field = choice == 5 ? PICK(others) : comparison.field;
         comparison.relation = "=~";
-        comparison.literal = (struct literal){PICK(patterns), NAN, NULL};
+        comparison.literal = (struct literal){NAN, PICK(patterns), NULL};
         comparison.regex = g_regex_new(comparison.literal.text, 0, 0, NULL);
     }
     return comparison;

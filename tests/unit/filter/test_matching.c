@@ -179,7 +179,7 @@ TEST(any_key_can_be_named)
 TEST(a_field_that_no_event_in_the_range_has_draws_one_warning)
 {
     struct event_attr attr = {text_of("late"), INT(1)};
-    struct event events[] = {
+    const struct event *events = (struct event[]){
         {.time_ns = 1, .has_dur = true},
         {.time_ns = 2, .attrs = &attr, .attr_count = 1},
     };
@@ -195,11 +195,36 @@ TEST(a_field_that_no_event_in_the_range_has_draws_one_warning)
 
 TEST(a_regex_that_runs_away_is_stopped_with_a_warning)
 {
-    struct event events[] = {
+    const struct event *events = (struct event[]){
         {.name = text_of("aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!")},
         {.name = text_of("aaa")},
     };
     struct outcome outcome = run("name=~\"^(a|aa)+$\"", events, 2, INT64_MAX);
     CHECK_INT(outcome.count, 1);
     CHECK_CONTAINS(outcome.warnings, "ran out of its work limit");
+}
+
+TEST(a_long_value_is_searched_whole_but_not_over_and_over)
+{
+    g_autofree char *name = g_strnfill(200000, 'a');
+    name[199999] = 'z';
+    struct event event = {.name = text_of(name)};
+    CHECK(matches("name=~az name=~^.*a.*z$ name=~\"^.*?z\" name!~\".*\\d\"", &event));
+    CHECK_STRING(run("name=~.*[0-9]", &event, 1, INT64_MAX).warnings, "");
+    CHECK_CONTAINS(run("name=~[ab]+[ac]+[0-9]", &event, 1, INT64_MAX).warnings, "work limit");
+}
+
+TEST(a_batch_of_costly_values_shares_one_limit)
+{
+    enum {
+        COUNT = 200
+    };
+    static char name[360];
+    g_autofree struct event *events = g_new0(struct event, COUNT);
+    memset(name, 'a', sizeof name);
+    for (size_t i = 0; i < COUNT; i++) {
+        events[i].name = (struct text){name, sizeof name - i};
+    }
+    CHECK_STRING(run("name=~[ab]+[ac]+[0-9]", events, 1, INT64_MAX).warnings, "");
+    CHECK_CONTAINS(run("name=~[ab]+[ac]+[0-9]", events, COUNT, INT64_MAX).warnings, "work limit");
 }

@@ -136,3 +136,9 @@ TEST(a_damaged_filter_parses_or_blames_one_of_its_columns)
         filter_free(filter);
     }
 }
+
+TEST(a_regex_may_be_as_long_as_documented)
+{
+    g_autofree char *source = repeat("", "a=~", "b", 8000);
+    CHECK(is_valid(source));
+}
