@@ -1,0 +1,283 @@
+/* The sending side of a connection. */
+#include "server/http/conn.h"
+
+#include "common/base/json.h"
+
+#include <sys/epoll.h>
+
+enum {
+    PIECE_BYTES = 256 << 10,
+    STALL_SECONDS = 60, /* For a client to take one piece of a reply. */
+};
+
+struct http_conn *conn_new(struct http *http, struct lws *wsi, enum conn_mode mode)
+{
+    struct http_conn *conn = g_new0(struct http_conn, 1);
+    conn->http = http;
+    conn->wsi = wsi;
+    conn->mode = mode;
+    (void)lws_get_peer_simple(wsi, conn->peer, sizeof conn->peer);
+    lws_set_opaque_user_data(wsi, conn);
+    return conn;
+}
+
+void conn_free(struct http_conn *conn)
+{
+    if (conn == NULL) {
+        return;
+    }
+    lws_set_opaque_user_data(conn->wsi, NULL);
+    if (conn->is_watched) {
+        (void)epoll_ctl(conn->http->epoll_fd, EPOLL_CTL_DEL, lws_get_socket_fd(conn->wsi), NULL);
+    }
+    if (conn->handler != NULL) {
+        conn->handler->closed(conn->state);
+    }
+    if (conn->head != NULL) {
+        g_string_free(conn->head, TRUE);
+    }
+    if (conn->body != NULL) {
+        conn->http->unsent_bytes -= conn->body->len;
+        g_string_free(conn->body, TRUE);
+    }
+    g_free(conn->last_event_id);
+    g_free(conn);
+}
+
+void http_attach(struct http_conn *conn, const struct http_handler *handler, void *state)
+{
+    conn->handler = handler;
+    conn->state = state;
+}
+
+static const char *status_phrase(unsigned status)
+{
+    switch (status) {
+    case HTTP_STATUS_OK:
+        return "OK";
+    case HTTP_STATUS_BAD_REQUEST:
+        return "Bad Request";
+    case HTTP_STATUS_NOT_FOUND:
+        return "Not Found";
+    case HTTP_STATUS_METHOD_NOT_ALLOWED:
+        return "Method Not Allowed";
+    case HTTP_STATUS_REQ_URI_TOO_LONG:
+        return "URI Too Long";
+    case HTTP_STATUS_SERVICE_UNAVAILABLE:
+        return "Service Unavailable";
+    default:
+        return "Internal Server Error";
+    }
+}
+
+/* The caller adds how the body is delimited, and the blank line. */
+static void begin_head(struct http_conn *conn, unsigned status, const char *content_type)
+{
+    conn->head = g_string_new(NULL);
+    g_string_printf(conn->head,
+                    "HTTP/1.1 %u %s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"
+                    "X-Content-Type-Options: nosniff\r\n",
+                    status, status_phrase(status), content_type);
+    if (status == HTTP_STATUS_METHOD_NOT_ALLOWED) {
+        g_string_append(conn->head, "Allow: GET, HEAD\r\n");
+    }
+    if (status == HTTP_STATUS_SERVICE_UNAVAILABLE) {
+        g_string_append(conn->head, "Retry-After: 1\r\n");
+    }
+    if (conn->is_last) {
+        g_string_append(conn->head, "Connection: close\r\n");
+    }
+}
+
+static void reply(struct http_conn *conn, unsigned status, const char *content_type, GString *body)
+{
+    conn->mode = CONN_REPLY;
+    conn->handler = NULL;
+    begin_head(conn, status, content_type);
+    g_string_append_printf(conn->head, "Content-Length: %zu\r\n\r\n", body->len);
+    if (conn->is_head) {
+        g_string_truncate(body, 0);
+    }
+    conn->body = body;
+    conn->http->unsent_bytes += body->len;
+    lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, STALL_SECONDS);
+    lws_callback_on_writable(conn->wsi);
+}
+
+void http_reply(struct http_conn *conn, const char *content_type, GString *body)
+{
+    reply(conn, HTTP_STATUS_OK, content_type, body);
+}
+
+void conn_refuse(struct http_conn *conn, unsigned status, const char *code, const char *message)
+{
+    GString *body = g_string_new(NULL);
+    struct json *json = json_new(body);
+    json_open_object(json, NULL);
+    json_open_object(json, "error");
+    json_string(json, "code", code);
+    json_string(json, "message", message);
+    json_close_object(json);
+    json_close_object(json);
+    json_free(json);
+    reply(conn, status, HTTP_JSON, g_string_append_c(body, '\n'));
+}
+
+void http_reply_error(struct http_conn *conn, const struct error *err)
+{
+    static const struct {
+        unsigned status;
+        const char *code;
+    } answers[] = {
+        [ERROR_NONE] = {HTTP_STATUS_INTERNAL_SERVER_ERROR, "internal"},
+        [ERROR_INVALID] = {HTTP_STATUS_BAD_REQUEST, "invalid"},
+        [ERROR_LIMIT] = {HTTP_STATUS_BAD_REQUEST, "limit"},
+        [ERROR_UNSUPPORTED] = {HTTP_STATUS_BAD_REQUEST, "unsupported"},
+        [ERROR_NOT_FOUND] = {HTTP_STATUS_NOT_FOUND, "not_found"},
+        [ERROR_BUSY] = {HTTP_STATUS_SERVICE_UNAVAILABLE, "busy"},
+        [ERROR_IO] = {HTTP_STATUS_INTERNAL_SERVER_ERROR, "internal"},
+    };
+    conn_refuse(conn, answers[err->code].status, answers[err->code].code, err->message);
+}
+
+size_t http_unsent_bytes(const struct http_conn *conn)
+{
+    return conn->http->unsent_bytes;
+}
+
+void http_start_stream(struct http_conn *conn, const char *content_type)
+{
+    conn->mode = CONN_STREAM;
+    conn->is_last = true;
+    begin_head(conn, HTTP_STATUS_OK, content_type);
+    /* Asks a proxy such as nginx not to hold events back. */
+    g_string_append(conn->head, "X-Accel-Buffering: no\r\n");
+    g_string_append(conn->head, conn->is_chunkable ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
+    lws_callback_on_writable(conn->wsi);
+}
+
+void http_want_write(struct http_conn *conn)
+{
+    if (conn->mode != CONN_UPGRADING) {
+        lws_callback_on_writable(conn->wsi);
+    }
+}
+
+static void put(struct http_conn *conn, const void *data, size_t size)
+{
+    g_byte_array_append(conn->http->outgoing, data, size);
+}
+
+/* What the socket does not take, libwebsockets keeps and sends before it asks for more. */
+static void flush(struct http_conn *conn, enum lws_write_protocol kind)
+{
+    GByteArray *out = conn->http->outgoing;
+    if (lws_write(conn->wsi, out->data + LWS_PRE, out->len - LWS_PRE, kind) < 0) {
+        conn->is_broken = true;
+    }
+    g_byte_array_set_size(out, LWS_PRE);
+}
+
+static void put_head(struct http_conn *conn)
+{
+    if (conn->head != NULL) {
+        put(conn, conn->head->str, conn->head->len);
+        g_string_free(g_steal_pointer(&conn->head), TRUE);
+    }
+}
+
+void http_send(struct http_conn *conn, const void *data, size_t size, bool is_binary)
+{
+    if (conn->mode == CONN_WEBSOCKET) {
+        put(conn, data, size);
+        flush(conn, is_binary ? LWS_WRITE_BINARY : LWS_WRITE_TEXT);
+        return;
+    }
+    if (conn->is_chunkable) {
+        char line[24];
+        put(conn, line, (size_t)g_snprintf(line, sizeof line, "%zx\r\n", size));
+        put(conn, data, size);
+        put(conn, "\r\n", 2);
+    } else {
+        put(conn, data, size);
+    }
+    flush(conn, LWS_WRITE_HTTP);
+}
+
+void http_close(struct http_conn *conn, unsigned code, const char *reason)
+{
+    conn->close_code = code;
+    g_strlcpy(conn->close_reason, reason, sizeof conn->close_reason);
+    const char *end = NULL;
+    (void)g_utf8_validate(conn->close_reason, -1, &end);
+    conn->close_reason[end - conn->close_reason] = '\0';
+    http_want_write(conn);
+}
+
+void http_pause(struct http_conn *conn, bool is_paused)
+{
+    int change = is_paused ? LWS_RXFLOW_REASON_APPLIES_DISABLE : LWS_RXFLOW_REASON_APPLIES_ENABLE;
+    (void)lws_rx_flow_control(conn->wsi, change | LWS_RXFLOW_REASON_USER_BOOL |
+                                             LWS_RXFLOW_REASON_FLAG_PROCESS_NOW);
+}
+
+void http_keep_alive(struct http_conn *conn)
+{
+    lws_validity_confirmed(conn->wsi);
+}
+
+const char *http_peer(const struct http_conn *conn)
+{
+    return conn->peer;
+}
+
+static int write_reply(struct http_conn *conn)
+{
+    struct lws *wsi = conn->wsi;
+    size_t bytes = MIN(conn->body->len - conn->body_sent, PIECE_BYTES);
+    if (conn->head == NULL && bytes == 0) {
+        bool is_last = conn->is_last;
+        conn_free(conn);
+        return is_last || lws_http_transaction_completed(wsi) != 0 ? -1 : 0;
+    }
+    put_head(conn);
+    put(conn, conn->body->str + conn->body_sent, bytes);
+    conn->body_sent += bytes;
+    flush(conn, LWS_WRITE_HTTP);
+    lws_set_timeout(wsi, PENDING_TIMEOUT_HTTP_CONTENT, STALL_SECONDS);
+    lws_callback_on_writable(wsi);
+    return conn->is_broken ? -1 : 0;
+}
+
+static int write_stream_head(struct http_conn *conn)
+{
+    put_head(conn);
+    flush(conn, LWS_WRITE_HTTP);
+    /* The library closes a connection that keeps its request's headers for long. */
+    (void)lws_http_headers_detach(conn->wsi);
+    lws_callback_on_writable(conn->wsi);
+    return conn->is_broken || conn->is_head ? -1 : 0;
+}
+
+int conn_write(struct http_conn *conn)
+{
+    if (conn->mode == CONN_REPLY) {
+        return write_reply(conn);
+    }
+    if (conn->head != NULL) {
+        return write_stream_head(conn);
+    }
+    if (conn->close_code != 0) {
+        if (conn->mode == CONN_WEBSOCKET) {
+            lws_close_reason(conn->wsi, conn->close_code, (unsigned char *)conn->close_reason,
+                             strlen(conn->close_reason));
+        }
+        /* Now, since the closing handshake may take seconds. */
+        conn_free(conn);
+        return -1;
+    }
+    if (conn->handler != NULL && conn->handler->writable != NULL) {
+        conn->handler->writable(conn->state);
+    }
+    return conn->is_broken ? -1 : 0;
+}

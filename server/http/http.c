@@ -1,0 +1,297 @@
+/* The thread, and what it takes to run libwebsockets 4.1 as a server:
+ * - It does not notice that a client has left while a reply is pending, and spins on the readable
+ *   socket. An epoll set, which it polls as one file, watches those sockets.
+ * - It does not say why it could not listen, so sockets are accepted here and handed to it.
+ * - It drops a request that overflows its header buffer without a reply, so that buffer is larger
+ *   than the limit that request.c states.
+ * - It takes any offer of HTTP/2 in clear text, which curl and Java make and replies here cannot
+ *   use. */
+#include "server/http/conn.h"
+
+#include "common/base/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+
+enum {
+    DESCRIPTORS = 65536, /* The library's tables have an entry for each that may be open. */
+    DESCRIPTORS_SPARE = 64,
+    RECEIVE_BYTES = 128 << 10,
+    SEND_BYTES = 2 << 20,
+    HEADER_BYTES = 65000,
+    IDLE_SECONDS = 60,
+    EVENTS_AT_ONCE = 64,
+};
+
+static const lws_retry_bo_t keep_alive = {
+    .secs_since_valid_ping = 10,
+    .secs_since_valid_hangup = 30,
+};
+
+static void accept_all(struct http *http)
+{
+    for (;;) {
+        int fd = accept4(http->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0 && errno == ECONNABORTED) {
+            continue;
+        }
+        if (fd < 0) {
+            if (errno != EAGAIN) {
+                log_warn("cannot accept a connection: %s", g_strerror(errno));
+            }
+            return;
+        }
+        /* The store must always be able to open its files. */
+        if (fd >= http->fd_limit - MIN(DESCRIPTORS_SPARE, http->fd_limit / 4)) {
+            log_warn("refused a connection: too many are open; raise the limit on open files");
+            (void)close(fd);
+            continue;
+        }
+        int on = 1;
+        (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+        (void)lws_adopt_socket_vhost(http->vhost, fd); /* Closes it on failure. */
+    }
+}
+
+static void serve_epoll(struct http *http)
+{
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int count = epoll_wait(http->epoll_fd, events, EVENTS_AT_ONCE, 0);
+    for (int i = 0; i < count; i++) {
+        void *source = events[i].data.ptr;
+        if (source == http) {
+            accept_all(http);
+        } else if (source == http->mailbox) {
+            mailbox_run(http->mailbox);
+        } else {
+            /* The library closes it after this callback, so `events` stays good. */
+            struct http_conn *conn = source;
+            lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, LWS_TO_KILL_ASYNC);
+        }
+    }
+}
+
+static bool watch(struct http *http, int fd, uint32_t events, void *source)
+{
+    struct epoll_event event = {.events = events, .data.ptr = source};
+    return epoll_ctl(http->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+static void schedule_tick(struct lws *wsi)
+{
+    lws_set_timer_usecs(wsi, HTTP_TICK_SECONDS * LWS_USEC_PER_SEC);
+}
+
+static int open_request(struct http *http, struct lws *wsi)
+{
+    struct http_conn *conn = conn_new(http, wsi, CONN_WAITING);
+    request_open(conn);
+    if (conn->mode == CONN_REPLY) {
+        return 0;
+    }
+    lws_set_timeout(wsi, NO_PENDING_TIMEOUT, 0);
+    uint32_t events = EPOLLRDHUP | EPOLLONESHOT;
+    if (conn->mode == CONN_STREAM) {
+        events |= EPOLLIN; /* No request can follow an endless reply. */
+        schedule_tick(wsi);
+    }
+    conn->is_watched = watch(http, lws_get_socket_fd(wsi), events, conn);
+    return conn->is_watched ? 0 : -1;
+}
+
+static int open_upgrade(struct http *http, struct lws *wsi, char *protocol)
+{
+    if (g_ascii_strcasecmp(protocol, "websocket") != 0) {
+        protocol[0] = '-'; /* The library then knows no such upgrade, and serves HTTP/1.1. */
+        return 0;
+    }
+    struct http_conn *conn = conn_new(http, wsi, CONN_UPGRADING);
+    request_open(conn);
+    if (conn->mode == CONN_UPGRADING) {
+        return 0;
+    }
+    (void)conn_write(conn); /* An error, which is one piece. */
+    return -1;
+}
+
+static void receive(struct http_conn *conn, const void *data, size_t size)
+{
+    size_t more_bytes = lws_remaining_packet_payload(conn->wsi);
+    struct http_fragment fragment = {
+        .data = data,
+        .size = size,
+        .more_bytes = more_bytes,
+        .is_binary = lws_frame_is_binary(conn->wsi),
+        .is_last = lws_is_final_fragment(conn->wsi) && more_bytes == 0,
+    };
+    conn->handler->received(conn->state, &fragment);
+}
+
+static void tell_handler(struct http_conn *conn, enum lws_callback_reasons reason, const void *data,
+                         size_t size)
+{
+    const struct http_handler *handler = conn->handler;
+    if (reason == LWS_CALLBACK_RECEIVE && handler->received != NULL) {
+        receive(conn, data, size);
+    } else if (reason == LWS_CALLBACK_RECEIVE_PONG && handler->ponged != NULL) {
+        handler->ponged(conn->state);
+    } else if (reason == LWS_CALLBACK_TIMER && handler->tick != NULL) {
+        schedule_tick(conn->wsi);
+        handler->tick(conn->state);
+    }
+}
+
+static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G_GNUC_UNUSED,
+                 void *data, size_t size)
+{
+    struct http *http = wsi == NULL ? NULL : lws_context_user(lws_get_context(wsi));
+    switch (reason) {
+    case LWS_CALLBACK_RAW_RX_FILE:
+        serve_epoll(http);
+        return 0;
+    case LWS_CALLBACK_HTTP:
+        return lws_get_opaque_user_data(wsi) == NULL ? open_request(http, wsi) : -1;
+    case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
+        return lws_get_opaque_user_data(wsi) == NULL ? open_upgrade(http, wsi, data) : -1;
+    case LWS_CALLBACK_ESTABLISHED:
+        ((struct http_conn *)lws_get_opaque_user_data(wsi))->mode = CONN_WEBSOCKET;
+        schedule_tick(wsi);
+        lws_callback_on_writable(wsi);
+        return 0;
+    case LWS_CALLBACK_HTTP_WRITEABLE:
+    case LWS_CALLBACK_SERVER_WRITEABLE:
+        return lws_get_opaque_user_data(wsi) == NULL ? 0
+                                                     : conn_write(lws_get_opaque_user_data(wsi));
+    case LWS_CALLBACK_RECEIVE:
+    case LWS_CALLBACK_RECEIVE_PONG:
+    case LWS_CALLBACK_TIMER: {
+        struct http_conn *conn = lws_get_opaque_user_data(wsi);
+        if (conn != NULL && conn->handler != NULL) {
+            tell_handler(conn, reason, data, size);
+        }
+        return 0;
+    }
+    case LWS_CALLBACK_CLOSED:
+    case LWS_CALLBACK_CLOSED_HTTP:
+    case LWS_CALLBACK_WSI_DESTROY:
+        conn_free(lws_get_opaque_user_data(wsi));
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+/* The first protocol also serves plain HTTP, and WebSockets that name none. */
+static const struct lws_protocols protocols[] = {
+    {.name = HTTP_SUBPROTOCOL,
+     .callback = serve,
+     .rx_buffer_size = RECEIVE_BYTES,
+     .tx_packet_size = SEND_BYTES},
+    {0},
+};
+
+/* Returns the limit that holds afterwards. */
+static int set_descriptor_limit(void)
+{
+    struct rlimit limit;
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = MIN(limit.rlim_max, DESCRIPTORS);
+    (void)setrlimit(RLIMIT_NOFILE, &limit);
+    return (int)limit.rlim_cur;
+}
+
+static bool set_up(struct http *http, struct error *err)
+{
+    http->fd_limit = set_descriptor_limit();
+    http->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (http->epoll_fd < 0 || !watch(http, http->listen_fd, EPOLLIN | EPOLLET, http) ||
+        !watch(http, mailbox_fd(http->mailbox), EPOLLIN, http->mailbox)) {
+        return error_from_errno(err, "cannot watch the listening socket");
+    }
+    lws_set_log_level(0, NULL);
+    struct lws_context_creation_info info = {
+        .port = CONTEXT_PORT_NO_LISTEN_SERVER,
+        .protocols = protocols,
+        .options = LWS_SERVER_OPTION_EXPLICIT_VHOSTS | LWS_SERVER_OPTION_SKIP_SERVER_CANONICAL_NAME,
+        .uid = -1,
+        .gid = -1,
+        .user = http,
+        .pt_serv_buf_size = RECEIVE_BYTES,
+        .max_http_header_data = HEADER_BYTES,
+        .keepalive_timeout = IDLE_SECONDS,
+        .retry_and_idle_policy = &keep_alive,
+    };
+    http->context = lws_create_context(&info);
+    http->vhost = http->context == NULL ? NULL : lws_create_vhost(http->context, &info);
+    if (http->vhost == NULL) {
+        return error_set(err, ERROR_IO, "cannot start libwebsockets");
+    }
+    lws_sock_file_fd_type file = {.filefd = fcntl(http->epoll_fd, F_DUPFD_CLOEXEC, 0)};
+    if (file.filefd < 0 || lws_adopt_descriptor_vhost(http->vhost, LWS_ADOPT_RAW_FILE_DESC, file,
+                                                      HTTP_SUBPROTOCOL, NULL) == NULL) {
+        return error_set(err, ERROR_IO, "cannot hand libwebsockets a descriptor");
+    }
+    return true;
+}
+
+static void tear_down(struct http *http)
+{
+    if (http->context != NULL) {
+        lws_context_destroy(http->context);
+    }
+    if (http->epoll_fd >= 0) {
+        (void)close(http->epoll_fd);
+    }
+    (void)close(http->listen_fd);
+    g_byte_array_unref(http->outgoing);
+    g_free(http);
+}
+
+static void stop(void *context)
+{
+    ((struct http *)context)->is_stopping = true;
+}
+
+static void *run(void *context)
+{
+    struct http *http = context;
+    pthread_setname_np(pthread_self(), "http");
+    while (!http->is_stopping) {
+        (void)lws_service(http->context, 0);
+    }
+    return NULL;
+}
+
+struct http *http_start(int listen_fd, struct mailbox *mailbox, const struct http_route *routes,
+                        struct error *err)
+{
+    struct http *http = g_new0(struct http, 1);
+    http->routes = routes;
+    http->mailbox = mailbox;
+    http->listen_fd = listen_fd;
+    http->stop = (struct task){.run = stop, .context = http};
+    http->outgoing = g_byte_array_set_size(g_byte_array_new(), LWS_PRE);
+    if (!set_up(http, err)) {
+        tear_down(http);
+        return NULL;
+    }
+    int cause = pthread_create(&http->thread, NULL, run, http);
+    if (cause != 0) {
+        error_set(err, ERROR_IO, "cannot start a thread: %s", g_strerror(cause));
+        tear_down(http);
+        return NULL;
+    }
+    return http;
+}
+
+void http_stop(struct http *http)
+{
+    if (http != NULL) {
+        mailbox_post(http->mailbox, &http->stop);
+        pthread_join(http->thread, NULL);
+        tear_down(http);
+    }
+}

@@ -1,0 +1,108 @@
+/* HTTP, server-sent events and WebSockets on one port and one thread, which must never wait for
+ * the disk or a query. Routes, handlers and mailbox tasks run on it, and only they may use a
+ * connection. */
+#ifndef SERVER_HTTP_HTTP_H
+#define SERVER_HTTP_HTTP_H
+
+#include "common/base/text.h"
+#include "server/http/mailbox.h"
+
+#include <stdint.h>
+
+#define HTTP_SUBPROTOCOL "tailrace.v1"
+#define HTTP_JSON "application/json"
+
+enum {
+    HTTP_TICK_SECONDS = 10
+};
+
+/* One request, or one WebSocket. */
+struct http_conn;
+
+enum http_transport {
+    HTTP_PLAIN = 1,
+    HTTP_WEBSOCKET = 2,
+};
+
+/* A route takes GET and HEAD. */
+struct http_route {
+    const char *path;
+    const char *summary;
+    unsigned transports;
+    const char *const *parameters; /* Ends in NULL; any other is refused. NULL takes anything. */
+    /* Replies, or attaches a handler, or fails, and then the error is the reply. */
+    bool (*open)(void *context, struct http_conn *conn, struct error *err);
+    void *context;
+};
+
+struct http;
+
+/* Takes the listening socket, and borrows the mailbox and the routes, of which the last has no
+ * path. */
+struct http *http_start(int listen_fd, struct mailbox *mailbox, const struct http_route *routes,
+                        struct error *err);
+/* Ends the thread, and closes every connection from the calling one. Accepts NULL. */
+void http_stop(struct http *http);
+
+/* While a route opens. */
+
+/* Decoded, and borrowed until open() returns. NULL if it is absent or empty. */
+const char *http_parameter(const struct http_conn *conn, const char *name);
+const char *http_last_event_id(const struct http_conn *conn);
+bool http_is_websocket(const struct http_conn *conn);
+
+struct http_fragment {
+    const uint8_t *data;
+    size_t size;
+    size_t more_bytes; /* Announced to follow; there may be yet more. */
+    bool is_binary;
+    bool is_last;
+};
+
+/* Only closed() is required, and it is the last call: the connection is then gone. */
+struct http_handler {
+    void (*closed)(void *state);
+    /* After http_want_write(), once all that was sent has left for the kernel. */
+    void (*writable)(void *state);
+    void (*received)(void *state, const struct http_fragment *fragment);
+    void (*ponged)(void *state);
+    /* Every HTTP_TICK_SECONDS, on streams and WebSockets. */
+    void (*tick)(void *state);
+};
+
+void http_attach(struct http_conn *conn, const struct http_handler *handler, void *state);
+
+/* Whole replies, at once or later. They detach the handler, without calling it. */
+
+/* Takes the body. */
+void http_reply(struct http_conn *conn, const char *content_type, GString *body);
+void http_reply_error(struct http_conn *conn, const struct error *err);
+/* The bytes of all replies that their clients have yet to take. */
+size_t http_unsent_bytes(const struct http_conn *conn);
+
+/* Streams and WebSockets. */
+
+/* Makes a plain request's reply endless. */
+void http_start_stream(struct http_conn *conn, const char *content_type);
+void http_want_write(struct http_conn *conn);
+/* One message or chunk, at most once in each writable(). */
+void http_send(struct http_conn *conn, const void *data, size_t size, bool is_binary);
+/* Closes soon. A WebSocket is told the code and as much of the reason as fits. */
+void http_close(struct http_conn *conn, unsigned code, const char *reason);
+/* Stops or resumes reading from a WebSocket. */
+void http_pause(struct http_conn *conn, bool is_paused);
+/* A WebSocket is pinged 10 s after the last pong or call of this, and dropped after 30 s. */
+void http_keep_alive(struct http_conn *conn);
+const char *http_peer(const struct http_conn *conn);
+
+/* WebSocket close codes. */
+enum {
+    CLOSE_PROTOCOL = 1002,
+    CLOSE_NOT_BINARY = 1003,
+    CLOSE_BAD_DATA = 1007,
+    CLOSE_POLICY = 1008,
+    CLOSE_TOO_LARGE = 1009,
+    CLOSE_SERVER_FAILED = 1011,
+};
+
+#endif

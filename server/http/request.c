@@ -1,0 +1,175 @@
+/* From a request's line and headers to its route. */
+#include "server/http/conn.h"
+
+enum {
+    QUERY_BYTES_MAX = 32 << 10
+};
+
+/* The caller frees it. NULL if it is absent. */
+static char *copy_header(struct lws *wsi, enum lws_token_indexes token)
+{
+    int size = lws_hdr_total_length(wsi, token);
+    if (size <= 0) {
+        return NULL;
+    }
+    char *value = g_malloc0((size_t)size + 2);
+    (void)lws_hdr_copy(wsi, value, size + 2, token);
+    return value;
+}
+
+static char *copy_custom_header(struct lws *wsi, const char *name)
+{
+    int size = lws_hdr_custom_length(wsi, name, (int)strlen(name));
+    if (size <= 0) {
+        return NULL;
+    }
+    char *value = g_malloc0((size_t)size + 2);
+    (void)lws_hdr_custom_copy(wsi, value, size + 2, name, (int)strlen(name));
+    return g_strstrip(value);
+}
+
+static bool refuse_parameter(const struct http_route *route, const char *name, bool has_value,
+                             struct error *err)
+{
+    g_autofree char *known = g_strjoinv(", ", (char **)route->parameters);
+    return error_set(err, ERROR_INVALID, "unknown parameter '%.100s'; %s takes %s%s", name,
+                     route->path, known[0] == '\0' ? "none" : known,
+                     has_value ? "" : " (in a value, write & as %26 and ; as %3B)");
+}
+
+/* Takes `name`, which is followed by the value. */
+static bool add_parameter(struct http_conn *conn, const struct http_route *route, char *name,
+                          struct error *err)
+{
+    char *equals = strchr(name, '=');
+    if (equals != NULL) {
+        *equals = '\0';
+    }
+    bool is_new = g_hash_table_replace(conn->parameters, name, equals == NULL ? "" : equals + 1);
+    if (!g_strv_contains(route->parameters, name)) {
+        return refuse_parameter(route, name, equals != NULL, err);
+    }
+    return is_new || error_set(err, ERROR_INVALID, "the parameter '%s' is given twice", name);
+}
+
+static bool read_parameters(struct http_conn *conn, const struct http_route *route,
+                            struct error *err)
+{
+    if (route->parameters == NULL) {
+        return true;
+    }
+    int size = lws_hdr_total_length(conn->wsi, WSI_TOKEN_HTTP_URI_ARGS) + 2;
+    g_autofree char *pair = g_malloc0(size);
+    for (int i = 0;; i++) {
+        int got = lws_hdr_copy_fragment(conn->wsi, pair, size, WSI_TOKEN_HTTP_URI_ARGS, i);
+        if (got < 0 || size == 2) {
+            return true;
+        }
+        if (got > 0 && !add_parameter(conn, route, g_strdup(pair), err)) {
+            return false;
+        }
+    }
+}
+
+static bool offers_our_subprotocol(const char *offered)
+{
+    g_auto(GStrv) names = g_strsplit_set(offered, ", \t", -1);
+    return g_strv_contains((const char *const *)names, HTTP_SUBPROTOCOL);
+}
+
+static bool check_transport(const struct http_conn *conn, const struct http_route *route,
+                            struct error *err)
+{
+    if (!http_is_websocket(conn)) {
+        return (route->transports & HTTP_PLAIN) != 0 ||
+               error_set(err, ERROR_INVALID,
+                         "%s is a WebSocket, with the subprotocol " HTTP_SUBPROTOCOL, route->path);
+    }
+    if ((route->transports & HTTP_WEBSOCKET) == 0) {
+        return error_set(err, ERROR_INVALID, "%s is not a WebSocket; send a plain GET",
+                         route->path);
+    }
+    g_autofree char *offered = copy_header(conn->wsi, WSI_TOKEN_PROTOCOL);
+    return offered == NULL || offers_our_subprotocol(offered) ||
+           error_set(err, ERROR_INVALID,
+                     "unknown subprotocol '%.100s'; offer " HTTP_SUBPROTOCOL " or none", offered);
+}
+
+static const struct http_route *find_route(const struct http *http, const char *path)
+{
+    for (const struct http_route *route = http->routes; route->path != NULL; route++) {
+        if (strcmp(route->path, path) == 0) {
+            return route;
+        }
+    }
+    return NULL;
+}
+
+static void read_headers(struct http_conn *conn, int method)
+{
+    g_autofree char *version = copy_header(conn->wsi, WSI_TOKEN_HTTP);
+    g_autofree char *length = copy_header(conn->wsi, WSI_TOKEN_HTTP_CONTENT_LENGTH);
+    /* No route reads a body, and an unread one must not be taken for the next request. */
+    bool may_have_body = (method != LWSHUMETH_GET && method != LWSHUMETH_HEAD) ||
+                         (length != NULL && strcmp(length, "0") != 0) ||
+                         lws_hdr_total_length(conn->wsi, WSI_TOKEN_HTTP_TRANSFER_ENCODING) > 0;
+    conn->is_head = method == LWSHUMETH_HEAD;
+    conn->is_chunkable = version == NULL || g_ascii_strcasecmp(version, "HTTP/1.0") != 0;
+    conn->is_last = may_have_body || !conn->is_chunkable || http_is_websocket(conn);
+    conn->last_event_id = copy_custom_header(conn->wsi, "last-event-id:");
+}
+
+static void open_route(struct http_conn *conn, const struct http_route *route)
+{
+    conn->parameters = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    struct error err;
+    if (!check_transport(conn, route, &err) || !read_parameters(conn, route, &err) ||
+        !route->open(route->context, conn, &err)) {
+        http_reply_error(conn, &err);
+    }
+    g_clear_pointer(&conn->parameters, g_hash_table_unref);
+}
+
+void request_open(struct http_conn *conn)
+{
+    char *start = "";
+    int size = 0;
+    int method = lws_http_get_uri_and_method(conn->wsi, &start, &size);
+    g_autofree char *path = g_strndup(start, size);
+    read_headers(conn, method);
+
+    const struct http_route *route = find_route(conn->http, path);
+    struct error err;
+    if (route == NULL) {
+        error_set(&err, ERROR_NOT_FOUND, "there is no route '%.200s'; GET / lists them", path);
+        http_reply_error(conn, &err);
+    } else if (method != LWSHUMETH_GET && method != LWSHUMETH_HEAD) {
+        error_set(&err, ERROR_INVALID, "%s takes only GET and HEAD", path);
+        conn_refuse(conn, HTTP_STATUS_METHOD_NOT_ALLOWED, "method_not_allowed", err.message);
+    } else if (lws_hdr_total_length(conn->wsi, WSI_TOKEN_HTTP_URI_ARGS) > QUERY_BYTES_MAX) {
+        conn_refuse(conn, HTTP_STATUS_REQ_URI_TOO_LONG, "limit",
+                    "the parameters are past the limit of 32KiB; shorten the filter");
+    } else {
+        open_route(conn, route);
+    }
+}
+
+static const char *unless_empty(const char *value)
+{
+    return value == NULL || value[0] == '\0' ? NULL : value;
+}
+
+const char *http_parameter(const struct http_conn *conn, const char *name)
+{
+    return unless_empty(g_hash_table_lookup(conn->parameters, name));
+}
+
+const char *http_last_event_id(const struct http_conn *conn)
+{
+    return unless_empty(conn->last_event_id);
+}
+
+bool http_is_websocket(const struct http_conn *conn)
+{
+    return conn->mode == CONN_UPGRADING || conn->mode == CONN_WEBSOCKET;
+}

@@ -1,0 +1,422 @@
+#include "server/ingest/ingest.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "server/ingest/message.h"
+
+enum {
+    LINK_WAITING_BYTES_MAX = 8 << 20,
+    WAITING_BYTES_MAX = 64 << 20,
+    APPEND_BYTES = 1024, /* Charged for each, so that tiny ones are bounded too. */
+    UNSENT_ACKS_MAX = 1024,
+};
+
+struct ingest {
+    struct store *store;
+    struct mailbox *mailbox;
+    struct arena *arena;
+    struct batch *batch;
+    GHashTable *link_counts; /* By host. */
+    GQueue paused;           /* Links, the longest paused first. */
+    size_t waiting_bytes;
+};
+
+struct ack {
+    struct stream_id stream;
+    uint64_t sequence;
+};
+
+/* It lives until it has closed and the store has given back its appends. */
+struct link {
+    struct ingest *ingest;
+    struct http_conn *conn;     /* NULL once closed. */
+    struct store_sender sender; /* Has a host once Hello has come. */
+    uint8_t *message;           /* What has come of the current one. */
+    size_t message_bytes;
+    size_t message_room;
+    size_t waiting_bytes;
+    GList *pause; /* Its place in ingest->paused, or NULL. */
+    bool owes_welcome;
+    GArray *acks;
+    struct up_fault fault; /* With a close code, it closes once all before that is answered. */
+};
+
+struct append {
+    struct store_append stored; /* First, so that each converts to the other. */
+    struct task task;
+    struct link *link;
+    void *memory; /* Holds the frame or the cause. */
+    size_t charged_bytes;
+};
+
+struct ingest *ingest_new(struct store *store, struct mailbox *mailbox)
+{
+    struct ingest *ingest = g_new0(struct ingest, 1);
+    ingest->store = store;
+    ingest->mailbox = mailbox;
+    ingest->arena = arena_new(UP_ARENA_BYTES);
+    ingest->batch = batch_new();
+    ingest->link_counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    return ingest;
+}
+
+void ingest_free(struct ingest *ingest)
+{
+    if (ingest != NULL) {
+        arena_free(ingest->arena);
+        batch_free(ingest->batch);
+        g_hash_table_unref(ingest->link_counts);
+        g_free(ingest);
+    }
+}
+
+bool ingest_is_connected(const struct ingest *ingest, const char *host)
+{
+    return g_hash_table_contains(ingest->link_counts, host);
+}
+
+static void count_link(struct ingest *ingest, const char *host, int change)
+{
+    int *count = g_hash_table_lookup(ingest->link_counts, host);
+    if (count == NULL) {
+        count = g_new0(int, 1);
+        g_hash_table_insert(ingest->link_counts, g_strdup(host), count);
+    }
+    *count += change;
+    if (*count == 0) {
+        g_hash_table_remove(ingest->link_counts, host);
+    }
+}
+
+static void free_if_finished(struct link *link)
+{
+    if (link->conn == NULL && link->waiting_bytes == 0) {
+        g_array_unref(link->acks);
+        g_free(link->message);
+        g_free(link->sender.host);
+        g_free(link);
+    }
+}
+
+/* Backpressure. */
+
+static bool has_room(const struct link *link)
+{
+    return link->waiting_bytes < LINK_WAITING_BYTES_MAX && link->acks->len < UNSENT_ACKS_MAX &&
+           link->ingest->waiting_bytes < WAITING_BYTES_MAX;
+}
+
+static void pause_if_full(struct link *link)
+{
+    if (link->pause == NULL && !has_room(link)) {
+        g_queue_push_tail(&link->ingest->paused, link);
+        link->pause = link->ingest->paused.tail;
+        http_pause(link->conn, true);
+    }
+}
+
+static void resume_links(struct ingest *ingest)
+{
+    GList *next = ingest->paused.head;
+    while (next != NULL && ingest->waiting_bytes < WAITING_BYTES_MAX) {
+        struct link *link = next->data;
+        next = next->next;
+        if (has_room(link)) {
+            g_queue_delete_link(&ingest->paused, g_steal_pointer(&link->pause));
+            http_pause(link->conn, false);
+        }
+    }
+}
+
+/* Answers. */
+
+static void fail_link(struct link *link, const struct up_fault *fault)
+{
+    /* An earlier message that the store turns down comes before a later one's refusal. */
+    if (link->fault.close_code != 0 && !link->fault.is_refusal) {
+        return;
+    }
+    link->fault = *fault;
+    const char *host = link->sender.host;
+    log_warn("closing the link from %s: %s", host != NULL ? host : http_peer(link->conn),
+             fault->err.message);
+    http_want_write(link->conn);
+}
+
+static void fail_link_for(struct link *link, unsigned close_code, const char *reason)
+{
+    struct up_fault fault = {.close_code = close_code};
+    error_set(&fault.err, ERROR_INVALID, "%s", reason);
+    fail_link(link, &fault);
+}
+
+static void add_ack(struct link *link, const struct stream_id *stream, uint64_t sequence)
+{
+    struct ack *last =
+        link->acks->len == 0 ? NULL : &g_array_index(link->acks, struct ack, link->acks->len - 1);
+    if (last != NULL && stream_id_equal(&last->stream, stream)) {
+        last->sequence = MAX(last->sequence, sequence);
+    } else {
+        g_array_append_vals(link->acks, &(struct ack){*stream, sequence}, 1);
+    }
+}
+
+static void answer_append(struct link *link, const struct store_append *stored)
+{
+    if (stored->taken) {
+        add_ack(link, &stored->name.stream, stored->mark);
+    } else if (link->sender.failure.code == ERROR_INVALID) {
+        fail_link_for(link, CLOSE_PROTOCOL, link->sender.failure.message);
+    } else {
+        /* The path is for the server's log. The cause comes last, and is what the sender needs. */
+        g_autofree char *reason = g_strconcat("the server cannot store frames for now",
+                                              strrchr(link->sender.failure.message, ':'), NULL);
+        fail_link_for(link, CLOSE_SERVER_FAILED, reason);
+    }
+    http_want_write(link->conn);
+}
+
+static void finish_append(void *context)
+{
+    struct append *append = context;
+    struct link *link = append->link;
+    struct ingest *ingest = link->ingest;
+    link->waiting_bytes -= append->charged_bytes;
+    ingest->waiting_bytes -= append->charged_bytes;
+    if (link->conn != NULL) {
+        answer_append(link, &append->stored);
+    }
+    g_free(append->memory);
+    g_free(append);
+    free_if_finished(link);
+    resume_links(ingest);
+}
+
+static ProtobufCBinaryData stream_bytes(struct stream_id *stream)
+{
+    return (ProtobufCBinaryData){sizeof stream->bytes, stream->bytes};
+}
+
+static void send_down(struct link *link, bool refuses)
+{
+    Tailrace__Down down = TAILRACE__DOWN__INIT;
+    Tailrace__Welcome welcome = TAILRACE__WELCOME__INIT;
+    welcome.version = TAILRACE_VERSION;
+    down.welcome = link->owes_welcome ? &welcome : NULL;
+
+    g_autofree Tailrace__Ack *acks = g_new(Tailrace__Ack, link->acks->len);
+    down.n_acks = link->acks->len;
+    down.acks = g_new(Tailrace__Ack *, down.n_acks);
+    for (size_t i = 0; i < down.n_acks; i++) {
+        struct ack *ack = &g_array_index(link->acks, struct ack, i);
+        tailrace__ack__init(&acks[i]);
+        acks[i].has_stream = acks[i].has_sequence = true;
+        acks[i].stream = stream_bytes(&ack->stream);
+        acks[i].sequence = ack->sequence;
+        down.acks[i] = &acks[i];
+    }
+
+    Tailrace__Refusal refusal = TAILRACE__REFUSAL__INIT;
+    refusal.has_stream = refusal.has_sequence = true;
+    refusal.stream = stream_bytes(&link->fault.name.stream);
+    refusal.sequence = link->fault.name.sequence;
+    refusal.reason = link->fault.err.message;
+    down.refusal = refuses ? &refusal : NULL;
+
+    g_autoptr(GByteArray) out = g_byte_array_new();
+    message_append(out, &down.base);
+    g_free(down.acks);
+    http_send(link->conn, out->data, out->len, true);
+}
+
+static void on_writable(void *state)
+{
+    struct link *link = state;
+    bool closes = link->fault.close_code != 0 && link->waiting_bytes == 0;
+    bool refuses = closes && link->fault.is_refusal;
+    if (link->owes_welcome || link->acks->len > 0 || refuses) {
+        send_down(link, refuses);
+        link->owes_welcome = false;
+        g_array_set_size(link->acks, 0);
+    }
+    if (link->pause != NULL) {
+        resume_links(link->ingest);
+    }
+    if (closes) {
+        http_close(link->conn, link->fault.close_code, link->fault.err.message);
+    }
+}
+
+/* Messages. */
+
+static void on_stored(struct store_append *stored)
+{
+    struct append *append = (struct append *)stored;
+    mailbox_post(append->link->ingest->mailbox, &append->task);
+}
+
+/* Takes `memory`. */
+static void submit(struct link *link, struct store_append stored, void *memory, size_t bytes)
+{
+    struct append *append = g_new(struct append, 1);
+    *append = (struct append){
+        .stored = stored,
+        .task = {.run = finish_append, .context = append},
+        .link = link,
+        .memory = memory,
+        .charged_bytes = APPEND_BYTES + bytes,
+    };
+    append->stored.sender = &link->sender;
+    append->stored.done = on_stored;
+    link->waiting_bytes += append->charged_bytes;
+    link->ingest->waiting_bytes += append->charged_bytes;
+    store_append(link->ingest->store, &append->stored);
+}
+
+static void submit_frame(struct link *link, const struct up *up)
+{
+    struct store_append stored = {.frame = up->frame,
+                                  .frame_bytes = up->frame_bytes,
+                                  .lost = up->frame_lost,
+                                  .name = up->frame_name};
+    if (up->is_frame_in_place) {
+        submit(link, stored, g_steal_pointer(&link->message), link->message_room);
+    } else {
+        uint8_t *copy = g_memdup2(up->frame, up->frame_bytes);
+        stored.frame = copy;
+        submit(link, stored, copy, up->frame_bytes);
+    }
+}
+
+static void greet(struct link *link, const Tailrace__Hello *hello)
+{
+    link->sender.host = g_strdup(hello->host != NULL ? hello->host : "");
+    g_autofree char **labels = g_new0(char *, 2 * hello->n_labels + 1);
+    for (size_t i = 0; i < hello->n_labels; i++) {
+        const Tailrace__Label *label = hello->labels[i];
+        labels[2 * i] = label->key != NULL ? label->key : "";
+        labels[2 * i + 1] = label->value != NULL ? label->value : "";
+    }
+    store_note_host(link->ingest->store, &(struct store_host){.name = link->sender.host,
+                                                              .version = hello->version,
+                                                              .labels = labels,
+                                                              .seen_ns = clock_wall_ns()});
+    count_link(link->ingest, link->sender.host, 1);
+    link->owes_welcome = true;
+    http_want_write(link->conn);
+}
+
+static void take_message(struct link *link)
+{
+    struct up up;
+    struct up_fault fault;
+    struct ingest *ingest = link->ingest;
+    if (!up_parse(link->message, link->message_bytes, ingest->arena, ingest->batch, &up, &fault)) {
+        fault.is_refusal = fault.is_refusal && link->sender.host != NULL;
+        fail_link(link, &fault);
+        return;
+    }
+    if ((up.hello == NULL) == (link->sender.host == NULL)) {
+        fail_link_for(link, CLOSE_PROTOCOL,
+                      up.hello == NULL ? "the first message must be a Hello"
+                                       : "only the first message may be a Hello");
+        return;
+    }
+    if (up.hello != NULL) {
+        greet(link, up.hello);
+    }
+    if (up.has_skip) {
+        char *cause = g_strdup(up.skip_cause);
+        submit(link, (struct store_append){.name = up.skip_to, .cause = cause}, cause, 0);
+    }
+    if (up.frame != NULL) {
+        submit_frame(link, &up);
+    }
+    pause_if_full(link);
+}
+
+static void gather(struct link *link, const struct http_fragment *fragment)
+{
+    /* Its sender says how long it is, so a message is usually allocated once. */
+    size_t needed = link->message_bytes + fragment->size + fragment->more_bytes + 1;
+    if (needed > link->message_room) {
+        link->message_room = MAX(needed, MIN(2 * link->message_room, UP_BYTES_MAX));
+        link->message = g_realloc(link->message, link->message_room);
+    }
+    if (fragment->size > 0) {
+        memcpy(link->message + link->message_bytes, fragment->data, fragment->size);
+        link->message_bytes += fragment->size;
+    }
+}
+
+static void on_received(void *state, const struct http_fragment *fragment)
+{
+    struct link *link = state;
+    if (link->fault.close_code != 0) {
+        return;
+    }
+    http_keep_alive(link->conn);
+    if (!fragment->is_binary) {
+        fail_link_for(link, CLOSE_NOT_BINARY, "the link takes binary messages, not text");
+        return;
+    }
+    if (fragment->more_bytes > UP_BYTES_MAX ||
+        link->message_bytes + fragment->size + fragment->more_bytes > UP_BYTES_MAX) {
+        fail_link_for(link, CLOSE_TOO_LARGE, "the message is past the limit of 1MiB");
+        return;
+    }
+    gather(link, fragment);
+    if (fragment->is_last) {
+        take_message(link);
+        g_clear_pointer(&link->message, g_free);
+        link->message_bytes = 0;
+        link->message_room = 0;
+    }
+}
+
+static void on_ponged(void *state)
+{
+    struct link *link = state;
+    if (link->sender.host != NULL) {
+        store_note_host(link->ingest->store, &(struct store_host){.name = link->sender.host,
+                                                                  .seen_ns = clock_wall_ns()});
+    }
+}
+
+static void on_tick(void *state)
+{
+    struct link *link = state;
+    if (link->sender.host == NULL) {
+        fail_link_for(link, CLOSE_POLICY, "no Hello came within 10s");
+    } else if (link->pause != NULL && link->acks->len < UNSENT_ACKS_MAX) {
+        http_keep_alive(link->conn); /* It is the disk that keeps its pongs from being read. */
+    }
+}
+
+static void on_closed(void *state)
+{
+    struct link *link = state;
+    link->conn = NULL;
+    if (link->pause != NULL) {
+        g_queue_delete_link(&link->ingest->paused, g_steal_pointer(&link->pause));
+    }
+    if (link->sender.host != NULL) {
+        count_link(link->ingest, link->sender.host, -1);
+    }
+    free_if_finished(link);
+}
+
+bool ingest_open(void *context, struct http_conn *conn, struct error *err G_GNUC_UNUSED)
+{
+    static const struct http_handler handler = {.closed = on_closed,
+                                                .writable = on_writable,
+                                                .received = on_received,
+                                                .ponged = on_ponged,
+                                                .tick = on_tick};
+    struct link *link = g_new0(struct link, 1);
+    link->ingest = context;
+    link->conn = conn;
+    link->acks = g_array_new(FALSE, FALSE, sizeof(struct ack));
+    http_attach(conn, &handler, link);
+    return true;
+}

@@ -1,0 +1,20 @@
+/* The collectors' links, /api/v1/ingest. It runs on the HTTP thread. A link is not read from while
+ * 8 MiB of its messages wait for the disk, or 64 MiB of all links'. */
+#ifndef SERVER_INGEST_INGEST_H
+#define SERVER_INGEST_INGEST_H
+
+#include "server/http/http.h"
+#include "server/store/store.h"
+
+struct ingest;
+
+struct ingest *ingest_new(struct store *store, struct mailbox *mailbox);
+/* After the links have closed, the store has finished and the mailbox has run. Accepts NULL. */
+void ingest_free(struct ingest *ingest);
+
+/* The route; its context is the ingest. */
+bool ingest_open(void *context, struct http_conn *conn, struct error *err);
+
+bool ingest_is_connected(const struct ingest *ingest, const char *host);
+
+#endif

@@ -1,0 +1,204 @@
+#include "server/live/live.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "server/live/cursor.h"
+#include "server/live/feed.h"
+#include "server/query/parameters.h"
+
+enum subscriber_state {
+    SUBSCRIBER_IDLE,
+    SUBSCRIBER_READING,  /* A worker has its feed. */
+    SUBSCRIBER_SENDING,  /* It has a message, and waits for the socket. */
+    SUBSCRIBER_DRAINING, /* It waits for that message to have left. */
+};
+
+struct subscriber {
+    struct live *live;
+    struct http_conn *conn; /* NULL once closed. */
+    GList link;             /* In live->subscribers. */
+    enum subscriber_state state;
+    bool is_new;
+    bool owes_message;
+    bool may_warn;
+
+    /* The worker's, while reading. */
+    struct job job;
+    struct feed feed;
+    struct feed_request request;
+    GString *message;
+    bool has_failed;
+    struct error err;
+};
+
+static void subscriber_free(struct subscriber *subscriber)
+{
+    if (subscriber->message != NULL) {
+        g_string_free(subscriber->message, TRUE);
+    }
+    feed_clear(&subscriber->feed);
+    g_free(subscriber);
+}
+
+static void read_if_due(struct subscriber *subscriber, uint64_t end)
+{
+    if (subscriber->state != SUBSCRIBER_IDLE ||
+        (subscriber->feed.place.position >= end && !subscriber->owes_message)) {
+        return;
+    }
+    subscriber->request = (struct feed_request){
+        /* The first message is only a cursor, so that it comes at once. */
+        .end = subscriber->is_new ? 0 : end,
+        .must_send = subscriber->owes_message,
+        .may_warn = subscriber->may_warn,
+    };
+    subscriber->is_new = false;
+    subscriber->owes_message = false;
+    subscriber->state = SUBSCRIBER_READING;
+    workers_submit(subscriber->live->workers, &subscriber->job);
+}
+
+static void become_idle(struct subscriber *subscriber)
+{
+    subscriber->state = SUBSCRIBER_IDLE;
+    read_if_due(subscriber, store_bounds(subscriber->live->store).end);
+}
+
+void live_wake(void *context)
+{
+    struct live *live = context;
+    if (live->subscribers.length == 0) {
+        return;
+    }
+    uint64_t end = store_bounds(live->store).end;
+    for (GList *link = live->subscribers.head; link != NULL; link = link->next) {
+        read_if_due(link->data, end);
+    }
+}
+
+static void work(void *context, struct bench *bench)
+{
+    struct subscriber *subscriber = context;
+    subscriber->has_failed = !feed_next(&subscriber->feed, bench, subscriber->request,
+                                        &subscriber->message, &subscriber->err);
+}
+
+static void finish_reading(void *context)
+{
+    struct subscriber *subscriber = context;
+    if (subscriber->conn == NULL) {
+        subscriber_free(subscriber);
+    } else if (subscriber->has_failed) {
+        log_warn("closing a subscription: %s", subscriber->err.message);
+        subscriber->state = SUBSCRIBER_DRAINING;
+        http_close(subscriber->conn, CLOSE_SERVER_FAILED, subscriber->err.message);
+    } else if (subscriber->message != NULL) {
+        subscriber->state = SUBSCRIBER_SENDING;
+        http_want_write(subscriber->conn);
+    } else {
+        become_idle(subscriber);
+    }
+}
+
+static void on_writable(void *state)
+{
+    struct subscriber *subscriber = state;
+    if (subscriber->state == SUBSCRIBER_SENDING) {
+        g_autoptr(GString) message = g_steal_pointer(&subscriber->message);
+        http_send(subscriber->conn, message->str, message->len, subscriber->feed.is_proto);
+        subscriber->state = SUBSCRIBER_DRAINING;
+        http_want_write(subscriber->conn);
+    } else if (subscriber->state == SUBSCRIBER_DRAINING) {
+        become_idle(subscriber);
+    }
+}
+
+static void on_tick(void *state)
+{
+    struct subscriber *subscriber = state;
+    /* One that has paused answers no ping. TCP finds a dead one by the messages that it misses. */
+    http_keep_alive(subscriber->conn);
+    subscriber->may_warn = true;
+    subscriber->owes_message = true;
+    read_if_due(subscriber, store_bounds(subscriber->live->store).end);
+}
+
+static void on_closed(void *state)
+{
+    struct subscriber *subscriber = state;
+    subscriber->conn = NULL;
+    g_queue_unlink(&subscriber->live->subscribers, &subscriber->link);
+    if (subscriber->state != SUBSCRIBER_READING) {
+        subscriber_free(subscriber);
+    }
+}
+
+static bool parse_format(const char *format, bool *is_proto, struct error *err)
+{
+    *is_proto = format != NULL && g_ascii_strcasecmp(format, "proto") == 0;
+    return *is_proto || format == NULL || g_ascii_strcasecmp(format, "json") == 0 ||
+           error_set(err, ERROR_INVALID, "format is '%.100s'; it must be json or proto", format);
+}
+
+static bool parse_start(const struct http_conn *conn, struct store_bounds bounds, int64_t now_ns,
+                        struct cursor *start, struct error *err)
+{
+    *start = (struct cursor){bounds.end, INT64_MIN};
+    if (http_parameter(conn, "from") != NULL) {
+        start->position = bounds.first;
+    }
+    /* A browser that reconnects repeats its first URL, and adds the header. */
+    const char *cursor = http_last_event_id(conn);
+    if (cursor == NULL) {
+        cursor = http_parameter(conn, "cursor");
+    }
+    return parameter_time(conn, "from", now_ns, &start->from_ns, err) &&
+           (cursor == NULL || cursor_decode(cursor, bounds, start, err));
+}
+
+static bool parse_feed(const struct http_conn *conn, struct store *store, struct feed *feed,
+                       struct error *err)
+{
+    int64_t now_ns = clock_wall_ns();
+    struct cursor start;
+    if (!parse_format(http_parameter(conn, "format"), &feed->is_proto, err) ||
+        !parameter_flag(conn, "frames", &feed->with_frames, err) ||
+        !parse_start(conn, store_bounds(store), now_ns, &start, err)) {
+        return false;
+    }
+    feed->is_sse = !http_is_websocket(conn);
+    feed->from_ns = start.from_ns;
+    feed->place.position = start.position;
+    feed->filter = parameter_filter(conn, now_ns, err);
+    return feed->filter != NULL;
+}
+
+bool live_open(void *context, struct http_conn *conn, struct error *err)
+{
+    static const struct http_handler handler = {
+        .closed = on_closed, .writable = on_writable, .tick = on_tick};
+    struct live *live = context;
+    struct feed feed = {0};
+    if (!parse_feed(conn, live->store, &feed, err)) {
+        return false;
+    }
+    struct subscriber *subscriber = g_new(struct subscriber, 1);
+    *subscriber = (struct subscriber){
+        .live = live,
+        .conn = conn,
+        .link = {.data = subscriber},
+        .is_new = true,
+        .owes_message = true,
+        /* Without history to judge by, a field gets until the first tick to turn up. */
+        .may_warn = http_parameter(conn, "from") != NULL,
+        .job = {work, {.run = finish_reading, .context = subscriber}},
+        .feed = feed,
+    };
+    g_queue_push_tail_link(&live->subscribers, &subscriber->link);
+    http_attach(conn, &handler, subscriber);
+    if (feed.is_sse) {
+        http_start_stream(conn, "text/event-stream");
+    }
+    become_idle(subscriber);
+    return true;
+}

@@ -1,0 +1,86 @@
+#include "server/query/listings.h"
+
+#include "common/base/json.h"
+
+/* Opens {"name":[ */
+static struct json *begin_list(GString *body, const char *name)
+{
+    struct json *json = json_new(body);
+    json_open_object(json, NULL);
+    json_open_array(json, name);
+    return json;
+}
+
+static bool send_list(struct http_conn *conn, struct json *json, GString *body)
+{
+    json_close_array(json);
+    json_close_object(json);
+    json_free(json);
+    http_reply(conn, HTTP_JSON, g_string_append_c(body, '\n'));
+    return true;
+}
+
+static void write_host(struct json *json, const struct store_host *host, bool is_connected)
+{
+    json_open_object(json, NULL);
+    json_string(json, "host", host->name);
+    json_open_object(json, "labels");
+    for (char **label = host->labels; *label != NULL; label += 2) {
+        json_string(json, label[0], label[1]);
+    }
+    json_close_object(json);
+    if (host->version != NULL) {
+        json_string(json, "version", host->version);
+    }
+    json_bool(json, "connected", is_connected);
+    json_time(json, "last_seen", host->seen_ns);
+    json_int(json, "events", (int64_t)host->events);
+    json_int(json, "lost", (int64_t)host->lost);
+    json_close_object(json);
+}
+
+bool listings_open_hosts(void *context, struct http_conn *conn, struct error *err G_GNUC_UNUSED)
+{
+    const struct listings *listings = context;
+    g_autoptr(GPtrArray) hosts = store_list_hosts(listings->store);
+    GString *body = g_string_new(NULL);
+    struct json *json = begin_list(body, "hosts");
+    for (size_t i = 0; i < hosts->len; i++) {
+        const struct store_host *host = hosts->pdata[i];
+        write_host(json, host, ingest_is_connected(listings->ingest, host->name));
+    }
+    return send_list(conn, json, body);
+}
+
+static void write_segment(struct json *json, const struct store_segment *segment)
+{
+    static const char *const states[] = {
+        [SEGMENT_ACTIVE] = "active", [SEGMENT_CLOSED] = "closed", [SEGMENT_MISSING] = "missing"};
+    json_open_object(json, NULL);
+    json_string(json, "name", segment->name);
+    json_string(json, "state", states[segment->state]);
+    json_int(json, "position", (int64_t)segment->first);
+    json_int(json, "bytes", (int64_t)segment->bytes);
+    json_int(json, "events", (int64_t)(segment->end - segment->first - segment->missing));
+    json_time(json, "first_time", segment->first_ns);
+    json_time(json, "last_time", segment->last_ns);
+    json_time(json, "last_arrival", segment->arrived_ns);
+    if (segment->missing > 0 || segment->damaged_bytes > 0) {
+        json_open_object(json, "damage");
+        json_int(json, "lost", (int64_t)segment->missing);
+        json_close_object(json);
+    }
+    json_close_object(json);
+}
+
+bool listings_open_segments(void *context, struct http_conn *conn, struct error *err G_GNUC_UNUSED)
+{
+    const struct listings *listings = context;
+    g_autoptr(GArray) segments = store_list_segments(listings->store);
+    GString *body = g_string_new(NULL);
+    struct json *json = begin_list(body, "segments");
+    for (size_t i = 0; i < segments->len; i++) {
+        write_segment(json, &g_array_index(segments, struct store_segment, i));
+    }
+    return send_list(conn, json, body);
+}

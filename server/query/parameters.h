@@ -1,0 +1,17 @@
+/* The parameters that several routes share. An absent one leaves its result as it was. */
+#ifndef SERVER_QUERY_PARAMETERS_H
+#define SERVER_QUERY_PARAMETERS_H
+
+#include "common/filter/filter.h"
+#include "server/http/http.h"
+
+bool parameter_time(const struct http_conn *conn, const char *name, int64_t now_ns, int64_t *ns,
+                    struct error *err);
+bool parameter_flag(const struct http_conn *conn, const char *name, bool *flag, struct error *err);
+/* `q`. The caller frees the filter. */
+struct filter *parameter_filter(const struct http_conn *conn, int64_t now_ns, struct error *err);
+
+/* Appends `,"warnings":[...]` if there are any. */
+void append_warnings(GString *out, const GPtrArray *warnings);
+
+#endif

@@ -1,0 +1,162 @@
+/* Puts the parts together, and holds the table of routes. */
+#include "server/server.h"
+
+#include "common/base/log.h"
+#include "server/http/listener.h"
+#include "server/live/live.h"
+#include "server/query/events.h"
+#include "server/query/listings.h"
+
+#include <unistd.h>
+
+enum {
+    WORKERS_MIN = 2,
+    WORKERS_MAX = 8,
+};
+
+struct server {
+    char *url;
+    struct mailbox *mailbox;
+    struct store *store;
+    struct ingest *ingest;
+    struct live live;
+    struct task wake_live;
+    struct queries queries;
+    struct listings listings;
+    struct http_route *routes;
+    struct http *http;
+};
+
+static bool open_index(void *context, struct http_conn *conn, struct error *err G_GNUC_UNUSED)
+{
+    const struct server *server = context;
+    GString *body = g_string_new("Tailrace " TAILRACE_VERSION "\n\n");
+    for (const struct http_route *route = server->routes; route->path != NULL; route++) {
+        g_string_append_printf(body, "%-18s %s\n", route->path, route->summary);
+    }
+    http_reply(conn, "text/plain; charset=utf-8", body);
+    return true;
+}
+
+static bool open_health(void *context G_GNUC_UNUSED, struct http_conn *conn,
+                        struct error *err G_GNUC_UNUSED)
+{
+    http_reply(conn, HTTP_JSON, g_string_new("{\"status\":\"ok\"}\n"));
+    return true;
+}
+
+static struct http_route *make_routes(struct server *server)
+{
+    static const char *const none[] = {NULL};
+    static const char *const events[] = {"q",    "from", "to",     "limit",
+                                         "sort", "page", "frames", NULL};
+    static const char *const subscribe[] = {"q", "from", "cursor", "format", "frames", NULL};
+    const struct http_route routes[] = {
+        {"/", "This list", HTTP_PLAIN, NULL, open_index, server},
+        {"/healthz", "Whether the server is alive", HTTP_PLAIN, NULL, open_health, NULL},
+        {"/api/v1/events", "Stored events, filtered and sorted", HTTP_PLAIN, events, events_open,
+         &server->queries},
+        {"/api/v1/subscribe", "Events as they arrive, over WebSocket or SSE",
+         HTTP_PLAIN | HTTP_WEBSOCKET, subscribe, live_open, &server->live},
+        {"/api/v1/hosts", "The hosts that have connected", HTTP_PLAIN, none, listings_open_hosts,
+         &server->listings},
+        {"/api/v1/segments", "The files of the log", HTTP_PLAIN, none, listings_open_segments,
+         &server->listings},
+        {"/api/v1/ingest", "The collectors' WebSocket", HTTP_WEBSOCKET, none, ingest_open,
+         server->ingest},
+        {0},
+    };
+    return g_memdup2(routes, sizeof routes);
+}
+
+static void on_growth(void *context)
+{
+    struct server *server = context;
+    mailbox_post(server->mailbox, &server->wake_live);
+}
+
+static bool open_store(struct server *server, const struct server_options *options,
+                       struct error *err)
+{
+    server->wake_live = (struct task){.run = live_wake, .context = &server->live};
+    struct store_options store = {
+        .path = options->data_dir,
+        .limits = {options->roll_bytes, options->roll_every_ns, options->keep_bytes,
+                   options->keep_for_ns},
+        .grew = on_growth,
+        .context = server,
+    };
+    server->store = store_open(&store, err);
+    return server->store != NULL;
+}
+
+/* Subscribers have workers of their own, so that no query delays them. */
+static bool start_workers(struct server *server, struct error *err)
+{
+    size_t count = CLAMP(g_get_num_processors(), WORKERS_MIN, WORKERS_MAX);
+    server->live.store = server->queries.store = server->store;
+    server->live.workers = workers_start("live", count, server->store, server->mailbox, err);
+    if (server->live.workers == NULL) {
+        return false;
+    }
+    server->queries.workers = workers_start("query", count, server->store, server->mailbox, err);
+    return server->queries.workers != NULL;
+}
+
+static bool start(struct server *server, const struct server_options *options, struct error *err)
+{
+    struct listen_address address;
+    if (!listener_parse(options->listen, &address, err)) {
+        return false;
+    }
+    server->mailbox = mailbox_new(err);
+    if (server->mailbox == NULL || !open_store(server, options, err) ||
+        !start_workers(server, err)) {
+        return false;
+    }
+    server->ingest = ingest_new(server->store, server->mailbox);
+    server->listings = (struct listings){server->store, server->ingest};
+    server->routes = make_routes(server);
+    int listen_fd = listener_open(&address, &server->url, err);
+    if (listen_fd < 0) {
+        return false;
+    }
+    server->http = http_start(listen_fd, server->mailbox, server->routes, err);
+    return server->http != NULL;
+}
+
+struct server *server_start(const struct server_options *options, struct error *err)
+{
+    struct server *server = g_new0(struct server, 1);
+    if (!start(server, options, err)) {
+        server_stop(server);
+        return NULL;
+    }
+    log_info("listening on %s", server->url);
+    return server;
+}
+
+const char *server_url(const struct server *server)
+{
+    return server->url;
+}
+
+void server_stop(struct server *server)
+{
+    if (server == NULL) {
+        return;
+    }
+    /* With the connections closed, the tasks that are left only free what they belong to. */
+    http_stop(server->http);
+    workers_stop(server->queries.workers);
+    workers_stop(server->live.workers);
+    store_close(server->store);
+    if (server->mailbox != NULL) {
+        mailbox_run(server->mailbox);
+    }
+    mailbox_free(server->mailbox);
+    ingest_free(server->ingest);
+    g_free(server->routes);
+    g_free(server->url);
+    g_free(server);
+}

@@ -1,0 +1,256 @@
+#include "server/store/catalog.h"
+
+#include <pthread.h>
+
+enum {
+    DIRECTORY_ENTRY_BYTES = 96 /* Generous, since directories grow in half-empty blocks. */
+};
+
+struct catalog {
+    pthread_mutex_t lock;
+    struct store_bounds bounds;
+    GPtrArray *segments; /* They cover the bounds, in order. */
+    uint64_t closed_disk_bytes;
+};
+
+struct catalog *catalog_new(uint64_t store, uint64_t first)
+{
+    struct catalog *catalog = g_new0(struct catalog, 1);
+    pthread_mutex_init(&catalog->lock, NULL);
+    catalog->bounds = (struct store_bounds){store, first, first};
+    catalog->segments = g_ptr_array_new_with_free_func((GDestroyNotify)segment_free);
+    return catalog;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    if (catalog != NULL) {
+        g_ptr_array_unref(catalog->segments);
+        pthread_mutex_destroy(&catalog->lock);
+        g_free(catalog);
+    }
+}
+
+static struct segment *segment_at(const struct catalog *catalog, size_t index)
+{
+    return catalog->segments->pdata[index];
+}
+
+static struct chunk *chunk_at(const struct segment *segment, size_t index)
+{
+    return &g_array_index(segment->chunks, struct chunk, index);
+}
+
+/* The index of the first segment that ends past `position`, or their count. */
+static size_t search_segments(const struct catalog *catalog, uint64_t position)
+{
+    size_t low = 0;
+    for (size_t high = catalog->segments->len; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (segment_at(catalog, middle)->info.end <= position) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+static size_t search_chunks(const struct segment *segment, uint64_t position)
+{
+    size_t low = 0;
+    for (size_t high = segment->chunks->len; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (chunk_at(segment, middle)->extent.end <= position) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+struct store_bounds catalog_bounds(struct catalog *catalog)
+{
+    pthread_mutex_lock(&catalog->lock);
+    struct store_bounds bounds = catalog->bounds;
+    pthread_mutex_unlock(&catalog->lock);
+    return bounds;
+}
+
+GArray *catalog_list_segments(struct catalog *catalog)
+{
+    GArray *list = g_array_new(FALSE, FALSE, sizeof(struct store_segment));
+    pthread_mutex_lock(&catalog->lock);
+    for (size_t i = 0; i < catalog->segments->len; i++) {
+        g_array_append_val(list, segment_at(catalog, i)->info);
+    }
+    pthread_mutex_unlock(&catalog->lock);
+    return list;
+}
+
+GArray *catalog_list_extents(struct catalog *catalog, struct time_range range, uint64_t end)
+{
+    GArray *list = g_array_new(FALSE, FALSE, sizeof(struct store_extent));
+    pthread_mutex_lock(&catalog->lock);
+    for (size_t i = 0; i < catalog->segments->len; i++) {
+        const struct segment *segment = segment_at(catalog, i);
+        if (!time_range_meets(range, segment->info.first_ns, segment->info.last_ns)) {
+            continue;
+        }
+        for (size_t j = 0; j < segment->chunks->len; j++) {
+            struct store_extent extent = chunk_at(segment, j)->extent;
+            if (extent.first < end && time_range_meets(range, extent.first_ns, extent.last_ns)) {
+                extent.end = MIN(extent.end, end);
+                g_array_append_val(list, extent);
+            }
+        }
+    }
+    pthread_mutex_unlock(&catalog->lock);
+    return list;
+}
+
+static const struct chunk *find_chunk(const struct segment *segment, uint64_t position,
+                                      uint64_t end, struct time_range range)
+{
+    if (!time_range_meets(range, segment->info.first_ns, segment->info.last_ns)) {
+        return NULL;
+    }
+    for (size_t i = search_chunks(segment, position); i < segment->chunks->len; i++) {
+        const struct chunk *chunk = chunk_at(segment, i);
+        if (chunk->extent.first >= end) {
+            break;
+        }
+        if (time_range_meets(range, chunk->extent.first_ns, chunk->extent.last_ns)) {
+            return chunk;
+        }
+    }
+    return NULL;
+}
+
+static enum store_read find(const struct catalog *catalog, uint64_t *position, uint64_t end,
+                            struct time_range range, struct catalog_hit *hit)
+{
+    if (*position < catalog->bounds.first) {
+        *position = catalog->bounds.first;
+        return STORE_READ_GAP;
+    }
+    end = MIN(end, catalog->bounds.end);
+    for (size_t i = search_segments(catalog, *position); *position < end; i++) {
+        const struct segment *segment = segment_at(catalog, i);
+        const struct chunk *chunk = find_chunk(segment, *position, end, range);
+        if (chunk != NULL) {
+            *hit = (struct catalog_hit){segment->info, *chunk};
+            *position = MAX(*position, chunk->extent.first);
+            return STORE_READ_ENTRY;
+        }
+        *position = MIN(segment->info.end, end);
+    }
+    return STORE_READ_END;
+}
+
+enum store_read catalog_find(struct catalog *catalog, uint64_t *position, uint64_t end,
+                             struct time_range range, struct catalog_hit *hit)
+{
+    pthread_mutex_lock(&catalog->lock);
+    enum store_read result = find(catalog, position, end, range, hit);
+    pthread_mutex_unlock(&catalog->lock);
+    return result;
+}
+
+bool catalog_note_missing(struct catalog *catalog, uint64_t position, uint64_t missing)
+{
+    bool is_news = false;
+    pthread_mutex_lock(&catalog->lock);
+    if (position >= catalog->bounds.first && position < catalog->bounds.end) {
+        struct segment *segment = segment_at(catalog, search_segments(catalog, position));
+        struct chunk *chunk = chunk_at(segment, search_chunks(segment, position));
+        is_news = missing > chunk->missing;
+        if (is_news) {
+            segment->info.missing += missing - chunk->missing;
+            chunk->missing = missing;
+        }
+    }
+    pthread_mutex_unlock(&catalog->lock);
+    return is_news;
+}
+
+static uint64_t closed_cost(const struct segment *segment)
+{
+    return disk_bytes(segment->info.bytes) + DIRECTORY_ENTRY_BYTES;
+}
+
+void catalog_add(struct catalog *catalog, struct segment *segment)
+{
+    pthread_mutex_lock(&catalog->lock);
+    g_ptr_array_add(catalog->segments, segment);
+    catalog->bounds.end = segment->info.end;
+    catalog->closed_disk_bytes += closed_cost(segment);
+    pthread_mutex_unlock(&catalog->lock);
+}
+
+/* Starts one if there is none. */
+static struct segment *active_segment(struct catalog *catalog)
+{
+    size_t count = catalog->segments->len;
+    if (count == 0 || segment_at(catalog, count - 1)->info.state != SEGMENT_ACTIVE) {
+        g_ptr_array_add(catalog->segments, segment_new(catalog->bounds.end, SEGMENT_ACTIVE));
+    }
+    return segment_at(catalog, catalog->segments->len - 1);
+}
+
+void catalog_add_frame(struct catalog *catalog, const struct segment_frame *frame)
+{
+    pthread_mutex_lock(&catalog->lock);
+    struct segment *segment = active_segment(catalog);
+    segment_add_frame(segment, frame);
+    catalog->bounds.end = segment->info.end;
+    pthread_mutex_unlock(&catalog->lock);
+}
+
+void catalog_encode_active_index(struct catalog *catalog, GByteArray *out)
+{
+    pthread_mutex_lock(&catalog->lock);
+    const struct segment *segment = active_segment(catalog);
+    segment_encode_index(out, segment, catalog->bounds.id, segment->info.bytes);
+    pthread_mutex_unlock(&catalog->lock);
+}
+
+void catalog_close_active(struct catalog *catalog, uint64_t file_bytes)
+{
+    pthread_mutex_lock(&catalog->lock);
+    struct segment *segment = active_segment(catalog);
+    segment->info.state = SEGMENT_CLOSED;
+    segment->info.bytes = file_bytes;
+    catalog->closed_disk_bytes += closed_cost(segment);
+    pthread_mutex_unlock(&catalog->lock);
+}
+
+bool catalog_oldest(struct catalog *catalog, struct store_segment *oldest)
+{
+    pthread_mutex_lock(&catalog->lock);
+    bool found = catalog->segments->len > 0 && segment_at(catalog, 0)->info.state != SEGMENT_ACTIVE;
+    if (found) {
+        *oldest = segment_at(catalog, 0)->info;
+    }
+    pthread_mutex_unlock(&catalog->lock);
+    return found;
+}
+
+void catalog_drop_oldest(struct catalog *catalog)
+{
+    pthread_mutex_lock(&catalog->lock);
+    const struct segment *segment = segment_at(catalog, 0);
+    catalog->bounds.first = segment->info.end;
+    catalog->closed_disk_bytes -= closed_cost(segment);
+    g_ptr_array_remove_index(catalog->segments, 0);
+    pthread_mutex_unlock(&catalog->lock);
+}
+
+uint64_t catalog_closed_disk_bytes(struct catalog *catalog)
+{
+    pthread_mutex_lock(&catalog->lock);
+    uint64_t bytes = catalog->closed_disk_bytes;
+    pthread_mutex_unlock(&catalog->lock);
+    return bytes;
+}

@@ -1,0 +1,205 @@
+#include "server/store/recover.h"
+
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "server/store/scan.h"
+#include "server/store/survey.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+struct recovery {
+    struct disk *disk;
+    struct survey survey;
+    /* Of the last segment taken, for the missing ones that may follow it. */
+    int64_t last_ns;
+    int64_t arrived_ns;
+};
+
+static void replay(struct disk *disk, const struct scan *scan)
+{
+    for (size_t i = 0; i < scan->frames->len; i++) {
+        const struct segment_frame *frame = &g_array_index(scan->frames, struct segment_frame, i);
+        if (frame->position < disk->marks_position) {
+            continue;
+        }
+        const struct frame_name *name = &frame->header.name;
+        if (name->sequence > marks_get(disk->marks, &name->stream).sequence) {
+            marks_set(disk->marks, &name->stream, mark_after(&frame->header));
+        }
+        struct store_host host = {.name = (char *)frame->host,
+                                  .seen_ns = frame->arrived_ns,
+                                  .events = frame->header.events,
+                                  .lost = frame->lost};
+        hosts_note(marks_hosts(disk->marks), &host);
+    }
+}
+
+/* Cuts the file to what is worth keeping, syncs it, and gives it an index if there is room. */
+static bool close_file(const struct recovery *recovery, int fd, const struct survey_segment *file,
+                       struct segment *segment, struct error *err)
+{
+    uint64_t bytes = segment->info.bytes;
+    if (bytes < file->bytes) {
+        log_warn("'%s' has a torn tail; cut %" PRIu64 " bytes that held no acknowledged event",
+                 file->path, file->bytes - bytes);
+    }
+    if (segment->info.end == segment->info.first) {
+        return unlink(file->path) == 0 || error_from_errno(err, "cannot remove '%s'", file->path);
+    }
+    if (ftruncate(fd, (off_t)bytes) != 0 || fdatasync(fd) != 0) {
+        return error_from_errno(err, "cannot sync '%s'", file->path);
+    }
+    g_autoptr(GByteArray) index = g_byte_array_new();
+    segment_encode_index(index, segment, recovery->survey.store, bytes);
+    if (file_write_at(fd, index->data, index->len, (off_t)bytes) && fdatasync(fd) == 0) {
+        segment->info.bytes += index->len;
+        return true;
+    }
+    return ftruncate(fd, (off_t)bytes) == 0 || error_from_errno(err, "cannot cut '%s'", file->path);
+}
+
+/* Reads all of a file that has no index, or has frames that the marks do not cover. */
+static bool scan_file(struct recovery *recovery, struct survey_segment *file, struct error *err)
+{
+    bool is_closed = file->ends.indexed != NULL;
+    int fd = open(file->path, (is_closed ? O_RDONLY : O_RDWR) | O_CLOEXEC);
+    if (fd < 0) {
+        return error_from_errno(err, "cannot open '%s'", file->path);
+    }
+    struct scan scan;
+    bool done = scan_read(&scan, fd, file->path, file->first, NULL, err);
+    if (done && !is_closed) {
+        file->ends.indexed = scan_assemble(&scan, recovery->survey.synced, file->limit);
+        done = close_file(recovery, fd, file, file->ends.indexed, err);
+    }
+    if (done) {
+        replay(recovery->disk, &scan);
+    }
+    scan_clear(&scan);
+    (void)close(fd);
+    return done;
+}
+
+/* Accounts for the positions up to `end` that no file holds. */
+static void add_missing(struct recovery *recovery, uint64_t end)
+{
+    uint64_t first = catalog_bounds(recovery->disk->catalog).end;
+    if (first >= end) {
+        return;
+    }
+    struct segment *segment = segment_new(first, SEGMENT_MISSING);
+    segment_add_hole(segment, end, recovery->last_ns);
+    segment->info.arrived_ns = recovery->arrived_ns;
+    log_warn("'%s/" SEGMENT_DIRECTORY "/%s' is missing: %" PRIu64 " events are lost",
+             recovery->disk->path, segment->info.name, end - first);
+    catalog_add(recovery->disk->catalog, segment);
+}
+
+static bool take_file(struct recovery *recovery, struct survey_segment *file, struct error *err)
+{
+    const struct segment *indexed = file->ends.indexed;
+    if ((indexed == NULL || indexed->info.end > recovery->disk->marks_position) &&
+        !scan_file(recovery, file, err)) {
+        return false;
+    }
+    const struct store_segment *info = &file->ends.indexed->info;
+    if (info->end == info->first) {
+        return true;
+    }
+    if (info->missing > 0 || info->damaged_bytes > 0 || !file->ends.has_head) {
+        log_warn("'%s' is corrupt: %" PRIu64 " events are lost, and the rest are kept", file->path,
+                 info->missing);
+    }
+    add_missing(recovery, info->first);
+    recovery->last_ns = info->last_ns;
+    recovery->arrived_ns = info->arrived_ns;
+    catalog_add(recovery->disk->catalog, g_steal_pointer(&file->ends.indexed));
+    return true;
+}
+
+/* They are somebody's data, but their names may be needed here. */
+static bool set_foreign_aside(const struct survey *survey, struct error *err)
+{
+    for (size_t i = 0; i < survey->foreign->len; i++) {
+        const struct survey_segment *file = survey->foreign->pdata[i];
+        g_autofree char *aside = g_strconcat(file->path, ".foreign", NULL);
+        if (rename(file->path, aside) != 0) {
+            return error_from_errno(err, "cannot rename '%s', which is from another store",
+                                    file->path);
+        }
+        log_warn("'%s' is from another store; renamed it to '%s'", file->path, aside);
+    }
+    return true;
+}
+
+static void load_marks(struct disk *disk, const struct survey *survey)
+{
+    if (survey->marks != NULL) {
+        marks_load(disk->marks, survey->marks);
+        disk->marks_position = survey->marks->position;
+        disk->marks_bytes = survey->marks_file.bytes;
+    } else if (survey->marks_file.state != SURVEY_ABSENT || survey->segments->len > 0) {
+        log_warn("'%s/" MARKS_FILE "' is missing or corrupt; rebuilding it from the segments",
+                 disk->path);
+    }
+    (void)unlinkat(disk->dir_fd, MARKS_FILE ".new", 0);
+}
+
+static bool make_durable(struct disk *disk, const struct survey *survey, struct error *err)
+{
+    uint64_t end = catalog_bounds(disk->catalog).end;
+    if (fsync(disk->segments_fd) != 0) {
+        return error_from_errno(err, "cannot sync '%s'", disk->path);
+    }
+    if (survey->synced_file.state != SURVEY_SOUND) {
+        (void)unlinkat(disk->dir_fd, SYNCED_FILE, 0);
+    }
+    disk_note_synced(disk, end);
+    (void)fdatasync(disk->synced_fd); /* So that a power cut leaves it stale, not empty. */
+    if (fsync(disk->dir_fd) != 0) {
+        return error_from_errno(err, "cannot sync '%s'", disk->path);
+    }
+    if ((survey->marks == NULL || disk->marks_position < end) && !disk_save_marks(disk, err)) {
+        /* A store that is there already can be read on a full disk. */
+        if (!survey->has_store) {
+            return false;
+        }
+        log_warn("%s", err->message);
+    }
+    return true;
+}
+
+static bool recover(struct recovery *recovery, struct error *err)
+{
+    struct survey *survey = &recovery->survey;
+    if (!survey->has_store && getentropy(&survey->store, sizeof survey->store) != 0) {
+        return error_from_errno(err, "cannot make an id for the store");
+    }
+    if (!set_foreign_aside(survey, err)) {
+        return false;
+    }
+    load_marks(recovery->disk, survey);
+    struct survey_segment **files = (struct survey_segment **)survey->segments->pdata;
+    size_t count = survey->segments->len;
+    recovery->disk->catalog =
+        catalog_new(survey->store, count > 0 ? files[0]->first : survey->synced);
+    for (size_t i = 0; i < count; i++) {
+        if (!take_file(recovery, files[i], err)) {
+            return false;
+        }
+    }
+    add_missing(recovery, survey->synced);
+    return make_durable(recovery->disk, survey, err);
+}
+
+bool recover_disk(struct disk *disk, struct error *err)
+{
+    struct recovery recovery = {.disk = disk};
+    bool done = survey_take(&recovery.survey, disk->path, err) && recover(&recovery, err);
+    survey_clear(&recovery.survey);
+    return done;
+}

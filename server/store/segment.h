@@ -1,0 +1,78 @@
+/* What is known of one segment, and the records that say it. No locks; see catalog.h. */
+#ifndef SERVER_STORE_SEGMENT_H
+#define SERVER_STORE_SEGMENT_H
+
+#include "proto/message.h"
+#include "proto/record.h"
+#include "proto/store.pb-c.h"
+#include "server/store/store.h"
+
+#define SEGMENT_DIRECTORY "segments"
+/* Keeps an index within SEGMENT_RECORD_BYTES_MAX. */
+#define SEGMENT_BYTES_MAX (UINT64_C(4) << 30)
+
+enum {
+    SEGMENT_CHUNK_BYTES = 256 << 10,
+    SEGMENT_RECORD_BYTES_MAX = 2 << 20,
+    SEGMENT_META_BYTES_MAX = 1 << 20, /* For the arena that unpacks a head or a frame's meta. */
+};
+
+struct chunk {
+    struct store_extent extent;
+    uint64_t offset;
+    uint64_t bytes;
+    uint64_t missing;
+};
+
+struct segment {
+    struct store_segment info;
+    GArray *chunks; /* Of struct chunk. They cover its positions, in order. */
+};
+
+/* A SEGMENT_FRAME record. */
+struct segment_frame {
+    uint64_t offset;
+    uint64_t bytes;
+    uint64_t position;
+    uint64_t synced;
+    uint64_t lost;
+    int64_t arrived_ns;
+    const char *host;
+    struct frame_header header;
+};
+
+struct segment *segment_new(uint64_t first, enum segment_state state);
+/* Accepts NULL. */
+void segment_free(struct segment *segment);
+bool segment_parse_name(const char *name, uint64_t *first);
+
+/* The frame must start at the segment's end. */
+void segment_add_frame(struct segment *segment, const struct segment_frame *frame);
+/* Adds the positions up to `end` as lost at `time_ns`. */
+void segment_add_hole(struct segment *segment, uint64_t end, int64_t time_ns);
+
+void segment_encode_head(GByteArray *out, uint64_t store, uint64_t first, int64_t now_ns);
+void segment_encode_frame(GByteArray *out, const struct segment_frame *frame, const uint8_t *body);
+/* The index and the end, for a file that has `offset` bytes before them. */
+void segment_encode_index(GByteArray *out, const struct segment *segment, uint64_t store,
+                          uint64_t offset);
+/* The most that head, index and end add to so many bytes of frames. */
+uint64_t segment_overhead_bytes(uint64_t bytes);
+
+/* False if it is no frame's record. Resets `arena`, where frame->host then lives. */
+bool segment_decode_frame(const struct record *record, struct arena *arena,
+                          struct segment_frame *frame);
+
+/* What the two ends of a file say. */
+struct segment_ends {
+    bool has_head;
+    bool has_store;
+    uint64_t store;
+    struct segment *indexed; /* NULL without a valid index. The caller frees it. */
+};
+
+/* Fails only on a record from a newer Tailrace. */
+bool segment_read_ends(int fd, const char *path, uint64_t first, uint64_t file_bytes,
+                       struct segment_ends *ends, struct error *err);
+
+#endif

@@ -1,0 +1,172 @@
+/* The log, as ingest, live and query see it: append, read from a position, list what it holds.
+ * proto/store.proto describes its files. Any thread may call anything here, and only the
+ * store_reader calls and opening and closing wait for the disk. */
+#ifndef SERVER_STORE_STORE_H
+#define SERVER_STORE_STORE_H
+
+#include "proto/frame.h"
+
+struct store_limits {
+    uint64_t roll_bytes;
+    int64_t roll_every_ns;
+    uint64_t keep_bytes;
+    int64_t keep_for_ns;
+};
+
+struct store_options {
+    const char *path;
+    struct store_limits limits;
+    /* Called on the store's thread when there are new positions to read. It must not block. */
+    void (*grew)(void *context);
+    void *context;
+};
+
+struct store;
+
+/* Locks the directory, recovers it, and starts the thread that writes. */
+struct store *store_open(const struct store_options *options, struct error *err);
+/* Finishes every append first. Accepts NULL. */
+void store_close(struct store *store);
+
+/* Appending. */
+
+/* One link. Once an append of a sender has failed, its later ones fail too, so that none of them
+ * overtakes a frame that must be sent again. */
+struct store_sender {
+    char *host;
+    /* The store's to write. ERROR_INVALID is a frame out of order, any other a disk's failure. */
+    struct error failure;
+};
+
+/* A frame or a Skip; link.proto has the rules. */
+struct store_append {
+    struct store_sender *sender;
+    const uint8_t *frame; /* Valid and decodable. NULL for a Skip. */
+    size_t frame_bytes;
+    uint64_t lost;          /* The frame's batch_summary.lost. */
+    struct frame_name name; /* Of the frame, or of the one that follows the Skip. */
+    const char *cause;      /* Of the Skip, or NULL. */
+
+    /* Called once, on the store's thread, and in order for one sender. It must not block. */
+    void (*done)(struct store_append *append);
+    bool taken;    /* If not, sender->failure says why. */
+    uint64_t mark; /* The sequence that may be acknowledged. */
+};
+
+/* Borrows `append` and all it points at until done(). The queue holds only what callers have lent
+ * it, so their limits are its capacity. */
+void store_append(struct store *store, struct store_append *append);
+
+/* Hosts. */
+
+struct store_host {
+    char *name;
+    char *version; /* May be NULL. */
+    char **labels; /* Key, value, key, value, NULL. */
+    int64_t seen_ns;
+    uint64_t events;
+    uint64_t lost;
+};
+
+/* Copies name and seen_ns, and version and labels unless `labels` is NULL. */
+void store_note_host(struct store *store, const struct store_host *host);
+/* Copies, by name. The array frees them. */
+GPtrArray *store_list_hosts(struct store *store);
+
+/* Listing. Ranges of positions include `first` and exclude `end`. */
+
+struct store_bounds {
+    uint64_t id; /* Tells this store from any other. */
+    uint64_t first;
+    uint64_t end; /* All below it is synced. */
+};
+
+struct store_bounds store_bounds(struct store *store);
+
+enum segment_state {
+    SEGMENT_ACTIVE,
+    SEGMENT_CLOSED,
+    SEGMENT_MISSING, /* Positions that no file holds, between or after those that one does. */
+};
+
+struct store_segment {
+    char name[32];
+    enum segment_state state;
+    uint64_t first;
+    uint64_t end;
+    uint64_t bytes;
+    uint64_t frames;
+    uint64_t missing; /* Positions known to be unreadable. */
+    uint64_t damaged_bytes;
+    int64_t first_ns; /* The least and greatest `time`. */
+    int64_t last_ns;
+    int64_t arrived_ns; /* Of its last frame. */
+};
+
+/* Of struct store_segment, oldest first. The caller frees it. */
+GArray *store_list_segments(struct store *store);
+
+/* Events from from_ns up to, but not including, to_ns. INT64_MIN and INT64_MAX are no bound. */
+struct time_range {
+    int64_t from_ns;
+    int64_t to_ns;
+};
+
+static inline bool time_range_meets(struct time_range range, int64_t first_ns, int64_t last_ns)
+{
+    return last_ns >= range.from_ns && (first_ns < range.to_ns || range.to_ns == INT64_MAX);
+}
+
+/* A run of positions that is cheap to read on its own. */
+struct store_extent {
+    uint64_t first;
+    uint64_t end;
+    int64_t first_ns;
+    int64_t last_ns;
+};
+
+/* Of struct store_extent: those below `end` that meet `range`, in order. The caller frees it. */
+GArray *store_list_extents(struct store *store, struct time_range range, uint64_t end);
+
+/* Reading. */
+
+/* Where a reader is. Set `position` and zero the rest, which only saves searching. */
+struct store_place {
+    uint64_t position;
+    uint64_t frame_position; /* The record of the frame at this position, if there is one yet, */
+    uint64_t frame_offset;   /* starts here in its file. */
+};
+
+/* A frame, borrowed until the next read. Its event `row` has the position first + row. Positions
+ * that cannot be read come as a frame with one loss event, segment_corrupt, that counts them. */
+struct store_entry {
+    uint64_t first;
+    uint64_t end;
+    uint32_t row; /* The first one at or past the place that was asked for. */
+    struct frame_header header;
+    const uint8_t *frame;
+};
+
+enum store_read {
+    STORE_READ_ENTRY,
+    STORE_READ_END,
+    STORE_READ_GAP, /* Retention removed the place, which is now the oldest one left. */
+    STORE_READ_FAILED,
+};
+
+/* Buffers for one thread, which may use them for any number of places. It keeps no file open. */
+struct store_reader;
+
+struct store_reader *store_reader_new(struct store *store);
+void store_reader_free(struct store_reader *reader);
+
+/* Finds the first frame from `place` on that starts below `end` and meets `range`, and moves
+ * `place` past it. To read part of it again, set place->position back. */
+enum store_read store_read(struct store_reader *reader, struct store_place *place, uint64_t end,
+                           struct time_range range, struct store_entry *entry, struct error *err);
+
+/* The events of the entry that was just read, borrowed until the next read. An entry that does not
+ * decode is replaced by a loss. */
+struct batch *store_decode(struct store_reader *reader, struct store_entry *entry);
+
+#endif

@@ -1,0 +1,333 @@
+#include "server/store/writer.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+
+#include <inttypes.h>
+
+#define RETRY_NS (2 * NS_PER_SECOND)
+
+enum {
+    /* Retention removes whole segments, so each is at most this share of what is kept. */
+    SEGMENTS_KEPT_MIN = 4,
+    RECORD_OVERHEAD_BYTES = sizeof(struct record_header) + 48,
+};
+
+/* An append that waits for the commit. */
+struct pending {
+    struct store_append *append;
+    struct mark before;
+    bool has_frame;
+    struct segment_frame frame;
+};
+
+struct writer {
+    struct disk *disk;
+    struct store_limits limits;
+    void (*grew)(void *context);
+    void *context;
+    GArray *pending;
+    uint64_t synced_end;
+    uint64_t end; /* With the pending frames. */
+    bool is_failing;
+    bool owes_marks;
+    struct batch_builder *builder;
+    GByteArray *loss_frame;
+};
+
+struct writer *writer_new(struct disk *disk, const struct store_options *options)
+{
+    const struct store_limits *limits = &options->limits;
+    struct writer *writer = g_new0(struct writer, 1);
+    writer->disk = disk;
+    writer->grew = options->grew;
+    writer->context = options->context;
+    writer->limits = *limits;
+    writer->limits.roll_bytes = MIN(limits->roll_bytes, limits->keep_bytes / SEGMENTS_KEPT_MIN);
+    writer->limits.roll_bytes = MIN(writer->limits.roll_bytes, SEGMENT_BYTES_MAX);
+    writer->limits.roll_every_ns =
+        MIN(limits->roll_every_ns, limits->keep_for_ns / SEGMENTS_KEPT_MIN);
+    writer->pending = g_array_new(FALSE, FALSE, sizeof(struct pending));
+    writer->synced_end = writer->end = catalog_bounds(disk->catalog).end;
+    writer->owes_marks = disk->marks_position < writer->end;
+    writer->builder = batch_builder_new();
+    writer->loss_frame = g_byte_array_new();
+    return writer;
+}
+
+void writer_free(struct writer *writer)
+{
+    g_array_unref(writer->pending);
+    batch_builder_free(writer->builder);
+    g_byte_array_unref(writer->loss_frame);
+    g_free(writer);
+}
+
+/* Commits. */
+
+static void fail_sender(struct store_append *append, const struct error *err)
+{
+    if (append->sender->failure.code == ERROR_NONE) {
+        append->sender->failure = *err;
+    }
+    append->taken = false;
+}
+
+static void finish_pending(struct writer *writer)
+{
+    for (size_t i = 0; i < writer->pending->len; i++) {
+        struct store_append *append = g_array_index(writer->pending, struct pending, i).append;
+        append->done(append);
+    }
+    g_array_set_size(writer->pending, 0);
+}
+
+/* Takes back all that was done since the last commit. */
+static void abandon(struct writer *writer, const struct error *err)
+{
+    log_warn("%s; frames are refused until writing works again", err->message);
+    writer->is_failing = true;
+    disk_discard(writer->disk);
+    writer->end = writer->synced_end;
+    for (size_t i = writer->pending->len; i-- > 0;) {
+        const struct pending *pending = &g_array_index(writer->pending, struct pending, i);
+        struct store_append *append = pending->append;
+        if (append->taken && append->mark != pending->before.sequence) {
+            marks_set(writer->disk->marks, &append->name.stream, pending->before);
+        }
+        fail_sender(append, err);
+    }
+    finish_pending(writer);
+}
+
+static void publish(struct writer *writer, const struct segment_frame *frame)
+{
+    catalog_add_frame(writer->disk->catalog, frame);
+    struct store_host host = {.name = (char *)frame->host,
+                              .seen_ns = frame->arrived_ns,
+                              .events = frame->header.events,
+                              .lost = frame->lost};
+    hosts_note(marks_hosts(writer->disk->marks), &host);
+}
+
+static bool commit(struct writer *writer, struct error *err)
+{
+    bool grows = writer->end > writer->synced_end;
+    if (grows) {
+        if (!disk_sync(writer->disk, writer->end, err)) {
+            return false;
+        }
+        writer->synced_end = writer->end;
+        if (writer->is_failing) {
+            log_info("writing to '%s' works again", writer->disk->path);
+            writer->is_failing = false;
+        }
+    }
+    for (size_t i = 0; i < writer->pending->len; i++) {
+        const struct pending *pending = &g_array_index(writer->pending, struct pending, i);
+        if (pending->has_frame) {
+            publish(writer, &pending->frame);
+        }
+    }
+    finish_pending(writer);
+    if (grows) {
+        writer->grew(writer->context);
+    }
+    return true;
+}
+
+void writer_commit(struct writer *writer)
+{
+    struct error err;
+    if (!commit(writer, &err)) {
+        abandon(writer, &err);
+    }
+}
+
+/* Rolling and retention. */
+
+static int64_t later_by(int64_t time_ns, int64_t span_ns)
+{
+    return time_ns > INT64_MAX - span_ns ? INT64_MAX : time_ns + span_ns;
+}
+
+static bool is_roll_due(const struct writer *writer, uint64_t more_bytes, int64_t now_ns)
+{
+    const struct disk *disk = writer->disk;
+    if (disk->fd < 0) {
+        return false;
+    }
+    uint64_t bytes = disk_active_bytes(disk) + more_bytes;
+    /* A clock that was set back must not keep the segment open until it has caught up. */
+    return bytes + segment_overhead_bytes(bytes) > writer->limits.roll_bytes ||
+           imaxabs(now_ns - disk->created_ns) >= writer->limits.roll_every_ns;
+}
+
+static void save_marks(struct writer *writer)
+{
+    struct error err;
+    writer->owes_marks = !disk_save_marks(writer->disk, &err);
+    if (writer->owes_marks) {
+        log_warn("%s", err.message);
+    }
+}
+
+static bool roll(struct writer *writer, struct error *err)
+{
+    if (!commit(writer, err) || !disk_roll(writer->disk, err)) {
+        return false;
+    }
+    save_marks(writer);
+    return true;
+}
+
+static int64_t expiry_ns(const struct writer *writer, const struct store_segment *segment)
+{
+    return later_by(segment->arrived_ns, writer->limits.keep_for_ns);
+}
+
+/* Removes what has expired, and what keeps `more_bytes` from fitting. */
+static bool retain(struct writer *writer, uint64_t more_bytes, int64_t now_ns, struct error *err)
+{
+    struct disk *disk = writer->disk;
+    struct store_segment oldest;
+    while (catalog_oldest(disk->catalog, &oldest) &&
+           (now_ns >= expiry_ns(writer, &oldest) ||
+            disk_used_bytes(disk, more_bytes) > writer->limits.keep_bytes)) {
+        /* The marks are about to be saved, and must not be ahead of the frames. */
+        if (oldest.end > disk->marks_position && !commit(writer, err)) {
+            return false;
+        }
+        if (!disk_drop_oldest(disk, &oldest, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int64_t writer_maintain(struct writer *writer, int64_t now_ns)
+{
+    writer_commit(writer);
+    struct error err;
+    bool done =
+        (!is_roll_due(writer, 0, now_ns) || roll(writer, &err)) && retain(writer, 0, now_ns, &err);
+    if (!done) {
+        log_warn("%s", err.message);
+    }
+    if (writer->owes_marks) {
+        save_marks(writer);
+    }
+    if (!done || writer->owes_marks) {
+        return later_by(now_ns, RETRY_NS);
+    }
+    int64_t due_ns = INT64_MAX;
+    struct store_segment oldest;
+    if (catalog_oldest(writer->disk->catalog, &oldest)) {
+        due_ns = expiry_ns(writer, &oldest);
+    }
+    if (writer->disk->fd >= 0) {
+        due_ns = MIN(due_ns, later_by(writer->disk->created_ns, writer->limits.roll_every_ns));
+    }
+    return due_ns;
+}
+
+void writer_close(struct writer *writer)
+{
+    if (writer == NULL) {
+        return;
+    }
+    writer_commit(writer);
+    struct error err;
+    if (writer->disk->fd >= 0 && !disk_roll(writer->disk, &err)) {
+        log_warn("%s", err.message);
+    }
+    save_marks(writer);
+    writer_free(writer);
+}
+
+/* Appends. */
+
+static bool write_frame(struct writer *writer, struct pending *pending, const uint8_t *data,
+                        uint64_t lost, int64_t now_ns, struct error *err)
+{
+    struct segment_frame *frame = &pending->frame;
+    *frame = (struct segment_frame){
+        .lost = lost, .arrived_ns = now_ns, .host = pending->append->sender->host};
+    memcpy(&frame->header, data, sizeof frame->header);
+    uint64_t bytes = RECORD_OVERHEAD_BYTES + strlen(frame->host) + frame->header.length;
+    if ((is_roll_due(writer, bytes, now_ns) && !roll(writer, err)) ||
+        !retain(writer, bytes, now_ns, err)) {
+        return false;
+    }
+    frame->position = writer->end;
+    frame->synced = writer->synced_end;
+    if (!disk_append(writer->disk, frame, data, err)) {
+        return false;
+    }
+    writer->end += frame->header.events;
+    pending->has_frame = true;
+    return true;
+}
+
+/* It takes the name of the last frame skipped, so that recovery finds the mark in it. */
+static bool write_loss(struct writer *writer, struct pending *pending, int64_t now_ns,
+                       struct error *err)
+{
+    const struct store_append *skip = pending->append;
+    uint64_t tally = pending->before.tally;
+    uint64_t lost = skip->name.tally > tally ? MIN(skip->name.tally - tally, INT64_MAX) : 1;
+    struct event loss = event_loss(skip->cause, (int64_t)lost, now_ns);
+    loss.process.host = text_of(skip->sender->host);
+    batch_builder_add(writer->builder, &loss);
+    struct frame_name name = {skip->name.stream, skip->name.sequence - 1, tally};
+    g_byte_array_set_size(writer->loss_frame, 0);
+    frame_encode(writer->loss_frame, &name, writer->builder);
+    return write_frame(writer, pending, writer->loss_frame->data, lost, now_ns, err);
+}
+
+/* Applies the rules of link.proto. Fails only if the disk does. */
+static bool take(struct writer *writer, struct pending *pending, int64_t now_ns, struct error *err)
+{
+    struct store_append *append = pending->append;
+    uint64_t mark = pending->before.sequence;
+    uint64_t previous = append->name.sequence - 1;
+    struct mark after = pending->before;
+    if (append->frame != NULL && previous > mark) {
+        error_set(err, ERROR_INVALID, "frame %" PRIu64 " is out of order: %" PRIu64 " is next",
+                  append->name.sequence, mark + 1);
+        fail_sender(append, err);
+        return true;
+    }
+    if (append->frame != NULL && previous == mark) {
+        if (!write_frame(writer, pending, append->frame, append->lost, now_ns, err)) {
+            return false;
+        }
+        after = mark_after(&pending->frame.header);
+    } else if (append->frame == NULL && previous > mark) {
+        if (append->cause != NULL && !write_loss(writer, pending, now_ns, err)) {
+            return false;
+        }
+        after = (struct mark){previous, append->name.tally};
+    }
+    if (after.sequence > 0) {
+        marks_set(writer->disk->marks, &append->name.stream, after);
+    }
+    append->taken = true;
+    append->mark = after.sequence;
+    return true;
+}
+
+void writer_append(struct writer *writer, struct store_append *append, int64_t now_ns)
+{
+    struct pending pending = {
+        .append = append,
+        .before = marks_get(writer->disk->marks, &append->name.stream),
+    };
+    append->taken = false;
+    struct error err;
+    bool done = append->sender->failure.code != ERROR_NONE || take(writer, &pending, now_ns, &err);
+    g_array_append_val(writer->pending, pending);
+    if (!done) {
+        abandon(writer, &err);
+    }
+}

@@ -1,0 +1,222 @@
+"""Builds frames and speaks the collectors' link, so that tests choose every byte a server gets."""
+
+import asyncio
+import functools
+import importlib
+import os
+import struct
+import subprocess
+import sys
+import tempfile
+
+import websockets
+import xxhash
+import zstandard
+
+from harness import PATIENCE_S, ROOT
+
+
+def _compile_schemas():
+    with tempfile.TemporaryDirectory() as out:
+        subprocess.run(["protoc", "-I", ROOT / "proto", "--python_out", out,
+                        "batch.proto", "link.proto"], check=True)
+        sys.path.insert(0, out)
+        modules = [importlib.import_module(name) for name in ("batch_pb2", "link_pb2")]
+        sys.path.remove(out)
+    return modules
+
+
+batch_pb2, link_pb2 = _compile_schemas()
+
+T0 = 1_800_000_000 * 10**9  # 2027-01-15T08:00:00Z
+MASK = 2**64 - 1
+RECORD_MAGIC = b"\x89TRrec\r\n"
+RECORD_FRAME = 17
+KINDS = ["span", "mark", "counter", "sample", "loss"]
+
+
+def _fill(column, values):
+    packed = struct.pack(f"<{len(values)}Q", *(value & MASK for value in values))
+    column.width = 8
+    column.planes = zstandard.compress(b"".join(packed[i::8] for i in range(8)), 1)
+
+
+def _value_type(value):
+    return {type(None): 0, int: 1, float: 2, bool: 3, str: 4}[type(value)]
+
+
+def batch(events):
+    """Encodes dicts with any of time, kind, name, dur, value, host and attrs."""
+    strings, types, hosts, attrs = {"": 0}, {}, {}, {}
+
+    def index(table, key):
+        return table.setdefault(key, len(table))
+
+    def bits(value):
+        if isinstance(value, float):
+            return struct.unpack("<Q", struct.pack("<d", value))[0]
+        return index(strings, value) if isinstance(value, str) else int(value or 0)
+
+    out = batch_pb2.Batch(count=len(events))
+    _fill(out.time, [event.get("time", T0) for event in events])
+    _fill(out.type, [
+        index(types, (event.get("kind", "mark"), event.get("name", "tick"), "dur" in event,
+                      _value_type(event.get("value")))) for event in events])
+    _fill(out.thread, [index(hosts, event.get("host", "web1")) for event in events])
+    _fill(out.dur, [event.get("dur", 0) for event in events])
+    _fill(out.value, [bits(event.get("value")) for event in events])
+    for row, event in enumerate(events):
+        for key, value in event.get("attrs", {}).items():
+            attrs.setdefault((key, _value_type(value)), []).append((row, bits(value)))
+    for (key, value_type), cells in attrs.items():
+        attribute = out.attributes.add(key=index(strings, key), type=value_type, count=len(cells))
+        _fill(attribute.rows, [row for row, _ in cells])
+        _fill(attribute.values, [value for _, value in cells])
+
+    dictionary = batch_pb2.Dictionary()
+    for kind, name, has_dur, value_type in types:
+        dictionary.types.add(kind=KINDS.index(kind), name=index(strings, name), has_dur=has_dur,
+                             value=value_type)
+    for host, number in hosts.items():
+        dictionary.processes.add(host=index(strings, host))
+        dictionary.threads.add(process=number)
+    dictionary.stacks.add()
+    dictionary.span_lists.add()
+    dictionary.strings.extend(string.encode() for string in strings)
+    out.dictionary = zstandard.compress(dictionary.SerializeToString(), 1)
+    return out.SerializeToString()
+
+
+def tally_of(events):
+    return sum(event["value"] if event.get("kind") == "loss" else 1 for event in events)
+
+
+def frame(stream, sequence, tally, events, body=None, version=1):
+    times = [event.get("time", T0) for event in events]
+    checked = struct.pack("<II16sQQQqq", version, len(events), stream, sequence, tally,
+                          tally_of(events), min(times), max(times))
+    checked += batch(events) if body is None else body
+    return b"TRFR" + struct.pack("<IQ", 16 + len(checked), xxhash.xxh3_64_intdigest(checked)) + checked
+
+
+def numbered(first, count, padding=0, **fields):
+    """Counters whose value is their number. `padding` bytes in each resist compression."""
+    return [{"kind": "counter", "time": T0 + n, "value": n, **fields,
+             **({"attrs": {"pad": os.urandom(padding).hex()}} if padding else {})}
+            for n in range(first, first + count)]
+
+
+def numbers(events):
+    return [event["value"] for event in events if event["kind"] == "counter"]
+
+
+def losses(events):
+    return [(event["name"], event["value"]) for event in events if event["kind"] == "loss"]
+
+
+def records(data):
+    """The (offset, size, type) of each record of a sound file."""
+    found, offset = [], 0
+    while offset < len(data):
+        kind, meta_bytes, body_bytes = struct.unpack_from("<HII", data, offset + 18)
+        found.append((offset, 28 + meta_bytes + body_bytes, kind))
+        offset += found[-1][1]
+    return found
+
+
+class Source:
+    """Names frames as one start of a collector does."""
+
+    def __init__(self):
+        self.stream = os.urandom(16)
+        self.sequence = 0
+        self.tally = 0
+
+    def frame(self, events, **keywords):
+        self.sequence += 1
+        made = frame(self.stream, self.sequence, self.tally, events, **keywords)
+        self.tally += tally_of(events)
+        return made
+
+
+@functools.cache
+def _loop():
+    return asyncio.new_event_loop()
+
+
+def _run(awaitable):
+    async def patiently():
+        return await asyncio.wait_for(awaitable, PATIENCE_S)
+
+    return _loop().run_until_complete(patiently())
+
+
+class Socket:
+    """A WebSocket that does nothing between calls, so that it can stand for a stalled client."""
+
+    def __init__(self, url, subprotocols=None):
+        async def connect():
+            return await websockets.connect(url, subprotocols=subprotocols, ping_interval=None,
+                                            max_size=2**20, max_queue=1, close_timeout=0.1)
+
+        self.socket = _run(connect())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def send(self, message):
+        _run(self.socket.send(message))
+
+    def receive(self):
+        return _run(self.socket.recv())
+
+    def close(self):
+        _run(self.socket.close())
+
+
+class Link(Socket):
+    def __init__(self, server, host="web1", labels=(), hello=True):
+        super().__init__(server.ws_url + "/api/v1/ingest", ["tailrace.v1"])
+        self.source = Source()
+        self.marks = {}
+        self.refusals = []
+        if hello:
+            pairs = [{"key": key, "value": value} for key, value in dict(labels).items()]
+            self.up(hello={"host": host, "version": "9.9", "labels": pairs})
+            assert self.down().HasField("welcome")
+
+    def up(self, **fields):
+        self.send(link_pb2.Up(**fields).SerializeToString())
+
+    def down(self):
+        down = link_pb2.Down.FromString(self.receive())
+        self.marks.update((ack.stream, ack.sequence) for ack in down.acks)
+        if down.HasField("refusal"):
+            self.refusals.append(down.refusal)
+        return down
+
+    def await_ack(self, source):
+        while self.marks.get(source.stream, -1) < source.sequence:
+            self.down()
+
+    def store(self, *batches):
+        """Sends a frame for each list of events, and waits until all are acknowledged."""
+        for events in batches:
+            self.up(frame=self.source.frame(events))
+        self.await_ack(self.source)
+
+    def await_close(self):
+        """Returns the server's close code and reason."""
+        try:
+            while True:
+                self.down()
+        except websockets.ConnectionClosed as closed:
+            return closed.rcvd.code, closed.rcvd.reason
+
+
+def store(server, *batches):
+    with Link(server) as link:
+        link.store(*batches)
