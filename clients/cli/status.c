@@ -194,8 +194,7 @@ static int run_status(const struct options *options)
 const struct option_command status_command = {
     .name = "status",
     .summary = "Show this host's collector: link, spool, losses and processes",
-    .details =
-        "It fails only if the collector does not answer. With --json it prints one object.\n",
+    .details = "It fails only if no collector answers. With --json it prints one object.\n",
     .examples = "tailrace status\n"
                 "tailrace status --json | jq .link.connected\n",
     .options = (const int[]){FLAG_JSON, FLAG_RUN_DIR, FLAG_CONFIG, FLAG_END},
