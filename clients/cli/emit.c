@@ -33,6 +33,7 @@ struct emit {
     guint own_labels;
 
     uint64_t line;
+    uint64_t events;
     uint64_t bad_lines;
     uint64_t first_line; /* Of the events in the builder. */
     uint64_t last_line;
@@ -158,6 +159,7 @@ static bool take_line(struct emit *emit, struct text line, struct error *err)
         emit->send_by_ns = clock_steady_ns() + LINGER_NS;
     }
     emit->last_line = emit->line;
+    emit->events++;
     batch_builder_add(emit->builder, &event);
     return true;
 }
@@ -234,9 +236,9 @@ static int run_emit(const struct options *options)
         !greet(&emit, options_text(options, FLAG_RUN_DIR), &err) || !pump(&emit, &err)) {
         status = cli_fail(options, &err);
     } else if (emit.bad_lines > 0) {
-        output_note("skipped %s bad line%s of %s; any others were sent",
-                    output_format_count(emit.bad_lines).text, output_plural(emit.bad_lines),
-                    output_format_count(emit.line).text);
+        output_note("sent %s event%s and skipped %s bad line%s",
+                    output_format_count(emit.events).text, output_plural(emit.events),
+                    output_format_count(emit.bad_lines).text, output_plural(emit.bad_lines));
         status = CLI_FAILED;
     }
     control_close(emit.control);

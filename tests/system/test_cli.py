@@ -229,6 +229,7 @@ def test_emit_reports_bad_lines_and_sends_the_rest(world, host):
     assert result.returncode == 1
     assert re.findall(r"^tailrace: line (\d+): ", result.stderr, re.MULTILINE) == ["3", "4", "6"]
     assert "line 4: it is longer than 1MiB" in result.stderr
+    assert "sent 3 events and skipped 3 bad lines" in result.stderr
     assert stored_names(world, host) == ["a", "b", "c"]
 
 
@@ -316,6 +317,15 @@ def test_query_filters_bounds_and_sorts(world, host):
     assert durations("--sort", "-dur", "--limit", "2") == [40, 30]
     assert durations("--from", "2020-01-02", "--to=2020-01-04 00:00:00") == [20, 40]
     assert durations('name="a&b=c +;"', "--sort", "DUR", "dur", ">", "20ns") == [30, 40]
+
+
+def test_the_longest_filter_reaches_the_server_and_a_longer_one_is_refused(world, host):
+    name = "é" * 8188
+    store(host, marks(name, "other"))
+    assert [event["name"] for event in query(world, f'name="{name}"')] == [name]
+    result = world.tailrace("query", f'name="{name * 2}"', check=False)
+    assert result.returncode == 2
+    assert len(result.stderr) < 1000
 
 
 def test_query_pages_and_says_when_there_is_more_or_nothing(world, host):
