@@ -1,0 +1,4 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(tailrace_collector STATIC ${sources})
+target_link_libraries(tailrace_collector PUBLIC tailrace_proto
+                      PRIVATE PkgConfig::LWS PkgConfig::NANOMSG)

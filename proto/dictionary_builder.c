@@ -37,13 +37,6 @@ struct frame_key {
     uint32_t build_id;
 };
 
-/* Zero is every field's default, so it need not be sent. */
-#define SET_FIELD(message, field, from)                                                            \
-    do {                                                                                           \
-        (message)->field = (from);                                                                 \
-        (message)->has_##field = (message)->field != 0;                                            \
-    } while (0)
-
 void dictionary_init(struct dictionary_builder *dictionary, struct arena *arena)
 {
     *dictionary = (struct dictionary_builder){
@@ -207,23 +200,23 @@ static void fill_type(void *message, struct text entry_key)
 {
     Tailrace__Dictionary__Type *type = message;
     const struct type_key *key = (const void *)entry_key.data;
-    SET_FIELD(type, kind, key->kind);
-    SET_FIELD(type, name, key->name);
-    SET_FIELD(type, category, key->category);
-    SET_FIELD(type, unit, key->unit);
-    SET_FIELD(type, value, key->value);
-    SET_FIELD(type, has_dur, key->has_dur);
-    SET_FIELD(type, unfinished, key->unfinished);
-    SET_FIELD(type, flight, key->flight);
+    MESSAGE_SET(type, kind, key->kind);
+    MESSAGE_SET(type, name, key->name);
+    MESSAGE_SET(type, category, key->category);
+    MESSAGE_SET(type, unit, key->unit);
+    MESSAGE_SET(type, value, key->value);
+    MESSAGE_SET(type, has_dur, key->has_dur);
+    MESSAGE_SET(type, unfinished, key->unfinished);
+    MESSAGE_SET(type, flight, key->flight);
 }
 
 static void fill_process(void *message, struct text entry_key)
 {
     Tailrace__Dictionary__Process *process = message;
     struct process_key *key = (void *)entry_key.data;
-    SET_FIELD(process, host, key->host);
-    SET_FIELD(process, service, key->service);
-    SET_FIELD(process, id, key->id);
+    MESSAGE_SET(process, host, key->host);
+    MESSAGE_SET(process, service, key->service);
+    MESSAGE_SET(process, id, key->id);
     process->has_pid = key->has_pid != 0;
     process->pid = key->pid;
     process->n_labels = (entry_key.size - sizeof *key) / sizeof(uint32_t);
@@ -234,8 +227,8 @@ static void fill_thread(void *message, struct text entry_key)
 {
     Tailrace__Dictionary__Thread *thread = message;
     const struct thread_key *key = (const void *)entry_key.data;
-    SET_FIELD(thread, process, key->process);
-    SET_FIELD(thread, name, key->name);
+    MESSAGE_SET(thread, process, key->process);
+    MESSAGE_SET(thread, name, key->name);
     thread->has_tid = key->has_tid != 0;
     thread->tid = key->tid;
 }
@@ -244,12 +237,12 @@ static void fill_frame(void *message, struct text entry_key)
 {
     Tailrace__Dictionary__Frame *frame = message;
     const struct frame_key *key = (const void *)entry_key.data;
-    SET_FIELD(frame, function, key->function);
-    SET_FIELD(frame, file, key->file);
-    SET_FIELD(frame, line, key->line);
-    SET_FIELD(frame, module, key->module);
-    SET_FIELD(frame, build_id, key->build_id);
-    SET_FIELD(frame, address, key->address);
+    MESSAGE_SET(frame, function, key->function);
+    MESSAGE_SET(frame, file, key->file);
+    MESSAGE_SET(frame, line, key->line);
+    MESSAGE_SET(frame, module, key->module);
+    MESSAGE_SET(frame, build_id, key->build_id);
+    MESSAGE_SET(frame, address, key->address);
 }
 
 static void fill_list(void *message, struct text entry_key)

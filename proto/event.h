@@ -67,20 +67,20 @@ struct event_process {
 
 struct event {
     int64_t time_ns;
-    enum event_kind kind;
     struct text name;
     struct text category;
-    bool has_dur;
     int64_t dur_ns;     /* Never negative. */
     struct value value; /* None, int or double. */
     struct text unit;
+    enum event_kind kind;
+    bool has_dur;
     bool unfinished;
     bool flight;
 
-    struct event_process process;
     bool has_tid;
     int64_t tid;
     struct text thread;
+    struct event_process process;
 
     const struct event_attr *attrs; /* Of two with one key, the later counts. */
     size_t attr_count;
@@ -115,6 +115,16 @@ static inline struct event event_loss(const char *cause, int64_t count, int64_t 
         .value = {.type = VALUE_INT, .integer = count},
         .unit = text_of("events"),
     };
+}
+
+/* The same, for damage that hides how many events it cost. */
+static inline struct event event_loss_of_at_least(const char *cause, int64_t count, int64_t time_ns)
+{
+    static const struct event_attr at_least = {{"at_least", 8}, {.type = VALUE_BOOL, .integer = 1}};
+    struct event loss = event_loss(cause, count, time_ns);
+    loss.attrs = &at_least;
+    loss.attr_count = 1;
+    return loss;
 }
 
 #endif

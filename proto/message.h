@@ -5,6 +5,13 @@
 #include <glib.h>
 #include <protobuf-c/protobuf-c.h>
 
+/* Sets an optional number. Zero is every field's default, so it is not sent. */
+#define MESSAGE_SET(message, field, from)                                                          \
+    do {                                                                                           \
+        (message)->field = (from);                                                                 \
+        (message)->has_##field = (message)->field != 0;                                            \
+    } while (0)
+
 void message_append(GByteArray *out, const ProtobufCMessage *message);
 
 /* Memory that is handed out in pieces and taken back all at once. */

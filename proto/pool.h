@@ -197,7 +197,7 @@ struct pool_loss_shard {
 struct pool_ledger {
     uint64_t started;     /* 1 once process.start is spooled. */
     uint64_t open_spans;  /* How many of a dead program's open spans are. */
-    uint64_t ended;       /* 1 once process.exit is. */
+    uint64_t ended;       /* POOL_MAGIC once process.exit is, and so everything. */
     uint64_t alive_ticks; /* The last sign of life. */
     uint64_t reported[POOL_LOSSES];
 };

@@ -1,0 +1,279 @@
+#include "collector/collector.h"
+
+#include "collector/control/control_socket.h"
+#include "collector/control/requests.h"
+#include "collector/drain/categories.h"
+#include "common/base/clock.h"
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "common/base/units.h"
+#include "proto/labels.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#define FLUSH_EVERY_MIN_NS (10 * NS_PER_MS)
+#define FLUSH_EVERY_MAX_NS (3600 * NS_PER_SECOND)
+#define STOP_PATIENCE_NS (3 * NS_PER_SECOND)
+
+enum {
+    HOST_BYTES_MAX = 255,
+    LABELS_BYTES_MAX = 4096,
+    /* Each short process leaves some 100 KiB in the run directory until it is drained. */
+    CREATIONS_PER_ROUND = 64,
+    STOP_POLL_US = 5000,
+};
+
+struct collector {
+    struct collector_options options;
+    GArray *labels;
+    struct host host;
+    struct pool_rule rule;
+    int state_fd;
+    int stop_fd;
+    struct run_dir *run_dir;
+    struct timebase *timebase;
+    struct spool *spool;
+    struct outbox *outbox;
+    struct drain *drain;
+    struct uplink *uplink;
+    struct control_socket *control;
+    struct requests requests;
+    pthread_t thread;
+    bool has_thread;
+};
+
+static bool is_short_text(const char *text, size_t limit)
+{
+    return text == NULL || (strlen(text) <= limit && text_is_utf8(text_of(text)));
+}
+
+static bool read_settings(struct collector *collector, struct error *err)
+{
+    const struct collector_options *options = &collector->options;
+    if (options->host[0] == '\0' || !is_short_text(options->host, HOST_BYTES_MAX)) {
+        return error_set(err, ERROR_INVALID, "--host must be 1 to %d bytes of UTF-8",
+                         HOST_BYTES_MAX);
+    }
+    if (!is_short_text(options->labels, LABELS_BYTES_MAX)) {
+        return error_set(err, ERROR_INVALID, "--labels must be at most %d bytes of UTF-8",
+                         LABELS_BYTES_MAX);
+    }
+    if (!labels_parse(options->labels, collector->labels, err)) {
+        return error_prefix(err, "--labels");
+    }
+    if (options->flush_every_ns < FLUSH_EVERY_MIN_NS ||
+        options->flush_every_ns > FLUSH_EVERY_MAX_NS) {
+        return error_set(err, ERROR_INVALID, "--flush-every is %s; it must be from 10ms to 1h",
+                         units_format_duration(options->flush_every_ns).text);
+    }
+    if (options->spool_bytes < SPOOL_BYTES_MIN) {
+        return error_set(err, ERROR_INVALID, "--spool-size is %s; it must be at least %s",
+                         units_format_size(options->spool_bytes).text,
+                         units_format_size(SPOOL_BYTES_MIN).text);
+    }
+    collector->host = (struct host){options->host, collector->labels};
+    collector->uplink = uplink_new(options->url, err);
+    return collector->uplink != NULL &&
+           categories_parse(options->categories, &collector->rule, err);
+}
+
+static void report_wrecked_spool(struct collector *collector)
+{
+    unsigned wrecks = spool_wrecks(collector->spool);
+    if (wrecks == 0) {
+        return;
+    }
+    struct event loss = event_loss_of_at_least("spool_corrupt", wrecks, clock_wall_ns());
+    loss.process.host = text_of(collector->host.name);
+    outbox_add(collector->outbox, &loss);
+    struct error err;
+    if (outbox_commit(collector->outbox, SPOOL_LOSSES, 0, &err)) {
+        spool_forget_wrecks(collector->spool);
+    }
+}
+
+static bool run_round(struct collector *collector, enum drain_scope scope)
+{
+    /* Until a first attempt has failed, there is no reason to think the server is away. */
+    struct uplink_status link = uplink_status(collector->uplink);
+    return drain_round(collector->drain, scope, link.failure[0] == '\0', clock_steady_ns());
+}
+
+static void run_timed_round(struct collector *collector)
+{
+    if (run_dir_restore(collector->run_dir)) {
+        struct error err;
+        control_socket_free(collector->control);
+        collector->control = control_socket_open(collector->run_dir->fd, &err);
+        if (collector->control == NULL) {
+            log_warn("%s", err.message);
+        }
+    }
+    report_wrecked_spool(collector);
+    run_round(collector, DRAIN_ALL);
+}
+
+enum {
+    WAIT_STOP,
+    WAIT_POOLS,
+    WAIT_ROOM,
+    WAIT_CONTROL,
+    WAITS,
+};
+
+/* Handles whatever comes before the deadline, and returns false when it is time to stop. */
+static bool wait_and_serve(struct collector *collector, int64_t deadline_ns)
+{
+    struct pollfd waits[WAITS] = {
+        [WAIT_STOP] = {collector->stop_fd, POLLIN, 0},
+        [WAIT_POOLS] = {collector->run_dir->watch_fd, POLLIN, 0},
+        [WAIT_ROOM] = {spool_room_fd(collector->spool), POLLIN, 0},
+        [WAIT_CONTROL] = {collector->control ? control_socket_fd(collector->control) : -1, POLLIN,
+                          0},
+    };
+    int64_t left_ns = deadline_ns - clock_steady_ns();
+    left_ns = MAX(left_ns, 0);
+    ppoll(waits, WAITS, &(struct timespec){left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND}, NULL);
+
+    eventfd_t count;
+    bool has_room = waits[WAIT_ROOM].revents != 0 && eventfd_read(waits[WAIT_ROOM].fd, &count) == 0;
+    bool is_filling = waits[WAIT_POOLS].revents != 0 && run_dir_read_watch(collector->run_dir);
+    if (has_room || collector->run_dir->creations >= CREATIONS_PER_ROUND) {
+        run_round(collector, DRAIN_ALL);
+    } else if (is_filling) {
+        run_round(collector, DRAIN_FILLING);
+    }
+    if (waits[WAIT_CONTROL].revents != 0) {
+        control_socket_serve(collector->control, requests_answer, &collector->requests);
+    }
+    return waits[WAIT_STOP].revents == 0;
+}
+
+/* What is left stays in the pools and the spool, for the next start. */
+static void send_the_rest(struct collector *collector)
+{
+    int64_t deadline_ns = clock_steady_ns() + STOP_PATIENCE_NS;
+    bool took_all = false;
+    do {
+        took_all = took_all || drain_round(collector->drain, DRAIN_ALL, true, clock_steady_ns());
+        if (took_all && spool_status(collector->spool).waiting_frames == 0) {
+            return;
+        }
+        g_usleep(STOP_POLL_US);
+    } while (uplink_status(collector->uplink).failure[0] == '\0' &&
+             clock_steady_ns() < deadline_ns);
+}
+
+static void *drain_until_stopped(void *argument)
+{
+    struct collector *collector = argument;
+    pthread_setname_np(pthread_self(), "drain");
+    int64_t interval_ns = collector->options.flush_every_ns;
+    int64_t due_ns = clock_steady_ns();
+    do {
+        int64_t now_ns = clock_steady_ns();
+        if (now_ns >= due_ns) {
+            /* Counted from the start of a round, so that no event waits longer than the interval.
+             */
+            due_ns = now_ns + interval_ns;
+            run_timed_round(collector);
+        }
+    } while (wait_and_serve(collector, due_ns));
+    send_the_rest(collector);
+    return NULL;
+}
+
+static bool open_state(struct collector *collector, struct error *err)
+{
+    const struct collector_options *options = &collector->options;
+    collector->state_fd = file_open_directory(options->state_dir, err);
+    if (collector->state_fd < 0 ||
+        !file_lock_directory(collector->state_fd, options->state_dir, "collector", err)) {
+        return false;
+    }
+    collector->run_dir = run_dir_open(options->run_dir, &collector->rule, err);
+    if (collector->run_dir == NULL) {
+        return false;
+    }
+    g_autofree char *spool_dir = g_build_filename(options->state_dir, "spool", NULL);
+    collector->spool = spool_open(spool_dir, options->spool_bytes, err);
+    if (collector->spool == NULL) {
+        return false;
+    }
+    collector->timebase = timebase_open(collector->state_fd);
+    collector->outbox = outbox_new(collector->spool, collector->timebase);
+    collector->drain = drain_new(collector->run_dir, collector->outbox, &collector->host);
+    return true;
+}
+
+static bool start_threads(struct collector *collector, struct error *err)
+{
+    collector->requests = (struct requests){
+        .options = &collector->options,
+        .host = &collector->host,
+        .drain = collector->drain,
+        .outbox = collector->outbox,
+        .uplink = collector->uplink,
+    };
+    /* Its sender may not have got the answer, and then asks again. */
+    const Tailrace__Note *last_note = spool_last_note(collector->spool);
+    emit_remember(&collector->requests.emitted, last_note == NULL ? 0 : last_note->emit_id);
+
+    collector->stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (collector->stop_fd < 0) {
+        return error_from_errno(err, "cannot start the collector");
+    }
+    collector->control = control_socket_open(collector->run_dir->fd, err);
+    if (collector->control == NULL ||
+        !uplink_start(collector->uplink, collector->spool, &collector->host, err)) {
+        return false;
+    }
+    int cause = pthread_create(&collector->thread, NULL, drain_until_stopped, collector);
+    collector->has_thread = cause == 0;
+    return cause == 0 || error_set(err, ERROR_IO, "cannot start a thread: %s", g_strerror(cause));
+}
+
+struct collector *collector_start(const struct collector_options *options, struct error *err)
+{
+    struct collector *collector = g_new0(struct collector, 1);
+    collector->options = *options;
+    collector->labels = g_array_new(false, false, sizeof(struct event_label));
+    collector->state_fd = -1;
+    collector->stop_fd = -1;
+    if (!read_settings(collector, err) || !open_state(collector, err) ||
+        !start_threads(collector, err)) {
+        collector_stop(collector);
+        return NULL;
+    }
+    log_info("collecting from %s as host %s", options->run_dir, options->host);
+    return collector;
+}
+
+void collector_stop(struct collector *collector)
+{
+    if (collector == NULL) {
+        return;
+    }
+    if (collector->has_thread) {
+        (void)eventfd_write(collector->stop_fd, 1);
+        pthread_join(collector->thread, NULL);
+    }
+    control_socket_free(collector->control);
+    uplink_free(collector->uplink);
+    drain_free(collector->drain);
+    outbox_free(collector->outbox);
+    timebase_free(collector->timebase);
+    spool_free(collector->spool);
+    run_dir_free(collector->run_dir);
+    if (collector->stop_fd >= 0) {
+        (void)close(collector->stop_fd);
+    }
+    if (collector->state_fd >= 0) {
+        (void)close(collector->state_fd);
+    }
+    g_array_unref(collector->labels);
+    g_free(collector);
+}

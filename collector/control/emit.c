@@ -1,0 +1,61 @@
+#include "collector/control/emit.h"
+
+void emit_remember(struct emit_memory *memory, uint64_t id)
+{
+    memory->ids[memory->count++ % EMIT_REMEMBERED_IDS] = id;
+}
+
+static bool is_remembered(const struct emit_memory *memory, uint64_t id)
+{
+    for (size_t i = 0; id != 0 && i < EMIT_REMEMBERED_IDS; i++) {
+        if (memory->ids[i] == id) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool add_events(struct batch *batch, struct outbox *outbox, const struct host *host,
+                       struct error *err)
+{
+    g_autoptr(GArray) labels = g_array_new(false, false, sizeof(struct event_label));
+    for (uint32_t row = 0; row < batch->count; row++) {
+        struct event event;
+        batch_read_event(batch, row, &event);
+        if (batch_builder_is_full(outbox->builder) ||
+            batch_event_bytes(&event) > BATCH_EVENT_BYTES_MAX) {
+            return error_set(err, ERROR_LIMIT,
+                             "the events do not fit one frame; send fewer at once");
+        }
+        struct event_process *process = &event.process;
+        if (process->host.size == 0) {
+            g_array_set_size(labels, 0);
+            g_array_append_vals(labels, host->labels->data, host->labels->len);
+            g_array_append_vals(labels, process->labels, process->label_count);
+            process->host = text_of(host->name);
+            process->labels = (const struct event_label *)labels->data;
+            process->label_count = labels->len;
+        }
+        outbox_add(outbox, &event);
+    }
+    return true;
+}
+
+bool emit_spool(struct emit_memory *memory, const Tailrace__Emit *request, struct outbox *outbox,
+                const struct host *host, struct error *err)
+{
+    if (is_remembered(memory, request->id)) {
+        return true;
+    }
+    struct batch *batch = batch_new();
+    bool is_spooled = batch_decode(batch, request->batch.data, request->batch.len, err) &&
+                      add_events(batch, outbox, host, err) &&
+                      outbox_commit(outbox, SPOOL_EVENTS, request->id, err);
+    batch_free(batch);
+    if (is_spooled) {
+        emit_remember(memory, request->id);
+    } else {
+        outbox_drop(outbox);
+    }
+    return is_spooled;
+}

@@ -1,0 +1,23 @@
+/* Answers the requests of control.proto, on the thread that drains. */
+#ifndef COLLECTOR_CONTROL_REQUESTS_H
+#define COLLECTOR_CONTROL_REQUESTS_H
+
+#include "collector/collector.h"
+#include "collector/control/emit.h"
+#include "collector/drain/drain.h"
+#include "collector/uplink/uplink.h"
+
+/* The pointers are borrowed. */
+struct requests {
+    const struct collector_options *options;
+    const struct host *host;
+    struct drain *drain;
+    struct outbox *outbox;
+    struct uplink *uplink;
+    struct emit_memory emitted;
+};
+
+/* A control_answer, whose context is a struct requests. */
+void requests_answer(void *context, const uint8_t *data, size_t size, GByteArray *out);
+
+#endif

@@ -1,0 +1,372 @@
+#include "collector/drain/decoder.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "proto/labels.h"
+
+#include <inttypes.h>
+
+#define NO_THREAD UINT32_MAX
+
+enum {
+    TYPE_FLAGS = POOL_FLAG_DOUBLE | POOL_FLAG_UNFINISHED,
+    ATTR_FLAGS = POOL_FLAG_TRUNCATED | POOL_FLAG_ASYNC,
+    ADDRESS_TEXT_BYTES = 20,
+};
+
+/* A site's index in the batch's types, valid while `key` matches. */
+struct site_type {
+    uint64_t key;
+    uint32_t type;
+};
+
+struct decoder {
+    struct outbox *outbox;
+    const struct host *host;
+
+    struct pool_file *pool;
+    struct pool_time time;
+    GArray *labels;
+    bool has_source; /* `source` and `labels` are filled in only for a pool that has events. */
+    struct event_process source;
+
+    uint64_t batch_number;
+    uint64_t generation; /* Changes with the pool and with the batch. */
+    uint32_t process;
+    struct site_type site_types[POOL_SITES];
+};
+
+struct field {
+    enum pool_tag tag;
+    struct text key;
+    struct text value;
+};
+
+struct decoder *decoder_new(struct outbox *outbox, const struct host *host)
+{
+    struct decoder *decoder = g_new0(struct decoder, 1);
+    decoder->outbox = outbox;
+    decoder->host = host;
+    decoder->labels = g_array_new(false, false, sizeof(struct event_label));
+    return decoder;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    if (decoder != NULL) {
+        g_array_unref(decoder->labels);
+        g_free(decoder);
+    }
+}
+
+void decoder_begin(struct decoder *decoder, struct pool_file *pool)
+{
+    decoder->pool = pool;
+    decoder->has_source = false;
+    decoder->batch_number = decoder->outbox->batch_number - 1;
+    decoder->time = timebase_pool_time(decoder->outbox->timebase, &pool->identity);
+}
+
+static const struct event_process *source_of(struct decoder *decoder)
+{
+    const struct pool_identity *identity = &decoder->pool->identity;
+    if (!decoder->has_source) {
+        const GArray *host_labels = decoder->host->labels;
+        g_array_set_size(decoder->labels, 0);
+        g_array_append_vals(decoder->labels, host_labels->data, host_labels->len);
+        struct error err;
+        if (!labels_parse(identity->labels, decoder->labels, &err)) {
+            log_warn("TAILRACE_LABELS of '%s': %s", identity->service, err.message);
+        }
+        decoder->source = (struct event_process){
+            .host = text_of(decoder->host->name),
+            .service = text_of(identity->service),
+            .has_pid = decoder->pool->header != NULL,
+            .pid = identity->pid,
+            .id = decoder->pool->id,
+            .labels = (const struct event_label *)decoder->labels->data,
+            .label_count = decoder->labels->len,
+        };
+        decoder->has_source = true;
+    }
+    return &decoder->source;
+}
+
+static void add_own_at(struct decoder *decoder, struct event *event, int64_t time_ns)
+{
+    event->time_ns = time_ns;
+    event->category = text_of(EVENT_OWN_CATEGORY);
+    event->process = *source_of(decoder);
+    outbox_add(decoder->outbox, event);
+}
+
+void decoder_add_own(struct decoder *decoder, struct event event, uint64_t ticks)
+{
+    add_own_at(decoder, &event, pool_time_wall_ns(&decoder->time, ticks));
+}
+
+void decoder_add_damage(struct decoder *decoder, uint64_t least_events)
+{
+    struct event loss = event_loss_of_at_least("pool_corrupt", (int64_t)least_events, 0);
+    add_own_at(decoder, &loss, clock_wall_ns());
+}
+
+/* Steps through a record's fields. `*at` starts at its fixed size. */
+static inline bool next_field(const struct pool_record *record, size_t *at, struct field *field)
+{
+    struct pool_field head;
+    if (*at + sizeof head > record->bytes) {
+        return false;
+    }
+    const char *start = (const char *)record + *at;
+    memcpy(&head, start, sizeof head);
+    *at += sizeof head + head.key_bytes + head.value_bytes;
+    field->tag = head.tag;
+    field->key = (struct text){start + sizeof head, head.key_bytes};
+    field->value = (struct text){field->key.data + head.key_bytes, head.value_bytes};
+    return *at <= record->bytes;
+}
+
+static uint32_t look_up_thread(struct decoder *decoder, const struct pool_record *record)
+{
+    struct batch_builder *builder = decoder->outbox->builder;
+    if (decoder->batch_number != decoder->outbox->batch_number) {
+        decoder->batch_number = decoder->outbox->batch_number;
+        decoder->generation++;
+        decoder->process = batch_builder_process(builder, source_of(decoder));
+    }
+    struct event where = {.has_tid = record != NULL, .tid = record == NULL ? 0 : record->site};
+    struct field field;
+    for (size_t at = pool_fixed_bytes(POOL_THREAD); record && next_field(record, &at, &field);) {
+        if (field.tag == POOL_FIELD_NAME) {
+            where.thread = field.value;
+        }
+    }
+    return batch_builder_thread(builder, decoder->process, &where);
+}
+
+static bool look_up_type(struct decoder *decoder, const struct pool_record *record, uint32_t *type)
+{
+    static const enum event_kind kinds[] = {[POOL_MARK] = EVENT_MARK,
+                                            [POOL_SPAN] = EVENT_SPAN,
+                                            [POOL_COUNTER] = EVENT_COUNTER,
+                                            [POOL_SAMPLE] = EVENT_SAMPLE};
+    struct event what = {
+        .kind = kinds[record->type],
+        .has_dur = record->type == POOL_SPAN,
+        .unfinished = (record->flags & POOL_FLAG_UNFINISHED) != 0,
+    };
+    if (record->type >= POOL_COUNTER) {
+        what.value.type = (record->flags & POOL_FLAG_DOUBLE) != 0 ? VALUE_DOUBLE : VALUE_INT;
+    }
+    struct pool_site_name site;
+    if (record->site != 0) {
+        if (!pool_file_site_name(decoder->pool, record->site, &site)) {
+            return false;
+        }
+        what.category = (struct text){site.text, site.category_bytes};
+        what.name = (struct text){site.text + site.category_bytes, site.name_bytes};
+    }
+    struct field field;
+    for (size_t at = pool_fixed_bytes(record->type); next_field(record, &at, &field);) {
+        if (field.tag == POOL_FIELD_NAME) {
+            what.category = field.key;
+            what.name = field.value;
+        } else if (field.tag == POOL_FIELD_UNIT) {
+            what.unit = field.value;
+        } else if (field.tag == POOL_FIELD_DURATION) {
+            what.has_dur = true;
+        }
+    }
+    *type = batch_builder_type(decoder->outbox->builder, &what);
+    return true;
+}
+
+static uint64_t number_in(struct text bytes)
+{
+    uint64_t number = 0;
+    if (bytes.size == sizeof number) {
+        memcpy(&number, bytes.data, sizeof number);
+    }
+    return number;
+}
+
+static void add_ids(struct batch_builder *builder, struct text value)
+{
+    struct pool_ids ids;
+    if (value.size >= sizeof ids) {
+        memcpy(&ids, value.data, sizeof ids);
+        batch_builder_set(builder, BATCH_TRACE_HIGH, ids.trace_high);
+        batch_builder_set(builder, BATCH_TRACE_LOW, ids.trace_low);
+        batch_builder_set(builder, BATCH_ID, ids.id);
+        batch_builder_set(builder, BATCH_PARENT, ids.parent);
+    }
+}
+
+/* A frame is known by its address alone. */
+static void add_stack(struct batch_builder *builder, struct text value)
+{
+    size_t count = value.size / sizeof(uint64_t);
+    g_autofree struct event_frame *frames = g_new0(struct event_frame, count);
+    g_autofree char *names = g_malloc(count * ADDRESS_TEXT_BYTES);
+    for (size_t i = 0; i < count; i++) {
+        char *name = names + i * ADDRESS_TEXT_BYTES;
+        memcpy(&frames[i].address, value.data + i * sizeof(uint64_t), sizeof(uint64_t));
+        g_snprintf(name, ADDRESS_TEXT_BYTES, "0x%" PRIx64, frames[i].address);
+        frames[i].function = text_of(name);
+    }
+    batch_builder_stack(builder, frames, count);
+}
+
+static void add_flag(struct batch_builder *builder, const char *key)
+{
+    batch_builder_attr(builder, text_of(key), &(struct value){.type = VALUE_BOOL, .integer = 1});
+}
+
+static void add_fields(struct decoder *decoder, const struct pool_record *record)
+{
+    struct batch_builder *builder = decoder->outbox->builder;
+    struct text spans[POOL_PAGE_BYTES / sizeof(struct pool_field)];
+    size_t span_count = 0;
+    struct field field;
+    for (size_t at = pool_fixed_bytes(record->type); next_field(record, &at, &field);) {
+        struct value value = {.type = VALUE_NONE, .bits = number_in(field.value)};
+        switch (field.tag) {
+        case POOL_FIELD_INT:
+            value.type = VALUE_INT;
+            break;
+        case POOL_FIELD_DOUBLE:
+            value.type = VALUE_DOUBLE;
+            break;
+        case POOL_FIELD_BOOL:
+            value = (struct value){.type = VALUE_BOOL, .integer = value.bits != 0};
+            break;
+        case POOL_FIELD_STRING:
+            value = (struct value){.type = VALUE_STRING, .string = field.value};
+            break;
+        case POOL_FIELD_IDS:
+            add_ids(builder, field.value);
+            break;
+        case POOL_FIELD_DURATION:
+            batch_builder_set(
+                builder, BATCH_DUR,
+                tick_map_duration_ns(decoder->time.map, record->ticks, record->ticks + value.bits));
+            break;
+        case POOL_FIELD_STACK:
+            add_stack(builder, field.value);
+            break;
+        case POOL_FIELD_SPAN:
+            spans[span_count % G_N_ELEMENTS(spans)] = field.value;
+            span_count++;
+            break;
+        default:
+            break;
+        }
+        if (value.type != VALUE_NONE) {
+            batch_builder_attr(builder, field.key, &value);
+        }
+    }
+    if (span_count > 0) {
+        batch_builder_spans(builder, spans, MIN(span_count, G_N_ELEMENTS(spans)));
+    }
+    if ((record->flags & POOL_FLAG_ASYNC) != 0) {
+        add_flag(builder, "async");
+    }
+    if ((record->flags & POOL_FLAG_TRUNCATED) != 0) {
+        add_flag(builder, "tailrace.truncated");
+    }
+}
+
+enum added {
+    ADDED_BARE, /* A row and nothing else, so the batch grew by just a few bytes. */
+    ADDED_MORE,
+    ADDED_NOTHING,
+};
+
+__attribute__((always_inline)) static inline enum added
+add_event(struct decoder *decoder, const struct pool_record *record, uint32_t thread)
+{
+    size_t fixed_bytes = pool_fixed_bytes(record->type);
+    if (record->type < POOL_MARK || record->type > POOL_SAMPLE || record->bytes < fixed_bytes ||
+        record->site >= POOL_SITES) {
+        return ADDED_NOTHING;
+    }
+    enum added added = ADDED_BARE;
+    struct site_type *known = &decoder->site_types[record->site];
+    uint64_t key = decoder->generation << 16 | record->type << 8 | (record->flags & TYPE_FLAGS);
+    if (known->key != key) {
+        if (!look_up_type(decoder, record, &known->type)) {
+            return ADDED_NOTHING;
+        }
+        /* Names, units and durations among the fields make each record's type its own. */
+        known->key = record->site == 0 || record->type == POOL_SAMPLE ? 0 : key;
+        added = ADDED_MORE;
+    }
+    struct batch_builder *builder = decoder->outbox->builder;
+    batch_builder_row(builder, pool_time_wall_ns(&decoder->time, record->ticks), known->type,
+                      thread);
+    if (record->type == POOL_SPAN) {
+        batch_builder_set(builder, BATCH_DUR,
+                          tick_map_duration_ns(decoder->time.map, record->ticks, record->value));
+    } else if (record->type != POOL_MARK) {
+        batch_builder_set(builder, BATCH_VALUE, record->value);
+    }
+    if (record->bytes > fixed_bytes || (record->flags & ATTR_FLAGS) != 0) {
+        add_fields(decoder, record);
+        added = ADDED_MORE;
+    }
+    return added;
+}
+
+size_t decoder_add_page(struct decoder *decoder, const struct page_copy *page)
+{
+    const struct pool_record *thread_record = NULL;
+    uint32_t thread = NO_THREAD;
+    uint64_t last_ticks = 0;
+    uint64_t events = 0;
+    uint64_t unreadable = 0;
+    bool has_room = true;
+    /* From the start, since the thread record that applies at the cursor lies before it. */
+    size_t offset = sizeof(struct pool_page);
+    while (offset < page->used && has_room) {
+        const struct pool_record *record = decoder_record_at(page->bytes, offset, page->used);
+        if (record == NULL) {
+            unreadable++;
+            offset = page->used;
+            break;
+        }
+        if (record->type == POOL_THREAD) {
+            thread_record = record;
+            thread = NO_THREAD;
+        } else if (record->type < POOL_THREAD && offset >= page->cursor) {
+            thread = thread == NO_THREAD ? look_up_thread(decoder, thread_record) : thread;
+            enum added added = add_event(decoder, record, thread);
+            if (added == ADDED_NOTHING) {
+                unreadable++;
+            } else {
+                events++;
+                last_ticks = record->type == POOL_SPAN ? record->value : record->ticks;
+                has_room = added == ADDED_BARE || !outbox_is_full(decoder->outbox);
+            }
+        }
+        offset += pool_align(record->bytes);
+    }
+    if (unreadable > 0) {
+        decoder_add_damage(decoder, unreadable);
+    }
+    struct note_pool *part = note_pool(decoder->outbox->note, decoder->pool);
+    part->events += events;
+    part->ledger.alive_ticks = MAX(part->ledger.alive_ticks, last_ticks);
+    return offset;
+}
+
+void decoder_add_open_span(struct decoder *decoder, const struct pool_record *thread,
+                           const struct pool_record *span, uint64_t end_ticks)
+{
+    g_autofree struct pool_record *ended = g_memdup2(span, MAX(span->bytes, sizeof *span));
+    ended->flags |= POOL_FLAG_UNFINISHED;
+    ended->value = end_ticks;
+    if (add_event(decoder, ended, look_up_thread(decoder, thread)) == ADDED_NOTHING) {
+        decoder_add_damage(decoder, 1);
+    }
+}

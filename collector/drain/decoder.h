@@ -1,0 +1,41 @@
+/* Turns a pool's records into rows of the outbox. Records are private copies, but untrusted. */
+#ifndef COLLECTOR_DRAIN_DECODER_H
+#define COLLECTOR_DRAIN_DECODER_H
+
+#include "collector/drain/outbox.h"
+#include "collector/host.h"
+
+struct decoder;
+
+/* Borrows both arguments. */
+struct decoder *decoder_new(struct outbox *outbox, const struct host *host);
+void decoder_free(struct decoder *decoder);
+
+/* The calls below are about this pool, until the next call. */
+void decoder_begin(struct decoder *decoder, struct pool_file *pool);
+
+/* The record at `offset`, or NULL if it does not fit in `size` bytes or is malformed. */
+static inline const struct pool_record *decoder_record_at(const unsigned char *bytes, size_t offset,
+                                                          size_t size)
+{
+    const struct pool_record *record = (const struct pool_record *)(bytes + offset);
+    bool is_sound = offset + pool_fixed_bytes(POOL_MARK) <= size &&
+                    record->bytes >= pool_fixed_bytes(POOL_MARK) && offset + record->bytes <= size;
+    return is_sound ? record : NULL;
+}
+
+/* Adds the page's records from its cursor on, until they end or the outbox is full. Returns the
+ * offset reached. What cannot be decoded becomes a loss. */
+size_t decoder_add_page(struct decoder *decoder, const struct page_copy *page);
+
+/* Adds a span that never ended. `thread` is a thread record. */
+void decoder_add_open_span(struct decoder *decoder, const struct pool_record *thread,
+                           const struct pool_record *span, uint64_t end_ticks);
+
+/* Adds one of Tailrace's own events about the process, such as a loss, at that time. */
+void decoder_add_own(struct decoder *decoder, struct event event, uint64_t ticks);
+
+/* Adds a loss for damage that hides how many events it cost. */
+void decoder_add_damage(struct decoder *decoder, uint64_t least_events);
+
+#endif

@@ -1,0 +1,28 @@
+/* Decides which pools to empty into the spool, and what to do while the spool is full. */
+#ifndef COLLECTOR_DRAIN_DRAIN_H
+#define COLLECTOR_DRAIN_DRAIN_H
+
+#include "collector/drain/harvest.h"
+#include "collector/drain/run_dir.h"
+
+struct drain {
+    struct run_dir *run_dir;
+    struct harvest harvest;
+    guint rounds;
+    int64_t stalled_since_ns; /* 0 unless the spool refused the last round. */
+    struct error stall;
+};
+
+/* Borrows its arguments. First applies the spool's last note again. */
+struct drain *drain_new(struct run_dir *run_dir, struct outbox *outbox, const struct host *host);
+void drain_free(struct drain *drain);
+
+enum drain_scope {
+    DRAIN_ALL,
+    DRAIN_FILLING, /* Only the pools that have leased many pages since they were last drained. */
+};
+
+/* Returns whether the spool took everything. */
+bool drain_round(struct drain *drain, enum drain_scope scope, bool is_link_up, int64_t now_ns);
+
+#endif

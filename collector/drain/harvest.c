@@ -1,0 +1,233 @@
+#include "collector/drain/harvest.h"
+
+#include "collector/drain/open_spans.h"
+#include "common/base/log.h"
+
+static const char *loss_name(int cause)
+{
+    static const char *const names[POOL_LOSSES] = {
+        [POOL_LOSS_POOL_FULL] = "pool_full",
+        [POOL_LOSS_SPOOL_FULL] = "spool_full",
+        [POOL_LOSS_RUN_DIR_FULL] = "run_dir_full",
+        [POOL_LOSS_NO_POOL] = "no_pool",
+        [POOL_LOSS_TOO_DEEP] = "too_deep",
+        [POOL_LOSS_TOO_MANY_SPANS] = "too_many_spans",
+        [POOL_LOSS_TOO_MANY_THREADS] = "too_many_threads",
+        [POOL_LOSS_REENTRY] = "reentry",
+    };
+    return names[cause] != NULL ? names[cause] : "unknown";
+}
+
+static bool make_room(struct harvest *harvest, struct error *err)
+{
+    return !outbox_is_full(harvest->outbox) || outbox_commit(harvest->outbox, SPOOL_EVENTS, 0, err);
+}
+
+static struct note_pool *part_of(struct harvest *harvest, struct pool_file *pool)
+{
+    return note_pool(harvest->outbox->note, pool);
+}
+
+static void add_start(struct harvest *harvest, struct pool_file *pool)
+{
+    if (pool->header->ledger.started != 0) {
+        return;
+    }
+    const struct pool_identity *identity = &pool->identity;
+    struct event_attr warning = {text_of("warning"),
+                                 {.type = VALUE_STRING, .string = text_of(identity->warning)}};
+    struct event start = {.kind = EVENT_MARK, .name = text_of("process.start"), .attrs = &warning};
+    if (identity->warning[0] != '\0') {
+        log_warn("'%s' says: %s", identity->service, identity->warning);
+        start.attr_count = 1;
+    }
+    decoder_add_own(harvest->decoder, start, identity->anchor_ticks);
+    part_of(harvest, pool)->ledger.started = 1;
+}
+
+static bool add_pages(struct harvest *harvest, struct pool_file *pool, struct error *err)
+{
+    pool->drained_leases = atomic_load(&pool->header->leases);
+    pages_list(pool, harvest->leases);
+    bool was_busy = false;
+    for (guint i = 0; i < harvest->leases->len; i++) {
+        struct page_lease lease = g_array_index(harvest->leases, struct page_lease, i);
+        struct page_copy page;
+        pages_peek(pool, lease, &page);
+        if (page.cursor == page.used && !page.is_closed) {
+            continue;
+        }
+        was_busy = true;
+        pages_copy(pool, lease, &page);
+        do {
+            if (!make_room(harvest, err)) {
+                return false;
+            }
+            if (page.cursor < page.used) {
+                page.cursor = decoder_add_page(harvest->decoder, &page);
+            }
+            note_page(part_of(harvest, pool), lease, page.cursor);
+        } while (page.cursor < page.used);
+    }
+    if (was_busy) {
+        pool->is_resident = true;
+    } else {
+        pool_file_rest(pool);
+    }
+    return true;
+}
+
+static void add_losses(struct harvest *harvest, struct pool_file *pool)
+{
+    for (int cause = 0; cause < POOL_LOSSES; cause++) {
+        uint64_t lost = pool_file_lost(pool, cause);
+        uint64_t reported = pool->header->ledger.reported[cause];
+        if (lost > reported) {
+            decoder_add_own(harvest->decoder,
+                            event_loss(loss_name(cause), (int64_t)(lost - reported), 0),
+                            pool_file_last_loss_ticks(pool));
+            part_of(harvest, pool)->ledger.reported[cause] = lost;
+        }
+    }
+}
+
+static uint64_t last_sign_of_life(struct harvest *harvest, struct pool_file *pool,
+                                  const GArray *open_spans)
+{
+    const uint64_t signs[] = {
+        pool->identity.anchor_ticks,
+        part_of(harvest, pool)->ledger.alive_ticks,
+        atomic_load(&pool->header->exit_ticks),
+        pool_file_last_loss_ticks(pool),
+    };
+    uint64_t last = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(signs); i++) {
+        last = MAX(last, signs[i]);
+    }
+    for (guint i = 0; i < open_spans->len; i++) {
+        last = MAX(last, g_array_index(open_spans, struct open_span, i).span->ticks);
+    }
+    return last;
+}
+
+/* While its program lives, a garbled page may still be mended by the next record. */
+static void add_garbled_pages(struct harvest *harvest, struct pool_file *pool)
+{
+    uint64_t garbled = 0;
+    pages_list(pool, harvest->leases);
+    for (guint i = 0; i < harvest->leases->len; i++) {
+        struct page_copy page;
+        pages_peek(pool, g_array_index(harvest->leases, struct page_lease, i), &page);
+        garbled += page.is_garbled;
+    }
+    if (garbled > 0) {
+        decoder_add_damage(harvest->decoder, garbled);
+    }
+}
+
+static void add_exit(struct harvest *harvest, struct pool_file *pool, uint64_t ticks)
+{
+    add_garbled_pages(harvest, pool);
+    bool is_clean = atomic_load(&pool->header->exit_ticks) != 0;
+    struct event_attr clean = {text_of("clean"), {.type = VALUE_BOOL, .integer = is_clean}};
+    struct event exit = {
+        .kind = EVENT_MARK, .name = text_of("process.exit"), .attrs = &clean, .attr_count = 1};
+    decoder_add_own(harvest->decoder, exit, ticks);
+    struct note_pool *part = part_of(harvest, pool);
+    part->ledger.ended = POOL_MAGIC;
+    part->is_done = true;
+}
+
+static bool add_end(struct harvest *harvest, struct pool_file *pool, struct error *err)
+{
+    g_autoptr(GArray) open_spans = open_spans_find(pool);
+    uint64_t end_ticks = last_sign_of_life(harvest, pool, open_spans);
+    for (uint64_t i = pool->header->ledger.open_spans; i < open_spans->len; i++) {
+        if (!make_room(harvest, err)) {
+            return false;
+        }
+        const struct open_span *open = &g_array_index(open_spans, struct open_span, i);
+        decoder_add_open_span(harvest->decoder, open->thread, open->span, end_ticks);
+        part_of(harvest, pool)->ledger.open_spans = i + 1;
+    }
+    add_exit(harvest, pool, end_ticks);
+    return true;
+}
+
+/* Returns whether the pool has events to look for. */
+static bool begin(struct harvest *harvest, struct pool_file *pool)
+{
+    decoder_begin(harvest->decoder, pool);
+    if (pool->state == POOL_ABANDONED ||
+        (pool->header != NULL && pool->header->ledger.ended == POOL_MAGIC)) {
+        pool->is_done = true;
+    }
+    return !pool->is_done && pool->header != NULL;
+}
+
+static void end_if_damaged(struct harvest *harvest, struct pool_file *pool)
+{
+    if (!pool->is_done && (pool->state == POOL_DAMAGED || pool->map.has_faulted)) {
+        log_warn("the pool '%s' is damaged or was cut short; deleting it", pool->name);
+        decoder_add_damage(harvest->decoder, 1);
+        part_of(harvest, pool)->is_done = true;
+    }
+}
+
+bool harvest_pool(struct harvest *harvest, struct pool_file *pool, struct error *err)
+{
+    if (!make_room(harvest, err)) {
+        return false;
+    }
+    if (begin(harvest, pool)) {
+        add_start(harvest, pool);
+        if (!add_pages(harvest, pool, err)) {
+            return false;
+        }
+        add_losses(harvest, pool);
+        if (!pool->is_alive && !add_end(harvest, pool, err)) {
+            return false;
+        }
+    }
+    end_if_damaged(harvest, pool);
+    return true;
+}
+
+static uint64_t count_waiting_events(struct harvest *harvest, struct pool_file *pool)
+{
+    uint64_t events = 0;
+    pages_list(pool, harvest->leases);
+    for (guint i = 0; i < harvest->leases->len; i++) {
+        struct page_lease lease = g_array_index(harvest->leases, struct page_lease, i);
+        struct page_copy page;
+        pages_peek(pool, lease, &page);
+        pages_copy(pool, lease, &page);
+        const struct pool_record *record;
+        for (size_t offset = sizeof(struct pool_page);
+             (record = decoder_record_at(page.bytes, offset, page.used)) != NULL;
+             offset += pool_align(record->bytes)) {
+            events += offset >= page.cursor && record->type < POOL_THREAD;
+        }
+    }
+    return events;
+}
+
+void harvest_give_up(struct harvest *harvest, struct pool_file *pool)
+{
+    if (begin(harvest, pool)) {
+        add_start(harvest, pool);
+        add_losses(harvest, pool);
+        g_autoptr(GArray) open_spans = open_spans_find(pool);
+        uint64_t end_ticks = last_sign_of_life(harvest, pool, open_spans);
+        uint64_t spooled_spans = pool->header->ledger.open_spans;
+        uint64_t lost = count_waiting_events(harvest, pool) + open_spans->len -
+                        MIN(spooled_spans, open_spans->len);
+        if (lost > 0) {
+            decoder_add_own(harvest->decoder,
+                            event_loss(loss_name(POOL_LOSS_SPOOL_FULL), (int64_t)lost, 0),
+                            end_ticks);
+        }
+        add_exit(harvest, pool, end_ticks);
+    }
+    end_if_damaged(harvest, pool);
+}

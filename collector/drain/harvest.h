@@ -1,0 +1,20 @@
+/* Takes all that one pool has to give: its start, its pages, its losses and its end. */
+#ifndef COLLECTOR_DRAIN_HARVEST_H
+#define COLLECTOR_DRAIN_HARVEST_H
+
+#include "collector/drain/decoder.h"
+
+struct harvest {
+    struct outbox *outbox;
+    struct decoder *decoder;
+    GArray *leases; /* Scratch, of struct page_lease. */
+};
+
+/* Commits the outbox whenever it fills, and fails if that does. The caller commits the rest. */
+bool harvest_pool(struct harvest *harvest, struct pool_file *pool, struct error *err);
+
+/* For a dead program's pool while the spool is full: adds only how many events it holds, as a loss,
+ * and marks it done. Never commits. */
+void harvest_give_up(struct harvest *harvest, struct pool_file *pool);
+
+#endif

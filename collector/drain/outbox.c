@@ -1,0 +1,109 @@
+#include "collector/drain/outbox.h"
+
+#include "common/base/log.h"
+
+enum {
+    /* Causes come from `emit` too, so there could be any number. Only `status` is spared them. */
+    COUNTED_CAUSES_MAX = 64,
+    FRAMES_PER_SPOOL_MIN = 4,
+};
+
+static GHashTable *new_counts(void)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+}
+
+static void add_count(GHashTable *counts, const char *cause, uint64_t events)
+{
+    uint64_t *count = g_hash_table_lookup(counts, cause);
+    if (count == NULL) {
+        if (g_hash_table_size(counts) == COUNTED_CAUSES_MAX) {
+            return;
+        }
+        count = g_new0(uint64_t, 1);
+        g_hash_table_insert(counts, g_strdup(cause), count);
+    }
+    *count += events;
+}
+
+struct outbox *outbox_new(struct spool *spool, struct timebase *timebase)
+{
+    struct outbox *outbox = g_new(struct outbox, 1);
+    *outbox = (struct outbox){
+        .builder = batch_builder_new(),
+        .note = note_new(),
+        .full_bytes = MIN(BATCH_FULL_BYTES, spool_status(spool).limit_bytes / FRAMES_PER_SPOOL_MIN),
+        .spool = spool,
+        .timebase = timebase,
+        .pending_losses = new_counts(),
+        .losses = new_counts(),
+    };
+    return outbox;
+}
+
+void outbox_free(struct outbox *outbox)
+{
+    if (outbox != NULL) {
+        batch_builder_free(outbox->builder);
+        note_free(outbox->note);
+        g_hash_table_unref(outbox->pending_losses);
+        g_hash_table_unref(outbox->losses);
+        g_free(outbox);
+    }
+}
+
+void outbox_add(struct outbox *outbox, const struct event *event)
+{
+    batch_builder_add(outbox->builder, event);
+    if (event->kind == EVENT_LOSS && event->value.type == VALUE_INT && event->name.size > 0) {
+        g_autofree char *cause = g_strndup(event->name.data, MIN(event->name.size, 100));
+        add_count(outbox->pending_losses, cause, event->value.bits);
+    }
+}
+
+static void count_spooled(struct outbox *outbox, uint32_t events)
+{
+    outbox->events += events;
+    outbox->frames++;
+    GHashTableIter losses;
+    void *cause;
+    void *count;
+    g_hash_table_iter_init(&losses, outbox->pending_losses);
+    while (g_hash_table_iter_next(&losses, &cause, &count)) {
+        add_count(outbox->losses, cause, *(uint64_t *)count);
+        log_warn("events were lost (%s); `tailrace query kind=loss` says where and how many",
+                 (const char *)cause);
+    }
+}
+
+bool outbox_commit(struct outbox *outbox, enum spool_room room, uint64_t emit_id, struct error *err)
+{
+    uint32_t events = batch_builder_count(outbox->builder);
+    if (events > 0) {
+        struct error cause;
+        if (!timebase_save(outbox->timebase, &cause)) {
+            log_warn("times may shift slightly at the next start: %s", cause.message);
+        }
+        Tailrace__Note *note = note_message(outbox->note);
+        MESSAGE_SET(note, emit_id, emit_id);
+        if (!spool_append(outbox->spool, outbox->builder, note, room, err)) {
+            outbox_drop(outbox);
+            return false;
+        }
+        count_spooled(outbox, events);
+    }
+    note_apply(outbox->note);
+    if (events > 0) {
+        spool_release(outbox->spool);
+    }
+    outbox_drop(outbox);
+    return true;
+}
+
+void outbox_drop(struct outbox *outbox)
+{
+    batch_builder_clear(outbox->builder);
+    note_drop(outbox->note);
+    g_hash_table_remove_all(outbox->pending_losses);
+    outbox->batch_number++;
+}

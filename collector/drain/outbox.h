@@ -1,0 +1,43 @@
+/* The batch under construction with its note, and the step that makes both take effect. */
+#ifndef COLLECTOR_DRAIN_OUTBOX_H
+#define COLLECTOR_DRAIN_OUTBOX_H
+
+#include "collector/clock/timebase.h"
+#include "collector/drain/note.h"
+#include "collector/spool/spool.h"
+
+struct outbox {
+    struct batch_builder *builder;
+    struct note *note;
+    uint64_t batch_number; /* Changes whenever the builder is emptied. */
+    size_t full_bytes;
+
+    struct spool *spool;
+    struct timebase *timebase;
+    GHashTable *pending_losses;
+
+    /* What has been spooled since the collector started. */
+    uint64_t events;
+    uint64_t frames;
+    GHashTable *losses; /* A cause, to a pointer to its count. */
+};
+
+/* Borrows both arguments. */
+struct outbox *outbox_new(struct spool *spool, struct timebase *timebase);
+void outbox_free(struct outbox *outbox);
+
+static inline bool outbox_is_full(const struct outbox *outbox)
+{
+    return batch_builder_bytes(outbox->builder) >= outbox->full_bytes;
+}
+
+/* Adds any event, and counts it if it is a loss. */
+void outbox_add(struct outbox *outbox, const struct event *event);
+
+/* Spools the batch, if it has events, and applies the note. On failure both are dropped. Either
+ * way the outbox is empty afterwards. `emit_id` is 0 for events from pools. */
+bool outbox_commit(struct outbox *outbox, enum spool_room room, uint64_t emit_id,
+                   struct error *err);
+void outbox_drop(struct outbox *outbox);
+
+#endif

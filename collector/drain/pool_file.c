@@ -1,0 +1,189 @@
+#include "collector/drain/pool_file.h"
+
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "proto/run_dir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    ID_DIGITS = 16,
+    /* A program creates its file, then locks it. One that is stopped in between gets this long. */
+    UNLOCKED_GRACE_SECONDS = 60,
+};
+
+bool pool_file_id(const char *name, uint64_t *id)
+{
+    if (strspn(name, "0123456789abcdef") != ID_DIGITS ||
+        strcmp(name + ID_DIGITS, RUN_DIR_POOL_SUFFIX) != 0) {
+        return false;
+    }
+    *id = g_ascii_strtoull(name, NULL, 16);
+    return true;
+}
+
+struct pool_file *pool_file_open(int dir_fd, const char *name, uint64_t id, struct error *err)
+{
+    /* Anyone can put a link or a pipe here, and we may be root. */
+    int fd = openat(dir_fd, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 && errno != ELOOP) {
+        error_from_errno(err, "cannot open the pool '%s'%s", name,
+                         errno == EACCES ? " (a collector that is root reads every user's)" : "");
+        return NULL;
+    }
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) {
+        error_set(err, ERROR_INVALID, "ignoring '%s', which is not a regular file", name);
+        if (fd >= 0) {
+            (void)close(fd);
+        }
+        return NULL;
+    }
+    struct pool_file *pool = g_new0(struct pool_file, 1);
+    pool->id = id;
+    pool->name = g_strdup(name);
+    pool->fd = fd;
+    pool->is_alive = true;
+    return pool;
+}
+
+void pool_file_free(struct pool_file *pool)
+{
+    if (pool != NULL) {
+        guarded_map_close(&pool->map);
+        (void)close(pool->fd);
+        g_free(pool->name);
+        g_free(pool);
+    }
+}
+
+static bool is_locked(int fd)
+{
+    /* Asks without taking it, which could make a starting program's own attempt fail. */
+    struct flock lock = {.l_type = F_RDLCK};
+    return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+static bool adopt_identity(struct pool_file *pool, const struct pool_identity *identity)
+{
+    if (identity->version != POOL_VERSION || identity->clock >= POOL_CLOCKS ||
+        identity->block_count == 0 || identity->block_count > POOL_BLOCKS_MAX) {
+        return false;
+    }
+    struct pool_identity *copy = &pool->identity;
+    *copy = *identity;
+    copy->boot_id[sizeof copy->boot_id - 1] = '\0';
+    copy->service[sizeof copy->service - 1] = '\0';
+    copy->warning[sizeof copy->warning - 1] = '\0';
+    copy->labels[sizeof copy->labels - 1] = '\0';
+    return true;
+}
+
+static enum pool_state judge_new_file(struct pool_file *pool, const struct stat *status)
+{
+    /* The magic number first, since the program writes it last. */
+    uint64_t magic = 0;
+    struct pool_header header = {0};
+    if (file_read_at(pool->fd, &magic, sizeof magic, 0) < 0 ||
+        file_read_at(pool->fd, &header, sizeof header, 0) < 0) {
+        return POOL_STARTING;
+    }
+    if (magic == POOL_MAGIC && header.identity.version > POOL_VERSION &&
+        header.identity.version <= UINT16_MAX) {
+        log_warn("leaving the pool '%s' alone: it has format version %u, and this Tailrace reads "
+                 "version %d; upgrade Tailrace",
+                 pool->name, header.identity.version, POOL_VERSION);
+        return POOL_NEWER;
+    }
+    if (magic == POOL_MAGIC && adopt_identity(pool, &header.identity)) {
+        if (!guarded_map_open(&pool->map, pool->fd, pool_file_bytes(pool->identity.block_count))) {
+            log_warn("cannot map the pool '%s': %s", pool->name, g_strerror(errno));
+            return POOL_STARTING;
+        }
+        pool->header = (struct pool_header *)pool->map.base;
+        return POOL_READY;
+    }
+    bool may_yet_lock =
+        status->st_size == 0 && time(NULL) - status->st_mtime < UNLOCKED_GRACE_SECONDS;
+    if (pool->is_alive || may_yet_lock) {
+        return POOL_STARTING;
+    }
+    return magic == 0 && header.leases == 0 ? POOL_ABANDONED : POOL_DAMAGED;
+}
+
+void pool_file_inspect(struct pool_file *pool)
+{
+    struct stat status;
+    /* The size first: a program that was seen to grow its file had locked it by then. */
+    if (fstat(pool->fd, &status) != 0) {
+        return;
+    }
+    pool->is_alive = is_locked(pool->fd);
+    if (pool->state == POOL_STARTING) {
+        pool->state = judge_new_file(pool, &status);
+        /* It may have been grown and published just now. */
+        if (pool->state == POOL_READY && fstat(pool->fd, &status) != 0) {
+            return;
+        }
+        pool->is_alive = pool->is_alive || is_locked(pool->fd);
+    }
+    if (pool->state == POOL_READY &&
+        (pool->map.has_faulted || (uint64_t)status.st_size < pool->map.size)) {
+        pool->state = POOL_DAMAGED;
+    }
+}
+
+void pool_file_rest(struct pool_file *pool)
+{
+    if (pool->is_resident) {
+        uint64_t blocks_at = pool_blocks_at(pool->identity.block_count);
+        (void)madvise(pool->map.base + blocks_at, pool->map.size - blocks_at, MADV_DONTNEED);
+        pool->is_resident = false;
+    }
+}
+
+bool pool_file_site_name(const struct pool_file *pool, uint64_t site, struct pool_site_name *name)
+{
+    if (site >= pool_file_count(&pool->header->site_count, POOL_SITES)) {
+        return false;
+    }
+    const char *base = (const char *)pool->header;
+    /* Pairs with the program's store, which follows the name. */
+    uint64_t offset = atomic_load((const _Atomic uint32_t *)(base + POOL_SITES_AT) + site);
+    struct pool_name entry;
+    if (offset == 0 || offset + sizeof entry > POOL_NAMES_BYTES) {
+        return false;
+    }
+    memcpy(&entry, base + POOL_NAMES_AT + offset, sizeof entry);
+    name->category_bytes = entry.category_bytes;
+    name->name_bytes = entry.name_bytes;
+    size_t text_bytes = name->category_bytes + name->name_bytes;
+    if (text_bytes > sizeof name->text || offset + sizeof entry + text_bytes > POOL_NAMES_BYTES) {
+        return false;
+    }
+    memcpy(name->text, base + POOL_NAMES_AT + offset + sizeof entry, text_bytes);
+    return true;
+}
+
+uint64_t pool_file_lost(const struct pool_file *pool, int cause)
+{
+    uint64_t lost = 0;
+    for (int shard = 0; shard < POOL_LOSS_SHARDS; shard++) {
+        lost += atomic_load(&pool->header->losses[shard].counts[cause]);
+    }
+    return MIN(lost, INT64_MAX);
+}
+
+uint64_t pool_file_last_loss_ticks(const struct pool_file *pool)
+{
+    uint64_t last = 0;
+    for (int shard = 0; shard < POOL_LOSS_SHARDS; shard++) {
+        uint64_t ticks = atomic_load(&pool->header->losses[shard].last_ticks);
+        last = MAX(last, ticks);
+    }
+    return last;
+}

@@ -1,0 +1,70 @@
+/* One pool, as the collector sees it: the file, whether it can be used, and whether its program is
+ * alive. Only `identity` is trusted, being a checked copy; the rest of the mapping is input. */
+#ifndef COLLECTOR_DRAIN_POOL_FILE_H
+#define COLLECTOR_DRAIN_POOL_FILE_H
+
+#include "collector/drain/guarded_map.h"
+#include "common/base/error.h"
+#include "proto/pool.h"
+
+#include <glib.h>
+
+enum pool_state {
+    POOL_STARTING, /* No magic number yet, or any more. */
+    POOL_READY,
+    POOL_ABANDONED, /* Its program died before it wrote anything. */
+    POOL_DAMAGED,   /* Unreadable, or cut short: whatever is left is a loss. */
+    POOL_NEWER,     /* Left alone, for a newer collector. */
+};
+
+struct pool_file {
+    uint64_t id; /* From its name. */
+    char *name;
+    int fd;
+    enum pool_state state;
+    bool is_alive;
+
+    /* From the time it was first ready; `header` is NULL until then. */
+    struct pool_header *header;
+    struct guarded_map map;
+    struct pool_identity identity;
+    uint64_t gated_sites;    /* The sites below this have their gates set by the current rule. */
+    uint64_t drained_leases; /* The lease count when it was last drained. */
+    uint64_t events;         /* Spooled by this collector. */
+    bool is_resident;        /* Its pages count in our resident memory. */
+    bool is_done;            /* All is spooled, so the file can go. */
+};
+
+/* Says whether a directory entry is named like a pool. */
+bool pool_file_id(const char *name, uint64_t *id);
+
+struct pool_file *pool_file_open(int dir_fd, const char *name, uint64_t id, struct error *err);
+void pool_file_free(struct pool_file *pool);
+
+/* Updates `state` and `is_alive`. What is read after a program was found dead is final. */
+void pool_file_inspect(struct pool_file *pool);
+
+/* Drops the blocks from our resident memory; they stay in the file. */
+void pool_file_rest(struct pool_file *pool);
+
+/* Reads a header count, capped at what the layout has room for. */
+static inline uint64_t pool_file_count(const _Atomic uint64_t *count, uint64_t limit)
+{
+    /* Pairs with the program's announcement, which follows reserving that much. */
+    uint64_t seen = atomic_load_explicit(count, memory_order_acquire);
+    return MIN(seen, limit);
+}
+
+/* Copies a site's names, to `text`. Fails if it has none, or they are out of bounds. */
+struct pool_site_name {
+    size_t category_bytes;
+    size_t name_bytes;
+    char text[POOL_CATEGORY_BYTES_MAX + POOL_NAME_BYTES_MAX];
+};
+bool pool_file_site_name(const struct pool_file *pool, uint64_t site, struct pool_site_name *name);
+
+/* The events that the program has counted as lost, and when it last lost one. */
+uint64_t pool_file_lost(const struct pool_file *pool, int cause);
+uint64_t pool_file_last_loss_ticks(const struct pool_file *pool);
+
+#endif

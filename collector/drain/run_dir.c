@@ -1,0 +1,182 @@
+#include "collector/drain/run_dir.h"
+
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "proto/run_dir.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Like /tmp: every user's programs add pools, and only we and their owners remove them. */
+static const mode_t shared_mode = 01777;
+
+static bool make_directory(const char *path, struct error *err)
+{
+    if (access(path, F_OK) == 0) {
+        return true;
+    }
+    if (g_mkdir_with_parents(path, 0755) != 0 || chmod(path, shared_mode) != 0) {
+        return error_from_errno(err, "cannot create the run directory '%s'", path);
+    }
+    return true;
+}
+
+static bool take_directory(struct run_dir *run_dir, struct error *err)
+{
+    if (!make_directory(run_dir->path, err)) {
+        return false;
+    }
+    int fd = file_open_directory(run_dir->path, err);
+    if (fd < 0) {
+        return false;
+    }
+    if (!file_lock_directory(fd, run_dir->path, "collector", err)) {
+        (void)close(fd);
+        return false;
+    }
+    if (run_dir->fd >= 0) {
+        (void)close(run_dir->fd);
+    }
+    run_dir->fd = fd;
+
+    /* Neither of these is worth refusing to collect over. */
+    if (inotify_add_watch(run_dir->watch_fd, run_dir->path, IN_ATTRIB | IN_CREATE) < 0) {
+        log_warn("cannot watch '%s', so filling pools will not be drained early: %s", run_dir->path,
+                 g_strerror(errno));
+    }
+    struct error cause;
+    if (!file_replace(fd, RUN_DIR_RULE, run_dir->rule, sizeof *run_dir->rule, 0644, FILE_ATOMIC,
+                      &cause)) {
+        log_warn("programs will get their categories only once they are found: %s", cause.message);
+    }
+    return true;
+}
+
+struct run_dir *run_dir_open(const char *path, const struct pool_rule *rule, struct error *err)
+{
+    struct run_dir *run_dir = g_new(struct run_dir, 1);
+    *run_dir = (struct run_dir){
+        .path = path,
+        .rule = rule,
+        .fd = -1,
+        .pools = g_ptr_array_new_with_free_func((GDestroyNotify)pool_file_free),
+        .by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
+    };
+    run_dir->watch_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (run_dir->watch_fd < 0) {
+        error_from_errno(err, "cannot watch '%s'; check fs.inotify.max_user_instances", path);
+    } else if (take_directory(run_dir, err)) {
+        return run_dir;
+    }
+    run_dir_free(run_dir);
+    return NULL;
+}
+
+void run_dir_free(struct run_dir *run_dir)
+{
+    if (run_dir == NULL) {
+        return;
+    }
+    g_hash_table_unref(run_dir->by_id);
+    g_ptr_array_unref(run_dir->pools);
+    if (run_dir->watch_fd >= 0) {
+        (void)close(run_dir->watch_fd);
+    }
+    if (run_dir->fd >= 0) {
+        (void)close(run_dir->fd);
+    }
+    g_free(run_dir);
+}
+
+static bool is_deleted(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_nlink == 0;
+}
+
+bool run_dir_restore(struct run_dir *run_dir)
+{
+    if (!is_deleted(run_dir->fd)) {
+        return false;
+    }
+    log_warn("the run directory '%s' was deleted; making it again", run_dir->path);
+    struct error err;
+    if (!take_directory(run_dir, &err)) {
+        log_warn("%s", err.message);
+        return false;
+    }
+    return true;
+}
+
+bool run_dir_read_watch(struct run_dir *run_dir)
+{
+    _Alignas(struct inotify_event) char buffer[8192];
+    bool is_asked = false;
+    ssize_t size = read(run_dir->watch_fd, buffer, sizeof buffer);
+    for (ssize_t at = 0; at < size;) {
+        const struct inotify_event *event = (const void *)(buffer + at);
+        run_dir->creations += (event->mask & (IN_CREATE | IN_Q_OVERFLOW)) != 0;
+        /* An event without a name is about the directory itself. */
+        is_asked = is_asked || event->len == 0;
+        at += (ssize_t)(sizeof *event + event->len);
+    }
+    return is_asked;
+}
+
+static void add_pool(struct run_dir *run_dir, const char *name, uint64_t id)
+{
+    struct error err;
+    struct pool_file *pool = pool_file_open(run_dir->fd, name, id, &err);
+    if (pool != NULL) {
+        g_ptr_array_add(run_dir->pools, pool);
+        g_hash_table_insert(run_dir->by_id, &pool->id, pool);
+    } else if (err.code != ERROR_NOT_FOUND) {
+        log_warn("in '%s': %s", run_dir->path, err.message);
+    }
+}
+
+void run_dir_scan(struct run_dir *run_dir)
+{
+    run_dir->creations = 0;
+    struct dirent **entries = NULL;
+    int count = scandirat(run_dir->fd, ".", &entries, NULL, NULL);
+    if (count < 0) {
+        log_warn("cannot list '%s': %s", run_dir->path, g_strerror(errno));
+    }
+    for (int i = 0; i < count; i++) {
+        uint64_t id;
+        if (pool_file_id(entries[i]->d_name, &id) && !g_hash_table_contains(run_dir->by_id, &id)) {
+            add_pool(run_dir, entries[i]->d_name, id);
+        }
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+/* A pool that cannot be deleted stays listed as done, so that it is not reported again. */
+static bool remove_pool(struct run_dir *run_dir, const struct pool_file *pool)
+{
+    if (pool->state == POOL_NEWER) {
+        return is_deleted(pool->fd);
+    }
+    if (pool->is_done && unlinkat(run_dir->fd, pool->name, 0) != 0 && errno != ENOENT) {
+        log_warn("cannot delete the pool '%s': %s", pool->name, g_strerror(errno));
+        return false;
+    }
+    return pool->is_done;
+}
+
+void run_dir_sweep(struct run_dir *run_dir)
+{
+    for (guint i = run_dir->pools->len; i-- > 0;) {
+        struct pool_file *pool = run_dir->pools->pdata[i];
+        if (remove_pool(run_dir, pool)) {
+            g_hash_table_remove(run_dir->by_id, &pool->id);
+            g_ptr_array_remove_index(run_dir->pools, i);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+/* The run directory: holding it, watching it, and keeping the list of its pools. */
+#ifndef COLLECTOR_DRAIN_RUN_DIR_H
+#define COLLECTOR_DRAIN_RUN_DIR_H
+
+#include "collector/drain/pool_file.h"
+
+struct run_dir {
+    const char *path;
+    const struct pool_rule *rule;
+    int fd;
+    int watch_fd;       /* Readable when a pool was created or is filling. */
+    GPtrArray *pools;   /* Of struct pool_file, which it owns. */
+    GHashTable *by_id;  /* The same, by a pointer to their id. */
+    unsigned creations; /* Files created since the last scan. */
+};
+
+/* Creates the directory if need be, locks it, and publishes the rule for starting programs. Both
+ * arguments are borrowed. */
+struct run_dir *run_dir_open(const char *path, const struct pool_rule *rule, struct error *err);
+void run_dir_free(struct run_dir *run_dir);
+
+/* If somebody has deleted the directory, makes it again and returns true. `fd` is new then. */
+bool run_dir_restore(struct run_dir *run_dir);
+
+/* Empties `watch_fd`. Returns whether a program asked to be drained. */
+bool run_dir_read_watch(struct run_dir *run_dir);
+
+/* Adds the pools that are new. */
+void run_dir_scan(struct run_dir *run_dir);
+
+/* Deletes the pools that are done, and forgets foreign ones that somebody else has deleted. */
+void run_dir_sweep(struct run_dir *run_dir);
+
+#endif

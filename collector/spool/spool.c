@@ -1,0 +1,359 @@
+#include "collector/spool/spool_inner.h"
+
+#include "common/base/clock.h"
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "common/base/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+enum {
+    FILE_BYTES_MAX = 4 << 20,
+    FILES_MIN = 8, /* Room comes back a whole file at a time. */
+    KEPT_BACK_BYTES_MAX = 1 << 20,
+    KEPT_BACK_SHARE = 16,
+};
+
+static int compare_numbers(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a;
+    uint64_t second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
+static GArray *list_files(const char *path, struct error *err)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(GDir) dir = g_dir_open(path, 0, &cause);
+    if (dir == NULL) {
+        error_set(err, ERROR_IO, "%s", cause->message);
+        return NULL;
+    }
+    GArray *numbers = g_array_new(false, false, sizeof(uint64_t));
+    for (const char *name; (name = g_dir_read_name(dir)) != NULL;) {
+        uint64_t number;
+        if (spool_file_number(name, &number)) {
+            g_array_append_val(numbers, number);
+        }
+    }
+    g_array_sort(numbers, compare_numbers);
+    return numbers;
+}
+
+static bool adopt_file(struct spool *spool, uint64_t number, struct error *err)
+{
+    struct spool_survey survey;
+    if (!spool_file_survey(spool->dir_fd, number, &survey, err)) {
+        return false;
+    }
+    struct spool_file_name name = spool_file_name(number);
+    if (survey.damaged_bytes > 0) {
+        log_warn("the spool file '%s' has %" PRIu64
+                 " corrupt or torn bytes; sending what is intact",
+                 name.text, survey.damaged_bytes);
+    }
+    if (survey.last_note != NULL) {
+        tailrace__note__free_unpacked(spool->last_note, NULL);
+        spool->last_note = survey.last_note;
+    }
+    if (survey.hides_loss) {
+        g_array_append_val(spool->wrecks, number);
+    }
+    struct spool_file *file = survey.file;
+    if (file != NULL && (file->end.sequence > file->start.sequence || !file->has_start)) {
+        file->unsynced_since_ns = clock_steady_ns();
+        g_queue_push_tail(&spool->files, file);
+        spool->bytes += file->bytes;
+        spool->spooled_frames += MAX(file->end.sequence - file->start.sequence, 1);
+    } else {
+        spool_file_free(file);
+        if (!survey.hides_loss) {
+            (void)unlinkat(spool->dir_fd, name.text, 0);
+        }
+    }
+    spool->next_number = number + 1;
+    return true;
+}
+
+static bool start(struct spool *spool, const char *path, struct error *err)
+{
+    spool->dir_fd = file_open_directory(path, err);
+    if (spool->dir_fd < 0) {
+        return false;
+    }
+    spool->room_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (spool->room_fd < 0 ||
+        getrandom(&spool->next.stream, sizeof spool->next.stream, 0) != STREAM_ID_BYTES) {
+        return error_from_errno(err, "cannot start the spool");
+    }
+    g_autoptr(GArray) numbers = list_files(path, err);
+    if (numbers == NULL) {
+        return false;
+    }
+    for (guint i = 0; i < numbers->len; i++) {
+        if (!adopt_file(spool, g_array_index(numbers, uint64_t, i), err)) {
+            return error_prefix(err, "in '%s'", path);
+        }
+    }
+    return true;
+}
+
+struct spool *spool_open(const char *path, uint64_t limit_bytes, struct error *err)
+{
+    struct spool *spool = g_new(struct spool, 1);
+    *spool = (struct spool){
+        .dir_fd = -1,
+        .room_fd = -1,
+        .limit_bytes = limit_bytes,
+        .next = {.sequence = 1},
+        .next_number = 1,
+        .frame = g_byte_array_new(),
+        .record = g_byte_array_new(),
+        .wrecks = g_array_new(false, false, sizeof(uint64_t)),
+        .cursor = {.bytes = g_byte_array_new()},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    if (!start(spool, path, err)) {
+        spool_free(spool);
+        return NULL;
+    }
+    return spool;
+}
+
+void spool_close_current(struct spool *spool)
+{
+    if (spool->current != NULL) {
+        (void)close(spool->current_fd);
+        spool->current = NULL;
+    }
+}
+
+void spool_free(struct spool *spool)
+{
+    if (spool == NULL) {
+        return;
+    }
+    spool_close_current(spool);
+    g_queue_clear_full(&spool->files, (GDestroyNotify)spool_file_free);
+    tailrace__note__free_unpacked(spool->last_note, NULL);
+    g_byte_array_unref(spool->frame);
+    g_byte_array_unref(spool->record);
+    g_byte_array_unref(spool->cursor.bytes);
+    g_array_unref(spool->wrecks);
+    if (spool->room_fd >= 0) {
+        (void)close(spool->room_fd);
+    }
+    if (spool->dir_fd >= 0) {
+        (void)close(spool->dir_fd);
+    }
+    g_free(spool);
+}
+
+struct spool_status spool_status(struct spool *spool)
+{
+    pthread_mutex_lock(&spool->lock);
+    struct spool_status status = {
+        .stream = spool->next.stream,
+        .bytes = spool->bytes,
+        .limit_bytes = spool->limit_bytes,
+        .spooled_frames = spool->spooled_frames,
+    };
+    for (const GList *item = spool->files.head; item != NULL; item = item->next) {
+        const struct spool_file *file = item->data;
+        uint64_t first = MAX(file->start.sequence, file->acknowledged + 1);
+        /* A file with no intact frame still has its loss to declare. */
+        status.waiting_frames += file->end.sequence > first ? file->end.sequence - first : 1;
+    }
+    pthread_mutex_unlock(&spool->lock);
+    return status;
+}
+
+const Tailrace__Note *spool_last_note(const struct spool *spool)
+{
+    return spool->last_note;
+}
+
+unsigned spool_wrecks(const struct spool *spool)
+{
+    return spool->wrecks->len;
+}
+
+void spool_forget_wrecks(struct spool *spool)
+{
+    /* One that still has frames to send goes when they are acknowledged. */
+    for (guint i = 0; i < spool->wrecks->len; i++) {
+        uint64_t number = g_array_index(spool->wrecks, uint64_t, i);
+        bool is_queued = false;
+        pthread_mutex_lock(&spool->lock);
+        for (const GList *item = spool->files.head; item != NULL; item = item->next) {
+            is_queued = is_queued || ((const struct spool_file *)item->data)->number == number;
+        }
+        pthread_mutex_unlock(&spool->lock);
+        if (!is_queued) {
+            (void)unlinkat(spool->dir_fd, spool_file_name(number).text, 0);
+        }
+    }
+    g_array_set_size(spool->wrecks, 0);
+}
+
+int spool_room_fd(const struct spool *spool)
+{
+    return spool->room_fd;
+}
+
+void spool_on_release(struct spool *spool, void (*wake)(void *context), void *context)
+{
+    spool->wake = wake;
+    spool->wake_context = context;
+}
+
+static uint64_t capacity_bytes(const struct spool *spool, enum spool_room room)
+{
+    uint64_t kept_back = MIN(spool->limit_bytes / KEPT_BACK_SHARE, KEPT_BACK_BYTES_MAX);
+    return spool->limit_bytes - (room == SPOOL_EVENTS ? kept_back : 0);
+}
+
+static bool fail_full(const struct spool *spool, struct error *err)
+{
+    return error_set(err, ERROR_BUSY, "the spool is full (--spool-size %s)",
+                     units_format_size(spool->limit_bytes).text);
+}
+
+bool spool_check_room(struct spool *spool, struct error *err)
+{
+    pthread_mutex_lock(&spool->lock);
+    if (spool->bytes + spool->wanted_bytes <= capacity_bytes(spool, SPOOL_EVENTS)) {
+        spool->wanted_bytes = 0;
+    }
+    bool has_room = spool->wanted_bytes == 0;
+    pthread_mutex_unlock(&spool->lock);
+    return has_room || fail_full(spool, err);
+}
+
+static bool open_file(struct spool *spool, const GByteArray *head, struct error *err)
+{
+    struct spool_file_name name = spool_file_name(spool->next_number++);
+    int fd = openat(spool->dir_fd, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    /* Both heads in one write, so that a kill cannot leave one alone. */
+    g_autoptr(GByteArray) heads = g_byte_array_new();
+    g_byte_array_append(heads, head->data, head->len);
+    g_byte_array_append(heads, head->data, head->len);
+    if (fd < 0 || !file_write_at(fd, heads->data, heads->len, 0)) {
+        error_from_errno(err, "cannot write to the spool");
+        if (fd >= 0) {
+            (void)close(fd);
+            (void)unlinkat(spool->dir_fd, name.text, 0);
+        }
+        return false;
+    }
+    spool->current = g_new(struct spool_file, 1);
+    *spool->current = (struct spool_file){
+        .number = spool->next_number - 1,
+        .bytes = heads->len,
+        .has_start = true,
+        .start = spool->next,
+        .end = spool->next,
+    };
+    spool->current_fd = fd;
+    spool->bytes += heads->len;
+    g_queue_push_tail(&spool->files, spool->current);
+    return true;
+}
+
+/* Leaves no part of the frame behind: its name goes to the next one. */
+static void undo_write(struct spool *spool)
+{
+    struct spool_file *file = spool->current;
+    if (file->end.sequence == file->start.sequence) {
+        spool_close_current(spool);
+        (void)unlinkat(spool->dir_fd, spool_file_name(file->number).text, 0);
+        spool->bytes -= file->bytes;
+        spool_file_free(g_queue_pop_tail(&spool->files));
+    } else if (ftruncate(spool->current_fd, (off_t)file->bytes) != 0) {
+        spool_close_current(spool);
+    }
+}
+
+static bool write_record(struct spool *spool, const struct frame_name *end, enum spool_room room,
+                         struct error *err)
+{
+    g_autoptr(GByteArray) head = g_byte_array_new();
+    spool_file_append_head(head, &spool->next);
+    uint64_t wanted = spool->record->len + 2 * head->len;
+    if (wanted > capacity_bytes(spool, room)) {
+        return error_set(err, ERROR_LIMIT, "a frame of %s does not fit --spool-size %s",
+                         units_format_size(wanted).text,
+                         units_format_size(spool->limit_bytes).text);
+    }
+    if (spool->bytes + wanted > capacity_bytes(spool, room)) {
+        spool->wanted_bytes = room == SPOOL_EVENTS ? wanted : spool->wanted_bytes;
+        return fail_full(spool, err);
+    }
+    if (spool->current != NULL &&
+        spool->current->bytes >= MIN(spool->limit_bytes / FILES_MIN, FILE_BYTES_MAX)) {
+        spool_close_current(spool);
+    }
+    if (spool->current == NULL && !open_file(spool, head, err)) {
+        return false;
+    }
+    if (!file_write_at(spool->current_fd, spool->record->data, spool->record->len,
+                       (off_t)spool->current->bytes)) {
+        error_from_errno(err, "cannot write to the spool");
+        undo_write(spool);
+        return false;
+    }
+    /* The frame stands without this, which only makes the count of later damage exact. */
+    g_byte_array_set_size(head, 0);
+    spool_file_append_head(head, end);
+    (void)file_write_at(spool->current_fd, head->data, head->len, head->len);
+    spool->is_holding = true;
+    return true;
+}
+
+bool spool_append(struct spool *spool, struct batch_builder *builder, const Tailrace__Note *note,
+                  enum spool_room room, struct error *err)
+{
+    g_byte_array_set_size(spool->frame, 0);
+    g_byte_array_set_size(spool->record, 0);
+    struct frame_header header = frame_encode(spool->frame, &spool->next, builder);
+    if (header.length > FRAME_BYTES_MAX) {
+        return error_set(err, ERROR_LIMIT, "a frame of %u bytes is past the limit of %d",
+                         header.length, FRAME_BYTES_MAX);
+    }
+    record_append(spool->record, RECORD_SPOOL_FRAME, &note->base, spool->frame->data,
+                  spool->frame->len);
+    struct frame_name end = spool->next;
+    end.sequence++;
+    end.tally += header.own_tally;
+
+    pthread_mutex_lock(&spool->lock);
+    bool is_written = write_record(spool, &end, room, err);
+    if (is_written) {
+        spool->next = end;
+    }
+    pthread_mutex_unlock(&spool->lock);
+    return is_written;
+}
+
+void spool_release(struct spool *spool)
+{
+    pthread_mutex_lock(&spool->lock);
+    struct spool_file *file = spool->current;
+    file->end = spool->next;
+    file->bytes += spool->record->len;
+    if (file->unsynced_since_ns == 0) {
+        file->unsynced_since_ns = clock_steady_ns();
+    }
+    spool->bytes += spool->record->len;
+    spool->spooled_frames++;
+    spool->is_holding = false;
+    pthread_mutex_unlock(&spool->lock);
+    if (spool->wake != NULL) {
+        spool->wake(spool->wake_context);
+    }
+}

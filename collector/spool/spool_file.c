@@ -1,0 +1,155 @@
+#include "collector/spool/spool_file.h"
+
+#include "common/base/file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SUFFIX ".spool"
+
+enum {
+    NUMBER_DIGITS = 20,
+    /* Far more than the spool puts in a file; the rest of a larger one is not ours. */
+    READ_BYTES_MAX = 64 << 20,
+};
+
+struct spool_file_name spool_file_name(uint64_t number)
+{
+    struct spool_file_name name;
+    g_snprintf(name.text, sizeof name.text, "%0*" PRIu64 SUFFIX, NUMBER_DIGITS, number);
+    return name;
+}
+
+bool spool_file_number(const char *name, uint64_t *number)
+{
+    *number = g_ascii_strtoull(name, NULL, 10);
+    return strcmp(name, spool_file_name(*number).text) == 0;
+}
+
+void spool_file_free(struct spool_file *file)
+{
+    if (file != NULL) {
+        g_clear_pointer(&file->refused, g_array_unref);
+        g_free(file);
+    }
+}
+
+void spool_file_append_head(GByteArray *out, const struct frame_name *place)
+{
+    Tailrace__SpoolHead head = TAILRACE__SPOOL_HEAD__INIT;
+    head.has_stream = true;
+    head.stream = (ProtobufCBinaryData){STREAM_ID_BYTES, (uint8_t *)place->stream.bytes};
+    head.has_sequence = true;
+    head.sequence = place->sequence;
+    head.has_tally = true;
+    head.tally = place->tally;
+    record_append(out, RECORD_SPOOL_HEAD, &head.base, NULL, 0);
+}
+
+bool spool_file_read(int dir_fd, uint64_t number, uint64_t offset, uint64_t end, GByteArray *bytes,
+                     struct error *err)
+{
+    struct spool_file_name name = spool_file_name(number);
+    g_byte_array_set_size(bytes, MIN(end - offset, READ_BYTES_MAX));
+    int fd = openat(dir_fd, name.text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : file_read_at(fd, bytes->data, bytes->len, (off_t)offset);
+    if (size < 0) {
+        error_from_errno(err, "cannot read the spool file '%s'", name.text);
+    }
+    if (fd >= 0) {
+        (void)close(fd);
+    }
+    g_byte_array_set_size(bytes, MAX(size, 0));
+    return size >= 0;
+}
+
+bool spool_file_frame(const struct record *record, struct frame_header *header)
+{
+    /* The record's checksum covers the frame. */
+    if (record->type != RECORD_SPOOL_FRAME || record->body_bytes < sizeof *header) {
+        return false;
+    }
+    memcpy(header, record->body, sizeof *header);
+    return true;
+}
+
+static bool read_head(const struct record *record, struct frame_name *place)
+{
+    if (record->type != RECORD_SPOOL_HEAD) {
+        return false;
+    }
+    Tailrace__SpoolHead *head =
+        tailrace__spool_head__unpack(NULL, record->meta_bytes, record->meta);
+    bool is_sound = head != NULL && head->stream.len == STREAM_ID_BYTES && head->sequence > 0;
+    if (is_sound) {
+        memcpy(place->stream.bytes, head->stream.data, STREAM_ID_BYTES);
+        place->sequence = head->sequence;
+        place->tally = head->tally;
+    }
+    tailrace__spool_head__free_unpacked(head, NULL);
+    return is_sound;
+}
+
+/* Widens the file's range to take in a place. */
+static void reach(struct spool_survey *survey, const struct frame_name *place)
+{
+    if (survey->file == NULL) {
+        survey->file = g_new0(struct spool_file, 1);
+        survey->file->start = *place;
+        survey->file->end = *place;
+    } else if (place->sequence < survey->file->start.sequence) {
+        survey->file->start = *place;
+    } else if (place->sequence > survey->file->end.sequence) {
+        survey->file->end = *place;
+    }
+}
+
+bool spool_file_survey(int dir_fd, uint64_t number, struct spool_survey *survey, struct error *err)
+{
+    struct spool_file_name name = spool_file_name(number);
+    struct stat status = {0};
+    (void)fstatat(dir_fd, name.text, &status, 0);
+    *survey = (struct spool_survey){.bytes = (uint64_t)status.st_size};
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    (void)spool_file_read(dir_fd, number, 0, survey->bytes, bytes, err);
+
+    bool has_start = false;
+    bool has_end = false;
+    struct record record;
+    struct record last_frame = {0};
+    size_t offset = 0;
+    survey->damaged_bytes = survey->bytes;
+    while (record_next(bytes->data, bytes->len, &offset, &record)) {
+        if (!record_check_version(&record, name.text, err)) {
+            spool_file_free(survey->file);
+            return false;
+        }
+        survey->damaged_bytes -= record.size;
+        struct frame_name place;
+        struct frame_header frame;
+        if (read_head(&record, &place)) {
+            has_start = has_start || record.offset == 0;
+            has_end = has_end || record.offset > 0;
+            reach(survey, &place);
+        } else if (spool_file_frame(&record, &frame)) {
+            reach(survey, &frame.name);
+            frame.name.sequence++;
+            frame.name.tally += frame.own_tally;
+            reach(survey, &frame.name);
+            last_frame = record;
+        }
+    }
+    bool ends_in_frame = last_frame.size > 0 && offset == survey->bytes;
+    survey->hides_loss = !has_end && !ends_in_frame && survey->bytes > 0;
+    if (survey->file != NULL) {
+        survey->file->number = number;
+        survey->file->bytes = survey->bytes;
+        survey->file->has_start = has_start;
+    }
+    if (last_frame.size > 0) {
+        survey->last_note = tailrace__note__unpack(NULL, last_frame.meta_bytes, last_frame.meta);
+    }
+    return true;
+}

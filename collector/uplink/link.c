@@ -1,0 +1,93 @@
+#include "collector/uplink/link.h"
+
+#include "common/base/log.h"
+#include "proto/link.pb-c.h"
+#include "proto/message.h"
+
+struct link link_begin(struct spool *spool, const struct host *host)
+{
+    spool_rewind(spool);
+    return (struct link){.spool = spool, .host = host};
+}
+
+static void append_hello(const struct host *host, GByteArray *out)
+{
+    guint count = host->labels->len;
+    g_autofree Tailrace__Label *labels = g_new(Tailrace__Label, count);
+    g_autofree Tailrace__Label **pointers = g_new(Tailrace__Label *, count);
+    g_autoptr(GStringChunk) strings = g_string_chunk_new(256);
+    for (guint i = 0; i < count; i++) {
+        struct event_label label = g_array_index(host->labels, struct event_label, i);
+        tailrace__label__init(&labels[i]);
+        labels[i].key = g_string_chunk_insert_len(strings, label.key.data, (gssize)label.key.size);
+        labels[i].value =
+            g_string_chunk_insert_len(strings, label.value.data, (gssize)label.value.size);
+        pointers[i] = &labels[i];
+    }
+    Tailrace__Hello hello = TAILRACE__HELLO__INIT;
+    hello.host = (char *)host->name;
+    hello.n_labels = count;
+    hello.labels = pointers;
+    hello.version = (char *)TAILRACE_VERSION;
+    Tailrace__Up up = TAILRACE__UP__INIT;
+    up.hello = &hello;
+    message_append(out, &up.base);
+}
+
+static void append_item(struct spool_item *item, GByteArray *out)
+{
+    Tailrace__Up up = TAILRACE__UP__INIT;
+    Tailrace__Skip skip = TAILRACE__SKIP__INIT;
+    if (item->frame != NULL) {
+        up.has_frame = true;
+        up.frame = (ProtobufCBinaryData){item->frame_bytes, (uint8_t *)item->frame};
+    } else {
+        skip.has_stream = true;
+        skip.stream = (ProtobufCBinaryData){STREAM_ID_BYTES, item->place.stream.bytes};
+        MESSAGE_SET(&skip, next_sequence, item->place.sequence);
+        MESSAGE_SET(&skip, next_tally, item->place.tally);
+        skip.cause = (char *)item->cause;
+        up.skip = &skip;
+    }
+    message_append(out, &up.base);
+}
+
+bool link_next(struct link *link, GByteArray *out)
+{
+    if (!link->has_greeted) {
+        append_hello(link->host, out);
+        link->has_greeted = true;
+        return true;
+    }
+    struct spool_item item;
+    if (!link->is_welcome || !spool_next(link->spool, &item)) {
+        return false;
+    }
+    append_item(&item, out);
+    return true;
+}
+
+bool link_receive(struct link *link, const uint8_t *data, size_t size)
+{
+    Tailrace__Down *down = tailrace__down__unpack(NULL, size, data);
+    if (down == NULL) {
+        return false;
+    }
+    link->is_welcome = link->is_welcome || down->welcome != NULL;
+    for (size_t i = 0; i < down->n_acks; i++) {
+        const Tailrace__Ack *ack = down->acks[i];
+        if (ack->stream.len == STREAM_ID_BYTES &&
+            spool_acknowledge(link->spool, (const void *)ack->stream.data, ack->sequence)) {
+            link->has_progressed = true;
+        }
+    }
+    const Tailrace__Refusal *refusal = down->refusal;
+    if (refusal != NULL && refusal->stream.len == STREAM_ID_BYTES) {
+        log_warn("the server refused a frame, whose events count as lost: %s",
+                 refusal->reason != NULL ? refusal->reason : "it gave no reason");
+        spool_refuse(link->spool, (const void *)refusal->stream.data, refusal->sequence);
+        link->has_progressed = true;
+    }
+    tailrace__down__free_unpacked(down, NULL);
+    return true;
+}

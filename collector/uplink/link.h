@@ -1,0 +1,26 @@
+/* The collector's side of link.proto: which message to send next, and what those that arrive mean.
+ * It knows nothing of sockets. */
+#ifndef COLLECTOR_UPLINK_LINK_H
+#define COLLECTOR_UPLINK_LINK_H
+
+#include "collector/host.h"
+#include "collector/spool/spool.h"
+
+/* One connection. */
+struct link {
+    struct spool *spool;
+    const struct host *host;
+    bool has_greeted;
+    bool is_welcome;
+    bool has_progressed; /* Some frame was acknowledged, or refused for good. */
+};
+
+struct link link_begin(struct spool *spool, const struct host *host);
+
+/* Appends the next message to `out`, or returns false if there is none for now. */
+bool link_next(struct link *link, GByteArray *out);
+
+/* Fails if the message is malformed. */
+bool link_receive(struct link *link, const uint8_t *data, size_t size);
+
+#endif

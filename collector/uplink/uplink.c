@@ -1,0 +1,349 @@
+#include "collector/uplink/uplink.h"
+
+#include "collector/uplink/backoff.h"
+#include "collector/uplink/link.h"
+#include "common/base/log.h"
+
+#include <libwebsockets.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define SUBPROTOCOL "tailrace.v1"
+#define ROUTE "/api/v1/ingest"
+
+/* A connection that lasted this long was sound, even if it had nothing to carry. */
+#define PROVEN_NS (10 * NS_PER_SECOND)
+#define SYNC_AFTER_NS NS_PER_SECOND
+#define HURRY_INTERVAL_NS (250 * NS_PER_MS)
+
+enum {
+    PING_AFTER_SECONDS = 5,
+    HANG_UP_AFTER_SECONDS = 15,
+    CONNECT_TIMEOUT_SECONDS = 10,
+    DOWN_BYTES_MAX = 1 << 20,
+    DESCRIPTORS = 16,
+    CLOSE_CODE_BYTES = 2,
+};
+
+struct uplink {
+    char *url;
+    GUri *uri;
+    char *authority;
+    char *path;
+    struct spool *spool;
+    const struct host *host;
+    struct lws_context *context;
+    pthread_t thread;
+    bool has_thread;
+    atomic_bool is_stopping;
+    atomic_bool is_hurried;
+
+    /* The thread's own. */
+    struct lws *socket;
+    bool is_attempting; /* From the start of a connection until its end is handled. */
+    bool is_open;
+    int64_t attempted_ns;
+    struct link link;
+    struct backoff backoff;
+    lws_sorted_usec_list_t connect_timer;
+    lws_sorted_usec_list_t sync_timer;
+    GByteArray *up;
+    GByteArray *down;
+    char close_reason[160];
+
+    pthread_mutex_t lock;
+    struct uplink_status status;
+};
+
+static void connect_now(lws_sorted_usec_list_t *timer);
+
+static void set_status(struct uplink *uplink, bool is_up, const char *failure)
+{
+    pthread_mutex_lock(&uplink->lock);
+    uplink->status.is_up = is_up;
+    g_strlcpy(uplink->status.failure, failure, sizeof uplink->status.failure);
+    pthread_mutex_unlock(&uplink->lock);
+}
+
+static void on_connection_end(struct uplink *uplink, const char *failure)
+{
+    if (!uplink->is_attempting || atomic_load(&uplink->is_stopping)) {
+        return;
+    }
+    if (uplink->is_open) {
+        log_warn("lost the link to %s: %s; spooling until it is back", uplink->url, failure);
+    } else {
+        log_warn("cannot reach %s: %s; spooling until it answers", uplink->url, failure);
+    }
+    set_status(uplink, false, failure);
+    bool has_lasted = clock_steady_ns() - uplink->attempted_ns > PROVEN_NS;
+    if (uplink->is_open && (uplink->link.has_progressed || has_lasted)) {
+        uplink->backoff = (struct backoff){0};
+    }
+    uplink->socket = NULL;
+    uplink->is_attempting = false;
+    uplink->is_open = false;
+    int64_t wait_ns = backoff_next_ns(&uplink->backoff, g_random_double());
+    lws_sul_schedule(uplink->context, 0, &uplink->connect_timer, connect_now, wait_ns / NS_PER_US);
+}
+
+static void connect_now(lws_sorted_usec_list_t *timer)
+{
+    static const lws_retry_bo_t keep_alive = {
+        .secs_since_valid_ping = PING_AFTER_SECONDS,
+        .secs_since_valid_hangup = HANG_UP_AFTER_SECONDS,
+    };
+    struct uplink *uplink = lws_container_of(timer, struct uplink, connect_timer);
+    int port = g_uri_get_port(uplink->uri);
+    struct lws_client_connect_info info = {
+        .context = uplink->context,
+        .address = g_uri_get_host(uplink->uri),
+        .port = port < 0 ? 80 : port,
+        .path = uplink->path,
+        .host = uplink->authority,
+        .protocol = SUBPROTOCOL,
+        .ssl_connection = LCCSCF_HTTP_NO_FOLLOW_REDIRECT,
+        .retry_and_idle_policy = &keep_alive,
+        .pwsi = &uplink->socket,
+    };
+    uplink->is_attempting = true;
+    uplink->attempted_ns = clock_steady_ns();
+    uplink->close_reason[0] = '\0';
+    if (lws_client_connect_via_info(&info) == NULL) {
+        on_connection_end(uplink, "no connection");
+    }
+}
+
+static void sync_spool(lws_sorted_usec_list_t *timer)
+{
+    struct uplink *uplink = lws_container_of(timer, struct uplink, sync_timer);
+    spool_sync(uplink->spool, clock_steady_ns() - SYNC_AFTER_NS);
+    lws_sul_schedule(uplink->context, 0, timer, sync_spool, SYNC_AFTER_NS / NS_PER_US);
+    if (uplink->is_open) {
+        /* In case the spool could not be read a moment ago. */
+        lws_callback_on_writable(uplink->socket);
+    }
+}
+
+static bool send_next(struct uplink *uplink)
+{
+    /* The library writes its header in front of the message. */
+    g_byte_array_set_size(uplink->up, LWS_PRE);
+    if (!link_next(&uplink->link, uplink->up)) {
+        return true;
+    }
+    lws_callback_on_writable(uplink->socket);
+    return lws_write(uplink->socket, uplink->up->data + LWS_PRE, uplink->up->len - LWS_PRE,
+                     LWS_WRITE_BINARY) >= 0;
+}
+
+static bool receive(struct uplink *uplink, const uint8_t *data, size_t size)
+{
+    lws_validity_confirmed(uplink->socket);
+    if (uplink->down->len + size > DOWN_BYTES_MAX) {
+        g_strlcpy(uplink->close_reason, "it sent a message over 1MiB", sizeof uplink->close_reason);
+        return false;
+    }
+    g_byte_array_append(uplink->down, data, size);
+    if (!lws_is_final_fragment(uplink->socket)) {
+        return true;
+    }
+    bool was_welcome = uplink->link.is_welcome;
+    if (!link_receive(&uplink->link, uplink->down->data, uplink->down->len)) {
+        g_strlcpy(uplink->close_reason, "it sent a malformed message", sizeof uplink->close_reason);
+        return false;
+    }
+    g_byte_array_set_size(uplink->down, 0);
+    if (uplink->link.is_welcome && !was_welcome) {
+        log_info("connected to %s", uplink->url);
+        set_status(uplink, true, "");
+        lws_callback_on_writable(uplink->socket);
+    }
+    return true;
+}
+
+static void on_wake(struct uplink *uplink)
+{
+    bool is_hurried = atomic_exchange(&uplink->is_hurried, false);
+    if (uplink->is_open) {
+        lws_callback_on_writable(uplink->socket);
+    } else if (is_hurried && !uplink->is_attempting &&
+               clock_steady_ns() - uplink->attempted_ns > HURRY_INTERVAL_NS) {
+        lws_sul_schedule(uplink->context, 0, &uplink->connect_timer, connect_now, 1);
+    }
+}
+
+static void on_connect_error(struct uplink *uplink, struct lws *socket, const char *words)
+{
+    char failure[160];
+    unsigned status = lws_http_client_http_response(socket);
+    if (status >= HTTP_STATUS_OK) {
+        g_snprintf(failure, sizeof failure, "it answered HTTP %u instead of taking the link",
+                   status);
+    } else {
+        g_snprintf(failure, sizeof failure, "no connection (%s)", words != NULL ? words : "closed");
+    }
+    on_connection_end(uplink, failure);
+}
+
+static int on_event(struct lws *socket, enum lws_callback_reasons reason, void *user G_GNUC_UNUSED,
+                    void *data, size_t size)
+{
+    struct uplink *uplink = lws_context_user(lws_get_context(socket));
+    switch (reason) {
+    case LWS_CALLBACK_CLIENT_ESTABLISHED:
+        uplink->socket = socket;
+        uplink->is_open = true;
+        uplink->link = link_begin(uplink->spool, uplink->host);
+        g_byte_array_set_size(uplink->down, 0);
+        lws_callback_on_writable(socket);
+        return 0;
+    case LWS_CALLBACK_CLIENT_WRITEABLE:
+        return send_next(uplink) ? 0 : -1;
+    case LWS_CALLBACK_CLIENT_RECEIVE:
+        return receive(uplink, data, size) ? 0 : -1;
+    case LWS_CALLBACK_WS_PEER_INITIATED_CLOSE:
+        if (size > CLOSE_CODE_BYTES) {
+            g_snprintf(uplink->close_reason, sizeof uplink->close_reason, "the server says: %.*s",
+                       (int)size - CLOSE_CODE_BYTES, (const char *)data + CLOSE_CODE_BYTES);
+        }
+        return 0;
+    case LWS_CALLBACK_CLIENT_CONNECTION_ERROR:
+        on_connect_error(uplink, socket, data);
+        return 0;
+    case LWS_CALLBACK_CLIENT_CLOSED:
+        on_connection_end(uplink, uplink->close_reason[0] != '\0' ? uplink->close_reason
+                                                                  : "it closed or fell silent");
+        return 0;
+    case LWS_CALLBACK_WSI_DESTROY:
+        /* Some failures come with no other notice. */
+        if (socket == uplink->socket) {
+            on_connection_end(uplink, "no connection");
+        }
+        return 0;
+    case LWS_CALLBACK_EVENT_WAIT_CANCELLED:
+        on_wake(uplink);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+static void *serve(void *argument)
+{
+    struct uplink *uplink = argument;
+    pthread_setname_np(pthread_self(), "uplink");
+    connect_now(&uplink->connect_timer);
+    sync_spool(&uplink->sync_timer);
+    while (!atomic_load(&uplink->is_stopping)) {
+        lws_service(uplink->context, 0);
+    }
+    spool_sync(uplink->spool, INT64_MAX);
+    return NULL;
+}
+
+static bool parse_url(struct uplink *uplink, const char *url, struct error *err)
+{
+    uplink->url = strstr(url, "://") != NULL ? g_strdup(url) : g_strconcat("http://", url, NULL);
+    uplink->uri = g_uri_parse(uplink->url, G_URI_FLAGS_ENCODED, NULL);
+    const char *host = uplink->uri == NULL ? NULL : g_uri_get_host(uplink->uri);
+    if (host == NULL || host[0] == '\0' || g_uri_get_query(uplink->uri) != NULL ||
+        g_uri_get_userinfo(uplink->uri) != NULL ||
+        !g_strv_contains((const char *[]){"http", "ws", NULL}, g_uri_get_scheme(uplink->uri))) {
+        return error_set(err, ERROR_INVALID, "--url '%.200s' is not like http://127.0.0.1:7717",
+                         url);
+    }
+    const char *authority = strstr(uplink->url, "://") + strlen("://");
+    uplink->authority = g_strndup(authority, strcspn(authority, "/#"));
+    uplink->path = g_build_path("/", "/", g_uri_get_path(uplink->uri), ROUTE, NULL);
+    return true;
+}
+
+struct uplink *uplink_new(const char *url, struct error *err)
+{
+    struct uplink *uplink = g_new0(struct uplink, 1);
+    uplink->up = g_byte_array_new();
+    uplink->down = g_byte_array_new();
+    pthread_mutex_init(&uplink->lock, NULL);
+    if (!parse_url(uplink, url, err)) {
+        uplink_free(uplink);
+        return NULL;
+    }
+    return uplink;
+}
+
+static void wake(void *uplink)
+{
+    lws_cancel_service(((struct uplink *)uplink)->context);
+}
+
+bool uplink_start(struct uplink *uplink, struct spool *spool, const struct host *host,
+                  struct error *err)
+{
+    static const struct lws_protocols protocols[] = {
+        {.name = SUBPROTOCOL, .callback = on_event, .tx_packet_size = FRAME_BYTES_MAX},
+        {0},
+    };
+    uplink->spool = spool;
+    uplink->host = host;
+    /* Its log has other words for what we report ourselves. */
+    lws_set_log_level(0, NULL);
+    struct lws_context_creation_info info = {
+        .port = CONTEXT_PORT_NO_LISTEN,
+        .protocols = protocols,
+        .user = uplink,
+        .gid = -1,
+        .uid = -1,
+        .fd_limit_per_thread = DESCRIPTORS,
+        .timeout_secs = CONNECT_TIMEOUT_SECONDS,
+        /* Left unset, the library would send even loopback traffic to $http_proxy. */
+        .http_proxy_address = "",
+    };
+    uplink->context = lws_create_context(&info);
+    if (uplink->context == NULL) {
+        return error_set(err, ERROR_IO, "cannot start libwebsockets");
+    }
+    spool_on_release(spool, wake, uplink);
+    int cause = pthread_create(&uplink->thread, NULL, serve, uplink);
+    uplink->has_thread = cause == 0;
+    return cause == 0 || error_set(err, ERROR_IO, "cannot start a thread: %s", g_strerror(cause));
+}
+
+void uplink_free(struct uplink *uplink)
+{
+    if (uplink == NULL) {
+        return;
+    }
+    atomic_store(&uplink->is_stopping, true);
+    if (uplink->has_thread) {
+        wake(uplink);
+        pthread_join(uplink->thread, NULL);
+    }
+    if (uplink->context != NULL) {
+        spool_on_release(uplink->spool, NULL, NULL);
+        lws_sul_cancel(&uplink->connect_timer);
+        lws_sul_cancel(&uplink->sync_timer);
+        lws_context_destroy(uplink->context);
+    }
+    g_clear_pointer(&uplink->uri, g_uri_unref);
+    g_byte_array_unref(uplink->up);
+    g_byte_array_unref(uplink->down);
+    g_free(uplink->url);
+    g_free(uplink->authority);
+    g_free(uplink->path);
+    g_free(uplink);
+}
+
+struct uplink_status uplink_status(struct uplink *uplink)
+{
+    pthread_mutex_lock(&uplink->lock);
+    struct uplink_status status = uplink->status;
+    pthread_mutex_unlock(&uplink->lock);
+    return status;
+}
+
+void uplink_hurry(struct uplink *uplink)
+{
+    atomic_store(&uplink->is_hurried, true);
+    wake(uplink);
+}

@@ -1,0 +1,28 @@
+/* The thread that keeps a WebSocket to the server and sends the spool over it. */
+#ifndef COLLECTOR_UPLINK_UPLINK_H
+#define COLLECTOR_UPLINK_UPLINK_H
+
+#include "collector/host.h"
+#include "collector/spool/spool.h"
+
+struct uplink;
+
+/* Checks the URL. Nothing is sent until uplink_start(). */
+struct uplink *uplink_new(const char *url, struct error *err);
+/* Borrows both until uplink_free(). */
+bool uplink_start(struct uplink *uplink, struct spool *spool, const struct host *host,
+                  struct error *err);
+/* Ends the thread. Accepts NULL. */
+void uplink_free(struct uplink *uplink);
+
+struct uplink_status {
+    bool is_up;
+    char failure[256]; /* Why it is down; empty until a first attempt has failed. */
+};
+
+/* These two are for any thread. */
+struct uplink_status uplink_status(struct uplink *uplink);
+/* If the link is down, tries again without waiting out the backoff. */
+void uplink_hurry(struct uplink *uplink);
+
+#endif
