@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS scenario*.c)
+add_executable(scenario ${sources})
+target_link_libraries(scenario tailrace::tailrace Threads::Threads)
+add_executable(scenario_static ${sources})
+target_link_libraries(scenario_static tailrace::static)
