@@ -1,6 +1,7 @@
 /* The thread, and what it takes to run libwebsockets 4.1 as a server:
  * - It does not notice that a client has left while a reply is pending, and spins on the readable
- *   socket. An epoll set, which it polls as one file, watches those sockets.
+ *   socket. An epoll set, which it polls as one file, watches those sockets. It also spins, until
+ *   the reply ends, on bytes that came in one read with the request; pausing does not stop that.
  * - It does not say why it could not listen, so sockets are accepted here and handed to it.
  * - It drops a request that overflows its header buffer without a reply, so that buffer is larger
  *   than the limit that request.c states.
@@ -147,7 +148,10 @@ static void tell_handler(struct http_conn *conn, enum lws_callback_reasons reaso
 static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G_GNUC_UNUSED,
                  void *data, size_t size)
 {
-    struct http *http = wsi == NULL ? NULL : lws_context_user(lws_get_context(wsi));
+    if (wsi == NULL) {
+        return 0;
+    }
+    struct http *http = lws_context_user(lws_get_context(wsi));
     switch (reason) {
     case LWS_CALLBACK_RAW_RX_FILE:
         serve_epoll(http);

@@ -12,7 +12,7 @@ static char *copy_header(struct lws *wsi, enum lws_token_indexes token)
     if (size <= 0) {
         return NULL;
     }
-    char *value = g_malloc0((size_t)size + 2);
+    char *value = g_strnfill((size_t)size + 1, '\0');
     (void)lws_hdr_copy(wsi, value, size + 2, token);
     return value;
 }
@@ -23,7 +23,7 @@ static char *copy_custom_header(struct lws *wsi, const char *name)
     if (size <= 0) {
         return NULL;
     }
-    char *value = g_malloc0((size_t)size + 2);
+    char *value = g_strnfill((size_t)size + 1, '\0');
     (void)lws_hdr_custom_copy(wsi, value, size + 2, name, (int)strlen(name));
     return g_strstrip(value);
 }
@@ -59,13 +59,15 @@ static bool read_parameters(struct http_conn *conn, const struct http_route *rou
         return true;
     }
     int size = lws_hdr_total_length(conn->wsi, WSI_TOKEN_HTTP_URI_ARGS) + 2;
-    g_autofree char *pair = g_malloc0(size);
+    g_autofree char *pair = g_strnfill(size, '\0');
     for (int i = 0;; i++) {
         int got = lws_hdr_copy_fragment(conn->wsi, pair, size, WSI_TOKEN_HTTP_URI_ARGS, i);
-        if (got < 0 || size == 2) {
+        if (got < 0) {
             return true;
         }
-        if (got > 0 && !add_parameter(conn, route, g_strdup(pair), err)) {
+        /* The library turns the nothing after a final ? or & into a slash. */
+        bool is_empty = got == 0 || strcmp(pair, "/") == 0;
+        if (!is_empty && !add_parameter(conn, route, g_strdup(pair), err)) {
             return false;
         }
     }

@@ -275,10 +275,8 @@ static void submit(struct link *link, struct store_append stored, void *memory, 
 
 static void submit_frame(struct link *link, const struct up *up)
 {
-    struct store_append stored = {.frame = up->frame,
-                                  .frame_bytes = up->frame_bytes,
-                                  .lost = up->frame_lost,
-                                  .name = up->frame_name};
+    struct store_append stored = {
+        .frame = up->frame, .lost = up->frame_lost, .name = up->frame_name};
     if (up->is_frame_in_place) {
         submit(link, stored, g_steal_pointer(&link->message), link->message_room);
     } else {

@@ -156,11 +156,18 @@ static void work(void *context, struct bench *bench)
     query->answer = g_steal_pointer(&answer);
 }
 
+static bool has_room_for(const struct http_conn *conn, const GString *answer, struct error *err)
+{
+    return http_unsent_bytes(conn) + answer->len <= UNSENT_BYTES_MAX ||
+           error_set(err, ERROR_BUSY,
+                     "too many large answers wait for their clients; lower the limit or try again");
+}
+
 static void finish(void *context)
 {
     struct query *query = context;
     g_autoptr(GString) answer = query->answer;
-    if (query->conn != NULL && answer != NULL) {
+    if (query->conn != NULL && answer != NULL && has_room_for(query->conn, answer, &query->err)) {
         http_reply(query->conn, HTTP_JSON, g_steal_pointer(&answer));
     } else if (query->conn != NULL) {
         log_warn("a query failed: %s", query->err.message);
@@ -182,7 +189,7 @@ bool events_open(void *context, struct http_conn *conn, struct error *err)
 {
     static const struct http_handler handler = {.closed = on_closed};
     struct queries *queries = context;
-    if (queries->count >= QUERIES_MAX || http_unsent_bytes(conn) >= UNSENT_BYTES_MAX) {
+    if (queries->count >= QUERIES_MAX) {
         return error_set(err, ERROR_BUSY, "too many queries are under way; try again shortly");
     }
     struct query *query = g_new0(struct query, 1);

@@ -14,7 +14,8 @@ static bool read_entry(struct run *run, struct store_place *place, uint64_t end,
                        struct time_range range, struct store_entry *entry, struct error *err)
 {
     if (atomic_load_explicit(&run->search->is_cancelled, memory_order_relaxed)) {
-        return error_set(err, ERROR_BUSY, "the client left");
+        error_set(err, ERROR_BUSY, "the client left");
+        return false;
     }
     enum store_read result = store_read(run->bench->reader, place, end, range, entry, err);
     run->was_overtaken |= result == STORE_READ_GAP;

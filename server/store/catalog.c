@@ -177,7 +177,7 @@ bool catalog_note_missing(struct catalog *catalog, uint64_t position, uint64_t m
 
 static uint64_t closed_cost(const struct segment *segment)
 {
-    return disk_bytes(segment->info.bytes) + DIRECTORY_ENTRY_BYTES;
+    return segment_disk_bytes(segment->info.bytes) + DIRECTORY_ENTRY_BYTES;
 }
 
 void catalog_add(struct catalog *catalog, struct segment *segment)

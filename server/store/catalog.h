@@ -51,4 +51,11 @@ static inline uint64_t disk_bytes(uint64_t bytes)
     return (bytes + 4095) / 4096 * 4096;
 }
 
+/* A file that grew by many small syncs lies in pieces, and `du` counts the blocks that list them.
+ */
+static inline uint64_t segment_disk_bytes(uint64_t bytes)
+{
+    return disk_bytes(bytes) + disk_bytes(bytes / 256);
+}
+
 #endif

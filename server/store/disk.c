@@ -76,7 +76,7 @@ uint64_t disk_used_bytes(struct disk *disk, uint64_t more_bytes)
     }
     /* While the marks are replaced, the old and the new are both there. */
     uint64_t marks = MAX(disk->marks_bytes, marks_file_bytes(disk->marks));
-    return FIXED_BYTES + 2 * disk_bytes(marks) + disk_bytes(active) +
+    return FIXED_BYTES + 2 * disk_bytes(marks) + segment_disk_bytes(active) +
            catalog_closed_disk_bytes(disk->catalog);
 }
 

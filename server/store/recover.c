@@ -68,7 +68,8 @@ static bool scan_file(struct recovery *recovery, struct survey_segment *file, st
     bool is_closed = file->ends.indexed != NULL;
     int fd = open(file->path, (is_closed ? O_RDONLY : O_RDWR) | O_CLOEXEC);
     if (fd < 0) {
-        return error_from_errno(err, "cannot open '%s'", file->path);
+        error_from_errno(err, "cannot open '%s'", file->path);
+        return false;
     }
     struct scan scan;
     bool done = scan_read(&scan, fd, file->path, file->first, NULL, err);

@@ -41,8 +41,7 @@ struct store_sender {
 /* A frame or a Skip; link.proto has the rules. */
 struct store_append {
     struct store_sender *sender;
-    const uint8_t *frame; /* Valid and decodable. NULL for a Skip. */
-    size_t frame_bytes;
+    const uint8_t *frame;   /* Valid and decodable. NULL for a Skip. */
     uint64_t lost;          /* The frame's batch_summary.lost. */
     struct frame_name name; /* Of the frame, or of the one that follows the Skip. */
     const char *cause;      /* Of the Skip, or NULL. */

@@ -217,13 +217,13 @@ int64_t writer_maintain(struct writer *writer, int64_t now_ns)
     if (writer->owes_marks) {
         save_marks(writer);
     }
-    if (!done || writer->owes_marks) {
+    if (!done) {
         return later_by(now_ns, RETRY_NS);
     }
-    int64_t due_ns = INT64_MAX;
+    int64_t due_ns = writer->owes_marks ? later_by(now_ns, RETRY_NS) : INT64_MAX;
     struct store_segment oldest;
     if (catalog_oldest(writer->disk->catalog, &oldest)) {
-        due_ns = expiry_ns(writer, &oldest);
+        due_ns = MIN(due_ns, expiry_ns(writer, &oldest));
     }
     if (writer->disk->fd >= 0) {
         due_ns = MIN(due_ns, later_by(writer->disk->created_ns, writer->limits.roll_every_ns));
@@ -254,7 +254,7 @@ static bool write_frame(struct writer *writer, struct pending *pending, const ui
     *frame = (struct segment_frame){
         .lost = lost, .arrived_ns = now_ns, .host = pending->append->sender->host};
     memcpy(&frame->header, data, sizeof frame->header);
-    uint64_t bytes = RECORD_OVERHEAD_BYTES + strlen(frame->host) + frame->header.length;
+    uint64_t bytes = RECORD_OVERHEAD_BYTES + text_of(frame->host).size + frame->header.length;
     if ((is_roll_due(writer, bytes, now_ns) && !roll(writer, err)) ||
         !retain(writer, bytes, now_ns, err)) {
         return false;

@@ -96,7 +96,8 @@ def frame(stream, sequence, tally, events, body=None, version=1):
     checked = struct.pack("<II16sQQQqq", version, len(events), stream, sequence, tally,
                           tally_of(events), min(times), max(times))
     checked += batch(events) if body is None else body
-    return b"TRFR" + struct.pack("<IQ", 16 + len(checked), xxhash.xxh3_64_intdigest(checked)) + checked
+    checksum = xxhash.xxh3_64_intdigest(checked)
+    return b"TRFR" + struct.pack("<IQ", 16 + len(checked), checksum) + checked
 
 
 def numbered(first, count, padding=0, **fields):

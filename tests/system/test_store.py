@@ -1,0 +1,230 @@
+"""Rolling, retention, recovery and a full disk, on a real server."""
+
+import os
+import re
+import stat
+
+import pytest
+import websockets
+
+from harness import wait_for
+from wire import RECORD_FRAME, Link, losses, numbered, numbers, records, store
+
+
+def segments(server):
+    return server.get("/api/v1/segments")["segments"]
+
+
+def files(server):
+    return sorted((server.data / "segments").iterdir())
+
+
+def disk_usage(server):
+    """What `du` says, in blocks or in bytes, whichever is more."""
+    entries = [path.stat() for path in [server.data, *server.data.rglob("*")]]
+    return sum(max(entry.st_size, entry.st_blocks * 512) for entry in entries)
+
+
+def fill(server, frames, first=0):
+    """Frames of 10 events and about 10 KiB."""
+    store(server, *(numbered(first + 10 * i, 10, padding=1000) for i in range(frames)))
+
+
+def corrupt_frame(path, number):
+    data = bytearray(path.read_bytes())
+    offset, size, _ = [record for record in records(data) if record[2] == RECORD_FRAME][number]
+    data[offset + size // 2] ^= 0x40
+    path.write_bytes(data)
+
+
+def test_segments_roll_by_size_under_one_naming_scheme_and_are_private(world):
+    server = world.server(roll_size="64KiB")
+    fill(server, 40)
+    listed = segments(server)
+    assert [s["name"] for s in listed] == [path.name for path in files(server)]
+    assert [s["state"] for s in listed] == ["closed"] * (len(listed) - 1) + ["active"]
+    assert len(listed) >= 6 and sum(s["events"] for s in listed) == 400
+    for segment, path in zip(listed, files(server)):
+        assert re.fullmatch(r"\d{20}\.seg", path.name) and int(path.stem) == segment["position"]
+        assert segment["bytes"] == path.stat().st_size <= 64 << 10
+    assert all(stat.S_IMODE(path.stat().st_mode) & 0o77 == 0 for path in server.data.rglob("*"))
+    assert numbers(server.events()) == list(range(400))
+    world.tailrace("verify", server.data)
+
+
+def test_an_idle_segment_rolls_by_age_and_then_nothing_is_written(world):
+    server = world.server(roll_every="200ms")
+    marks = (server.data / "marks").read_bytes()
+    fill(server, 1)
+    wait_for(lambda: (server.data / "marks").read_bytes() != marks, "the roll")
+    assert [s["state"] for s in segments(server)] == ["closed"]
+    before = {path: path.stat().st_mtime_ns for path in server.data.rglob("*")}
+
+    # Another server with the same setting is the clock: it rolls three times meanwhile.
+    clock = world.server(data=world.path / "clock", roll_every="200ms")
+    for _ in range(3):
+        fill(clock, 1)
+        wait_for(lambda: segments(clock)[-1]["state"] == "closed", "a roll")
+    assert {path: path.stat().st_mtime_ns for path in server.data.rglob("*")} == before
+
+
+def test_the_whole_directory_stays_within_keep_size(world):
+    server = world.server(roll_size="64KiB", keep_size="1MiB")
+    with Link(server) as link:
+        for i in range(250):
+            link.store(numbered(10 * i, 10, padding=1000))
+            assert disk_usage(server) <= 1 << 20
+    assert disk_usage(server) > 800 << 10
+    kept = numbers(server.events())
+    assert kept[0] > 0 and kept == list(range(kept[0], 2500))
+
+    server.stop()
+    server.start(keep_size="256KiB")
+    assert disk_usage(server) <= 256 << 10
+    assert numbers(server.events())[-1] == 2499
+
+
+def test_keep_for_empties_an_idle_store_and_it_still_knows_what_it_had(world):
+    server = world.server(keep_for="500ms")
+    with Link(server) as link:
+        source, first = link.source, link.source.frame(numbered(0, 10))
+        link.up(frame=first)
+        link.await_ack(source)
+    wait_for(lambda: not files(server), "retention")
+    server.kill()
+    server.start(keep_for="1h")
+    with Link(server) as link:
+        link.source = source
+        link.up(frame=first)
+        link.store(numbered(10, 10))
+    assert numbers(server.events()) == list(range(10, 20))
+    assert segments(server)[0]["position"] == 10
+
+
+def test_a_directory_that_another_server_holds_is_refused(world, server):
+    second = world.tailrace("server", "--data", server.data, "--listen", "127.0.0.1:0", check=False)
+    assert second.returncode == 1 and "in use by another server" in second.stderr
+    fill(server, 1)
+
+
+@pytest.mark.parametrize("option", ["--roll-size", "--keep-size", "--roll-every", "--keep-for"])
+def test_a_limit_of_zero_is_refused_by_name(world, option):
+    result = world.tailrace("server", "--listen", "127.0.0.1:0", option, "0", check=False)
+    assert result.returncode == 2 and option in result.stderr
+
+
+def test_a_torn_tail_is_cut_and_costs_nothing(world, server):
+    fill(server, 3)
+    server.kill()
+    path = files(server)[0]
+    path.write_bytes(path.read_bytes() + path.read_bytes()[100:5000])
+    assert "torn" in world.tailrace("verify", server.data, check=False).stdout
+    server.start()
+    fill(server, 1, first=30)
+    assert [event.get("value") for event in server.events()] == list(range(40))
+    assert "torn tail" in server.log()
+    world.tailrace("verify", server.data)
+
+
+def test_corrupt_segments_never_stop_start_up_and_the_books_balance(world):
+    server = world.server(roll_size="64KiB")
+    fill(server, 60)
+    listed = segments(server)
+    server.kill()
+    paths = files(server)
+    corrupt_frame(paths[0], 1)
+    os.truncate(paths[2], 15000)
+    paths[4].unlink()
+    paths[6].write_bytes(os.urandom(30000))
+    corrupt_frame(paths[-1], -1)
+    (server.data / "marks").write_bytes(b"nonsense")
+    lost = {0: 10, 2: listed[2]["events"] - 10, 4: listed[4]["events"], 6: listed[6]["events"],
+            len(paths) - 1: 10}
+    assert world.tailrace("verify", server.data, check=False).returncode == 1
+
+    server.start()
+    fill(server, 1, first=600)
+    events = server.events()
+    in_order = [("segment_corrupt", count) for count in lost.values()]
+    assert sorted(losses(events)) == sorted(in_order)
+    assert len(set(numbers(events))) == len(numbers(events)) == 610 - sum(lost.values())
+    streamed = server.subscribe(from_="0").take(len(events))
+    assert (numbers(streamed), losses(streamed)) == (numbers(events), in_order)
+    damage = {i: s["damage"]["lost"] for i, s in enumerate(segments(server)) if "damage" in s}
+    assert damage == lost
+    assert segments(server)[4]["state"] == "missing"
+    assert all(paths[i].name in server.log() for i in lost)
+
+
+def test_damage_under_a_running_server_is_found_by_its_readers(world):
+    server = world.server(roll_size="64KiB")
+    fill(server, 20)
+    listed = segments(server)
+    corrupt_frame(files(server)[0], 2)
+    files(server)[1].unlink()
+    lost = [10, listed[1]["events"]]
+    streamed = server.subscribe(from_="0").take(200 - sum(lost) + 2)
+    assert losses(streamed) == [("segment_corrupt", count) for count in lost]
+    assert streamed[20]["kind"] == "loss"
+    assert server.events("kind=loss") == [event for event in streamed if event["kind"] == "loss"]
+    assert [s["damage"]["lost"] for s in segments(server)[:2]] == lost
+
+
+def take_all_room(disk):
+    with open(disk / "rest", "wb", buffering=0) as rest, pytest.raises(OSError):
+        while True:
+            rest.write(bytes(4096))
+
+
+def send_until_refused(server, first):
+    """Returns the link's source, the frame that was turned down, and its first number."""
+    with Link(server) as link:
+        for number in range(first, first + 10000, 10):
+            data = link.source.frame(numbered(number, 10, padding=1000))
+            link.up(frame=data)
+            try:
+                link.await_ack(link.source)
+            except websockets.ConnectionClosed as closed:
+                assert closed.rcvd.code == 1011 and "No space left" in closed.rcvd.reason
+                return link.source, data, number
+    pytest.fail("the disk never filled")
+
+
+@pytest.mark.root
+def test_a_full_disk_acknowledges_nothing_and_heals_when_there_is_room(world):
+    disk = world.tmpfs("disk", "1m")
+    (disk / "other").write_bytes(bytes(700 << 10))
+    server = world.server(data=disk / "data", roll_size="64KiB")
+    source, refused, number = send_until_refused(server, 0)
+    assert numbers(server.events()) == list(range(number))
+
+    take_all_room(disk)
+    server.kill()
+    server.start()
+    assert numbers(server.events()) == list(range(number))
+    assert send_until_refused(server, number)[2] == number
+
+    (disk / "other").unlink()
+    with Link(server) as link:
+        link.source = source
+        link.up(frame=refused)
+        link.store(numbered(number + 10, 10))
+    assert [event["value"] for event in server.events()] == list(range(number + 20))
+    assert "works again" in server.log()
+    server.stop()
+    world.tailrace("verify", server.data)
+
+
+@pytest.mark.root
+def test_retention_frees_a_disk_too_full_for_the_marks(world):
+    disk = world.tmpfs("disk", "1m")
+    server = world.server(data=disk / "data")
+    fill(server, 10)
+    take_all_room(disk)
+    server.kill()
+    server.start(keep_for="100ms")
+    wait_for(lambda: not files(server), "retention")
+    server.kill()
+    server.start(keep_for="1h")
+    fill(server, 1)
+    assert segments(server)[0]["position"] == 100
