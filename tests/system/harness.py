@@ -244,7 +244,7 @@ class World:
     def tmpfs(self, name, size):
         return self.mount(name, "-t", "tmpfs", "-o", f"size={size},mode=1777", "tmpfs")
 
-    def close(self):
+    def close(self, shows_logs=True):
         try:
             for stream in self.streams:
                 stream.close()
@@ -257,7 +257,7 @@ class World:
                 process.wait()
             for target in reversed(self.mounts):
                 subprocess.run(["umount", "--lazy", "--quiet", target], check=False)
-            for daemon in self.daemons:
+            for daemon in self.daemons if shows_logs else []:
                 print(f"--- {daemon.log_path.name}\n{daemon.log()[-8000:]}")
         for daemon in self.daemons:
             assert not re.search(r"Sanitizer|runtime error|CRITICAL", daemon.log())

@@ -1,0 +1,6 @@
+add_executable(bench_tailrace record.c record_tailrace.c)
+target_link_libraries(bench_tailrace tailrace::tailrace Threads::Threads)
+
+pkg_check_modules(LTTNG REQUIRED IMPORTED_TARGET lttng-ust)
+add_executable(bench_lttng record.c record_lttng.c)
+target_link_libraries(bench_lttng PkgConfig::LTTNG Threads::Threads)

@@ -1,0 +1,134 @@
+"""Measures Tailrace beside LTTng-UST, in one run. docs/performance.md explains the method."""
+
+import os
+import pathlib
+import re
+import statistics
+import tempfile
+import time
+
+from harness import BUILD, World, memory_kib
+from lttng_peer import Lttng
+from scenarios import Paused, losses
+
+PROGRAM = BUILD / "bin" / "bench_tailrace"
+ROUNDS = 3
+# Bursts, events in each, and microseconds between them. A burst fits either tracer's buffers.
+BURSTS = (30, 100_000, 20_000)
+DISABLED_BURSTS = (10, 20_000_000, 0)
+STREAMED_EVENTS = 20_000_000
+IDLE_SECONDS = 20
+
+
+def row(what, figure, target="", is_met=None):
+    verdict = {None: "", True: "met", False: "MISSED"}[is_met]
+    print(f"  {what:<40}{figure:>14}   {target:<38}{verdict}".rstrip(), flush=True)
+
+
+def median_ns(record, workload, bursts=BURSTS, threads=1):
+    return statistics.median(float(line) for line in record(workload, *bursts, threads).split())
+
+
+def measure_recording(world, lttng):
+    def record(*arguments):
+        return world.run([PROGRAM, *arguments]).stdout
+
+    def ours(*arguments):
+        return median_ns(record, *arguments)
+
+    with lttng.session():
+        peer = median_ns(lttng.record, "two_integers")
+        peer_disabled = median_ns(lttng.record, "disabled", DISABLED_BURSTS)
+    mark = ours("mark")
+    span = ours("span")
+    print("Cost in the program, an event")
+    row("LTTng-UST, two integers", f"{peer:.1f} ns")
+    row("clock read and ring write alone", f"{ours('floor'):.1f} ns")
+    row("mark", f"{mark:.1f} ns", f"{peer / mark:.1f} times cheaper; target 4", mark <= peer / 4)
+    row("span", f"{span:.1f} ns", f"{span / peer:.2f} of LTTng's; target 0.5", span <= peer / 2)
+    row("mark, on two threads at once", f"{ours('mark', BURSTS, 2):.1f} ns")
+    row("span, on two threads at once", f"{ours('span', BURSTS, 2):.1f} ns")
+    row("mark with two integers", f"{ours('two_integers'):.1f} ns")
+    row("span with an integer", f"{ours('span_with_attr'):.1f} ns")
+    row("span named at run time", f"{ours('named_span'):.1f} ns")
+    row("LTTng-UST, disabled", f"{peer_disabled:.2f} ns")
+    for kind in ["mark", "span"]:
+        cost = ours(f"disabled_{kind}", DISABLED_BURSTS)
+        row(f"disabled {kind}", f"{cost:.2f} ns", "target under 1 ns", cost < 1)
+
+
+def best_rate(stream):
+    """`stream` returns how long the events took."""
+    return STREAMED_EVENTS / min(stream() for _ in range(ROUNDS))
+
+
+def measure_streaming(world, collector, lttng):
+    def stream_lttng():
+        with lttng.session():
+            start = time.monotonic()
+            lttng.record("two_integers", 1, STREAMED_EVENTS, 0, 1)
+            # In its favour, the clock stops before its last buffers have been relayed.
+            return time.monotonic() - start
+
+    def stream_ours(workload):
+        start = time.monotonic()
+        # We never make a program wait, so the pool must hold whatever backlog builds up.
+        world.run([PROGRAM, workload, 1, STREAMED_EVENTS, 0, 1], env={"TAILRACE_POOL_SIZE": "1GiB"})
+        collector.flush()
+        return time.monotonic() - start
+
+    print("From the program to the server's disk, events a second")
+    peer = best_rate(stream_lttng)
+    row("LTTng with relayd, two integers", f"{peer / 1e6:.1f} M")
+    for workload, what in [("two_integers", "marks with two integers"), ("span", "spans")]:
+        rate = best_rate(lambda: stream_ours(workload))
+        row(f"{what}, acknowledged", f"{rate / 1e6:.1f} M",
+            f"{rate / peer:.2f} times LTTng's; target 0.6", rate >= 0.6 * peer)
+
+
+def cpu_seconds(pid):
+    tasks = pathlib.Path(f"/proc/{pid}/task").iterdir()
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def measure_idling(world, server, collector):
+    Paused(world, "on_demand", 1)
+    collector.flush()
+    daemons = {"collector": collector.pid, "server": server.pid}
+    before = {name: cpu_seconds(pid) for name, pid in daemons.items()}
+    time.sleep(IDLE_SECONDS)
+    print("Idle after all of that, with one quiet program")
+    for name, pid in daemons.items():
+        share = (cpu_seconds(pid) - before[name]) / IDLE_SECONDS * 100
+        mib = memory_kib(pid, "VmRSS") / 1024
+        row(f"{name}, share of a core", f"{share:.3f} %", "target under 0.5 %", share < 0.5)
+        row(f"{name}, resident memory", f"{mib:.1f} MiB", "target under 30 MiB", mib < 30)
+
+
+def main():
+    cpu = re.search(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())
+    print(f"{cpu.group(1) if cpu else os.uname().machine}, {os.cpu_count()} cores, "
+          f"Linux {os.uname().release}")
+    # Not /tmp, which may be memory, where a sync costs nothing.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as path, \
+            tempfile.TemporaryDirectory(dir="/dev/shm") as run_dir:
+        world = World(pathlib.Path(path), pathlib.Path(run_dir))
+        lttng = None
+        try:
+            lttng = Lttng(world)
+            server = world.server()
+            collector = world.collector(server, categories="bench,test")
+            measure_recording(world, lttng)
+            measure_streaming(world, collector, lttng)
+            measure_idling(world, server, collector)
+            # Dropping an event is cheaper than recording it, so a loss would spoil the figures.
+            assert losses(server) == {}, losses(server)
+            print("No event was lost.")
+        finally:
+            if lttng is not None:
+                lttng.close()
+            world.close(shows_logs=False)
+
+
+if __name__ == "__main__":
+    main()
