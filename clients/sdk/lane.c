@@ -1,6 +1,5 @@
 #include "clients/sdk/lane.h"
 
-#include "clients/sdk/fields.h"
 #include "clients/sdk/process.h"
 #include "clients/sdk/spans.h"
 
@@ -12,6 +11,7 @@ enum {
     LANES_PER_THREAD = 4,
     KERNEL_NAME_BYTES = 16,
     FIRST_NAME_TRUST_BYTES = 16,
+    NAME_TRUST_TICKS = 1 << 21, /* About a millisecond on x86-64. */
 };
 
 static struct lane no_lane;
@@ -53,25 +53,35 @@ static void set_name(struct lane *lane, struct slice name)
 {
     struct pool_record *record = thread_record(lane);
     fields_start(record, POOL_THREAD, (uint32_t)gettid());
-    fields_add_name(record, POOL_THREAD_RECORD_BYTES_MAX, (struct slice){"", 0},
-                    slice_cut(name, POOL_THREAD_NAME_BYTES_MAX));
+    fields_append(record, POOL_FIELD_NAME, slice_of(NULL),
+                  slice_cut(name, POOL_THREAD_NAME_BYTES_MAX));
     lane->author = atomic_fetch_add(&process_get()->state.serial, 1) + 1;
+    /* The page needs a new thread record first. */
+    lane->page_limit = 0;
+}
+
+static void read_kernel_name(struct lane *lane)
+{
+    char text[KERNEL_NAME_BYTES] = {0};
+    if (!lane->has_given_name && prctl(PR_GET_NAME, text) == 0 &&
+        !slice_equal(slice_of(text), thread_name(lane))) {
+        set_name(lane, slice_of(text));
+    }
 }
 
 /* A thread is often named by its creator just after it has started. Asking at every event would
- * cost too much, so the lane asks at growing distances, and in the end once a page. */
+ * cost too much, so the lane asks at growing distances, and in the end only at a new page, if some
+ * time has passed. */
 static void follow_kernel_name(struct lane *lane)
 {
-    char text[KERNEL_NAME_BYTES] = {0};
-    if (!lane->has_given_name && prctl(PR_GET_NAME, text) == 0) {
-        struct slice name = slice_of(text);
-        if (!slice_equal(name, thread_name(lane))) {
-            set_name(lane, name);
-        }
-    }
+    uint64_t ticks = pool_ticks(lane->pool->clock);
     if (lane->name_trust_bytes < POOL_PAGE_BYTES) {
         lane->name_trust_bytes *= 2;
+    } else if (ticks - lane->name_checked_ticks < NAME_TRUST_TICKS) {
+        return;
     }
+    lane->name_checked_ticks = ticks;
+    read_kernel_name(lane);
 }
 
 /* A private slot does all but tell the collector which spans were open at a crash. */
@@ -114,10 +124,9 @@ static struct lane *claim_lane(const struct lane *outer, enum pool_loss *cause)
     lane->stack_used = sizeof(struct pool_slot);
     lane->keeps_page = (uint64_t)number < pool_pages(pool) / 2;
     lane->name_trust_bytes = FIRST_NAME_TRUST_BYTES / 2;
-    lane->name_check_at = 0;
     lane->has_given_name = outer != NULL && outer->has_given_name;
     set_name(lane, lane->has_given_name ? thread_name(outer) : slice_of(NULL));
-    follow_kernel_name(lane);
+    read_kernel_name(lane);
     lane->random = pool->seed + lane->author;
     lane->random = lane_random_id(lane);
     atomic_store(&lane->nested, &no_lane);
@@ -137,9 +146,15 @@ static void free_lane(struct lane *lane)
     bitmap_release(process_get()->state.lanes_taken, number);
 }
 
-/* Finds the thread's outermost lane that is not busy. With `cause`, makes it if there is none. */
-static struct lane *enter(enum pool_loss *cause)
+/* Finds the thread's outermost lane that is not busy. */
+struct lane *lane_find(enum pool_loss *cause)
 {
+    if (cause != NULL) {
+        *cause = POOL_LOSS_REENTRY;
+    }
+    if (process_is_off()) {
+        return NULL;
+    }
     int saved_errno = errno;
     _Atomic(struct lane *) *link = &lane_of_thread;
     const struct lane *outer = NULL;
@@ -173,36 +188,8 @@ static struct lane *enter(enum pool_loss *cause)
             }
         }
     }
-    if (entered != NULL) {
-        entered->saved_errno = saved_errno;
-    }
     errno = saved_errno;
     return entered;
-}
-
-struct lane *lane_enter(enum pool_loss *cause)
-{
-    *cause = POOL_LOSS_REENTRY;
-    return process_is_off() ? NULL : enter(cause);
-}
-
-struct lane *lane_enter_existing(void)
-{
-    return enter(NULL);
-}
-
-void lane_leave(struct lane *lane)
-{
-    lane_return_pen(lane);
-    /* The fast paths read the CPU's counter and write no ids and no thread record. */
-    const struct pool_record *top = lane_top_span(lane);
-    bool is_plain = lane->pool->clock == POOL_CLOCK_COUNTER &&
-                    (top == NULL || (top->flags & POOL_FLAG_TRACED) == 0);
-    bool has_page = lane->pen.page != NULL && lane->pen.author == lane->author;
-    lane->fast_stack_limit = is_plain ? lane->stack_limit : 0;
-    lane->fast_page_limit = is_plain && has_page ? lane->name_check_at : 0;
-    errno = lane->saved_errno;
-    lane_set_idle(lane);
 }
 
 static struct pen *borrow_pen(struct lane *lane)
@@ -217,37 +204,21 @@ static struct pen *borrow_pen(struct lane *lane)
     return NULL;
 }
 
-void lane_return_pen(struct lane *lane)
+struct pen *lane_find_pen(struct lane *lane, size_t record_bytes)
 {
-    if (lane->borrowed != NULL) {
-        atomic_store(&lane->borrowed->is_taken, false);
-        lane->borrowed = NULL;
-    }
-}
-
-struct pen *lane_take_pen(struct lane *lane, size_t record_bytes)
-{
-    struct pen *pen = &lane->pen;
-    bool has_page = pen->page != NULL;
-    if (has_page && pen->author == lane->author &&
-        pen_used(pen) + record_bytes <= lane->name_check_at) {
-        return pen;
-    }
-    /* Not while events are being dropped, which should stay cheap. */
-    if (has_page || !lane->keeps_page) {
-        follow_kernel_name(lane);
-    }
-    if (!lane->keeps_page) {
-        pen = borrow_pen(lane);
-    }
+    int saved_errno = errno;
+    follow_kernel_name(lane);
+    struct pen *pen = lane->keeps_page ? &lane->pen : borrow_pen(lane);
     enum pool_loss cause = POOL_LOSS_TOO_MANY_THREADS;
+    lane->page_limit = 0;
     if (pen == NULL ||
         !pen_make_room(pen, lane->pool, lane->author, thread_record(lane), record_bytes, &cause)) {
         own_pool_count_loss(lane->pool, cause, 1);
-        return NULL;
+        pen = NULL;
+    } else if (lane->keeps_page) {
+        lane->page_limit = fields_least(pen_used(pen) + lane->name_trust_bytes, POOL_PAGE_BYTES);
     }
-    uint32_t check_at = pen_used(pen) + lane->name_trust_bytes;
-    lane->name_check_at = check_at < POOL_PAGE_BYTES ? check_at : POOL_PAGE_BYTES;
+    errno = saved_errno;
     return pen;
 }
 
@@ -276,6 +247,6 @@ void tailrace_thread_name(const char *name)
     if (!slice_equal(given, thread_name(lane))) {
         set_name(lane, given);
     }
-    follow_kernel_name(lane);
+    read_kernel_name(lane);
     lane_leave(lane);
 }

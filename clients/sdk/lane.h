@@ -8,6 +8,7 @@
 #ifndef CLIENTS_SDK_LANE_H
 #define CLIENTS_SDK_LANE_H
 
+#include "clients/sdk/fields.h"
 #include "clients/sdk/pen.h"
 
 enum {
@@ -38,10 +39,10 @@ struct lane {
     uint64_t author; /* New for each thread and each of its names. */
     uint64_t random;
     uint32_t name_trust_bytes; /* How much it writes before it looks at its name again. */
-    uint32_t name_check_at;
+    uint32_t page_limit;       /* How far it may fill its page before that; 0 without a page. */
+    uint64_t name_checked_ticks;
     bool has_given_name;
     bool keeps_page;
-    int saved_errno;
 };
 
 /* Never NULL, but it may not be this thread's; see `owner`. */
@@ -77,12 +78,21 @@ static inline bool lane_try_enter(struct lane **entered)
     return true;
 }
 
-/* The general way in, which also creates the pool and the lane. On success the caller ends with
- * lane_leave(), which restores errno. On failure, unless the SDK is off, `*cause` says why. */
-struct lane *lane_enter(enum pool_loss *cause);
-/* The same, if the thread has a lane already. */
-struct lane *lane_enter_existing(void);
-void lane_leave(struct lane *lane);
+/* The general way in, after lane_try_enter() has failed; it also creates the pool and the lane. On
+ * success the caller ends with lane_leave(). On failure, unless the SDK is off, `*cause` says why.
+ * With no `cause` it creates nothing. */
+struct lane *lane_find(enum pool_loss *cause);
+
+static inline struct lane *lane_enter(enum pool_loss *cause)
+{
+    struct lane *lane;
+    return lane_try_enter(&lane) ? lane : lane_find(cause);
+}
+
+static inline struct lane *lane_enter_existing(void)
+{
+    return lane_enter(NULL);
+}
 
 static inline struct pool_record *lane_span_at(const struct lane *lane, uint32_t offset)
 {
@@ -96,10 +106,36 @@ static inline struct pool_record *lane_top_span(const struct lane *lane)
     return top == 0 ? NULL : lane_span_at(lane, top);
 }
 
+struct pen *lane_find_pen(struct lane *lane, size_t record_bytes);
+
 /* Returns a pen with room for the record, or NULL after counting the loss. */
-struct pen *lane_take_pen(struct lane *lane, size_t record_bytes);
+static inline struct pen *lane_take_pen(struct lane *lane, size_t record_bytes)
+{
+    if (__builtin_expect(pen_used(&lane->pen) + record_bytes <= lane->page_limit, 1)) {
+        return &lane->pen;
+    }
+    return lane_find_pen(lane, record_bytes);
+}
+
 /* Call after either result. lane_leave() does too. */
-void lane_return_pen(struct lane *lane);
+static inline void lane_return_pen(struct lane *lane)
+{
+    if (lane->borrowed != NULL) {
+        atomic_store(&lane->borrowed->is_taken, false);
+        lane->borrowed = NULL;
+    }
+}
+
+static inline void lane_leave(struct lane *lane)
+{
+    lane_return_pen(lane);
+    /* The fast paths read the CPU's counter and write no ids. */
+    bool is_plain =
+        lane->pool->clock == POOL_CLOCK_COUNTER && !fields_is_traced(lane_top_span(lane));
+    lane->fast_stack_limit = is_plain ? lane->stack_limit : 0;
+    lane->fast_page_limit = is_plain ? lane->page_limit : 0;
+    lane_set_idle(lane);
+}
 
 /* Never 0. */
 uint64_t lane_random_id(struct lane *lane);

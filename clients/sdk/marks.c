@@ -9,20 +9,23 @@ struct instant {
     size_t attr_count;
 };
 
-static void write_instant(struct naming *naming, const struct instant *instant)
+__attribute__((always_inline)) static inline void write_instant(struct naming *naming,
+                                                                const struct instant *instant)
 {
     struct lane *lane = naming_enter(naming);
     if (lane == NULL) {
         return;
     }
     struct pool_ids ids;
-    bool is_traced = instant->type == POOL_MARK && fields_get_ids(lane_top_span(lane), &ids);
+    const struct pool_record *around = lane_top_span(lane);
+    bool is_traced =
+        instant->type == POOL_MARK && fields_is_traced(around) && fields_get_ids(around, &ids);
     size_t room = pool_fixed_bytes(instant->type) + naming_bytes(naming);
     room += is_traced ? FIELDS_IDS_BYTES : 0;
     for (size_t i = 0; i < instant->attr_count; i++) {
         room += fields_attr_bytes(&instant->attrs[i]);
     }
-    room = room < POOL_RECORD_BYTES_MAX ? room : POOL_RECORD_BYTES_MAX;
+    room = fields_least(room, POOL_RECORD_BYTES_MAX);
 
     struct pen *pen = lane_take_pen(lane, room);
     if (pen != NULL) {
@@ -104,32 +107,33 @@ void tailrace_site_mark_attrs(tailrace_site *site, const tailrace_attr *attrs, s
     write_instant(&(struct naming){.site = site}, &mark);
 }
 
-static void write_named(const char *category, const char *name, struct instant instant)
+static void write_named(const char *category, const char *name, const struct instant *instant)
 {
     struct naming naming = naming_of(category, name);
-    write_instant(&naming, &instant);
-}
-
-void tailrace_mark(const char *category, const char *name)
-{
-    write_named(category, name, mark_with(NULL, 0));
+    write_instant(&naming, instant);
 }
 
 void tailrace_mark_attrs(const char *category, const char *name, const tailrace_attr *attrs,
                          size_t count)
 {
-    write_named(category, name, mark_with(attrs, count));
+    struct instant mark = mark_with(attrs, count);
+    write_named(category, name, &mark);
+}
+
+void tailrace_mark(const char *category, const char *name)
+{
+    write_named(category, name, &(struct instant){.type = POOL_MARK});
 }
 
 void tailrace_counter_int(const char *category, const char *name, int64_t value)
 {
-    write_named(category, name, (struct instant){.type = POOL_COUNTER, .value = (uint64_t)value});
+    write_named(category, name, &(struct instant){.type = POOL_COUNTER, .value = (uint64_t)value});
 }
 
 void tailrace_counter_double(const char *category, const char *name, double value)
 {
     write_named(category, name,
-                (struct instant){.type = POOL_COUNTER,
-                                 .flags = POOL_FLAG_DOUBLE,
-                                 .value = tailrace_double(NULL, value).bits});
+                &(struct instant){.type = POOL_COUNTER,
+                                  .flags = POOL_FLAG_DOUBLE,
+                                  .value = tailrace_double(NULL, value).bits});
 }

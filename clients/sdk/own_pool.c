@@ -26,7 +26,10 @@ void *own_memory(size_t bytes)
 bool own_pool_reserve(void *start, size_t bytes)
 {
     size_t skew = (uintptr_t)start % getauxval(AT_PAGESZ);
-    return madvise((char *)start - skew, bytes + skew, MADV_POPULATE_WRITE) == 0;
+    int saved_errno = errno;
+    bool is_backed = madvise((char *)start - skew, bytes + skew, MADV_POPULATE_WRITE) == 0;
+    errno = saved_errno;
+    return is_backed;
 }
 
 void own_pool_announce(_Atomic uint64_t *count, uint64_t value)

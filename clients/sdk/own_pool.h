@@ -1,6 +1,6 @@
 /* This process's pool file: creating it, reserving its space and counting losses in it. All of it
- * is async-signal-safe and may change errno. No descriptor stays open, so the program may close
- * them all. */
+ * is async-signal-safe, and only creating and mapping may change errno. No descriptor stays open,
+ * so the program may close them all. */
 #ifndef CLIENTS_SDK_OWN_POOL_H
 #define CLIENTS_SDK_OWN_POOL_H
 

@@ -28,18 +28,17 @@ static inline void pop(struct lane *lane, const struct pool_record *span, uint32
 }
 
 /* How large the record at `at` may grow, having tried to make that `wanted` bytes. */
-static size_t stack_room(struct lane *lane, uint32_t at, size_t wanted)
+static inline size_t stack_room(struct lane *lane, uint32_t at, size_t wanted)
 {
     if (at + wanted > lane->stack_limit && lane->stack_limit < POOL_SLOT_BYTES &&
         own_pool_reserve(lane->slot, POOL_SLOT_BYTES)) {
         lane->stack_limit = POOL_SLOT_BYTES;
     }
-    size_t room = lane->stack_limit - at;
-    return room < POOL_RECORD_BYTES_MAX ? room : POOL_RECORD_BYTES_MAX;
+    return fields_least(lane->stack_limit - at, POOL_RECORD_BYTES_MAX);
 }
 
 /* Returns the span's offset, or 0 if it is hidden. */
-static uint32_t begin(struct naming *naming)
+__attribute__((always_inline)) static inline uint32_t begin(struct naming *naming)
 {
     struct lane *lane = naming_enter(naming);
     if (lane == NULL) {
@@ -55,7 +54,9 @@ static uint32_t begin(struct naming *naming)
     } else {
         struct pool_record *span = lane_span_at(lane, at);
         naming_start_record(naming, span, POOL_SPAN, wanted);
-        trace_inherit(lane, span);
+        if (fields_is_traced(lane_top_span(lane))) {
+            trace_inherit(lane, span);
+        }
         span->ticks = pool_ticks(lane->pool->clock);
         push(lane, span, span->bytes);
     }
@@ -104,7 +105,7 @@ static inline void publish_with(struct pen *pen, struct pool_record *open, size_
     record->site = open->site;
     record->ticks = open->ticks;
     record->value = end_ticks;
-    memcpy(record + 1, open + 1, bytes - sizeof *record);
+    fields_copy((char *)(record + 1), (const char *)(open + 1), bytes - sizeof *record);
     open->flags = flags | POOL_FLAG_ENDING;
     pen_publish(pen, bytes);
 }
@@ -121,7 +122,7 @@ void spans_publish(struct lane *lane, struct pool_record *open, uint64_t end_tic
     }
 }
 
-static void end_top(struct lane *lane, uint8_t flags)
+static inline void end_top(struct lane *lane, uint8_t flags)
 {
     uint64_t end_ticks = pool_ticks(lane->pool->clock);
     uint32_t at = top_offset(lane);
@@ -143,7 +144,9 @@ __attribute__((noinline)) static void end_scope(uint32_t token)
 {
     struct lane *lane = lane_enter_existing();
     if (lane != NULL) {
-        spans_abandon_down_to(lane, token);
+        if (top_offset(lane) > token) {
+            spans_abandon_down_to(lane, token);
+        }
         if (top_offset(lane) == token) {
             end_top(lane, 0);
         }
@@ -191,7 +194,7 @@ void tailrace_end(void)
 }
 
 /* Leaves the lane after the innermost span may have grown. */
-static void leave_grown(struct lane *lane)
+static inline void leave_grown(struct lane *lane)
 {
     const struct pool_record *span = lane_top_span(lane);
     if (span != NULL) {
@@ -200,7 +203,7 @@ static void leave_grown(struct lane *lane)
     lane_leave(lane);
 }
 
-void tailrace_attr_add(tailrace_attr attr)
+__attribute__((always_inline)) static inline void set_attr(tailrace_attr attr)
 {
     struct lane *lane = lane_enter_existing();
     if (lane == NULL) {
@@ -215,24 +218,29 @@ void tailrace_attr_add(tailrace_attr attr)
     leave_grown(lane);
 }
 
+void tailrace_attr_add(tailrace_attr attr)
+{
+    set_attr(attr);
+}
+
 void tailrace_attr_int(const char *key, int64_t value)
 {
-    tailrace_attr_add(tailrace_int(key, value));
+    set_attr(tailrace_int(key, value));
 }
 
 void tailrace_attr_double(const char *key, double value)
 {
-    tailrace_attr_add(tailrace_double(key, value));
+    set_attr(tailrace_double(key, value));
 }
 
 void tailrace_attr_bool(const char *key, bool value)
 {
-    tailrace_attr_add(tailrace_bool(key, value));
+    set_attr(tailrace_bool(key, value));
 }
 
 void tailrace_attr_str(const char *key, const char *value)
 {
-    tailrace_attr_add(tailrace_str(key, value));
+    set_attr(tailrace_str(key, value));
 }
 
 bool tailrace_traceparent_set(const char *traceparent)

@@ -230,21 +230,28 @@ static inline bool tailrace_site_is_on_(tailrace_site *site)
     return __builtin_expect(__atomic_load_n(gate, __ATOMIC_RELAXED) == 0, 0);
 }
 
-static inline uint32_t tailrace_scope_open_(tailrace_site *site)
+typedef struct tailrace_scope_ {
+    uint32_t token;
+    uint32_t hidden; /* Restored rather than counted down, which would wait for the count up. */
+} tailrace_scope_;
+
+static inline tailrace_scope_ tailrace_scope_open_(tailrace_site *site)
 {
+    tailrace_scope_ scope = {0, tailrace_hidden_spans};
     if (tailrace_site_is_on_(site)) {
-        return tailrace_site_begin(site);
+        scope.token = tailrace_site_begin(site);
+    } else {
+        tailrace_hidden_spans = scope.hidden + 1;
     }
-    tailrace_hidden_spans++;
-    return 0;
+    return scope;
 }
 
-static inline void tailrace_scope_close_(const uint32_t *token)
+static inline void tailrace_scope_close_(const tailrace_scope_ *scope)
 {
-    if (*token != 0) {
-        tailrace_site_end(*token);
+    if (scope->token != 0) {
+        tailrace_site_end(scope->token);
     } else {
-        tailrace_hidden_spans--;
+        tailrace_hidden_spans = scope->hidden;
     }
 }
 
@@ -260,7 +267,7 @@ static inline void tailrace_scope_close_(const uint32_t *token)
 
 #define TAILRACE_SCOPE_AS_(number, category, name)                                                 \
     TAILRACE_SITE_(tailrace_site_##number, category, name);                                        \
-    const uint32_t tailrace_scope_##number                                                         \
+    const tailrace_scope_ tailrace_scope_##number                                                  \
         __attribute__((cleanup(tailrace_scope_close_), unused)) =                                  \
             tailrace_scope_open_(&tailrace_site_##number)
 #define TAILRACE_SCOPE_NUMBERED_(number, category, name) TAILRACE_SCOPE_AS_(number, category, name)
