@@ -1,5 +1,6 @@
 #include "proto/batch.h"
 
+#include "common/base/vector.h"
 #include "proto/batch_message.h"
 #include "proto/column.h"
 
@@ -54,19 +55,23 @@ void batch_free(struct batch *batch)
     g_free(batch);
 }
 
+VECTORISED static void find_time_range(const uint64_t *times, size_t count,
+                                       struct batch_summary *summary)
+{
+    int64_t first_ns = INT64_MAX;
+    int64_t last_ns = INT64_MIN;
+    for (size_t row = 0; row < count; row++) {
+        first_ns = MIN(first_ns, (int64_t)times[row]);
+        last_ns = MAX(last_ns, (int64_t)times[row]);
+    }
+    summary->first_ns = first_ns;
+    summary->last_ns = last_ns;
+}
+
 struct batch_summary batch_summarise(const struct batch *batch)
 {
-    struct batch_summary summary = {
-        .events = batch->count,
-        .first_ns = INT64_MAX,
-        .last_ns = INT64_MIN,
-        .tally = batch->count,
-    };
-    for (uint32_t row = 0; row < batch->count; row++) {
-        int64_t time_ns = (int64_t)batch->columns[BATCH_TIME][row];
-        summary.first_ns = MIN(summary.first_ns, time_ns);
-        summary.last_ns = MAX(summary.last_ns, time_ns);
-    }
+    struct batch_summary summary = {.events = batch->count, .tally = batch->count};
+    find_time_range(batch->columns[BATCH_TIME], batch->count, &summary);
     bool has_losses = false;
     for (size_t i = 0; i < batch->dictionary->n_types; i++) {
         has_losses |= batch->dictionary->types[i]->kind == TAILRACE__KIND__KIND_LOSS;

@@ -50,7 +50,8 @@ struct batch_builder {
     GByteArray *packed;
 };
 
-static void use_column(struct batch_builder *builder, enum batch_column column)
+__attribute__((noinline)) static void use_column(struct batch_builder *builder,
+                                                 enum batch_column column)
 {
     if (builder->columns[column] == NULL) {
         builder->columns[column] = g_new0(uint64_t, BATCH_EVENTS_MAX);
@@ -209,8 +210,8 @@ static uint32_t add_attr_column(struct batch_builder *builder, uint32_t key, enu
     return index;
 }
 
-static uint32_t find_attr_column(struct batch_builder *builder, struct text key_text,
-                                 enum value_type type)
+__attribute__((noinline)) static uint32_t
+find_attr_column(struct batch_builder *builder, struct text key_text, enum value_type type)
 {
     uint32_t key = dictionary_string(&builder->dictionary, key_text);
     uint32_t known =
@@ -248,11 +249,30 @@ static void drop_earlier_value(struct batch_builder *builder, uint32_t first)
     } while (index != first);
 }
 
+/* Keys are short, and a call to memcmp would cost as much as the rest of the attribute. */
+static inline bool is_same_key(struct text a, struct text b)
+{
+    if (a.size != b.size) {
+        return false;
+    }
+    if (a.size < 4) {
+        return a.size == 0 || (a.data[0] == b.data[0] && a.data[a.size / 2] == b.data[a.size / 2] &&
+                               a.data[a.size - 1] == b.data[a.size - 1]);
+    }
+    size_t last = a.size - 4;
+    for (size_t at = 0; at < last; at += 4) {
+        if (memcmp(a.data + at, b.data + at, 4) != 0) {
+            return false;
+        }
+    }
+    return memcmp(a.data + last, b.data + last, 4) == 0;
+}
+
 void batch_builder_attr(struct batch_builder *builder, struct text key, const struct value *value)
 {
     uint32_t *guess = &builder->guesses[builder->attrs_in_row % GUESSED_ATTRS];
     if (*guess >= builder->attr_count || builder->attrs[*guess].type != value->type ||
-        !text_equal(builder->attrs[*guess].key_text, key)) {
+        !is_same_key(builder->attrs[*guess].key_text, key)) {
         *guess = find_attr_column(builder, key, value->type);
     }
     if (builder->attrs_in_row > 0) {

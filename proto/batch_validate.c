@@ -1,5 +1,7 @@
 #include "proto/batch_message.h"
 
+#include "common/base/vector.h"
+
 enum {
     /* Indexes can repeat a long string without limit, and a reader that prints the event would
      * have to hold every copy. This bounds each of its stack, spans, labels and attributes. */
@@ -17,7 +19,7 @@ static bool fail_unfolded(struct error *err, const char *what)
     return error_set(err, ERROR_LIMIT, "batch has an event with more than 1MiB of %s", what);
 }
 
-static bool all_below(const uint64_t *values, size_t count, uint64_t limit)
+VECTORISED static bool all_below(const uint64_t *values, size_t count, uint64_t limit)
 {
     if (values == batch_zeros()) {
         return limit > 0;

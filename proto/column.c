@@ -1,5 +1,7 @@
 #include "proto/column.h"
 
+#include "common/base/vector.h"
+
 #include <string.h>
 #include <zstd.h>
 
@@ -114,7 +116,7 @@ static bool prefers_delta(const uint64_t *values, size_t count)
 }
 
 /* Sets the origin and returns a number as wide as the widest item. */
-static uint64_t measure(const uint64_t *values, size_t count, Tailrace__Column *column)
+VECTORISED static uint64_t measure(const uint64_t *values, size_t count, Tailrace__Column *column)
 {
     uint64_t varying = 0;
     if (column->delta) {
@@ -142,8 +144,8 @@ static uint64_t measure(const uint64_t *values, size_t count, Tailrace__Column *
     return (uint64_t)greatest - (uint64_t)least;
 }
 
-static void split_planes(const Tailrace__Column *column, const uint64_t *restrict values,
-                         size_t count, uint8_t *restrict planes)
+VECTORISED static void split_planes(const Tailrace__Column *column, const uint64_t *restrict values,
+                                    size_t count, uint8_t *restrict planes)
 {
     uint64_t items[RUN_ITEMS];
     uint64_t origin = (uint64_t)column->origin;
@@ -191,8 +193,8 @@ Tailrace__Column *column_encode(struct column_codec *codec, const uint64_t *valu
     return column;
 }
 
-static void join_planes(const Tailrace__Column *column, const uint8_t *restrict planes,
-                        size_t count, uint64_t *restrict values)
+VECTORISED static void join_planes(const Tailrace__Column *column, const uint8_t *restrict planes,
+                                   size_t count, uint64_t *restrict values)
 {
     uint64_t previous = (uint64_t)column->origin;
     uint64_t addend = column->delta ? 0 : previous;
