@@ -6,6 +6,7 @@
 #include "common/base/clock.h"
 #include "common/formats/ndjson.h"
 #include "proto/batch_builder.h"
+#include "proto/labels.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -28,7 +29,6 @@ struct emit {
     struct batch_builder *builder;
 
     struct text service;
-    GStrv label_items; /* What the first `own_labels` of `labels` point into. */
     GArray *labels;
     guint own_labels;
 
@@ -42,18 +42,8 @@ struct emit {
 
 static bool parse_labels(struct emit *emit, const char *list, struct error *err)
 {
-    emit->label_items = g_strsplit(list != NULL ? list : "", ",", -1);
-    for (char **item = emit->label_items; *item != NULL; item++) {
-        if (*g_strstrip(*item) == '\0') {
-            continue;
-        }
-        char *equals = strchr(*item, '=');
-        if (equals == NULL || equals == *item) {
-            return error_set(err, ERROR_INVALID, "--labels: '%.100s' is not KEY=VALUE", *item);
-        }
-        *equals = '\0';
-        struct event_label label = {text_of(g_strchomp(*item)), text_of(g_strchug(equals + 1))};
-        g_array_append_val(emit->labels, label);
+    if (!labels_parse(list, emit->labels, err)) {
+        return error_prefix(err, "--labels");
     }
     emit->own_labels = emit->labels->len;
     return true;
@@ -245,7 +235,6 @@ static int run_emit(const struct options *options)
     lines_free(emit.lines);
     ndjson_free(emit.reader);
     batch_builder_free(emit.builder);
-    g_strfreev(emit.label_items);
     g_array_unref(emit.labels);
     return status;
 }

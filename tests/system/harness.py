@@ -12,7 +12,7 @@ import urllib.parse
 import urllib.request
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
-BUILD = pathlib.Path(os.environ.get("TAILRACE_BUILD", ROOT / "build")).resolve()
+BUILD = pathlib.Path(os.environ.get("TAILRACE_BUILD", ROOT / "build" / "test")).resolve()
 TAILRACE = BUILD / "bin" / "tailrace"
 SANITIZED = bool(re.search(r"TAILRACE_SANITIZE:STRING=\w", (BUILD / "CMakeCache.txt").read_text()))
 # Only a failing test waits this long.

@@ -4,11 +4,14 @@ import os
 import random
 import shutil
 import signal
+import struct
 import time
 
 import pytest
+import xxhash
 
 import scenarios
+import wire
 from harness import memory_kib, wait_for
 from scenarios import SCENARIO, Paused, assert_each_once, losses, numbers, pools
 
@@ -235,3 +238,69 @@ def test_a_second_collector_is_refused(world, server, collector, shared):
     result = world.tailrace("collector", "--url", server.url, *flags, check=False)
     assert result.returncode == 1 and "in use by another collector" in result.stderr
     assert_still_collects(world, server, collector)
+
+
+def rewrite_record(path, index, change):
+    """Changes a record of a file, and gives it the right checksum."""
+    data = bytearray(path.read_bytes())
+    offset, size, _ = wire.records(data)[index]
+    record = data[offset:offset + size]
+    change(record)
+    struct.pack_into("<Q", record, 8, xxhash.xxh3_64_intdigest(bytes(record[16:])))
+    data[offset:offset + size] = record
+    path.write_bytes(data)
+
+
+def test_a_frame_that_the_server_refuses_is_a_loss_and_blocks_nothing(world, server):
+    def make_frame_newer(record):
+        start = record.index(b"TRFR")
+        struct.pack_into("<I", record, start + 16, 99)
+        checksum = xxhash.xxh3_64_intdigest(bytes(record[start + 16:]))
+        struct.pack_into("<Q", record, start + 8, checksum)
+
+    collector, path = spool_five_frames(world, server)
+    for frame in [1, 4]:
+        rewrite_record(path, 2 + frame, make_frame_newer)
+    server.start()
+    collector.start()
+    assert numbers(server, collector) == [*range(100), *range(200, 400)]
+    assert losses(server) == {"frame_refused": 200}
+    assert "version 99" in collector.log()
+
+
+def test_a_spool_of_a_newer_format_is_refused_by_name_and_kept(world, server):
+    collector, path = spool_five_frames(world, server)
+    rewrite_record(path, 0, lambda record: struct.pack_into("<H", record, 16, 2))
+    before = path.read_bytes()
+    result = world.tailrace("collector", "--url", server.url, "--state", collector.state,
+                            check=False)
+    assert result.returncode == 1
+    assert path.name in result.stderr and "format version 2" in result.stderr
+    assert path.read_bytes() == before
+
+
+def test_a_kill_between_spooling_and_moving_the_cursors_repeats_nothing(world, server):
+    server.stop()
+    program = Paused(world, "open_spans", 1000)
+    program.kill()
+    [pool] = pools(world.run_dir)
+    world.run(["cp", "--sparse=always", pool, world.path / "untouched"])
+    collector = world.collector(server)
+    wait_for(lambda: not pool.exists())
+    collector.kill()
+    world.run(["cp", "--sparse=always", world.path / "untouched", pool])
+
+    server.start()
+    collector.start()
+    assert numbers(server, collector) == list(range(1000))
+    assert len(server.events("unfinished=true")) == 4
+    assert len(server.events("category=tailrace")) == 2
+    assert pools(world.run_dir) == []
+
+
+def test_emit_waits_for_a_small_spool_to_make_room(world, server):
+    collector = world.collector(server, spool_size="256KiB")
+    collector.flush()
+    collector.emit([{"name": "numbered", "attrs": {"n": n, "noise": os.urandom(40).hex()}}
+                    for n in range(20000)])
+    assert numbers(server, collector) == list(range(20000))

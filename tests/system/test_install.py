@@ -1,0 +1,134 @@
+"""What a new user does: the quickstart, and building their own program on an installed tree."""
+
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+import scenarios
+from harness import BUILD, PATIENCE_S, ROOT
+
+# Compiles as C and as C++, and has names of its own that the SDK also uses inside.
+PROGRAM = r"""
+#include <tailrace.h>
+int lane_find, process_attach, fields_find;
+int main(int argc, char **argv)
+{
+    char header[TAILRACE_TRACEPARENT_SIZE];
+    int depth = 3;
+    (void)argv;
+    TAILRACE_SCOPE("db", __func__); TAILRACE_SCOPE("db", "query");
+    TAILRACE_MARK("cache", "miss");
+    TAILRACE_MARK_ATTRS("cache", "hit", tailrace_int("argc", argc), tailrace_str("key", "k"));
+    TAILRACE_COUNTER("queue", "depth", depth);
+    tailrace_begin("db", "fetch");
+    tailrace_attr_int("rows", 42);
+    tailrace_traceparent_get(header);
+    tailrace_end();
+    tailrace_counter("queue", "load", 0.5);
+    tailrace_span_end(tailrace_span_start("db", "job", header));
+    return 0;
+}
+"""
+NAMES = {"main", "query", "miss", "hit", "depth", "fetch", "load", "job"}
+STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
+COMPILERS = [["gcc", "-std=c99"], ["clang", "-std=c11"],
+             ["g++", "-x", "c++", "-std=c++11"], ["clang++", "-x", "c++", "-std=c++20"]]
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installed tree that has since been moved."""
+    path = tmp_path_factory.mktemp("install")
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", path / "first"], check=True)
+    (path / "program.c").write_text(PROGRAM)
+    return (path / "first").rename(path / "moved")
+
+
+def pkg_config(world, prefix, *flags):
+    env = {"PKG_CONFIG_PATH": str(prefix / "lib" / "pkgconfig")}
+    return world.run(["pkg-config", *flags, "tailrace"], env=env).stdout.split()
+
+
+@pytest.mark.parametrize("compiler", COMPILERS, ids=lambda words: words[0])
+def test_a_program_built_with_pkg_config_records(world, server, collector, prefix, compiler):
+    program = world.path / "program"
+    world.run([*compiler, *STRICT, prefix.parent / "program.c", "-o", program,
+               *pkg_config(world, prefix, "--cflags", "--libs")])
+    world.run([program], env={"LD_LIBRARY_PATH": str(prefix / "lib")})
+    events = scenarios.by_name(server, collector)
+    assert set(events) == NAMES
+    assert (events["depth"]["value"], events["load"]["value"]) == (3, 0.5)
+    assert events["main"]["service"] == "program"
+
+
+def test_a_wholly_static_program_records(world, server, collector, prefix):
+    program = world.path / "program"
+    world.run(["gcc", "-static", *STRICT, prefix.parent / "program.c", "-o", program,
+               *pkg_config(world, prefix, "--static", "--cflags", "--libs")])
+    world.run([program])
+    assert set(scenarios.by_name(server, collector)) == NAMES
+
+
+@pytest.mark.parametrize("compiler", COMPILERS, ids=lambda words: words[0])
+def test_disabled_it_compiles_away_and_needs_no_library(world, prefix, compiler):
+    program = world.path / "program"
+    world.run([*compiler, *STRICT, "-DTAILRACE_DISABLE", "-I", prefix / "include",
+               prefix.parent / "program.c", "-o", program])
+    world.run([program])
+    assert b"tailrace" not in program.read_bytes() and b"cache" not in program.read_bytes()
+
+
+@pytest.mark.parametrize("target", ["tailrace::tailrace", "tailrace::static"])
+def test_a_cmake_project_finds_the_sdk(world, server, collector, prefix, target):
+    shutil.copy(prefix.parent / "program.c", world.path)
+    (world.path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.18)\nproject(shop C)\nfind_package(tailrace REQUIRED)\n"
+        f"add_executable(shop program.c)\ntarget_link_libraries(shop {target})\n")
+    build = world.path / "build"
+    world.run(["cmake", "-S", world.path, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}"])
+    world.run(["cmake", "--build", build])
+    world.run([build / "shop"])
+    assert set(scenarios.by_name(server, collector)) == NAMES
+    assert "tailrace" in world.run([prefix / "bin" / "tailrace", "--version"]).stdout.lower()
+
+
+def test_the_sdk_exports_its_header_and_takes_only_harmless_things_from_libc(world, prefix):
+    def symbols(library, *flags):
+        lines = world.run(["nm", "--format=just-symbols", *flags, prefix / "lib" / library]).stdout
+        return {line.split("@")[0] for line in lines.split()} - {"TAILRACE_1", "tailrace.o:"}
+
+    header = (prefix / "include" / "tailrace.h").read_text()
+    declared = set(re.findall(r"(?m)^(?:TAILRACE_API|extern __thread) \w+ (tailrace_\w+)", header))
+    assert symbols("libtailrace.so", "--dynamic", "--defined-only") == declared
+    assert symbols("libtailrace.a", "--extern-only", "--defined-only") == declared
+    harmful = r"alloc|printf|puts|write|abort|assert|pthread_create|mutex|cond_|sleep|sigaction"
+    taken = symbols("libtailrace.so", "--dynamic", "--undefined-only")
+    assert [name for name in taken if re.search(harmful, name)] == []
+    dynamic = world.run(["readelf", "--dynamic", prefix / "lib" / "libtailrace.so"]).stdout
+    assert re.findall(r"NEEDED.*\[(lib.*)\]", dynamic) == ["libc.so.6"]
+
+
+def quickstart_env(world):
+    return {"TAILRACE_LISTEN": "127.0.0.1:0", "TAILRACE_DATA": str(world.path / "data"),
+            "TAILRACE_STATE": str(world.path / "state")}
+
+
+def test_the_quickstart_shows_live_events_for_a_time(world):
+    output = world.run([ROOT / "deploy" / "quickstart", "--for", "3s"], env=quickstart_env(world),
+                       timeout=10 * PATIENCE_S).stdout
+    assert re.search(r"indexer.*worker-\d.*span.*job.*path=/usr/include/", output), output
+    assert list(world.run_dir.glob("*.pool")) == []
+
+
+def test_the_quickstart_ends_everything_on_ctrl_c(world):
+    quickstart = world.spawn([ROOT / "deploy" / "quickstart"], env=quickstart_env(world),
+                             stdout=subprocess.PIPE, text=True)
+    assert any("worker-" in line for line in quickstart.stdout)
+    quickstart.send_signal(signal.SIGINT)
+    # Its children share the pipe, which ends only when all of them have.
+    quickstart.communicate(timeout=PATIENCE_S)
+    assert quickstart.returncode == 0
+    assert not (world.run_dir / "collector.sock").exists()
