@@ -54,7 +54,7 @@ const struct option_spec cli_flags[FLAG_COUNT] = {
     [FLAG_SPOOL_SIZE] = {"spool-size", OPTION_SIZE, OPTION_CONFIGURES, "SIZE",
         .help = "Disk for events that the server does not have yet", .fallback = "1GiB"},
     [FLAG_CATEGORIES] = {"categories", OPTION_TEXT, OPTION_CONFIGURES, "A,B",
-        .help = "What programs record: all, none, or these categories", .fallback = "all"},
+        .help = "What programs record: all, none, A,B or all,-A", .fallback = "all"},
 
     [FLAG_SERVICE] = {"service", OPTION_TEXT, OPTION_CONFIGURES, "NAME",
         .help = "The service of events that name none"},

@@ -96,7 +96,7 @@ void tailrace_span_attr(tailrace_span span, tailrace_attr attr)
 bool tailrace_span_traceparent(tailrace_span span, char out[TAILRACE_TRACEPARENT_SIZE])
 {
     out[0] = '\0';
-    enum pool_loss cause;
+    enum pool_loss cause = POOL_LOSS_NO_POOL;
     struct pool_cell *cell = find_cell(span, false);
     struct lane *lane = cell == NULL ? NULL : lane_enter(&cause);
     if (lane == NULL) {
@@ -113,7 +113,7 @@ void tailrace_span_end(tailrace_span span)
     if (cell == NULL) {
         return;
     }
-    enum pool_loss cause;
+    enum pool_loss cause = POOL_LOSS_NO_POOL;
     struct lane *lane = lane_enter(&cause);
     if (lane == NULL) {
         process_count_loss(cause);

@@ -237,7 +237,7 @@ void lane_release_thread(void)
 
 void tailrace_thread_name(const char *name)
 {
-    enum pool_loss cause;
+    enum pool_loss cause = POOL_LOSS_NO_POOL;
     struct lane *lane = lane_enter(&cause);
     if (lane == NULL) {
         return;

@@ -42,7 +42,7 @@ static inline bool naming_is_off(const struct naming *naming, const struct own_p
  */
 __attribute__((always_inline)) static inline struct lane *naming_enter(struct naming *naming)
 {
-    enum pool_loss cause;
+    enum pool_loss cause = POOL_LOSS_NO_POOL;
     struct lane *lane = lane_enter(&cause);
     if (lane == NULL) {
         naming_count_refusal(naming->site, cause);

@@ -207,8 +207,8 @@ static void add_ids(struct batch_builder *builder, struct text value)
 static void add_stack(struct batch_builder *builder, struct text value)
 {
     size_t count = value.size / sizeof(uint64_t);
-    g_autofree struct event_frame *frames = g_new0(struct event_frame, count);
-    g_autofree char *names = g_malloc(count * ADDRESS_TEXT_BYTES);
+    struct event_frame *frames = g_new0(struct event_frame, count);
+    char *names = g_malloc(count * ADDRESS_TEXT_BYTES);
     for (size_t i = 0; i < count; i++) {
         char *name = names + i * ADDRESS_TEXT_BYTES;
         memcpy(&frames[i].address, value.data + i * sizeof(uint64_t), sizeof(uint64_t));
@@ -216,6 +216,8 @@ static void add_stack(struct batch_builder *builder, struct text value)
         frames[i].function = text_of(name);
     }
     batch_builder_stack(builder, frames, count);
+    g_free(names);
+    g_free(frames);
 }
 
 static void add_flag(struct batch_builder *builder, const char *key)
