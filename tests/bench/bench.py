@@ -9,14 +9,15 @@ import time
 
 from harness import BUILD, World, memory_kib
 from lttng_peer import Lttng
-from scenarios import Paused, losses
+from scenarios import Paused, lone_event_delays_s, losses
 
 PROGRAM = BUILD / "bin" / "bench_tailrace"
 ROUNDS = 3
 # Bursts, events in each, and microseconds between them. A burst fits either tracer's buffers.
-BURSTS = (30, 100_000, 20_000)
+BURSTS = (40, 100_000, 30_000)
 DISABLED_BURSTS = (10, 20_000_000, 0)
 STREAMED_EVENTS = 20_000_000
+LONE_EVENTS = 10
 IDLE_SECONDS = 20
 
 
@@ -86,6 +87,12 @@ def measure_streaming(world, collector, lttng):
             f"{rate / peer:.2f} times LTTng's; target 0.6", rate >= 0.6 * peer)
 
 
+def measure_delay(world, server):
+    worst = max(lone_event_delays_s(world, server, LONE_EVENTS))
+    print("From the program to a subscriber")
+    row(f"a lone event, worst of {LONE_EVENTS}", f"{worst:.3f} s", "target 1.1 s", worst < 1.1)
+
+
 def cpu_seconds(pid):
     tasks = pathlib.Path(f"/proc/{pid}/task").iterdir()
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
@@ -120,6 +127,7 @@ def main():
             collector = world.collector(server, categories="bench,test")
             measure_recording(world, lttng)
             measure_streaming(world, collector, lttng)
+            measure_delay(world, server)
             measure_idling(world, server, collector)
             # Dropping an event is cheaper than recording it, so a loss would spoil the figures.
             assert losses(server) == {}, losses(server)

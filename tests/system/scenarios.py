@@ -1,9 +1,11 @@
 """Drives the `scenario` program, and reads back what it wrote."""
 
 import collections
+import datetime
 import json
 import re
 import subprocess
+import time
 import uuid
 
 from harness import BUILD, PATIENCE_S
@@ -95,3 +97,25 @@ def by_name(server, collector, q="not category=tailrace"):
 
 def pools(run_dir):
     return sorted(run_dir.glob("*.pool"))
+
+
+def nanoseconds(event):
+    whole, fraction = event["time"].rstrip("Z").split(".")
+    moment = datetime.datetime.fromisoformat(whole).replace(tzinfo=datetime.timezone.utc)
+    return int(moment.timestamp()) * 10**9 + int(fraction)
+
+
+def lone_event_delays_s(world, server, events):
+    """From the program to a subscriber. Each event is written just after a drain, as soon as the
+    one before it has arrived, and so waits the longest that any can."""
+    stream = server.subscribe(q="name=lone")
+    stream.message()
+    program = Paused(world, "lone")
+    delays = []
+    for _ in range(1 + events):
+        program.step()
+        [event] = stream.take(1)
+        delays.append(time.time() - nanoseconds(event) / 1e9)
+    program.finish()
+    stream.close()
+    return delays[1:]

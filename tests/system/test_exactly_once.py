@@ -59,15 +59,16 @@ def test_five_million_events_are_stored_once_through_twenty_kills(world, chance)
     collector = world.collector(server, flush_every="50ms")
     victims = [server, collector] * 10
     chance.shuffle(victims)
-    program = world.spawn([SCENARIO, "numbered", 4, 1_250_000, 10000],
-                          env={"TAILRACE_POOL_SIZE": "256MiB"})
+    program = Paused(world, "numbered", 4, 1_250_000, 1000, 20, TAILRACE_POOL_SIZE="256MiB")
     for victim in victims:
-        time.sleep(chance.uniform(0.05, 0.4))
+        # A twentieth of the events takes 62 ms or more, so each kill falls among them.
+        wait_for(lambda: collector.status()["link"]["connected"])
+        program.release()
+        time.sleep(chance.uniform(0, 0.06))
         victim.kill()
         time.sleep(chance.uniform(0, 0.1))
         victim.start()
-    assert program.poll() is None, "the kills must fall while the program writes"
-    assert program.wait(PATIENCE_S) == 0
+    program.finish()
 
     got = numbers(server, collector)
     assert_each_once(got, 5_000_000)

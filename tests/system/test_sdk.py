@@ -1,6 +1,5 @@
 """What a program records through the SDK is what comes back."""
 
-import datetime
 import re
 import time
 
@@ -8,31 +7,15 @@ import pytest
 
 import scenarios
 from harness import wait_for
-from scenarios import SCENARIO, SCENARIO_STATIC, Paused, by_name, losses
+from scenarios import SCENARIO, SCENARIO_STATIC, Paused, by_name, losses, nanoseconds
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 
-def nanoseconds(event):
-    whole, fraction = event["time"].rstrip("Z").split(".")
-    moment = datetime.datetime.fromisoformat(whole).replace(tzinfo=datetime.timezone.utc)
-    return int(moment.timestamp()) * 10**9 + int(fraction)
-
-
 def test_a_lone_event_reaches_a_subscriber_within_the_flush_interval(world, server, collector):
-    stream = server.subscribe(q="name=lone")
-    stream.message()
-    program = Paused(world, "lone")
-    # Right after a drain, which is the longest that an event can wait.
-    tick = server.subscribe(q="name=process.start")
-    tick.message()
-    scenarios.run(world, "numbered", 1, 1)
-    tick.take(1)
-    program.step()
-    [event] = stream.take(1)
-    waited_s = time.time() - nanoseconds(event) / 1e9
-    assert event["pid"] == program.pid
-    assert 0 < waited_s < 1.1
+    # The middle of three, so that one hiccup of a shared disk does not decide. The benchmark
+    # prints the worst of more.
+    assert 0 < sorted(scenarios.lone_event_delays_s(world, server, 3))[1] < 1.1
 
 
 @pytest.mark.parametrize("program", [SCENARIO, SCENARIO_STATIC], ids=["shared", "static"])

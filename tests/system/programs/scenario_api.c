@@ -11,11 +11,12 @@
 
 #define REMOTE "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
 
+/* One event for each line of input. */
 SCENARIO(lone)
 {
-    scenario_pause();
-    TAILRACE_MARK("test", "lone");
-    scenario_pause();
+    while (scenario_pause()) {
+        TAILRACE_MARK("test", "lone");
+    }
 }
 
 SCENARIO(kinds)

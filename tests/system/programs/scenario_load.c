@@ -11,25 +11,43 @@ enum {
 
 static long per_thread;
 static long pause_us;
+static long steps;
 static pthread_barrier_t barrier;
 
-static void *write_share(void *number)
+static void write_paced(long first, long count)
 {
-    long first = *(long *)number * per_thread;
-    for (long done = 0; done < per_thread; done += BURST) {
-        scenario_write(first + done, per_thread - done < BURST ? per_thread - done : BURST);
+    for (long done = 0; done < count; done += BURST) {
+        scenario_write(first + done, count - done < BURST ? count - done : BURST);
         if (pause_us > 0) {
             usleep((useconds_t)pause_us);
         }
     }
+}
+
+static void *write_share(void *number)
+{
+    long first = *(long *)number * per_thread;
+    if (steps == 0) {
+        write_paced(first, per_thread);
+    }
+    for (long step = 0; step < steps; step++) {
+        if (first == 0) {
+            scenario_pause();
+        }
+        pthread_barrier_wait(&barrier);
+        write_paced(first + step * (per_thread / steps), per_thread / steps);
+    }
     return NULL;
 }
 
-/* THREADS, EVENTS on each, MICROSECONDS to pause after each thousand. */
+/* THREADS, EVENTS on each, MICROSECONDS to pause after each thousand, and in how many STEPS, each
+ * of which waits for a line of input. */
 SCENARIO(numbered)
 {
     per_thread = numbers[1];
     pause_us = numbers[2];
+    steps = numbers[3];
+    REQUIRE(pthread_barrier_init(&barrier, NULL, (unsigned)numbers[0]) == 0);
     scenario_threads(numbers[0], write_share);
 }
 
