@@ -12,6 +12,12 @@ static uint64_t checksum(const uint8_t *record, size_t size)
     return XXH3_64bits(record + skipped, size - skipped);
 }
 
+static uint32_t lengths_check(const struct record_header *header)
+{
+    const uint32_t lengths[] = {header->meta_bytes, header->body_bytes};
+    return (uint32_t)XXH3_64bits(lengths, sizeof lengths);
+}
+
 void record_append(GByteArray *out, enum record_type type, const ProtobufCMessage *meta,
                    const uint8_t *body, size_t body_bytes)
 {
@@ -22,6 +28,7 @@ void record_append(GByteArray *out, enum record_type type, const ProtobufCMessag
         .meta_bytes = protobuf_c_message_get_packed_size(meta),
         .body_bytes = body_bytes,
     };
+    header.lengths_check = lengths_check(&header);
     memcpy(header.magic, RECORD_MAGIC, sizeof header.magic);
     g_byte_array_append(out, (const uint8_t *)&header, sizeof header);
     message_append(out, meta);
@@ -35,7 +42,7 @@ void record_append(GByteArray *out, enum record_type type, const ProtobufCMessag
 bool record_next(const uint8_t *data, size_t size, size_t *offset, struct record *record)
 {
     struct record_header header;
-    for (size_t at = *offset; at + sizeof header <= size; at++) {
+    for (size_t at = *offset; at + sizeof header <= size;) {
         const uint8_t *start = memmem(data + at, size - at, RECORD_MAGIC, sizeof header.magic);
         if (start == NULL || (size_t)(start - data) + sizeof header > size) {
             return false;
@@ -43,6 +50,10 @@ bool record_next(const uint8_t *data, size_t size, size_t *offset, struct record
         at = (size_t)(start - data);
         memcpy(&header, start, sizeof header);
         size_t whole = sizeof header + (size_t)header.meta_bytes + header.body_bytes;
+        if (header.lengths_check != lengths_check(&header)) {
+            at++;
+            continue;
+        }
         if (whole <= size - at && checksum(start, whole) == header.checksum) {
             *record = (struct record){
                 .offset = at,
@@ -57,6 +68,7 @@ bool record_next(const uint8_t *data, size_t size, size_t *offset, struct record
             *offset = at + whole;
             return true;
         }
+        at += whole;
     }
     return false;
 }

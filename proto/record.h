@@ -3,7 +3,10 @@
  *
  * A record is `struct record_header`, little-endian, then `meta_bytes` of a protobuf message that
  * the type determines, then `body_bytes` of a frame or nothing. `checksum` is the XXH3 (64 bits)
- * of all that follows that field. The header stays the same in every version. */
+ * of all that follows that field. The header stays the same in every version.
+ *
+ * `lengths_check` is the low half of the XXH3 of the two lengths. It lets a reader step over a torn
+ * or damaged record without looking inside, where users' data could spell a record of its own. */
 #ifndef PROTO_RECORD_H
 #define PROTO_RECORD_H
 
@@ -40,9 +43,10 @@ struct record_header {
     uint16_t type;
     uint32_t meta_bytes;
     uint32_t body_bytes;
-} __attribute__((packed));
+    uint32_t lengths_check;
+};
 
-_Static_assert(sizeof(struct record_header) == 28, "the record header is a disk format");
+_Static_assert(sizeof(struct record_header) == 32, "the record header is a disk format");
 
 /* Points into the bytes that were scanned. */
 struct record {

@@ -166,7 +166,7 @@ int main(int argc, char **argv)
         (void)fputs("usage: indexer [DIRECTORY [FILES_A_SECOND]]\n", stderr);
         return 2;
     }
-    static char names[WORKERS][16];
+    static char names[WORKERS][24];
     for (int i = 0; i < WORKERS; i++) {
         pthread_t worker;
         (void)snprintf(names[i], sizeof names[i], "worker-%d", i + 1);

@@ -55,7 +55,7 @@ class Disk:
 
 
 def test_five_million_events_are_stored_once_through_twenty_kills(world, chance):
-    server = world.server(roll_size="128KiB")
+    server = world.server(roll_size="64KiB")
     collector = world.collector(server, flush_every="50ms")
     victims = [server, collector] * 10
     chance.shuffle(victims)

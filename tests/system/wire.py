@@ -120,7 +120,7 @@ def records(data):
     found, offset = [], 0
     while offset < len(data):
         kind, meta_bytes, body_bytes = struct.unpack_from("<HII", data, offset + 18)
-        found.append((offset, 28 + meta_bytes + body_bytes, kind))
+        found.append((offset, 32 + meta_bytes + body_bytes, kind))
         offset += found[-1][1]
     return found
 

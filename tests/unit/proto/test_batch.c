@@ -234,3 +234,19 @@ TEST(damage_to_one_record_costs_only_that_record)
         file->data[damaged] ^= 0x10;
     }
 }
+
+TEST(a_record_inside_the_body_of_a_torn_one_is_not_taken_for_real)
+{
+    g_autoptr(GByteArray) forged = g_byte_array_new();
+    g_autoptr(GByteArray) file = g_byte_array_new();
+    Tailrace__Column meta = TAILRACE__COLUMN__INIT;
+    record_append(forged, RECORD_MARKS, &meta.base, NULL, 0);
+    g_byte_array_append(forged, (const uint8_t *)"more", 4);
+    record_append(file, RECORD_SPOOL_FRAME, &meta.base, forged->data, forged->len);
+
+    size_t offset = 0;
+    struct record record;
+    CHECK(!record_next(file->data, file->len - 3, &offset, &record));
+    file->data[file->len - 1] ^= 1;
+    CHECK(!record_next(file->data, file->len, &offset, &record));
+}
