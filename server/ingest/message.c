@@ -80,11 +80,12 @@ static bool unpack(const uint8_t *data, size_t size, struct arena *arena, struct
 static bool check_frame(struct up *up, struct batch *batch, struct up_fault *fault)
 {
     struct frame_header header = {0};
-    bool is_current = frame_check(up->frame, up->frame_bytes, &header, &fault->err);
-    if (!is_current && fault->err.code != ERROR_UNSUPPORTED) {
-        return false;
+    if (!frame_check(up->frame, up->frame_bytes, &header, &fault->err)) {
+        /* A newer version is no refusal, which would have the collector discard the frame. */
+        return fault->err.code == ERROR_UNSUPPORTED &&
+               error_prefix(&fault->err, "upgrade the server");
     }
-    if (!is_current || !frame_decode(up->frame, up->frame_bytes, batch, &fault->err)) {
+    if (!frame_decode(up->frame, up->frame_bytes, batch, &fault->err)) {
         fault->is_refusal = true;
         fault->name = header.name;
         return error_prefix(&fault->err, "refused frame %" PRIu64, header.name.sequence);

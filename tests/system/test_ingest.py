@@ -2,8 +2,6 @@
 
 import os
 
-import pytest
-
 from harness import SANITIZED, memory_kib, wait_for
 from wire import Link, Source, frame, link_pb2, losses, numbered, numbers
 
@@ -28,6 +26,8 @@ BAD_MESSAGES = {
     "cut frame": (up(frame=GOOD[:-1]), 1007, "length"),
     "magic": (up(frame=flipped(GOOD, 0)), 1007, "magic"),
     "checksum": (up(frame=flipped(GOOD, 100)), 1007, "checksum"),
+    "newer frame": (up(frame=frame(STREAM, 1, 0, numbered(900, 1), version=2)), 1007,
+                    "upgrade the server: frame has version 2, and this Tailrace reads version 1"),
     "out of order": (up(frame=frame(STREAM, 5, 0, numbered(900, 1))), 1002, "out of order"),
     "sequence 0": (up(frame=frame(STREAM, 0, 0, numbered(900, 1))), 1007, "sequence 0"),
     "second hello": (up(hello={"host": "x"}), 1002, "Hello"),
@@ -62,15 +62,13 @@ def test_a_link_must_begin_with_a_sound_hello(server):
     assert server.get("/api/v1/hosts") == {"hosts": []}
 
 
-@pytest.mark.parametrize("fault, words", [({"body": b"\x08\x03junk"}, "refused frame 2"),
-                                          ({"version": 2}, "version 2")])
-def test_a_frame_refused_for_good_becomes_a_loss_and_blocks_nothing(server, fault, words):
+def test_a_frame_refused_for_good_becomes_a_loss_and_blocks_nothing(server):
     with Link(server) as link:
         source = link.source
         link.up(frame=source.frame(numbered(0, 2)))
-        link.up(frame=source.frame(numbered(2, 3), **fault))
+        link.up(frame=source.frame(numbered(2, 3), body=b"\x08\x03junk"))
         code, reason = link.await_close()
-        assert code == 1007 and words in reason
+        assert code == 1007 and "refused frame 2" in reason
         assert [(r.stream, r.sequence) for r in link.refusals] == [(source.stream, 2)]
     with Link(server, host="db7") as link:
         link.source = source
