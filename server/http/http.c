@@ -81,9 +81,11 @@ static bool watch(struct http *http, int fd, uint32_t events, void *source)
     return epoll_ctl(http->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
-static void schedule_tick(struct lws *wsi)
+static void schedule_tick(const struct http_conn *conn)
 {
-    lws_set_timer_usecs(wsi, HTTP_TICK_SECONDS * LWS_USEC_PER_SEC);
+    if (conn->handler->tick != NULL) {
+        lws_set_timer_usecs(conn->wsi, conn->handler->tick_seconds * LWS_USEC_PER_SEC);
+    }
 }
 
 static int open_request(struct http *http, struct lws *wsi)
@@ -97,7 +99,7 @@ static int open_request(struct http *http, struct lws *wsi)
     uint32_t events = EPOLLRDHUP | EPOLLONESHOT;
     if (conn->mode == CONN_STREAM) {
         events |= EPOLLIN; /* No request can follow an endless reply. */
-        schedule_tick(wsi);
+        schedule_tick(conn);
     }
     conn->is_watched = watch(http, lws_get_socket_fd(wsi), events, conn);
     return conn->is_watched ? 0 : -1;
@@ -140,7 +142,7 @@ static void tell_handler(struct http_conn *conn, enum lws_callback_reasons reaso
     } else if (reason == LWS_CALLBACK_RECEIVE_PONG && handler->ponged != NULL) {
         handler->ponged(conn->state);
     } else if (reason == LWS_CALLBACK_TIMER && handler->tick != NULL) {
-        schedule_tick(conn->wsi);
+        schedule_tick(conn);
         handler->tick(conn->state);
     }
 }
@@ -160,11 +162,13 @@ static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G
         return lws_get_opaque_user_data(wsi) == NULL ? open_request(http, wsi) : -1;
     case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
         return lws_get_opaque_user_data(wsi) == NULL ? open_upgrade(http, wsi, data) : -1;
-    case LWS_CALLBACK_ESTABLISHED:
-        ((struct http_conn *)lws_get_opaque_user_data(wsi))->mode = CONN_WEBSOCKET;
-        schedule_tick(wsi);
+    case LWS_CALLBACK_ESTABLISHED: {
+        struct http_conn *conn = lws_get_opaque_user_data(wsi);
+        conn->mode = CONN_WEBSOCKET;
+        schedule_tick(conn);
         lws_callback_on_writable(wsi);
         return 0;
+    }
     case LWS_CALLBACK_HTTP_WRITEABLE:
     case LWS_CALLBACK_SERVER_WRITEABLE:
         return lws_get_opaque_user_data(wsi) == NULL ? 0

@@ -12,10 +12,6 @@
 #define HTTP_SUBPROTOCOL "tailrace.v1"
 #define HTTP_JSON "application/json"
 
-enum {
-    HTTP_TICK_SECONDS = 10
-};
-
 /* One request, or one WebSocket. */
 struct http_conn;
 
@@ -66,8 +62,9 @@ struct http_handler {
     void (*writable)(void *state);
     void (*received)(void *state, const struct http_fragment *fragment);
     void (*ponged)(void *state);
-    /* Every HTTP_TICK_SECONDS, on streams and WebSockets. */
+    /* Every `tick_seconds`, on streams and WebSockets. */
     void (*tick)(void *state);
+    int tick_seconds;
 };
 
 void http_attach(struct http_conn *conn, const struct http_handler *handler, void *state);

@@ -9,6 +9,8 @@ enum {
     WAITING_BYTES_MAX = 64 << 20,
     APPEND_BYTES = 1024, /* Charged for each, so that tiny ones are bounded too. */
     UNSENT_ACKS_MAX = 1024,
+    TICK_SECONDS = 2, /* Well within the 15 s of silence after which a collector gives up. */
+    HELLO_TICKS = 10 / TICK_SECONDS,
 };
 
 struct ingest {
@@ -36,7 +38,9 @@ struct link {
     size_t message_room;
     size_t waiting_bytes;
     GList *pause; /* Its place in ingest->paused, or NULL. */
+    unsigned ticks_without_hello;
     bool owes_welcome;
+    bool owes_down; /* Even an empty one. */
     GArray *acks;
     struct up_fault fault; /* With a close code, it closes once all before that is answered. */
 };
@@ -234,8 +238,9 @@ static void on_writable(void *state)
     struct link *link = state;
     bool closes = link->fault.close_code != 0 && link->waiting_bytes == 0;
     bool refuses = closes && link->fault.is_refusal;
-    if (link->owes_welcome || link->acks->len > 0 || refuses) {
+    if (link->owes_welcome || link->owes_down || link->acks->len > 0 || refuses) {
         send_down(link, refuses);
+        link->owes_down = false;
         link->owes_welcome = false;
         g_array_set_size(link->acks, 0);
     }
@@ -385,9 +390,18 @@ static void on_tick(void *state)
 {
     struct link *link = state;
     if (link->sender.host == NULL) {
-        fail_link_for(link, CLOSE_POLICY, "no Hello came within 10s");
-    } else if (link->pause != NULL && link->acks->len < UNSENT_ACKS_MAX) {
-        http_keep_alive(link->conn); /* It is the disk that keeps its pongs from being read. */
+        if (++link->ticks_without_hello == HELLO_TICKS) {
+            fail_link_for(link, CLOSE_POLICY, "no Hello came within 10s");
+        }
+        return;
+    }
+    if (link->pause != NULL && link->acks->len < UNSENT_ACKS_MAX) {
+        http_keep_alive(link->conn); /* It is the pause that keeps its pongs from being read. */
+    }
+    /* The collector's pings are stuck behind its frames, so it would hear nothing. */
+    if (link->message != NULL || link->pause != NULL || link->waiting_bytes > 0) {
+        link->owes_down = true;
+        http_want_write(link->conn);
     }
 }
 
@@ -410,7 +424,8 @@ bool ingest_open(void *context, struct http_conn *conn, struct error *err G_GNUC
                                                 .writable = on_writable,
                                                 .received = on_received,
                                                 .ponged = on_ponged,
-                                                .tick = on_tick};
+                                                .tick = on_tick,
+                                                .tick_seconds = TICK_SECONDS};
     struct link *link = g_new0(struct link, 1);
     link->ingest = context;
     link->conn = conn;

@@ -176,7 +176,7 @@ static bool parse_feed(const struct http_conn *conn, struct store *store, struct
 bool live_open(void *context, struct http_conn *conn, struct error *err)
 {
     static const struct http_handler handler = {
-        .closed = on_closed, .writable = on_writable, .tick = on_tick};
+        .closed = on_closed, .writable = on_writable, .tick = on_tick, .tick_seconds = 10};
     struct live *live = context;
     struct feed feed = {0};
     if (!parse_feed(conn, live->store, &feed, err)) {

@@ -1,6 +1,10 @@
 """The collectors' link, spoken byte by byte."""
 
+import asyncio
 import os
+import time
+
+import pytest
 
 from harness import SANITIZED, memory_kib, wait_for
 from wire import Link, Source, frame, link_pb2, losses, numbered, numbers
@@ -120,6 +124,34 @@ def test_a_sender_that_never_reads_its_acks_is_stored_in_bounded_memory(world):
         link.await_ack(link.source)
     assert server.get("/api/v1/hosts")["hosts"][0]["events"] == 20000
     assert SANITIZED or memory_kib(server.pid, "VmHWM") < 60 * 1024
+
+
+def test_a_link_that_takes_longer_over_a_frame_than_any_keep_alive_hears_and_is_kept(server):
+    with Link(server) as link:
+        rest = link.begin(numbered(0, 100, padding=100))
+        link.socket.pong = lambda _: asyncio.sleep(0)  # No pong can pass a half-sent message.
+        deadline = time.monotonic() + 33
+        while time.monotonic() < deadline:
+            assert link.down() == link_pb2.Down()
+            link.write(rest[:10])
+            rest = rest[10:]
+        link.write(rest)
+        link.await_ack(link.source)
+    assert numbers(server.events()) == list(range(100))
+
+
+@pytest.mark.root
+def test_a_link_that_waits_for_the_disk_hears_from_the_server(world):
+    world.run(["mkfs.ext4", "-q", world.path / "image", "32M"])
+    disk = world.mount("disk", "-o", "loop", world.path / "image")
+    with Link(world.server(data=disk / "data")) as link:
+        world.run(["fsfreeze", "--freeze", disk])
+        try:
+            link.up(frame=link.source.frame(numbered(0, 1)))
+            assert link.down() == link_pb2.Down()
+        finally:
+            world.run(["fsfreeze", "--unfreeze", disk])
+        link.await_ack(link.source)
 
 
 def test_acks_of_many_streams_on_one_link_all_arrive(server):

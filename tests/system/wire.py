@@ -10,6 +10,7 @@ import sys
 import tempfile
 
 import websockets
+import websockets.frames
 import xxhash
 import zstandard
 
@@ -198,6 +199,17 @@ class Link(Socket):
         if down.HasField("refusal"):
             self.refusals.append(down.refusal)
         return down
+
+    def begin(self, events):
+        """Sends the start of a frame's message, and returns the rest for `write`."""
+        message = link_pb2.Up(frame=self.source.frame(events)).SerializeToString()
+        data = websockets.frames.Frame(websockets.frames.OP_BINARY, message).serialize(mask=True)
+        self.write(data[:100])
+        return data[100:]
+
+    def write(self, data):
+        """Sends bytes as they are. What the socket does not take goes out during later calls."""
+        self.socket.transport.write(data)
 
     def await_ack(self, source):
         while self.marks.get(source.stream, -1) < source.sequence:
