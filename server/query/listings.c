@@ -62,7 +62,9 @@ static void write_segment(struct json *json, const struct store_segment *segment
     json_int(json, "position", (int64_t)segment->first);
     json_int(json, "bytes", (int64_t)segment->bytes);
     json_int(json, "events", (int64_t)(segment->end - segment->first - segment->missing));
-    json_time(json, "first_time", segment->first_ns);
+    if (segment->first_ns > INT64_MIN) {
+        json_time(json, "first_time", segment->first_ns);
+    }
     json_time(json, "last_time", segment->last_ns);
     json_time(json, "last_arrival", segment->arrived_ns);
     if (segment->missing > 0 || segment->damaged_bytes > 0) {

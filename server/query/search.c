@@ -1,7 +1,5 @@
 #include "server/query/search.h"
 
-static const struct time_range all_time = {INT64_MIN, INT64_MAX};
-
 struct run {
     struct search *search;
     struct bench *bench;
@@ -11,13 +9,14 @@ struct run {
 
 /* Reads the next entry below `end`. False at the end, and on a failure, which sets err->code. */
 static bool read_entry(struct run *run, struct store_place *place, uint64_t end,
-                       struct time_range range, struct store_entry *entry, struct error *err)
+                       struct store_entry *entry, struct error *err)
 {
     if (atomic_load_explicit(&run->search->is_cancelled, memory_order_relaxed)) {
         error_set(err, ERROR_BUSY, "the client left");
         return false;
     }
-    enum store_read result = store_read(run->bench->reader, place, end, range, entry, err);
+    enum store_read result =
+        store_read(run->bench->reader, place, end, run->search->range, entry, err);
     run->was_overtaken |= result == STORE_READ_GAP;
     return result == STORE_READ_ENTRY;
 }
@@ -91,7 +90,7 @@ static bool rank_all(struct run *run, struct error *err)
         }
         struct store_place place = {.position = extent->first};
         struct store_entry entry;
-        while (read_entry(run, &place, extent->end, search->range, &entry, err)) {
+        while (read_entry(run, &place, extent->end, &entry, err)) {
             if (!can_pass_by(run, entry.header.first_ns, entry.header.last_ns)) {
                 rank_entry(run, &entry);
             }
@@ -128,7 +127,7 @@ static size_t render_frame(struct run *run, struct winner *winners, size_t count
 {
     struct store_place place = {.position = winners[0].position};
     struct store_entry entry;
-    if (!read_entry(run, &place, place.position + 1, all_time, &entry, err)) {
+    if (!read_entry(run, &place, place.position + 1, &entry, err)) {
         return 1;
     }
     struct batch *batch = store_decode(run->bench->reader, &entry);

@@ -189,6 +189,14 @@ void catalog_add(struct catalog *catalog, struct segment *segment)
     pthread_mutex_unlock(&catalog->lock);
 }
 
+void catalog_date_holes(struct catalog *catalog, int64_t now_ns)
+{
+    pthread_mutex_lock(&catalog->lock);
+    segments_date_holes((struct segment **)catalog->segments->pdata, catalog->segments->len,
+                        now_ns);
+    pthread_mutex_unlock(&catalog->lock);
+}
+
 /* Starts one if there is none. */
 static struct segment *active_segment(struct catalog *catalog)
 {

@@ -35,6 +35,8 @@ bool catalog_note_missing(struct catalog *catalog, uint64_t position, uint64_t m
 
 /* Takes the segment, which must start at the catalog's end. */
 void catalog_add(struct catalog *catalog, struct segment *segment);
+/* See segments_date_holes(). */
+void catalog_date_holes(struct catalog *catalog, int64_t now_ns);
 /* Adds to the active segment, or to a new one if there is none. */
 void catalog_add_frame(struct catalog *catalog, const struct segment_frame *frame);
 void catalog_encode_active_index(struct catalog *catalog, GByteArray *out);

@@ -13,6 +13,7 @@
 struct store_reader {
     const struct disk *disk;
     struct arena *arena;
+    struct time_range range; /* Of the last read. */
 
     /* The end of one chunk, from the record at `data_offset` in its file. */
     struct catalog_hit hit;
@@ -102,9 +103,19 @@ static enum store_read load_chunk(struct store_reader *reader, struct store_plac
     return STORE_READ_ENTRY;
 }
 
-/* Makes the entry a loss of the positions from `first` to its end. */
+/* Lost events may have had any time of their interval, so every range that meets it gets them. */
+static int64_t loss_time(struct time_range range, int64_t first_ns, int64_t last_ns)
+{
+    int64_t time_ns = MAX(first_ns, range.from_ns);
+    if (time_ns == INT64_MIN) { /* Neither has a start. */
+        time_ns = MAX(range.to_ns, INT64_MIN + 1) - 1;
+    }
+    return MIN(time_ns, last_ns);
+}
+
+/* Makes the entry a loss of the positions from `first` to its end, which lay between two times. */
 static void make_loss(struct store_reader *reader, struct store_entry *entry, uint64_t first,
-                      int64_t time_ns)
+                      int64_t first_ns, int64_t last_ns)
 {
     uint64_t count = entry->end - first;
     reader->missing += count;
@@ -113,7 +124,8 @@ static void make_loss(struct store_reader *reader, struct store_entry *entry, ui
                  " events from position %" PRIu64 " are lost",
                  reader->disk->path, reader->hit.segment.name, count, first);
     }
-    struct event loss = event_loss(CORRUPT_CAUSE, (int64_t)count, time_ns);
+    struct event loss =
+        event_loss(CORRUPT_CAUSE, (int64_t)count, loss_time(reader->range, first_ns, last_ns));
     batch_builder_add(reader->builder, &loss);
     g_byte_array_set_size(reader->loss_frame, 0);
     entry->header =
@@ -161,7 +173,7 @@ static bool step(struct store_reader *reader, struct store_place *place, struct 
         return false;
     }
     if (is_hole) {
-        make_loss(reader, entry, place->position, extent->first_ns);
+        make_loss(reader, entry, place->position, extent->first_ns, extent->last_ns);
     } else {
         entry->row = (uint32_t)(place->position - entry->first);
         place->frame_position = entry->end;
@@ -174,6 +186,7 @@ static bool step(struct store_reader *reader, struct store_place *place, struct 
 enum store_read store_read(struct store_reader *reader, struct store_place *place, uint64_t end,
                            struct time_range range, struct store_entry *entry, struct error *err)
 {
+    reader->range = range;
     while (place->position < end) {
         if (place->position < reader->next_position ||
             place->position >= reader->hit.chunk.extent.end ||
@@ -201,7 +214,8 @@ struct batch *store_decode(struct store_reader *reader, struct store_entry *entr
     }
     struct error ignored;
     if (!frame_decode(entry->frame, entry->header.length, reader->batch, &ignored)) {
-        make_loss(reader, entry, entry->first + entry->row, entry->header.first_ns);
+        make_loss(reader, entry, entry->first + entry->row, entry->header.first_ns,
+                  entry->header.last_ns);
         (void)frame_decode(entry->frame, entry->header.length, reader->batch, &ignored);
     }
     reader->batch_checksum = entry->header.checksum;

@@ -1,5 +1,6 @@
 #include "server/store/recover.h"
 
+#include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "server/store/scan.h"
@@ -15,7 +16,6 @@ struct recovery {
     struct disk *disk;
     struct survey survey;
     /* Of the last segment taken, for the missing ones that may follow it. */
-    int64_t last_ns;
     int64_t arrived_ns;
 };
 
@@ -93,7 +93,7 @@ static void add_missing(struct recovery *recovery, uint64_t end)
         return;
     }
     struct segment *segment = segment_new(first, SEGMENT_MISSING);
-    segment_add_hole(segment, end, recovery->last_ns);
+    segment_add_hole(segment, end);
     segment->info.arrived_ns = recovery->arrived_ns;
     log_warn("'%s/" SEGMENT_DIRECTORY "/%s' is missing: %" PRIu64 " events are lost",
              recovery->disk->path, segment->info.name, end - first);
@@ -116,7 +116,6 @@ static bool take_file(struct recovery *recovery, struct survey_segment *file, st
                  info->missing);
     }
     add_missing(recovery, info->first);
-    recovery->last_ns = info->last_ns;
     recovery->arrived_ns = info->arrived_ns;
     catalog_add(recovery->disk->catalog, g_steal_pointer(&file->ends.indexed));
     return true;
@@ -194,6 +193,7 @@ static bool recover(struct recovery *recovery, struct error *err)
         }
     }
     add_missing(recovery, survey->synced);
+    catalog_date_holes(recovery->disk->catalog, clock_wall_ns());
     return make_durable(recovery->disk, survey, err);
 }
 

@@ -177,7 +177,7 @@ struct segment *scan_assemble(struct scan *scan, uint64_t synced, uint64_t limit
             break;
         }
         if (frame->position > info->end) {
-            segment_add_hole(segment, frame->position, frame->header.first_ns);
+            segment_add_hole(segment, frame->position);
         }
         next_damage = after;
         info->damaged_bytes += damaged_bytes;
@@ -190,7 +190,7 @@ struct segment *scan_assemble(struct scan *scan, uint64_t synced, uint64_t limit
         if (kept == 0) {
             info->arrived_ns = scan->modified_ns;
         }
-        segment_add_hole(segment, MIN(synced, limit), kept > 0 ? info->last_ns : scan->modified_ns);
+        segment_add_hole(segment, MIN(synced, limit));
         /* Someone may want to salvage what is left of it, unless unsynced frames lie there too. */
         if (!is_torn) {
             info->damaged_bytes += pass_damage(scan, &next_damage, scan->file_bytes);

@@ -92,11 +92,50 @@ void segment_add_frame(struct segment *segment, const struct segment_frame *fram
     segment->info.arrived_ns = MAX(segment->info.arrived_ns, frame->arrived_ns);
 }
 
-void segment_add_hole(struct segment *segment, uint64_t end, int64_t time_ns)
+void segment_add_hole(struct segment *segment, uint64_t end)
 {
     uint64_t first = segment->info.end;
-    add_chunk(segment,
-              &(struct chunk){.extent = {first, end, time_ns, time_ns}, .missing = end - first});
+    add_chunk(segment, &(struct chunk){.extent = {first, end, INT64_MAX, INT64_MIN},
+                                       .missing = end - first});
+}
+
+static void date_holes_by_next(struct segment *segment, struct store_extent *next)
+{
+    for (size_t i = segment->chunks->len; i-- > 0;) {
+        struct chunk *chunk = &g_array_index(segment->chunks, struct chunk, i);
+        if (chunk->bytes > 0) {
+            *next = chunk->extent;
+        } else {
+            chunk->extent.first_ns = next->first_ns;
+            chunk->extent.last_ns = next->last_ns;
+        }
+    }
+}
+
+static void widen_holes_to_previous(struct segment *segment, struct store_extent *previous)
+{
+    for (size_t i = 0; i < segment->chunks->len; i++) {
+        struct chunk *chunk = &g_array_index(segment->chunks, struct chunk, i);
+        if (chunk->bytes > 0) {
+            *previous = chunk->extent;
+        } else {
+            chunk->extent.first_ns = MIN(chunk->extent.first_ns, previous->first_ns);
+            chunk->extent.last_ns = MAX(chunk->extent.last_ns, previous->last_ns);
+        }
+        cover(segment, &chunk->extent);
+    }
+}
+
+void segments_date_holes(struct segment *const *segments, size_t count, int64_t now_ns)
+{
+    struct store_extent next = {.first_ns = INT64_MAX, .last_ns = now_ns};
+    for (size_t i = count; i-- > 0;) {
+        date_holes_by_next(segments[i], &next);
+    }
+    struct store_extent previous = {.first_ns = INT64_MIN, .last_ns = INT64_MIN};
+    for (size_t i = 0; i < count; i++) {
+        widen_holes_to_previous(segments[i], &previous);
+    }
 }
 
 void segment_encode_head(GByteArray *out, uint64_t store, uint64_t first, int64_t now_ns)

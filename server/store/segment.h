@@ -48,8 +48,11 @@ bool segment_parse_name(const char *name, uint64_t *first);
 
 /* The frame must start at the segment's end. */
 void segment_add_frame(struct segment *segment, const struct segment_frame *frame);
-/* Adds the positions up to `end` as lost at `time_ns`. */
-void segment_add_hole(struct segment *segment, uint64_t end, int64_t time_ns);
+/* Adds the positions up to `end` as lost. They have no times until segments_date_holes(). */
+void segment_add_hole(struct segment *segment, uint64_t end);
+/* Gives each hole of a log the times that span the chunks on both sides of it. With none before, it
+ * has no start; with none after, it reaches `now_ns`. */
+void segments_date_holes(struct segment *const *segments, size_t count, int64_t now_ns);
 
 void segment_encode_head(GByteArray *out, uint64_t store, uint64_t first, int64_t now_ns);
 void segment_encode_frame(GByteArray *out, const struct segment_frame *frame, const uint8_t *body);

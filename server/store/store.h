@@ -137,7 +137,8 @@ struct store_place {
 };
 
 /* A frame, borrowed until the next read. Its event `row` has the position first + row. Positions
- * that cannot be read come as a frame with one loss event, segment_corrupt, that counts them. */
+ * that cannot be read come as a frame with one loss event, segment_corrupt, that counts them. Its
+ * time is inside the range that was asked for, if theirs may have been. */
 struct store_entry {
     uint64_t first;
     uint64_t end;

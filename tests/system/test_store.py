@@ -1,5 +1,6 @@
 """Rolling, retention, recovery and a full disk, on a real server."""
 
+import datetime
 import os
 import re
 import stat
@@ -8,7 +9,7 @@ import pytest
 import websockets
 
 from harness import wait_for
-from wire import RECORD_FRAME, Link, losses, numbered, numbers, records, store
+from wire import RECORD_FRAME, T0, Link, losses, numbered, numbers, records, store
 
 
 def segments(server):
@@ -168,6 +169,41 @@ def test_damage_under_a_running_server_is_found_by_its_readers(world):
     assert streamed[20]["kind"] == "loss"
     assert server.events("kind=loss") == [event for event in streamed if event["kind"] == "loss"]
     assert [s["damage"]["lost"] for s in segments(server)[:2]] == lost
+
+
+def minute(number):
+    """In Unix seconds, and in the past."""
+    return T0 // 10**9 - 10**8 + 60 * number
+
+
+@pytest.mark.parametrize("damage, roll_size, lost_minute", [
+    ("corrupt", "1MiB", 3), ("corrupt while open", "1MiB", 3), ("missing", "1KiB", 3),
+    ("missing", "1KiB", 6), ("truncated", "1KiB", 0), ("truncated", "1KiB", 3),
+    ("truncated", "1KiB", 6)])
+def test_every_range_that_meets_a_hole_gets_its_loss(world, damage, roll_size, lost_minute):
+    server = world.server(roll_size=roll_size)
+    store(server, *(numbered(10 * i, 10, padding=100, time=minute(i) * 10**9) for i in range(7)))
+    (server.kill if damage == "corrupt while open" else server.stop)()
+    if damage == "missing":
+        files(server)[lost_minute].unlink()
+    elif damage == "truncated":
+        os.truncate(files(server)[lost_minute], 200)
+    else:
+        corrupt_frame(files(server)[0], lost_minute)
+
+    start, end = minute(lost_minute) - 10, minute(lost_minute) + 10
+    for _ in range(2):  # The second start reads the index that the first one wrote.
+        server.start()
+        for bounds in [{}, {"from_": start}, {"to": end}, {"from_": start, "to": end}]:
+            events = server.events(limit=7, **bounds)
+            assert losses(events) == [("segment_corrupt", 10)], bounds
+            [text] = [event["time"] for event in events if event["kind"] == "loss"]
+            time = datetime.datetime.fromisoformat(text[:19] + "+00:00").timestamp()
+            assert bounds.get("from_", minute(-1)) <= time < bounds.get("to", minute(8)), bounds
+        assert losses(server.subscribe(from_=start).take(1)) == [("segment_corrupt", 10)]
+        far = {"to": minute(-1)} if lost_minute > 0 else {"from_": minute(2)}
+        assert not losses(server.events(**far))
+        server.stop()
 
 
 def take_all_room(disk):
