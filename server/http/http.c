@@ -127,6 +127,7 @@ static void receive(struct http_conn *conn, const void *data, size_t size)
         .data = data,
         .size = size,
         .more_bytes = more_bytes,
+        .is_open_ended = !lws_is_final_fragment(conn->wsi),
         .is_binary = lws_frame_is_binary(conn->wsi),
         .is_last = lws_is_final_fragment(conn->wsi) && more_bytes == 0,
     };

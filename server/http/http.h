@@ -50,7 +50,8 @@ bool http_is_websocket(const struct http_conn *conn);
 struct http_fragment {
     const uint8_t *data;
     size_t size;
-    size_t more_bytes; /* Announced to follow; there may be yet more. */
+    size_t more_bytes;  /* Announced to follow. */
+    bool is_open_ended; /* Yet more may follow those. */
     bool is_binary;
     bool is_last;
 };
@@ -100,6 +101,7 @@ enum {
     CLOSE_POLICY = 1008,
     CLOSE_TOO_LARGE = 1009,
     CLOSE_SERVER_FAILED = 1011,
+    CLOSE_TRY_LATER = 1013,
 };
 
 #endif

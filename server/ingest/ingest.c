@@ -6,11 +6,15 @@
 
 enum {
     LINK_WAITING_BYTES_MAX = 8 << 20,
-    WAITING_BYTES_MAX = 64 << 20,
-    APPEND_BYTES = 1024, /* Charged for each, so that tiny ones are bounded too. */
+    BUDGET_BYTES = 64 << 20,
+    RESERVED_BYTES_MAX = 48 << 20,
+    UNRESERVED_BYTES_MAX = 128 << 10, /* One read, which comes before a link can be paused. */
+    APPEND_BYTES = 1024,              /* Charged for each, so that tiny ones are bounded too. */
     UNSENT_ACKS_MAX = 1024,
     TICK_SECONDS = 2, /* Well within the 15 s of silence after which a collector gives up. */
     HELLO_TICKS = 10 / TICK_SECONDS,
+    STALL_TICKS = 3, /* A message has stalled if it grows by less than STALL_BYTES in these. */
+    STALL_BYTES = 4096,
 };
 
 struct ingest {
@@ -21,11 +25,7 @@ struct ingest {
     GHashTable *link_counts; /* By host. */
     GQueue paused;           /* Links, the longest paused first. */
     size_t waiting_bytes;
-};
-
-struct ack {
-    struct stream_id stream;
-    uint64_t sequence;
+    size_t reserved_bytes;
 };
 
 /* It lives until it has closed and the store has given back its appends. */
@@ -36,6 +36,9 @@ struct link {
     uint8_t *message;           /* What has come of the current one. */
     size_t message_bytes;
     size_t message_room;
+    size_t wanted_bytes;   /* The reservation that the message waits for, */
+    size_t reserved_bytes; /* or has. */
+    unsigned stalled_ticks;
     size_t waiting_bytes;
     GList *pause; /* Its place in ingest->paused, or NULL. */
     unsigned ticks_without_hello;
@@ -96,7 +99,6 @@ static void free_if_finished(struct link *link)
 {
     if (link->conn == NULL && link->waiting_bytes == 0) {
         g_array_unref(link->acks);
-        g_free(link->message);
         g_free(link->sender.host);
         g_free(link);
     }
@@ -104,15 +106,29 @@ static void free_if_finished(struct link *link)
 
 /* Backpressure. */
 
-static bool has_room(const struct link *link)
+static bool has_budget(const struct ingest *ingest)
 {
-    return link->waiting_bytes < LINK_WAITING_BYTES_MAX && link->acks->len < UNSENT_ACKS_MAX &&
-           link->ingest->waiting_bytes < WAITING_BYTES_MAX;
+    return ingest->waiting_bytes + ingest->reserved_bytes < BUDGET_BYTES;
+}
+
+/* Whether the link may be read from. If so, it gets the reservation that it wants. */
+static bool take_room(struct link *link)
+{
+    struct ingest *ingest = link->ingest;
+    if (link->waiting_bytes >= LINK_WAITING_BYTES_MAX || link->acks->len >= UNSENT_ACKS_MAX ||
+        !has_budget(ingest) ||
+        (link->wanted_bytes > 0 && ingest->reserved_bytes >= RESERVED_BYTES_MAX)) {
+        return false;
+    }
+    ingest->reserved_bytes += link->wanted_bytes;
+    link->reserved_bytes += link->wanted_bytes;
+    link->wanted_bytes = 0;
+    return true;
 }
 
 static void pause_if_full(struct link *link)
 {
-    if (link->pause == NULL && !has_room(link)) {
+    if (link->pause == NULL && !take_room(link)) {
         g_queue_push_tail(&link->ingest->paused, link);
         link->pause = link->ingest->paused.tail;
         http_pause(link->conn, true);
@@ -122,13 +138,25 @@ static void pause_if_full(struct link *link)
 static void resume_links(struct ingest *ingest)
 {
     GList *next = ingest->paused.head;
-    while (next != NULL && ingest->waiting_bytes < WAITING_BYTES_MAX) {
+    while (next != NULL && has_budget(ingest)) {
         struct link *link = next->data;
         next = next->next;
-        if (has_room(link)) {
+        if (take_room(link)) {
             g_queue_delete_link(&ingest->paused, g_steal_pointer(&link->pause));
             http_pause(link->conn, false);
         }
+    }
+}
+
+static void end_message(struct link *link)
+{
+    size_t freed_bytes = link->reserved_bytes;
+    g_clear_pointer(&link->message, g_free);
+    link->message_bytes = link->message_room = link->wanted_bytes = link->reserved_bytes = 0;
+    link->stalled_ticks = 0;
+    if (freed_bytes > 0) {
+        link->ingest->reserved_bytes -= freed_bytes;
+        resume_links(link->ingest);
     }
 }
 
@@ -196,40 +224,10 @@ static void finish_append(void *context)
     resume_links(ingest);
 }
 
-static ProtobufCBinaryData stream_bytes(struct stream_id *stream)
-{
-    return (ProtobufCBinaryData){sizeof stream->bytes, stream->bytes};
-}
-
 static void send_down(struct link *link, bool refuses)
 {
-    Tailrace__Down down = TAILRACE__DOWN__INIT;
-    Tailrace__Welcome welcome = TAILRACE__WELCOME__INIT;
-    welcome.version = TAILRACE_VERSION;
-    down.welcome = link->owes_welcome ? &welcome : NULL;
-
-    g_autofree Tailrace__Ack *acks = g_new(Tailrace__Ack, link->acks->len);
-    down.n_acks = link->acks->len;
-    down.acks = g_new(Tailrace__Ack *, down.n_acks);
-    for (size_t i = 0; i < down.n_acks; i++) {
-        struct ack *ack = &g_array_index(link->acks, struct ack, i);
-        tailrace__ack__init(&acks[i]);
-        acks[i].has_stream = acks[i].has_sequence = true;
-        acks[i].stream = stream_bytes(&ack->stream);
-        acks[i].sequence = ack->sequence;
-        down.acks[i] = &acks[i];
-    }
-
-    Tailrace__Refusal refusal = TAILRACE__REFUSAL__INIT;
-    refusal.has_stream = refusal.has_sequence = true;
-    refusal.stream = stream_bytes(&link->fault.name.stream);
-    refusal.sequence = link->fault.name.sequence;
-    refusal.reason = link->fault.err.message;
-    down.refusal = refuses ? &refusal : NULL;
-
     g_autoptr(GByteArray) out = g_byte_array_new();
-    message_append(out, &down.base);
-    g_free(down.acks);
+    down_encode(out, link->owes_welcome, link->acks, refuses ? &link->fault : NULL);
     http_send(link->conn, out->data, out->len, true);
 }
 
@@ -335,16 +333,28 @@ static void take_message(struct link *link)
     if (up.frame != NULL) {
         submit_frame(link, &up);
     }
-    pause_if_full(link);
+}
+
+static void reserve(struct link *link, const struct http_fragment *fragment)
+{
+    size_t bytes = link->message_bytes + fragment->size + fragment->more_bytes;
+    if (!fragment->is_last && link->reserved_bytes == 0 && bytes > UNRESERVED_BYTES_MAX) {
+        link->wanted_bytes = fragment->is_open_ended ? UP_BYTES_MAX : bytes;
+        pause_if_full(link);
+    }
 }
 
 static void gather(struct link *link, const struct http_fragment *fragment)
 {
     /* Its sender says how long it is, so a message is usually allocated once. */
-    size_t needed = link->message_bytes + fragment->size + fragment->more_bytes + 1;
+    size_t more_bytes = link->wanted_bytes > 0 ? 0 : fragment->more_bytes;
+    size_t needed = link->message_bytes + fragment->size + more_bytes + 1;
     if (needed > link->message_room) {
         link->message_room = MAX(needed, MIN(2 * link->message_room, UP_BYTES_MAX));
         link->message = g_realloc(link->message, link->message_room);
+    }
+    if (link->message_bytes % STALL_BYTES + fragment->size >= STALL_BYTES) {
+        link->stalled_ticks = 0;
     }
     if (fragment->size > 0) {
         memcpy(link->message + link->message_bytes, fragment->data, fragment->size);
@@ -368,12 +378,12 @@ static void on_received(void *state, const struct http_fragment *fragment)
         fail_link_for(link, CLOSE_TOO_LARGE, "the message is past the limit of 1MiB");
         return;
     }
+    reserve(link, fragment);
     gather(link, fragment);
     if (fragment->is_last) {
         take_message(link);
-        g_clear_pointer(&link->message, g_free);
-        link->message_bytes = 0;
-        link->message_room = 0;
+        end_message(link);
+        pause_if_full(link);
     }
 }
 
@@ -386,9 +396,21 @@ static void on_ponged(void *state)
     }
 }
 
+static void give_way_if_stalled(struct link *link)
+{
+    const struct ingest *ingest = link->ingest;
+    if (link->reserved_bytes > 0 && ++link->stalled_ticks >= STALL_TICKS &&
+        ingest->reserved_bytes >= RESERVED_BYTES_MAX && ingest->paused.length > 0) {
+        fail_link_for(link, CLOSE_TRY_LATER,
+                      "its message stalled while other links needed the room");
+        end_message(link);
+    }
+}
+
 static void on_tick(void *state)
 {
     struct link *link = state;
+    give_way_if_stalled(link);
     if (link->sender.host == NULL) {
         if (++link->ticks_without_hello == HELLO_TICKS) {
             fail_link_for(link, CLOSE_POLICY, "no Hello came within 10s");
@@ -415,6 +437,7 @@ static void on_closed(void *state)
     if (link->sender.host != NULL) {
         count_link(link->ingest, link->sender.host, -1);
     }
+    end_message(link);
     free_if_finished(link);
 }
 

@@ -1,5 +1,9 @@
-/* The collectors' links, /api/v1/ingest. It runs on the HTTP thread. A link is not read from while
- * 8 MiB of its messages wait for the disk, or 64 MiB of all links'. */
+/* The collectors' links, /api/v1/ingest. It runs on the HTTP thread.
+ *
+ * A link is paused while 8 MiB of its messages wait for the disk, or all links' take 64 MiB. A
+ * message that is longer than one read reserves its share of that before more of it is read, and
+ * may then always finish. Reservations leave a quarter to small messages, and one that is not being
+ * filled goes to a link that waits. */
 #ifndef SERVER_INGEST_INGEST_H
 #define SERVER_INGEST_INGEST_H
 

@@ -110,3 +110,39 @@ bool up_parse(const uint8_t *data, size_t size, struct arena *arena, struct batc
     fault->close_code = fault->err.code == ERROR_LIMIT ? CLOSE_TOO_LARGE : CLOSE_BAD_DATA;
     return false;
 }
+
+static ProtobufCBinaryData stream_bytes(struct stream_id *stream)
+{
+    return (ProtobufCBinaryData){sizeof stream->bytes, stream->bytes};
+}
+
+void down_encode(GByteArray *out, bool welcomes, GArray *answers, struct up_fault *refused)
+{
+    Tailrace__Down down = TAILRACE__DOWN__INIT;
+    Tailrace__Welcome welcome = TAILRACE__WELCOME__INIT;
+    welcome.version = TAILRACE_VERSION;
+    down.welcome = welcomes ? &welcome : NULL;
+
+    g_autofree Tailrace__Ack *acks = g_new(Tailrace__Ack, answers->len);
+    down.n_acks = answers->len;
+    down.acks = g_new(Tailrace__Ack *, down.n_acks);
+    for (size_t i = 0; i < down.n_acks; i++) {
+        struct ack *ack = &g_array_index(answers, struct ack, i);
+        tailrace__ack__init(&acks[i]);
+        acks[i].has_stream = acks[i].has_sequence = true;
+        acks[i].stream = stream_bytes(&ack->stream);
+        acks[i].sequence = ack->sequence;
+        down.acks[i] = &acks[i];
+    }
+
+    Tailrace__Refusal refusal = TAILRACE__REFUSAL__INIT;
+    if (refused != NULL) {
+        refusal.has_stream = refusal.has_sequence = true;
+        refusal.stream = stream_bytes(&refused->name.stream);
+        refusal.sequence = refused->name.sequence;
+        refusal.reason = refused->err.message;
+        down.refusal = &refusal;
+    }
+    message_append(out, &down.base);
+    g_free(down.acks);
+}

@@ -1,4 +1,5 @@
-/* Checks one message of the link (proto/link.proto), apart from its order. No I/O. */
+/* The messages of the link (proto/link.proto): checks an Up, apart from its order, and encodes a
+ * Down. No I/O. */
 #ifndef SERVER_INGEST_MESSAGE_H
 #define SERVER_INGEST_MESSAGE_H
 
@@ -37,5 +38,13 @@ struct up {
 /* Resets `arena`, and decodes into `batch`. */
 bool up_parse(const uint8_t *data, size_t size, struct arena *arena, struct batch *batch,
               struct up *up, struct up_fault *fault);
+
+struct ack {
+    struct stream_id stream;
+    uint64_t sequence;
+};
+
+/* Appends a Down. `answers` are struct ack, and `refused` may be NULL. */
+void down_encode(GByteArray *out, bool welcomes, GArray *answers, struct up_fault *refused);
 
 #endif

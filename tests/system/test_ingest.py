@@ -1,13 +1,14 @@
 """The collectors' link, spoken byte by byte."""
 
 import asyncio
+import contextlib
 import os
 import time
 
 import pytest
 
 from harness import SANITIZED, memory_kib, wait_for
-from wire import Link, Source, frame, link_pb2, losses, numbered, numbers
+from wire import Link, Source, batch, frame, link_pb2, losses, numbered, numbers
 
 
 def up(**fields):
@@ -152,6 +153,36 @@ def test_a_link_that_waits_for_the_disk_hears_from_the_server(world):
         finally:
             world.run(["fsfreeze", "--unfreeze", disk])
         link.await_ack(link.source)
+
+
+def test_links_that_stall_in_a_message_take_bounded_memory_and_give_way(server):
+    events = numbered(0, 120, padding=8000)
+    body = batch(events)
+    with contextlib.ExitStack() as stack:
+        for _ in range(120):
+            link = stack.enter_context(Link(server, host="stalled"))
+            link.write(link.begin(events, body=body)[:-1])
+            stack.callback(link.socket.transport.abort)  # It cannot say goodbye in mid-message.
+        with Link(server) as healthy:
+            healthy.store(numbered(120, 1))
+            assert "stalled while" not in server.log(), "a small frame waits for nobody"
+            healthy.store(events)
+        assert "closing the link from stalled: its message stalled" in server.log()
+        assert SANITIZED or memory_kib(server.pid, "VmHWM") < 100 * 1024
+    assert numbers(server.events()) == list(range(121))
+
+
+def test_more_half_received_messages_than_fit_at_once_all_finish(server):
+    events = numbered(0, 120, padding=8000)
+    body = batch(events)
+    with contextlib.ExitStack() as stack:
+        links = [stack.enter_context(Link(server)) for _ in range(100)]
+        rests = [link.begin(events, body=body) for link in links]
+        for link, rest in reversed(list(zip(links, rests))):
+            link.write(rest)
+        for link in links:
+            link.await_ack(link.source)
+    assert server.get("/api/v1/hosts")["hosts"][0]["events"] == 12000
 
 
 def test_acks_of_many_streams_on_one_link_all_arrive(server):

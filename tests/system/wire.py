@@ -200,9 +200,9 @@ class Link(Socket):
             self.refusals.append(down.refusal)
         return down
 
-    def begin(self, events):
+    def begin(self, events, **keywords):
         """Sends the start of a frame's message, and returns the rest for `write`."""
-        message = link_pb2.Up(frame=self.source.frame(events)).SerializeToString()
+        message = link_pb2.Up(frame=self.source.frame(events, **keywords)).SerializeToString()
         data = websockets.frames.Frame(websockets.frames.OP_BINARY, message).serialize(mask=True)
         self.write(data[:100])
         return data[100:]
