@@ -253,8 +253,6 @@ static int write_stream_head(struct http_conn *conn)
 {
     put_head(conn);
     flush(conn, LWS_WRITE_HTTP);
-    /* The library closes a connection that keeps its request's headers for long. */
-    (void)lws_http_headers_detach(conn->wsi);
     lws_callback_on_writable(conn->wsi);
     return conn->is_broken || conn->is_head ? -1 : 0;
 }

@@ -1,7 +1,8 @@
 /* The thread, and what it takes to run libwebsockets 4.1 as a server:
  * - It does not notice that a client has left while a reply is pending, and spins on the readable
  *   socket. An epoll set, which it polls as one file, watches those sockets. It also spins, until
- *   the reply ends, on bytes that came in one read with the request; pausing does not stop that.
+ *   the reply ends, on any bytes after the request; pausing does not stop that. A stream never
+ *   ends, so it is moved to a raw socket, whose input is thrown away.
  * - It does not say why it could not listen, so sockets are accepted here and handed to it.
  * - It drops a request that overflows its header buffer without a reply, so that buffer is larger
  *   than the limit that request.c states.
@@ -32,6 +33,17 @@ static const lws_retry_bo_t keep_alive = {
     .secs_since_valid_hangup = 30,
 };
 
+/* The store must always be able to open its files. */
+static bool keep_socket(const struct http *http, int fd)
+{
+    if (fd >= http->fd_limit - MIN(DESCRIPTORS_SPARE, http->fd_limit / 4)) {
+        log_warn("refused a connection: too many are open; raise the limit on open files");
+        (void)close(fd);
+        return false;
+    }
+    return true;
+}
+
 static void accept_all(struct http *http)
 {
     for (;;) {
@@ -45,10 +57,7 @@ static void accept_all(struct http *http)
             }
             return;
         }
-        /* The store must always be able to open its files. */
-        if (fd >= http->fd_limit - MIN(DESCRIPTORS_SPARE, http->fd_limit / 4)) {
-            log_warn("refused a connection: too many are open; raise the limit on open files");
-            (void)close(fd);
+        if (!keep_socket(http, fd)) {
             continue;
         }
         int on = 1;
@@ -67,6 +76,10 @@ static void serve_epoll(struct http *http)
             accept_all(http);
         } else if (source == http->mailbox) {
             mailbox_run(http->mailbox);
+        } else if (events[i].events == EPOLLIN) {
+            /* The library reads nothing from a stream while it has unsent bytes. */
+            struct http_conn *conn = source;
+            (void)recv(lws_get_socket_fd(conn->wsi), NULL, RECEIVE_BYTES, MSG_TRUNC);
         } else {
             /* The library closes it after this callback, so `events` stays good. */
             struct http_conn *conn = source;
@@ -88,6 +101,27 @@ static void schedule_tick(const struct http_conn *conn)
     }
 }
 
+static bool move_to_raw_socket(struct http_conn *conn)
+{
+    lws_sock_file_fd_type copy = {.sockfd =
+                                      fcntl(lws_get_socket_fd(conn->wsi), F_DUPFD_CLOEXEC, 0)};
+    if (copy.sockfd < 0 || !keep_socket(conn->http, copy.sockfd)) {
+        return false;
+    }
+    struct lws *raw = lws_adopt_descriptor_vhost(conn->http->vhost, LWS_ADOPT_SOCKET, copy,
+                                                 HTTP_SUBPROTOCOL, NULL);
+    if (raw == NULL) {
+        return false;
+    }
+    /* Unlike any other close, a timeout's does not shut the socket down. */
+    lws_set_opaque_user_data(conn->wsi, NULL);
+    lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, LWS_TO_KILL_ASYNC);
+    conn->wsi = raw;
+    lws_set_opaque_user_data(raw, conn);
+    lws_callback_on_writable(raw);
+    return true;
+}
+
 static int open_request(struct http *http, struct lws *wsi)
 {
     struct http_conn *conn = conn_new(http, wsi, CONN_WAITING);
@@ -98,10 +132,13 @@ static int open_request(struct http *http, struct lws *wsi)
     lws_set_timeout(wsi, NO_PENDING_TIMEOUT, 0);
     uint32_t events = EPOLLRDHUP | EPOLLONESHOT;
     if (conn->mode == CONN_STREAM) {
-        events |= EPOLLIN; /* No request can follow an endless reply. */
+        if (!move_to_raw_socket(conn)) {
+            return -1;
+        }
+        events = EPOLLRDHUP | EPOLLIN;
         schedule_tick(conn);
     }
-    conn->is_watched = watch(http, lws_get_socket_fd(wsi), events, conn);
+    conn->is_watched = watch(http, lws_get_socket_fd(conn->wsi), events, conn);
     return conn->is_watched ? 0 : -1;
 }
 
@@ -171,6 +208,7 @@ static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G
         return 0;
     }
     case LWS_CALLBACK_HTTP_WRITEABLE:
+    case LWS_CALLBACK_RAW_WRITEABLE:
     case LWS_CALLBACK_SERVER_WRITEABLE:
         return lws_get_opaque_user_data(wsi) == NULL ? 0
                                                      : conn_write(lws_get_opaque_user_data(wsi));
@@ -185,6 +223,7 @@ static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G
     }
     case LWS_CALLBACK_CLOSED:
     case LWS_CALLBACK_CLOSED_HTTP:
+    case LWS_CALLBACK_RAW_CLOSE:
     case LWS_CALLBACK_WSI_DESTROY:
         conn_free(lws_get_opaque_user_data(wsi));
         return 0;

@@ -4,11 +4,13 @@ import base64
 import http.client
 import json
 import os
+import pathlib
 import random
 import re
 import socket
 import subprocess
 import sys
+import time
 import urllib.parse
 
 import pytest
@@ -258,3 +260,32 @@ def test_the_python_client_in_the_docs_decodes_the_protobuf_form(world, server, 
     client = world.spawn([sys.executable, "client.py", url], cwd=world.path, stdout=subprocess.PIPE)
     expected = [event for event in events if not q or event["name"] != "drop"]
     assert [json.loads(client.stdout.readline()) for _ in expected] == expected
+
+
+def test_bytes_after_a_request_for_sse_are_ignored_and_the_server_rests(server):
+    def is_resting():
+        def run_time_ns():
+            tasks = pathlib.Path(f"/proc/{server.pid}/task").iterdir()
+            return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
+
+        before = run_time_ns()
+        time.sleep(0.2)
+        return run_time_ns() == before
+
+    host, port = server.options["listen"].split(":")
+    with socket.create_connection((host, int(port)), PATIENCE_S) as client:
+        client.sendall(f"GET {PATH} HTTP/1.0\r\n\r\n\r\n".encode())
+        with client.makefile("rb") as lines:
+            messages = (json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
+            assert next(messages)["events"] == []
+            wait_for(is_resting, "the server to rest", timeout=20)
+
+            # More than the sockets hold, so that the server has unsent bytes.
+            store(server, *(numbered(100 * i, 100, padding=4000) for i in range(20)))
+            wait_for(is_resting, "the sockets to fill", timeout=20)
+            client.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+            wait_for(is_resting, "the server to rest again", timeout=20)
+            got = []
+            while len(got) < 2000:
+                got += numbers(next(messages)["events"])
+    assert got == list(range(2000))
