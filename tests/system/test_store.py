@@ -264,3 +264,19 @@ def test_retention_frees_a_disk_too_full_for_the_marks(world):
     server.start(keep_for="1h")
     fill(server, 1)
     assert segments(server)[0]["position"] == 100
+
+
+@pytest.mark.root
+def test_a_frame_whose_sync_fails_is_neither_acknowledged_nor_shown(world):
+    # The image is sparse, so a write succeeds in the page cache and only its sync finds no room.
+    backing = world.tmpfs("backing", "16m")
+    world.run(["mkfs.ext4", "-q", "-b", "4096", backing / "image", "64M"])
+    server = world.server(data=world.mount("disk", "-o", "loop", backing / "image") / "data")
+    with Link(server) as link:
+        link.store(numbered(0, 10))
+        take_all_room(backing)
+        link.up(frame=link.source.frame(numbered(10, 100, padding=1000)))
+        assert link.await_close()[0] == 1011
+        assert link.marks == {link.source.stream: 1}
+    assert "cannot sync" in server.log()
+    assert numbers(server.events()) == list(range(10))
