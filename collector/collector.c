@@ -36,6 +36,7 @@ struct collector {
     struct run_dir *run_dir;
     struct timebase *timebase;
     struct spool *spool;
+    struct memo *memo;
     struct outbox *outbox;
     struct drain *drain;
     struct uplink *uplink;
@@ -80,21 +81,6 @@ static bool read_settings(struct collector *collector, struct error *err)
            categories_parse(options->categories, &collector->rule, err);
 }
 
-static void report_wrecked_spool(struct collector *collector)
-{
-    unsigned wrecks = spool_wrecks(collector->spool);
-    if (wrecks == 0) {
-        return;
-    }
-    struct event loss = event_loss_of_at_least("spool_corrupt", wrecks, clock_wall_ns());
-    loss.process.host = text_of(collector->host.name);
-    outbox_add(collector->outbox, &loss);
-    struct error err;
-    if (outbox_commit(collector->outbox, SPOOL_LOSSES, 0, &err)) {
-        spool_forget_wrecks(collector->spool);
-    }
-}
-
 static bool run_round(struct collector *collector, enum drain_scope scope)
 {
     /* Until a first attempt has failed, there is no reason to think the server is away. */
@@ -112,7 +98,6 @@ static void run_timed_round(struct collector *collector)
             log_warn("%s", err.message);
         }
     }
-    report_wrecked_spool(collector);
     run_round(collector, DRAIN_ALL);
 }
 
@@ -203,8 +188,12 @@ static bool open_state(struct collector *collector, struct error *err)
     if (collector->spool == NULL) {
         return false;
     }
+    collector->memo = memo_open(collector->state_fd, err);
+    if (collector->memo == NULL) {
+        return false;
+    }
     collector->timebase = timebase_open(collector->state_fd);
-    collector->outbox = outbox_new(collector->spool, collector->timebase);
+    collector->outbox = outbox_new(collector->spool, collector->memo, collector->timebase);
     collector->drain = drain_new(collector->run_dir, collector->outbox, &collector->host);
     return true;
 }
@@ -218,9 +207,6 @@ static bool start_threads(struct collector *collector, struct error *err)
         .outbox = collector->outbox,
         .uplink = collector->uplink,
     };
-    /* Its sender may not have got the answer, and then asks again. */
-    const Tailrace__Note *last_note = spool_last_note(collector->spool);
-    emit_remember(&collector->requests.emitted, last_note == NULL ? 0 : last_note->emit_id);
 
     collector->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (collector->stop_fd < 0) {
@@ -266,6 +252,7 @@ void collector_stop(struct collector *collector)
     drain_free(collector->drain);
     outbox_free(collector->outbox);
     timebase_free(collector->timebase);
+    memo_free(collector->memo);
     spool_free(collector->spool);
     run_dir_free(collector->run_dir);
     if (collector->stop_fd >= 0) {

@@ -178,7 +178,8 @@ struct pool_identity {
     uint64_t id;
     uint64_t block_count;
     int64_t pid;
-    uint64_t anchor_ticks; /* One moment, at the pool's creation, on both clocks. */
+    uint64_t pid_namespace; /* The inode of /proc/self/ns/pid, in which `pid` holds; or 0. */
+    uint64_t anchor_ticks;  /* One moment, at the pool's creation, on both clocks. */
     int64_t anchor_wall_ns;
     char boot_id[40];
     char service[256];
@@ -332,7 +333,7 @@ struct pool_cell {
     uint32_t tid;
 };
 
-_Static_assert(sizeof(struct pool_identity) == 3576, "the pool's layout is fixed");
+_Static_assert(sizeof(struct pool_identity) == 3584, "the pool's layout is fixed");
 _Static_assert(offsetof(struct pool_header, leases) == 4096, "the pool's layout is fixed");
 _Static_assert(offsetof(struct pool_header, losses) == 4352, "the pool's layout is fixed");
 _Static_assert(offsetof(struct pool_header, free_epoch) == 6144, "the pool's layout is fixed");

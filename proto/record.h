@@ -27,6 +27,7 @@ enum record_type {
     RECORD_SPOOL_HEAD = 1,
     RECORD_SPOOL_FRAME = 2,
     RECORD_CLOCK = 3,
+    RECORD_MEMO = 4,
     /* The server's, in store.proto. */
     RECORD_SEGMENT_HEAD = 16,
     RECORD_SEGMENT_FRAME = 17,

@@ -148,6 +148,10 @@ static void fill_header(struct own_pool *pool, const struct settings *settings, 
     identity->clock = pool->clock;
     identity->id = id;
     identity->pid = getpid();
+    struct stat pid_namespace;
+    if (stat("/proc/self/ns/pid", &pid_namespace) == 0) {
+        identity->pid_namespace = pid_namespace.st_ino;
+    }
     read_kernel_text("/proc/sys/kernel/random/boot_id", identity->boot_id,
                      sizeof identity->boot_id);
     struct timespec now;

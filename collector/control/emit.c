@@ -1,20 +1,5 @@
 #include "collector/control/emit.h"
 
-void emit_remember(struct emit_memory *memory, uint64_t id)
-{
-    memory->ids[memory->count++ % EMIT_REMEMBERED_IDS] = id;
-}
-
-static bool is_remembered(const struct emit_memory *memory, uint64_t id)
-{
-    for (size_t i = 0; id != 0 && i < EMIT_REMEMBERED_IDS; i++) {
-        if (memory->ids[i] == id) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool add_events(struct batch *batch, struct outbox *outbox, const struct host *host,
                        struct error *err)
 {
@@ -41,21 +26,18 @@ static bool add_events(struct batch *batch, struct outbox *outbox, const struct 
     return true;
 }
 
-bool emit_spool(struct emit_memory *memory, const Tailrace__Emit *request, struct outbox *outbox,
-                const struct host *host, struct error *err)
+bool emit_spool(const Tailrace__Emit *request, struct outbox *outbox, const struct host *host,
+                struct error *err)
 {
-    if (is_remembered(memory, request->id)) {
+    if (memo_has_emit(outbox->memo, request->id)) {
         return true;
     }
     struct batch *batch = batch_new();
+    outbox->emit_id = request->id;
     bool is_spooled = batch_decode(batch, request->batch.data, request->batch.len, err) &&
                       add_events(batch, outbox, host, err) &&
-                      outbox_commit(outbox, SPOOL_EVENTS, request->id, err);
+                      outbox_commit(outbox, SPOOL_EVENTS, err);
     batch_free(batch);
-    if (is_spooled) {
-        emit_remember(memory, request->id);
-    } else {
-        outbox_drop(outbox);
-    }
+    outbox_drop(outbox);
     return is_spooled;
 }

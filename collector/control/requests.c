@@ -1,5 +1,6 @@
 #include "collector/control/requests.h"
 
+#include "collector/control/emit.h"
 #include "common/base/clock.h"
 
 enum {
@@ -90,7 +91,10 @@ static char *describe_obstacle(const struct requests *requests, const struct upl
     if (!link->is_up && link->failure[0] != '\0') {
         return g_strdup_printf("cannot reach %s: %s", requests->options->url, link->failure);
     }
-    return requests->drain->stalled_since_ns != 0 ? g_strdup(requests->drain->stall.message) : NULL;
+    if (requests->drain->stalled_since_ns != 0) {
+        return g_strdup(requests->drain->stall.message);
+    }
+    return requests->drain->run_dir->has_unlisted ? g_strdup(RUN_DIR_TOO_MANY_POOLS) : NULL;
 }
 
 void requests_answer(void *context, const uint8_t *data, size_t size, GByteArray *out)
@@ -106,8 +110,8 @@ void requests_answer(void *context, const uint8_t *data, size_t size, GByteArray
 
     if (request == NULL) {
         reply.error = (char *)"the request is malformed";
-    } else if (request->emit != NULL && !emit_spool(&requests->emitted, request->emit,
-                                                    requests->outbox, requests->host, &err)) {
+    } else if (request->emit != NULL &&
+               !emit_spool(request->emit, requests->outbox, requests->host, &err)) {
         reply.error = err.message;
         MESSAGE_SET(&reply, retry, err.code == ERROR_BUSY && link.is_up);
     } else if (request->drain) {

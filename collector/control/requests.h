@@ -3,7 +3,6 @@
 #define COLLECTOR_CONTROL_REQUESTS_H
 
 #include "collector/collector.h"
-#include "collector/control/emit.h"
 #include "collector/drain/drain.h"
 #include "collector/uplink/uplink.h"
 
@@ -14,7 +13,6 @@ struct requests {
     struct drain *drain;
     struct outbox *outbox;
     struct uplink *uplink;
-    struct emit_memory emitted;
 };
 
 /* A control_answer, whose context is a struct requests. */

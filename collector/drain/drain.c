@@ -7,28 +7,42 @@
 /* How long dead programs' pools may wait for a server that is connected but takes nothing. */
 #define STALL_PATIENCE_NS (10 * NS_PER_SECOND)
 
+/* Finishes whatever the last collector was killed in the midst of. */
+static void recover(struct run_dir *run_dir, struct outbox *outbox)
+{
+    const Tailrace__Note *last_note = spool_last_note(outbox->spool);
+    for (size_t i = 0; last_note != NULL && i < last_note->n_pools; i++) {
+        run_dir_add(run_dir, last_note->pools[i]->id);
+    }
+    for (size_t i = 0; i < MEMO_POOLS; i++) {
+        run_dir_add(run_dir, memo_pool_ids(outbox->memo)[i]);
+        struct pool_file *pool =
+            g_hash_table_lookup(run_dir->by_id, &memo_pool_ids(outbox->memo)[i]);
+        if (pool != NULL) {
+            pool->is_done = true;
+        }
+    }
+    for (guint i = 0; i < run_dir->pools->len; i++) {
+        pool_file_inspect(run_dir->pools->pdata[i]);
+    }
+    if (last_note != NULL) {
+        note_apply_again(last_note, run_dir->by_id);
+        memo_apply_note(outbox->memo, last_note);
+    }
+    run_dir_sweep(run_dir);
+}
+
 struct drain *drain_new(struct run_dir *run_dir, struct outbox *outbox, const struct host *host)
 {
     struct drain *drain = g_new0(struct drain, 1);
     drain->run_dir = run_dir;
+    drain->host = host;
     drain->harvest = (struct harvest){
         .outbox = outbox,
         .decoder = decoder_new(outbox, host),
         .leases = g_array_new(false, false, sizeof(struct page_lease)),
     };
-    run_dir_scan(run_dir);
-    for (guint i = 0; i < run_dir->pools->len; i++) {
-        struct pool_file *pool = run_dir->pools->pdata[i];
-        pool_file_inspect(pool);
-        if (pool->header != NULL) {
-            /* In case the last collector was killed between freeing pages and saying so. */
-            pages_announce_freed(pool);
-        }
-    }
-    const Tailrace__Note *last_note = spool_last_note(outbox->spool);
-    if (last_note != NULL) {
-        note_apply_again(last_note, run_dir->by_id);
-    }
+    recover(run_dir, outbox);
     return drain;
 }
 
@@ -64,22 +78,83 @@ static void inspect(struct drain *drain, struct pool_file *pool)
     }
 }
 
+static bool has_ended(const struct pool_file *pool)
+{
+    return !pool->is_alive && !pool->is_done && pool->state != POOL_STARTING &&
+           pool->state != POOL_NEWER;
+}
+
+/* The last resort, which keeps the count but not whose events they were. Returns whether it made
+ * any pools done. */
+static bool add_to_arrears(struct drain *drain)
+{
+    struct pool_file *ended[MEMO_POOLS];
+    uint64_t ids[MEMO_POOLS];
+    size_t count = 0;
+    uint64_t events = 0;
+    GPtrArray *pools = drain->run_dir->pools;
+    for (guint i = 0; i < pools->len && count < MEMO_POOLS; i++) {
+        struct pool_file *pool = pools->pdata[i];
+        if (has_ended(pool)) {
+            events += harvest_count(&drain->harvest, pool);
+            ended[count] = pool;
+            ids[count++] = pool->id;
+        }
+    }
+    struct error err;
+    if (count > 0 && !memo_add_arrears(drain->harvest.outbox->memo, ids, count, events, &err)) {
+        log_warn("the pools of ended programs stay in the run directory: %s", err.message);
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        ended[i]->is_done = true;
+    }
+    return count > 0;
+}
+
 /* A running program's events can wait in its pool, which is bounded. Dead programs' pools would
  * pile up in memory, so they are counted as lost and deleted. */
 static void give_up_dead_pools(struct drain *drain)
 {
     struct outbox *outbox = drain->harvest.outbox;
     GPtrArray *pools = drain->run_dir->pools;
-    for (guint i = 0; i < pools->len && !outbox_is_full(outbox); i++) {
-        struct pool_file *pool = pools->pdata[i];
-        if (!pool->is_alive && is_in_scope(pool, DRAIN_ALL)) {
-            harvest_give_up(&drain->harvest, pool);
+    struct error err;
+    bool has_room = true;
+    for (guint i = 0; i < pools->len && has_room; i++) {
+        if (has_ended(pools->pdata[i])) {
+            harvest_give_up(&drain->harvest, pools->pdata[i]);
+        }
+        if (outbox_is_full(outbox) || i + 1 == pools->len) {
+            has_room = outbox_commit(outbox, SPOOL_LOSSES, &err);
         }
     }
-    struct error err;
-    if (!outbox_commit(outbox, SPOOL_LOSSES, 0, &err)) {
-        log_warn("the pools of ended programs stay in the run directory: %s", err.message);
+    while (add_to_arrears(drain)) {
+        run_dir_sweep(drain->run_dir);
     }
+}
+
+/* Spools the losses that belong to no pool. */
+static bool report_own_losses(struct drain *drain)
+{
+    struct outbox *outbox = drain->harvest.outbox;
+    unsigned wrecks = spool_wrecks(outbox->spool);
+    uint64_t arrears = MIN(memo_arrears_due(outbox->memo), INT64_MAX);
+    struct event losses[] = {
+        event_loss_of_at_least(SPOOL_CORRUPT_LOSS, wrecks, clock_wall_ns()),
+        event_loss(SPOOL_FULL_LOSS, (int64_t)arrears, clock_wall_ns()),
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(losses); i++) {
+        losses[i].process.host = text_of(drain->host->name);
+        if (losses[i].value.integer > 0) {
+            outbox_add(outbox, &losses[i]);
+        }
+    }
+    outbox->arrears_reported = memo_arrears_total(outbox->memo);
+    if (!outbox_commit(outbox, SPOOL_EVENTS, &drain->stall)) {
+        return false;
+    }
+    spool_forget_wrecks(outbox->spool);
+    return true;
 }
 
 static void set_stalled(struct drain *drain, bool is_stalled, int64_t now_ns)
@@ -102,7 +177,7 @@ static bool harvest_pools(struct drain *drain, enum drain_scope scope)
 {
     struct outbox *outbox = drain->harvest.outbox;
     GPtrArray *pools = drain->run_dir->pools;
-    bool has_room = spool_check_room(outbox->spool, &drain->stall);
+    bool has_room = spool_check_room(outbox->spool, &drain->stall) && report_own_losses(drain);
     /* Each round starts at another pool, so that none is starved by a spool that keeps filling. */
     drain->rounds++;
     for (guint i = 0; i < pools->len; i++) {
@@ -112,15 +187,13 @@ static bool harvest_pools(struct drain *drain, enum drain_scope scope)
             has_room = has_room && harvest_pool(&drain->harvest, pool, &drain->stall);
         }
     }
-    return has_room && outbox_commit(outbox, SPOOL_EVENTS, 0, &drain->stall);
+    return has_room && outbox_commit(outbox, SPOOL_EVENTS, &drain->stall);
 }
 
-bool drain_round(struct drain *drain, enum drain_scope scope, bool is_link_up, int64_t now_ns)
+static bool drain_listed(struct drain *drain, enum drain_scope scope, bool is_link_up,
+                         int64_t now_ns)
 {
     struct outbox *outbox = drain->harvest.outbox;
-    if (scope == DRAIN_ALL || drain->run_dir->creations > 0) {
-        run_dir_scan(drain->run_dir);
-    }
     timebase_observe(outbox->timebase);
     uint64_t frames = outbox->frames;
     bool took_all = harvest_pools(drain, scope);
@@ -136,4 +209,21 @@ bool drain_round(struct drain *drain, enum drain_scope scope, bool is_link_up, i
     }
     run_dir_sweep(drain->run_dir);
     return took_all;
+}
+
+bool drain_round(struct drain *drain, enum drain_scope scope, bool is_link_up, int64_t now_ns)
+{
+    struct run_dir *run_dir = drain->run_dir;
+    bool took_all;
+    do {
+        if (scope == DRAIN_ALL || run_dir->creations > 0) {
+            run_dir_scan(run_dir);
+        }
+        took_all = drain_listed(drain, scope, is_link_up, now_ns);
+    } while (scope == DRAIN_ALL && run_dir->has_unlisted &&
+             run_dir->pools->len < run_dir->pools_max);
+    if (scope == DRAIN_ALL && run_dir->has_unlisted) {
+        log_warn(RUN_DIR_TOO_MANY_POOLS);
+    }
+    return took_all && !run_dir->has_unlisted;
 }

@@ -7,6 +7,7 @@
 
 struct drain {
     struct run_dir *run_dir;
+    const struct host *host;
     struct harvest harvest;
     guint rounds;
     int64_t stalled_since_ns; /* 0 unless the spool refused the last round. */

@@ -7,7 +7,7 @@ static const char *loss_name(int cause)
 {
     static const char *const names[POOL_LOSSES] = {
         [POOL_LOSS_POOL_FULL] = "pool_full",
-        [POOL_LOSS_SPOOL_FULL] = "spool_full",
+        [POOL_LOSS_SPOOL_FULL] = SPOOL_FULL_LOSS,
         [POOL_LOSS_RUN_DIR_FULL] = "run_dir_full",
         [POOL_LOSS_NO_POOL] = "no_pool",
         [POOL_LOSS_TOO_DEEP] = "too_deep",
@@ -20,7 +20,7 @@ static const char *loss_name(int cause)
 
 static bool make_room(struct harvest *harvest, struct error *err)
 {
-    return !outbox_is_full(harvest->outbox) || outbox_commit(harvest->outbox, SPOOL_EVENTS, 0, err);
+    return !outbox_is_full(harvest->outbox) || outbox_commit(harvest->outbox, SPOOL_EVENTS, err);
 }
 
 static struct note_pool *part_of(struct harvest *harvest, struct pool_file *pool)
@@ -54,7 +54,12 @@ static bool add_pages(struct harvest *harvest, struct pool_file *pool, struct er
         struct page_lease lease = g_array_index(harvest->leases, struct page_lease, i);
         struct page_copy page;
         pages_peek(pool, lease, &page);
-        if (page.cursor == page.used && !page.is_closed) {
+        if (page.cursor == page.used) {
+            /* With nothing to spool, it needs no note to be freed. */
+            if (page.is_closed) {
+                pages_advance(pool, lease, page.cursor);
+                pages_announce_freed(pool);
+            }
             continue;
         }
         was_busy = true;
@@ -63,9 +68,7 @@ static bool add_pages(struct harvest *harvest, struct pool_file *pool, struct er
             if (!make_room(harvest, err)) {
                 return false;
             }
-            if (page.cursor < page.used) {
-                page.cursor = decoder_add_page(harvest->decoder, &page);
-            }
+            page.cursor = decoder_add_page(harvest->decoder, &page);
             note_page(part_of(harvest, pool), lease, page.cursor);
         } while (page.cursor < page.used);
     }
@@ -193,7 +196,7 @@ bool harvest_pool(struct harvest *harvest, struct pool_file *pool, struct error 
     return true;
 }
 
-static uint64_t count_waiting_events(struct harvest *harvest, struct pool_file *pool)
+static uint64_t count_waiting_records(struct harvest *harvest, struct pool_file *pool)
 {
     uint64_t events = 0;
     pages_list(pool, harvest->leases);
@@ -212,6 +215,13 @@ static uint64_t count_waiting_events(struct harvest *harvest, struct pool_file *
     return events;
 }
 
+static uint64_t count_waiting(struct harvest *harvest, struct pool_file *pool,
+                              const GArray *open_spans)
+{
+    uint64_t spooled_spans = MIN(pool->header->ledger.open_spans, open_spans->len);
+    return count_waiting_records(harvest, pool) + open_spans->len - spooled_spans;
+}
+
 void harvest_give_up(struct harvest *harvest, struct pool_file *pool)
 {
     if (begin(harvest, pool)) {
@@ -219,15 +229,26 @@ void harvest_give_up(struct harvest *harvest, struct pool_file *pool)
         add_losses(harvest, pool);
         g_autoptr(GArray) open_spans = open_spans_find(pool);
         uint64_t end_ticks = last_sign_of_life(harvest, pool, open_spans);
-        uint64_t spooled_spans = pool->header->ledger.open_spans;
-        uint64_t lost = count_waiting_events(harvest, pool) + open_spans->len -
-                        MIN(spooled_spans, open_spans->len);
+        uint64_t lost = count_waiting(harvest, pool, open_spans);
         if (lost > 0) {
-            decoder_add_own(harvest->decoder,
-                            event_loss(loss_name(POOL_LOSS_SPOOL_FULL), (int64_t)lost, 0),
+            decoder_add_own(harvest->decoder, event_loss(SPOOL_FULL_LOSS, (int64_t)lost, 0),
                             end_ticks);
         }
         add_exit(harvest, pool, end_ticks);
     }
     end_if_damaged(harvest, pool);
+}
+
+uint64_t harvest_count(struct harvest *harvest, struct pool_file *pool)
+{
+    if (!begin(harvest, pool)) {
+        return !pool->is_done && pool->state == POOL_DAMAGED;
+    }
+    g_autoptr(GArray) open_spans = open_spans_find(pool);
+    uint64_t events = count_waiting(harvest, pool, open_spans);
+    for (int cause = 0; cause < POOL_LOSSES; cause++) {
+        uint64_t lost = pool_file_lost(pool, cause);
+        events += lost - MIN(lost, pool->header->ledger.reported[cause]);
+    }
+    return events;
 }

@@ -4,6 +4,8 @@
 
 #include "collector/drain/decoder.h"
 
+#define SPOOL_FULL_LOSS "spool_full"
+
 struct harvest {
     struct outbox *outbox;
     struct decoder *decoder;
@@ -16,5 +18,8 @@ bool harvest_pool(struct harvest *harvest, struct pool_file *pool, struct error 
 /* For a dead program's pool while the spool is full: adds only how many events it holds, as a loss,
  * and marks it done. Never commits. */
 void harvest_give_up(struct harvest *harvest, struct pool_file *pool);
+
+/* How many of the program's events the pool has yet to account for. Adds nothing. */
+uint64_t harvest_count(struct harvest *harvest, struct pool_file *pool);
 
 #endif

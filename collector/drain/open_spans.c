@@ -10,9 +10,23 @@ static void clear_open_span(void *element)
     g_free(open->span);
 }
 
-/* Whether the program died between publishing the span and forgetting it. */
-static bool was_published(const struct pool_file *pool, const struct pool_record *span)
+struct search {
+    const struct pool_file *pool;
+    GArray *found;
+    GHashTable *last_spans; /* Of GBytes; NULL until a span is found ending. */
+};
+
+static GBytes *span_key(const struct pool_record *span)
 {
+    const uint64_t key[] = {span->bytes, span->site, span->ticks};
+    return g_bytes_new(key, sizeof key);
+}
+
+/* The spans that are the last record of a page that is still open. */
+static GHashTable *find_last_spans(const struct pool_file *pool)
+{
+    GHashTable *spans =
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
     g_autoptr(GArray) leases = g_array_new(false, false, sizeof(struct page_lease));
     pages_list(pool, leases);
     for (guint i = 0; i < leases->len; i++) {
@@ -30,27 +44,30 @@ static bool was_published(const struct pool_file *pool, const struct pool_record
              offset += pool_align(next->bytes)) {
             last = next;
         }
-        if (last != NULL && last->type == POOL_SPAN && last->bytes == span->bytes &&
-            last->site == span->site && last->ticks == span->ticks) {
-            return true;
+        if (last != NULL && last->type == POOL_SPAN) {
+            g_hash_table_add(spans, span_key(last));
         }
     }
-    return false;
+    return spans;
 }
 
-struct search {
-    const struct pool_file *pool;
-    GArray *found;
-    /* No more threads than there are CPUs can have been stopped at that very instruction, but
-     * scribbling could flag them all, and each check reads the whole pool. */
-    int checks_left;
-};
+/* Whether the program died between publishing the span and forgetting it. */
+static bool was_published(struct search *search, const struct pool_record *span)
+{
+    if ((span->flags & POOL_FLAG_ENDING) == 0) {
+        return false;
+    }
+    if (search->last_spans == NULL) {
+        search->last_spans = find_last_spans(search->pool);
+    }
+    g_autoptr(GBytes) key = span_key(span);
+    return g_hash_table_contains(search->last_spans, key);
+}
 
 static void add(struct search *search, const struct pool_record *thread,
                 const struct pool_record *span)
 {
-    if ((span->flags & POOL_FLAG_ENDING) != 0 && search->checks_left-- > 0 &&
-        was_published(search->pool, span)) {
+    if (was_published(search, span)) {
         return;
     }
     struct open_span open = {
@@ -106,7 +123,7 @@ static void search_cell(struct search *search, uint64_t number)
 
 GArray *open_spans_find(const struct pool_file *pool)
 {
-    struct search search = {pool, g_array_new(false, false, sizeof(struct open_span)), 1024};
+    struct search search = {pool, g_array_new(false, false, sizeof(struct open_span)), NULL};
     g_array_set_clear_func(search.found, clear_open_span);
     uint64_t slots = pool_file_count(&pool->header->slot_count, POOL_SLOTS);
     for (uint64_t slot = 0; slot < slots; slot++) {
@@ -116,5 +133,6 @@ GArray *open_spans_find(const struct pool_file *pool)
     for (uint64_t cell = 0; cell < cells; cell++) {
         search_cell(&search, cell);
     }
+    g_clear_pointer(&search.last_spans, g_hash_table_unref);
     return search.found;
 }

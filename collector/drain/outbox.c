@@ -26,7 +26,7 @@ static void add_count(GHashTable *counts, const char *cause, uint64_t events)
     *count += events;
 }
 
-struct outbox *outbox_new(struct spool *spool, struct timebase *timebase)
+struct outbox *outbox_new(struct spool *spool, struct memo *memo, struct timebase *timebase)
 {
     struct outbox *outbox = g_new(struct outbox, 1);
     *outbox = (struct outbox){
@@ -34,6 +34,7 @@ struct outbox *outbox_new(struct spool *spool, struct timebase *timebase)
         .note = note_new(),
         .full_bytes = MIN(BATCH_FULL_BYTES, spool_status(spool).limit_bytes / FRAMES_PER_SPOOL_MIN),
         .spool = spool,
+        .memo = memo,
         .timebase = timebase,
         .pending_losses = new_counts(),
         .losses = new_counts(),
@@ -76,7 +77,7 @@ static void count_spooled(struct outbox *outbox, uint32_t events)
     }
 }
 
-bool outbox_commit(struct outbox *outbox, enum spool_room room, uint64_t emit_id, struct error *err)
+bool outbox_commit(struct outbox *outbox, enum spool_room room, struct error *err)
 {
     uint32_t events = batch_builder_count(outbox->builder);
     if (events > 0) {
@@ -85,11 +86,13 @@ bool outbox_commit(struct outbox *outbox, enum spool_room room, uint64_t emit_id
             log_warn("times may shift slightly at the next start: %s", cause.message);
         }
         Tailrace__Note *note = note_message(outbox->note);
-        MESSAGE_SET(note, emit_id, emit_id);
+        MESSAGE_SET(note, emit_id, outbox->emit_id);
+        MESSAGE_SET(note, arrears_reported, outbox->arrears_reported);
         if (!spool_append(outbox->spool, outbox->builder, note, room, err)) {
             outbox_drop(outbox);
             return false;
         }
+        memo_apply_note(outbox->memo, note);
         count_spooled(outbox, events);
     }
     note_apply(outbox->note);
@@ -105,5 +108,7 @@ void outbox_drop(struct outbox *outbox)
     batch_builder_clear(outbox->builder);
     note_drop(outbox->note);
     g_hash_table_remove_all(outbox->pending_losses);
+    outbox->emit_id = 0;
+    outbox->arrears_reported = 0;
     outbox->batch_number++;
 }

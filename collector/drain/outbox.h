@@ -4,6 +4,7 @@
 
 #include "collector/clock/timebase.h"
 #include "collector/drain/note.h"
+#include "collector/spool/memo.h"
 #include "collector/spool/spool.h"
 
 struct outbox {
@@ -12,7 +13,12 @@ struct outbox {
     uint64_t batch_number; /* Changes whenever the builder is emptied. */
     size_t full_bytes;
 
+    /* For the note, beside the pools; 0 if the batch has no such events. */
+    uint64_t emit_id;
+    uint64_t arrears_reported;
+
     struct spool *spool;
+    struct memo *memo;
     struct timebase *timebase;
     GHashTable *pending_losses;
 
@@ -22,8 +28,8 @@ struct outbox {
     GHashTable *losses; /* A cause, to a pointer to its count. */
 };
 
-/* Borrows both arguments. */
-struct outbox *outbox_new(struct spool *spool, struct timebase *timebase);
+/* Borrows its arguments. */
+struct outbox *outbox_new(struct spool *spool, struct memo *memo, struct timebase *timebase);
 void outbox_free(struct outbox *outbox);
 
 static inline bool outbox_is_full(const struct outbox *outbox)
@@ -35,9 +41,8 @@ static inline bool outbox_is_full(const struct outbox *outbox)
 void outbox_add(struct outbox *outbox, const struct event *event);
 
 /* Spools the batch, if it has events, and applies the note. On failure both are dropped. Either
- * way the outbox is empty afterwards. `emit_id` is 0 for events from pools. */
-bool outbox_commit(struct outbox *outbox, enum spool_room room, uint64_t emit_id,
-                   struct error *err);
+ * way the outbox is empty afterwards. */
+bool outbox_commit(struct outbox *outbox, enum spool_room room, struct error *err);
 void outbox_drop(struct outbox *outbox);
 
 #endif

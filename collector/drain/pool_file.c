@@ -105,6 +105,8 @@ static enum pool_state judge_new_file(struct pool_file *pool, const struct stat 
             return POOL_STARTING;
         }
         pool->header = (struct pool_header *)pool->map.base;
+        /* In case the last collector was killed between freeing pages and saying so. */
+        atomic_fetch_add(&pool->header->free_epoch, 1);
         return POOL_READY;
     }
     bool may_yet_lock =

@@ -7,12 +7,26 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/inotify.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* Like /tmp: every user's programs add pools, and only we and their owners remove them. */
 static const mode_t shared_mode = 01777;
+
+enum {
+    POOLS_MAX = 30000 /* Well within the kernel's default of 65,530 mappings. */
+};
+
+/* The other half is for the spool, and for a server in the same process. */
+static guint most_pools(void)
+{
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    return MIN(limit.rlim_cur / 2, POOLS_MAX);
+}
 
 static bool make_directory(const char *path, struct error *err)
 {
@@ -63,6 +77,7 @@ struct run_dir *run_dir_open(const char *path, const struct pool_rule *rule, str
         .path = path,
         .rule = rule,
         .fd = -1,
+        .pools_max = most_pools(),
         .pools = g_ptr_array_new_with_free_func((GDestroyNotify)pool_file_free),
         .by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
     };
@@ -127,8 +142,12 @@ bool run_dir_read_watch(struct run_dir *run_dir)
     return is_asked;
 }
 
-static void add_pool(struct run_dir *run_dir, const char *name, uint64_t id)
+void run_dir_add(struct run_dir *run_dir, uint64_t id)
 {
+    if (g_hash_table_contains(run_dir->by_id, &id)) {
+        return;
+    }
+    g_autofree char *name = g_strdup_printf("%016" PRIx64 RUN_DIR_POOL_SUFFIX, id);
     struct error err;
     struct pool_file *pool = pool_file_open(run_dir->fd, name, id, &err);
     if (pool != NULL) {
@@ -142,6 +161,7 @@ static void add_pool(struct run_dir *run_dir, const char *name, uint64_t id)
 void run_dir_scan(struct run_dir *run_dir)
 {
     run_dir->creations = 0;
+    run_dir->has_unlisted = false;
     struct dirent **entries = NULL;
     int count = scandirat(run_dir->fd, ".", &entries, NULL, NULL);
     if (count < 0) {
@@ -150,7 +170,10 @@ void run_dir_scan(struct run_dir *run_dir)
     for (int i = 0; i < count; i++) {
         uint64_t id;
         if (pool_file_id(entries[i]->d_name, &id) && !g_hash_table_contains(run_dir->by_id, &id)) {
-            add_pool(run_dir, entries[i]->d_name, id);
+            run_dir->has_unlisted = run_dir->pools->len >= run_dir->pools_max;
+            if (!run_dir->has_unlisted) {
+                run_dir_add(run_dir, id);
+            }
         }
         free(entries[i]);
     }

@@ -4,6 +4,9 @@
 
 #include "collector/drain/pool_file.h"
 
+#define RUN_DIR_TOO_MANY_POOLS                                                                     \
+    "there are more pools than the collector can keep open; raise its limit on open files"
+
 struct run_dir {
     const char *path;
     const struct pool_rule *rule;
@@ -12,6 +15,8 @@ struct run_dir {
     GPtrArray *pools;   /* Of struct pool_file, which it owns. */
     GHashTable *by_id;  /* The same, by a pointer to their id. */
     unsigned creations; /* Files created since the last scan. */
+    guint pools_max;    /* Each takes a descriptor and a mapping, and the spool needs some too. */
+    bool has_unlisted;  /* The last scan left pools out for that reason. */
 };
 
 /* Creates the directory if need be, locks it, and publishes the rule for starting programs. Both
@@ -27,6 +32,8 @@ bool run_dir_read_watch(struct run_dir *run_dir);
 
 /* Adds the pools that are new. */
 void run_dir_scan(struct run_dir *run_dir);
+/* Adds that pool if it is there and new, whatever the limit. */
+void run_dir_add(struct run_dir *run_dir, uint64_t id);
 
 /* Deletes the pools that are done, and forgets foreign ones that somebody else has deleted. */
 void run_dir_sweep(struct run_dir *run_dir);

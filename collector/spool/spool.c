@@ -7,10 +7,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
 #include <unistd.h>
+
+#define DRAFT_NAME "new"
 
 enum {
     FILE_BYTES_MAX = 4 << 20,
@@ -18,67 +20,6 @@ enum {
     KEPT_BACK_BYTES_MAX = 1 << 20,
     KEPT_BACK_SHARE = 16,
 };
-
-static int compare_numbers(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a;
-    uint64_t second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
-}
-
-static GArray *list_files(const char *path, struct error *err)
-{
-    g_autoptr(GError) cause = NULL;
-    g_autoptr(GDir) dir = g_dir_open(path, 0, &cause);
-    if (dir == NULL) {
-        error_set(err, ERROR_IO, "%s", cause->message);
-        return NULL;
-    }
-    GArray *numbers = g_array_new(false, false, sizeof(uint64_t));
-    for (const char *name; (name = g_dir_read_name(dir)) != NULL;) {
-        uint64_t number;
-        if (spool_file_number(name, &number)) {
-            g_array_append_val(numbers, number);
-        }
-    }
-    g_array_sort(numbers, compare_numbers);
-    return numbers;
-}
-
-static bool adopt_file(struct spool *spool, uint64_t number, struct error *err)
-{
-    struct spool_survey survey;
-    if (!spool_file_survey(spool->dir_fd, number, &survey, err)) {
-        return false;
-    }
-    struct spool_file_name name = spool_file_name(number);
-    if (survey.damaged_bytes > 0) {
-        log_warn("the spool file '%s' has %" PRIu64
-                 " corrupt or torn bytes; sending what is intact",
-                 name.text, survey.damaged_bytes);
-    }
-    if (survey.last_note != NULL) {
-        tailrace__note__free_unpacked(spool->last_note, NULL);
-        spool->last_note = survey.last_note;
-    }
-    if (survey.hides_loss) {
-        g_array_append_val(spool->wrecks, number);
-    }
-    struct spool_file *file = survey.file;
-    if (file != NULL && (file->end.sequence > file->start.sequence || !file->has_start)) {
-        file->unsynced_since_ns = clock_steady_ns();
-        g_queue_push_tail(&spool->files, file);
-        spool->bytes += file->bytes;
-        spool->spooled_frames += MAX(file->end.sequence - file->start.sequence, 1);
-    } else {
-        spool_file_free(file);
-        if (!survey.hides_loss) {
-            (void)unlinkat(spool->dir_fd, name.text, 0);
-        }
-    }
-    spool->next_number = number + 1;
-    return true;
-}
 
 static bool start(struct spool *spool, const char *path, struct error *err)
 {
@@ -91,22 +32,14 @@ static bool start(struct spool *spool, const char *path, struct error *err)
         getrandom(&spool->next.stream, sizeof spool->next.stream, 0) != STREAM_ID_BYTES) {
         return error_from_errno(err, "cannot start the spool");
     }
-    g_autoptr(GArray) numbers = list_files(path, err);
-    if (numbers == NULL) {
-        return false;
-    }
-    for (guint i = 0; i < numbers->len; i++) {
-        if (!adopt_file(spool, g_array_index(numbers, uint64_t, i), err)) {
-            return error_prefix(err, "in '%s'", path);
-        }
-    }
-    return true;
+    return spool_recover(spool, err) || error_prefix(err, "in '%s'", path);
 }
 
 struct spool *spool_open(const char *path, uint64_t limit_bytes, struct error *err)
 {
     struct spool *spool = g_new(struct spool, 1);
     *spool = (struct spool){
+        .path = g_strdup(path),
         .dir_fd = -1,
         .room_fd = -1,
         .limit_bytes = limit_bytes,
@@ -151,6 +84,7 @@ void spool_free(struct spool *spool)
     if (spool->dir_fd >= 0) {
         (void)close(spool->dir_fd);
     }
+    g_free(spool->path);
     g_free(spool);
 }
 
@@ -176,29 +110,6 @@ struct spool_status spool_status(struct spool *spool)
 const Tailrace__Note *spool_last_note(const struct spool *spool)
 {
     return spool->last_note;
-}
-
-unsigned spool_wrecks(const struct spool *spool)
-{
-    return spool->wrecks->len;
-}
-
-void spool_forget_wrecks(struct spool *spool)
-{
-    /* One that still has frames to send goes when they are acknowledged. */
-    for (guint i = 0; i < spool->wrecks->len; i++) {
-        uint64_t number = g_array_index(spool->wrecks, uint64_t, i);
-        bool is_queued = false;
-        pthread_mutex_lock(&spool->lock);
-        for (const GList *item = spool->files.head; item != NULL; item = item->next) {
-            is_queued = is_queued || ((const struct spool_file *)item->data)->number == number;
-        }
-        pthread_mutex_unlock(&spool->lock);
-        if (!is_queued) {
-            (void)unlinkat(spool->dir_fd, spool_file_name(number).text, 0);
-        }
-    }
-    g_array_set_size(spool->wrecks, 0);
 }
 
 int spool_room_fd(const struct spool *spool)
@@ -235,19 +146,39 @@ bool spool_check_room(struct spool *spool, struct error *err)
     return has_room || fail_full(spool, err);
 }
 
+/* Creates a file under a name that a restart ignores. */
+static int create_draft(struct spool *spool)
+{
+    int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC;
+    int fd = openat(spool->dir_fd, DRAFT_NAME, flags, 0600);
+    if (fd >= 0 || errno != ENOENT) {
+        return fd;
+    }
+    log_warn("the spool '%s' was deleted; making it again", spool->path);
+    struct error err;
+    int dir_fd = file_open_directory(spool->path, &err);
+    if (dir_fd >= 0) {
+        /* Under the same number, which the sending thread uses too. */
+        (void)dup3(dir_fd, spool->dir_fd, O_CLOEXEC);
+        (void)close(dir_fd);
+    }
+    return openat(spool->dir_fd, DRAFT_NAME, flags, 0600);
+}
+
 static bool open_file(struct spool *spool, const GByteArray *head, struct error *err)
 {
     struct spool_file_name name = spool_file_name(spool->next_number++);
-    int fd = openat(spool->dir_fd, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    /* Both heads in one write, so that a kill cannot leave one alone. */
     g_autoptr(GByteArray) heads = g_byte_array_new();
     g_byte_array_append(heads, head->data, head->len);
     g_byte_array_append(heads, head->data, head->len);
-    if (fd < 0 || !file_write_at(fd, heads->data, heads->len, 0)) {
+    /* Named only once it has its heads, so that a file without them always means a loss. */
+    int fd = create_draft(spool);
+    if (fd < 0 || !file_write_at(fd, heads->data, heads->len, 0) ||
+        renameat(spool->dir_fd, DRAFT_NAME, spool->dir_fd, name.text) != 0) {
         error_from_errno(err, "cannot write to the spool");
         if (fd >= 0) {
             (void)close(fd);
-            (void)unlinkat(spool->dir_fd, name.text, 0);
+            (void)unlinkat(spool->dir_fd, DRAFT_NAME, 0);
         }
         return false;
     }

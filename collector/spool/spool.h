@@ -6,6 +6,8 @@
 #include "proto/frame.h"
 #include "proto/state.pb-c.h"
 
+#define SPOOL_CORRUPT_LOSS "spool_corrupt"
+
 enum {
     SPOOL_BYTES_MIN = 64 << 10
 };
@@ -13,7 +15,7 @@ enum {
 struct spool;
 
 /* Takes in what earlier starts left, whatever its state, and begins a new stream. Fails for a file
- * of a newer format. */
+ * of a newer format, or one that we may not read. */
 struct spool *spool_open(const char *path, uint64_t limit_bytes, struct error *err);
 void spool_free(struct spool *spool);
 

@@ -2,6 +2,7 @@
 
 #include "common/base/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -48,6 +49,12 @@ void spool_file_append_head(GByteArray *out, const struct frame_name *place)
     record_append(out, RECORD_SPOOL_HEAD, &head.base, NULL, 0);
 }
 
+static bool is_damage(int cause)
+{
+    return cause == ENOENT || cause == EISDIR || cause == EIO || cause == EBADMSG ||
+           cause == EUCLEAN;
+}
+
 bool spool_file_read(int dir_fd, uint64_t number, uint64_t offset, uint64_t end, GByteArray *bytes,
                      struct error *err)
 {
@@ -55,14 +62,25 @@ bool spool_file_read(int dir_fd, uint64_t number, uint64_t offset, uint64_t end,
     g_byte_array_set_size(bytes, MIN(end - offset, READ_BYTES_MAX));
     int fd = openat(dir_fd, name.text, O_RDONLY | O_CLOEXEC);
     ssize_t size = fd < 0 ? -1 : file_read_at(fd, bytes->data, bytes->len, (off_t)offset);
-    if (size < 0) {
+    bool is_read = size >= 0 || is_damage(errno);
+    if (!is_read) {
         error_from_errno(err, "cannot read the spool file '%s'", name.text);
     }
     if (fd >= 0) {
         (void)close(fd);
     }
     g_byte_array_set_size(bytes, MAX(size, 0));
-    return size >= 0;
+    return is_read;
+}
+
+void spool_file_erase_start(int dir_fd, struct spool_file *file)
+{
+    file->has_start = false;
+    int fd = openat(dir_fd, spool_file_name(file->number).text, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        (void)file_write_at(fd, "", 1, 0);
+        (void)close(fd);
+    }
 }
 
 bool spool_file_frame(const struct record *record, struct frame_header *header)
@@ -113,7 +131,9 @@ bool spool_file_survey(int dir_fd, uint64_t number, struct spool_survey *survey,
     (void)fstatat(dir_fd, name.text, &status, 0);
     *survey = (struct spool_survey){.bytes = (uint64_t)status.st_size};
     g_autoptr(GByteArray) bytes = g_byte_array_new();
-    (void)spool_file_read(dir_fd, number, 0, survey->bytes, bytes, err);
+    if (!spool_file_read(dir_fd, number, 0, survey->bytes, bytes, err)) {
+        return false;
+    }
 
     bool has_start = false;
     bool has_end = false;
@@ -142,7 +162,7 @@ bool spool_file_survey(int dir_fd, uint64_t number, struct spool_survey *survey,
         }
     }
     bool ends_in_frame = last_frame.size > 0 && offset == survey->bytes;
-    survey->hides_loss = !has_end && !ends_in_frame && survey->bytes > 0;
+    survey->hides_loss = !has_end && !ends_in_frame;
     if (survey->file != NULL) {
         survey->file->number = number;
         survey->file->bytes = survey->bytes;

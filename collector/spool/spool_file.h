@@ -30,9 +30,13 @@ void spool_file_free(struct spool_file *file);
 /* Appends a head for that place. All heads have one size. */
 void spool_file_append_head(GByteArray *out, const struct frame_name *place);
 
-/* Reads the file from `offset` to `end`, or as much of that as exists, into `bytes`. */
+/* Reads the file from `offset` to `end`, or as much of that as can ever be read, into `bytes`.
+ * Fails only for a reason that says nothing about the file, such as a lack of descriptors. */
 bool spool_file_read(int dir_fd, uint64_t number, uint64_t offset, uint64_t end, GByteArray *bytes,
                      struct error *err);
+
+/* Makes the file say, also after a restart, that frames before it may be missing. */
+void spool_file_erase_start(int dir_fd, struct spool_file *file);
 
 /* The header of the frame in a record, if it is a SPOOL_FRAME. */
 bool spool_file_frame(const struct record *record, struct frame_header *header);
@@ -46,7 +50,7 @@ struct spool_survey {
     Tailrace__Note *last_note; /* May be NULL. The caller frees it. */
 };
 
-/* Fails only for a newer format. A file that cannot be read counts as damaged. */
+/* Fails for a newer format, and as spool_file_read() does. */
 bool spool_file_survey(int dir_fd, uint64_t number, struct spool_survey *survey, struct error *err);
 
 #endif

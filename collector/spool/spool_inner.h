@@ -1,4 +1,4 @@
-/* What the appending half (spool.c) and the sending half (spool_send.c) share. */
+/* What appending (spool.c), sending (spool_send.c) and recovery (spool_recover.c) share. */
 #ifndef COLLECTOR_SPOOL_SPOOL_INNER_H
 #define COLLECTOR_SPOOL_SPOOL_INNER_H
 
@@ -17,6 +17,7 @@ struct spool_cursor {
 };
 
 struct spool {
+    char *path;
     int dir_fd;
     int room_fd;
     uint64_t limit_bytes;
@@ -29,7 +30,7 @@ struct spool {
     GByteArray *frame;
     GByteArray *record;
     Tailrace__Note *last_note;
-    GArray *wrecks; /* Of uint64_t file numbers. */
+    GArray *wrecks; /* Of uint64_t file numbers, ascending. */
 
     /* The sending thread's. It alone removes files, so it reads them without the lock. */
     struct spool_cursor cursor;
@@ -43,6 +44,9 @@ struct spool {
     uint64_t wanted_bytes; /* By the events that were last refused; 0 if none were. */
     uint64_t spooled_frames;
 };
+
+/* Takes in the files that earlier starts left. */
+bool spool_recover(struct spool *spool, struct error *err);
 
 /* With the lock held. */
 void spool_close_current(struct spool *spool);

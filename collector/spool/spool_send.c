@@ -7,8 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define CAUSE_CORRUPT "spool_corrupt"
-#define CAUSE_REFUSED "frame_refused"
+#define REFUSED_LOSS "frame_refused"
 
 void spool_rewind(struct spool *spool)
 {
@@ -86,12 +85,6 @@ static bool is_refused(const struct spool_file *file, uint64_t sequence)
     return false;
 }
 
-/* Running short of descriptors or memory says nothing about the file. */
-static bool is_passing_failure(const struct error *err)
-{
-    return err->code == ERROR_IO && (errno == EMFILE || errno == ENFILE || errno == ENOMEM);
-}
-
 static bool next_in_file(struct spool *spool, const struct spool_file *file,
                          struct spool_item *item)
 {
@@ -103,7 +96,7 @@ static bool next_in_file(struct spool *spool, const struct spool_file *file,
         bool is_frame = spool_file_frame(&record, &frame);
         if (is_frame && frame.name.sequence > cursor->place.sequence) {
             /* The frame itself is read again at the next call. */
-            return skip_to(cursor, frame.name, CAUSE_CORRUPT, item);
+            return skip_to(cursor, frame.name, SPOOL_CORRUPT_LOSS, item);
         }
         cursor->offset += record.offset + record.size;
         if (!is_frame || frame.name.sequence < cursor->place.sequence) {
@@ -116,18 +109,18 @@ static bool next_in_file(struct spool *spool, const struct spool_file *file,
                 return skip_to(cursor, cursor->place, NULL, item);
             }
         } else if (is_refused(file, frame.name.sequence)) {
-            return skip_to(cursor, cursor->place, CAUSE_REFUSED, item);
+            return skip_to(cursor, cursor->place, REFUSED_LOSS, item);
         } else {
             *item = (struct spool_item){record.body, record.body_bytes, frame.name, NULL};
             return true;
         }
     }
-    if (is_passing_failure(&err)) {
+    if (err.code != ERROR_NONE) {
         log_warn("%s", err.message);
         return false;
     }
     cursor->offset = file->bytes;
-    return skip_to(cursor, file->end, CAUSE_CORRUPT, item);
+    return skip_to(cursor, file->end, SPOOL_CORRUPT_LOSS, item);
 }
 
 bool spool_next(struct spool *spool, struct spool_item *item)
@@ -140,11 +133,11 @@ bool spool_next(struct spool *spool, struct spool_item *item)
     if (!cursor->has_place || !stream_id_equal(&cursor->place.stream, &file.start.stream)) {
         /* What came before a stream's oldest file was acknowledged. Without that file's head we
          * cannot tell, and the server counts what it lacks. */
-        return skip_to(cursor, file.start, file.has_start ? NULL : CAUSE_CORRUPT, item);
+        return skip_to(cursor, file.start, file.has_start ? NULL : SPOOL_CORRUPT_LOSS, item);
     }
     if (cursor->place.sequence < file.start.sequence) {
         /* The server ignores this if the cursor was only overtaken by its acknowledgements. */
-        return skip_to(cursor, file.start, CAUSE_CORRUPT, item);
+        return skip_to(cursor, file.start, SPOOL_CORRUPT_LOSS, item);
     }
     return next_in_file(spool, &file, item);
 }

@@ -21,6 +21,13 @@ def run(world, *arguments, program=SCENARIO, **env):
     return result.stdout
 
 
+def run_many(world, count, *arguments):
+    """Runs a scenario that many times, one after another."""
+    script = f'for i in $(seq {count}); do "$@" || exit; done'
+    world.run(["sh", "-c", script, "sh", SCENARIO_STATIC, *arguments],
+              env={"ASAN_OPTIONS": "detect_leaks=0"})
+
+
 class Paused:
     """A scenario that has reached its first pause."""
 

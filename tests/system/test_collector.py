@@ -12,7 +12,7 @@ import xxhash
 
 import scenarios
 import wire
-from harness import memory_kib, wait_for
+from harness import TAILRACE, memory_kib, wait_for
 from scenarios import SCENARIO, Paused, assert_each_once, losses, numbers, pools
 
 
@@ -251,21 +251,42 @@ def rewrite_record(path, index, change):
     path.write_bytes(data)
 
 
-def test_a_frame_that_the_server_refuses_is_a_loss_and_blocks_nothing(world, server):
-    def make_frame_newer(record):
+VERSION_AT = 16
+EVENTS_AT = 20
+
+
+def rewrite_frame(path, number, field_at, value):
+    def change(record):
         start = record.index(b"TRFR")
-        struct.pack_into("<I", record, start + 16, 99)
+        struct.pack_into("<I", record, start + field_at, value)
         checksum = xxhash.xxh3_64_intdigest(bytes(record[start + 16:]))
         struct.pack_into("<Q", record, start + 8, checksum)
 
+    rewrite_record(path, 2 + number, change)
+
+
+def test_a_frame_that_the_server_refuses_is_a_loss_and_blocks_nothing(world, server):
     collector, path = spool_five_frames(world, server)
     for frame in [1, 4]:
-        rewrite_record(path, 2 + frame, make_frame_newer)
+        rewrite_frame(path, frame, EVENTS_AT, 7)
     server.start()
     collector.start()
     assert numbers(server, collector) == [*range(100), *range(200, 400)]
     assert losses(server) == {"frame_refused": 200}
-    assert "version 99" in collector.log()
+    assert "is not its batch's" in collector.log()
+
+
+def test_a_frame_too_new_for_the_server_waits_for_its_upgrade(world, server):
+    collector, path = spool_five_frames(world, server)
+    rewrite_frame(path, 1, VERSION_AT, 99)
+    server.start()
+    collector.start()
+    wait_for(lambda: "version 99" in collector.log())
+    collector.stop()
+    rewrite_frame(path, 1, VERSION_AT, 1)
+    collector.start()
+    assert numbers(server, collector) == list(range(500))
+    assert losses(server) == {}
 
 
 def test_a_spool_of_a_newer_format_is_refused_by_name_and_kept(world, server):
@@ -304,3 +325,60 @@ def test_emit_waits_for_a_small_spool_to_make_room(world, server):
     collector.emit([{"name": "numbered", "attrs": {"n": n, "noise": os.urandom(40).hex()}}
                     for n in range(20000)])
     assert numbers(server, collector) == list(range(20000))
+
+
+FILE_DAMAGE = {
+    "emptied": lambda path: path.write_bytes(b""),
+    "noise": lambda path: path.write_bytes(os.urandom(path.stat().st_size)),
+    "headless end": lambda path: (flip(path, 100), flip(path, -1)),
+}
+
+
+@pytest.mark.parametrize("damage", FILE_DAMAGE)
+@pytest.mark.parametrize("which", [0, 1, -1])
+def test_a_wrecked_spool_file_is_counted_by_the_next_one(world, server, which, damage):
+    server.stop()
+    collector = world.collector(server, spool_size="128KiB")
+    for first in range(0, 1200, 100):
+        collector.emit([{"name": "numbered", "attrs": {"n": n, "noise": os.urandom(60).hex()}}
+                        for n in range(first, first + 100)])
+    collector.kill()
+    files = sorted((collector.state / "spool").iterdir())
+    assert len(files) >= 3
+    FILE_DAMAGE[damage](files[which])
+    # What one start finds out must still hold at the next.
+    collector.start().stop()
+    server.start()
+    collector.start()
+    missing = 1200 - len(set(numbers(server, collector)))
+    assert missing >= 100
+    if which == -1:
+        assert {e["attrs"]["at_least"] for e in server.events("name=spool_corrupt")} == {True}
+    else:
+        assert losses(server) == {"spool_corrupt": missing}
+
+
+@pytest.mark.root
+def test_a_spool_that_may_not_be_read_is_not_taken_for_corrupt(world, server):
+    collector, path = spool_five_frames(world, server)
+    path.chmod(0)
+    without_override = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+    result = world.run([*without_override, TAILRACE, "collector", "--url", server.url,
+                        "--state", collector.state], check=False)
+    assert result.returncode == 1
+    assert path.name in result.stderr and "Permission denied" in result.stderr
+    server.start()
+    assert numbers(server, collector.start()) == list(range(500))
+
+
+def test_a_deleted_spool_directory_is_made_again(world, server, collector):
+    shutil.rmtree(collector.state / "spool")
+    assert_still_collects(world, server, collector)
+
+
+def test_more_pools_than_descriptors_are_drained_in_turn(world, server):
+    scenarios.run_many(world, 150, "numbered", 1, 10)
+    world.spawn(["prlimit", "--nofile=100", TAILRACE, "collector", "--url", server.url])
+    wait_for(lambda: not pools(world.run_dir))
+    world.tailrace("flush")
+    assert len(server.events("name=numbered")) == 1500

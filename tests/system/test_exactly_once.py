@@ -242,6 +242,24 @@ def test_a_full_spool_counts_exactly_what_it_refuses(world, server):
     assert stored + sum(lost.values()) == written
 
 
+def test_ended_programs_do_not_pile_up_however_long_the_spool_is_full(world, server):
+    server.stop()
+    collector = world.collector(server, spool_size="64KiB", flush_every="10ms")
+    # The second wave outlasts the room that is kept for loss events.
+    for _ in range(2):
+        scenarios.run_many(world, 100, "numbered", 1, 2000)
+        wait_for(lambda: not pools(world.run_dir))
+        collector.kill()
+        collector.start()
+    server.start()
+    stored = len(numbers(server, collector))
+    collector.kill()
+    collector.start().flush()
+    assert server.events("kind=loss service=scenario_static")
+    assert server.events("kind=loss not pid>0")
+    assert losses(server) == {"spool_full": 400_000 - stored}
+
+
 def test_a_small_spool_loses_nothing_while_the_server_keeps_up(world, server):
     collector = world.collector(server, spool_size="64KiB")
     scenarios.run(world, "numbered", 1, 400_000)
@@ -257,7 +275,10 @@ def test_a_full_disk_under_the_spool_is_a_full_spool(world, server):
     program = Paused(world, "on_demand", 20000, TAILRACE_POOL_SIZE="1MiB")
     wait_for(lambda: collector.status()["spool"]["full"])
     program.step()
+    server.stop()
+    scenarios.run(world, "numbered", 1, 500)
+    wait_for(lambda: len(pools(world.run_dir)) == 1)
     (disk / "filler").unlink()
+    server.start()
     stored = len(numbers(server, collector))
-    lost = losses(server)
-    assert list(lost) == ["spool_full"] and stored + lost["spool_full"] == 40000
+    assert stored < 40000 and losses(server) == {"spool_full": 40500 - stored}

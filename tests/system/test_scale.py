@@ -7,7 +7,7 @@ import pytest
 
 import scenarios
 from harness import SANITIZED, memory_kib, wait_for
-from scenarios import SCENARIO_STATIC, Paused, assert_each_once, losses, numbers, pools
+from scenarios import Paused, assert_each_once, losses, numbers, pools
 
 PAGES_PER_MIB = 256
 
@@ -45,8 +45,7 @@ def test_a_pool_holds_exactly_sixteen_blocks_a_mebibyte(world, server, mib):
 
 def test_a_thousand_short_processes_leave_nothing_behind(world, server, collector):
     def run_processes(count):
-        script = f"for i in $(seq {count}); do {SCENARIO_STATIC} numbered 1 3 || exit; done"
-        world.run(["sh", "-c", script], env={"ASAN_OPTIONS": "detect_leaks=0"})
+        scenarios.run_many(world, count, "numbered", 1, 3)
         collector.flush()
 
     def descriptors():

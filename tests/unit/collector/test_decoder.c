@@ -26,7 +26,7 @@ static struct batch *decode(const struct page_copy *page)
     int state_fd = open(unit_directory(), O_RDONLY | O_DIRECTORY);
     struct timebase *timebase = timebase_open(state_fd);
     struct spool *spool = spool_open(unit_directory(), 1 << 20, &err);
-    struct outbox *outbox = outbox_new(spool, timebase);
+    struct outbox *outbox = outbox_new(spool, NULL, timebase);
     g_autoptr(GArray) labels = g_array_new(false, false, sizeof(struct event_label));
     struct host host = {"web1", labels};
     struct decoder *decoder = decoder_new(outbox, &host);
