@@ -72,9 +72,11 @@ void fields_remove_stale_attrs(struct pool_record *record, struct slice key)
 {
     struct walk walk = {.end = pool_fixed_bytes(record->type)};
     size_t kept = walk.end;
+    bool is_thorough = (record->flags & POOL_FLAG_TRUNCATED) == 0;
     while (walk_next(record, &walk)) {
         bool is_attr = is_attr_named(&walk, walk.key);
-        if (!is_attr || !(slice_equal(walk.key, key) || is_set_again(record, walk))) {
+        if (!is_attr ||
+            !(slice_equal(walk.key, key) || (is_thorough && is_set_again(record, walk)))) {
             memmove((char *)record + kept, (char *)record + walk.at, walk.end - walk.at);
             kept += walk.end - walk.at;
         }

@@ -130,16 +130,16 @@ fields_add_attr(struct pool_record *record, size_t room, const tailrace_attr *at
     }
 }
 
-/* Removes the values that a later one overrides, and those of `key`, which is about to be set. */
+/* Removes the values of `key`, which is about to be set, and those that a later one overrides. The
+ * second is a long search, so it is left out once a record has overflowed in spite of it. */
 void fields_remove_stale_attrs(struct pool_record *record, struct slice key);
 
 /* For an open span, where a key may be set over and over: when room runs out, its earlier values
- * go first. Once a span has overflowed even so, it is not searched again at every call. */
+ * go first. */
 __attribute__((always_inline)) static inline void
 fields_set_attr(struct pool_record *record, size_t room, const tailrace_attr *attr)
 {
-    if (record->bytes + fields_attr_bytes(attr) > room &&
-        (record->flags & POOL_FLAG_TRUNCATED) == 0) {
+    if (record->bytes + fields_attr_bytes(attr) > room) {
         fields_remove_stale_attrs(record, (struct slice){attr->key, attr->key_bytes});
     }
     fields_add_attr(record, room, attr);

@@ -13,6 +13,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* After mlockall(MCL_FUTURE), a new mapping counts against the limit on locked memory and is backed
+ * in full. One that starts as a page and is unlocked before it grows is neither. */
+void *own_map_sparse(size_t bytes, int flags, int fd)
+{
+    void *seed = mmap(NULL, 1, PROT_NONE, flags, fd, 0);
+    if (seed == MAP_FAILED) {
+        return NULL;
+    }
+    void *whole = MAP_FAILED;
+    if (munlock(seed, 1) == 0 && mprotect(seed, 1, PROT_READ | PROT_WRITE) == 0) {
+        whole = mremap(seed, 1, bytes, MREMAP_MAYMOVE);
+    }
+    if (whole == MAP_FAILED) {
+        (void)munmap(seed, 1);
+        return NULL;
+    }
+    return whole;
+}
+
 void *own_memory(size_t bytes)
 {
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -123,21 +142,14 @@ static bool map_new_file(struct own_pool *pool)
         return false;
     }
     struct flock lock = {.l_type = F_WRLCK};
-    void *base = MAP_FAILED;
     if (is_allowed_size(bytes) && fcntl(fd, F_OFD_SETLK, &lock) == 0 && fchmod(fd, 0600) == 0 &&
         ftruncate(fd, (off_t)bytes) == 0) {
-        base = mmap(NULL, bytes, PROT_NONE, MAP_SHARED, fd, 0);
+        pool->header = own_map_sparse(bytes, MAP_SHARED, fd);
     }
     (void)close(fd);
-    if (base == MAP_FAILED) {
-        return false;
-    }
-    pool->header = base;
-    /* A child that inherited the mapping would keep the lock. Under mlockall, a mapping that is
-     * made accessible while locked would be backed in full at once. */
-    return madvise(base, bytes, MADV_DONTFORK) == 0 && munlock(base, bytes) == 0 &&
-           mprotect(base, bytes, PROT_READ | PROT_WRITE) == 0 &&
-           own_pool_reserve(base, sizeof *pool->header);
+    /* A child that inherited the mapping would keep the lock. */
+    return pool->header != NULL && madvise(pool->header, bytes, MADV_DONTFORK) == 0 &&
+           own_pool_reserve(pool->header, sizeof *pool->header);
 }
 
 static void fill_header(struct own_pool *pool, const struct settings *settings, uint64_t id)

@@ -27,6 +27,9 @@ struct own_pool {
     char path[PATH_MAX + 32];
 };
 
+/* mmap for a large, sparse range. NULL on failure. */
+void *own_map_sparse(size_t bytes, int flags, int fd);
+
 /* Zeroed memory that a forked child does not get. NULL on failure. */
 void *own_memory(size_t bytes);
 

@@ -8,6 +8,9 @@
 
 static _Atomic(struct process *) the_process;
 static atomic_bool is_off;
+/* Outside the process's state, since mapping that can fail too. */
+static _Atomic uint64_t retry_at_ns;
+static _Atomic uint64_t missed_events; /* While there is no pool to count them in. */
 static pthread_key_t thread_key;
 static atomic_bool has_thread_key;
 
@@ -47,9 +50,8 @@ static struct process *map_process(void)
         return known;
     }
     size_t bytes = sizeof(struct process) + POOL_BLOCK_BYTES;
-    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) {
+    char *memory = own_map_sparse(bytes, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    if (memory == NULL) {
         return NULL;
     }
     /* Little of it is ever touched, and a huge page would back 2 MiB for that. */
@@ -74,28 +76,39 @@ static void publish_pool(struct process *process, struct own_pool *pool)
     atomic_store(&process->state.has_gates, own_pool_map_gates(pool, process->sites.gates));
 }
 
-static void create_pool(struct process *process)
+static struct own_pool *current_pool(void)
+{
+    struct process *process = process_get();
+    return process == NULL ? NULL : atomic_load(&process->state.pool);
+}
+
+static void create_pool(void)
 {
     uint64_t now_ns = pool_ticks(POOL_CLOCK_MONOTONIC);
-    if (now_ns < atomic_load(&process->state.retry_at_ns)) {
+    if (now_ns < atomic_load(&retry_at_ns)) {
         return;
     }
     /* open and close are cancellation points, and recording an event must not become one. */
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     struct own_pool *pool = own_pool_create(settings_get());
-    if (pool != NULL) {
+    struct process *process = pool == NULL ? NULL : map_process();
+    if (process != NULL) {
         publish_pool(process, pool);
+    } else if (pool != NULL) {
+        own_pool_discard(pool);
     } else if (errno == ENOENT || errno == ENOTDIR) {
         atomic_store(&is_off, true);
     }
     pthread_setcancelstate(cancel_state, NULL);
-    atomic_store(&process->state.retry_at_ns, now_ns + RETRY_NS);
+    if (current_pool() == NULL) {
+        atomic_store(&retry_at_ns, now_ns + RETRY_NS);
+    }
 }
 
-static void report_missed_events(struct process_state *state, struct own_pool *pool)
+static void report_missed_events(struct own_pool *pool)
 {
-    uint64_t missed = atomic_exchange(&state->missed_events, 0);
+    uint64_t missed = atomic_exchange(&missed_events, 0);
     if (missed > 0) {
         own_pool_count_loss(pool, POOL_LOSS_NO_POOL, missed);
     }
@@ -103,55 +116,47 @@ static void report_missed_events(struct process_state *state, struct own_pool *p
 
 struct own_pool *process_attach(void)
 {
-    struct process *process = process_is_off() ? NULL : map_process();
-    if (process == NULL) {
-        return NULL;
+    if (current_pool() == NULL && !process_is_off()) {
+        create_pool();
     }
-    if (atomic_load(&process->state.pool) == NULL) {
-        create_pool(process);
-    }
-    struct own_pool *pool = atomic_load(&process->state.pool);
+    struct own_pool *pool = current_pool();
     if (pool != NULL) {
         /* By every thread, so that none can write to a pool that the collector would pass by.
          * Pairs with the collector's acquire load. */
         atomic_store(&pool->header->magic, POOL_MAGIC);
-        report_missed_events(&process->state, pool);
+        report_missed_events(pool);
     }
     return pool;
 }
 
 void process_count_loss(enum pool_loss cause)
 {
-    struct process *process = process_get();
-    if (process == NULL || process_is_off()) {
+    if (process_is_off()) {
         return;
     }
-    struct own_pool *pool = atomic_load(&process->state.pool);
+    struct own_pool *pool = current_pool();
     if (pool != NULL) {
         own_pool_count_loss(pool, cause, 1);
         return;
     }
-    atomic_fetch_add(&process->state.missed_events, 1);
+    atomic_fetch_add(&missed_events, 1);
     /* Another thread may have made the pool meanwhile, and looked at the count too soon. */
-    pool = atomic_load(&process->state.pool);
+    pool = current_pool();
     if (pool != NULL) {
-        report_missed_events(&process->state, pool);
+        report_missed_events(pool);
     }
 }
 
 tailrace_status tailrace_init(const tailrace_options *options)
 {
-    struct process *process = process_get();
-    if (process != NULL && atomic_load(&process->state.pool) != NULL) {
+    if (current_pool() != NULL) {
         return options == NULL ? TAILRACE_OK : TAILRACE_TOO_LATE;
     }
     int saved_errno = errno;
     tailrace_status status = settings_apply(options);
     if (status == TAILRACE_OK) {
         atomic_store(&is_off, false);
-        if (process != NULL) {
-            atomic_store(&process->state.retry_at_ns, 0);
-        }
+        atomic_store(&retry_at_ns, 0);
         if (process_attach() == NULL) {
             status = process_is_off() ? TAILRACE_OFF : TAILRACE_NO_POOL;
         }
@@ -178,6 +183,7 @@ static void on_thread_exit(void *unused)
  * first event creates its pool. */
 static void on_fork_in_child(void)
 {
+    atomic_store(&missed_events, 0);
     struct process *process = process_get();
     if (process != NULL) {
         (void)mmap(process->sites.gates, sizeof process->sites.gates, PROT_READ,
@@ -202,8 +208,7 @@ __attribute__((destructor(101))) static void on_unload(void)
     if (atomic_exchange(&has_thread_key, false)) {
         (void)pthread_key_delete(thread_key);
     }
-    struct process *process = process_get();
-    struct own_pool *pool = process == NULL ? NULL : atomic_load(&process->state.pool);
+    struct own_pool *pool = current_pool();
     if (pool != NULL) {
         atomic_store(&pool->header->exit_ticks, pool_ticks(pool->clock));
     }

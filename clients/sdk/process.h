@@ -12,10 +12,8 @@
 /* Zeroed by fork. */
 struct process_state {
     _Alignas(POOL_BLOCK_BYTES) _Atomic(struct own_pool *) pool;
-    atomic_bool has_gates; /* The pool's gates are mapped over the site table's. */
-    _Atomic uint64_t retry_at_ns;
-    _Atomic uint64_t missed_events; /* While there is no pool to count them in. */
-    _Atomic uint64_t serial;        /* Numbers authors and cross-thread spans. */
+    atomic_bool has_gates;   /* The pool's gates are mapped over the site table's. */
+    _Atomic uint64_t serial; /* Numbers authors and cross-thread spans. */
 
     _Atomic uint64_t cells_taken[POOL_CELLS / 64];
     _Atomic uint32_t cell_tickets[POOL_CELLS]; /* What a cell's handle must show; 0 if none. */
@@ -29,7 +27,7 @@ struct process {
     struct process_state state;
 };
 
-/* NULL until process_attach() has been called. */
+/* NULL until this process, or one that it was forked from, has had a pool. */
 struct process *process_get(void);
 
 /* Returns the pool, creating it if need be, or NULL. Never waits: threads that race each create

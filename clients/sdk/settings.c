@@ -53,8 +53,8 @@ static uint64_t parse_size(const char *text)
         const char *name;
         uint64_t bytes;
     } units[] = {
-        {"B", 1},         {"kB", 1000},     {"MB", 1000000},  {"GB", 1000000000},
-        {"KiB", 1 << 10}, {"MiB", 1 << 20}, {"GiB", 1 << 30},
+        {"B", 1},         {"kB", 1000},     {"MB", 1000000}, {"GB", 1000000000}, {"KiB", 1 << 10},
+        {"MiB", 1 << 20}, {"GiB", 1 << 30}, {"Ki", 1 << 10}, {"Mi", 1 << 20},    {"Gi", 1 << 30},
     };
     double digits = 0;
     double divisor = 0; /* 0 until the point. */
@@ -70,6 +70,9 @@ static uint64_t parse_size(const char *text)
     }
     text += strspn(text, " ");
     size_t unit_size = strcspn(text, " \r\n");
+    if (text[unit_size + strspn(text + unit_size, " \r\n")] != '\0') {
+        return 0;
+    }
     for (size_t i = 0; i < sizeof units / sizeof units[0]; i++) {
         if (unit_size == strlen(units[i].name) &&
             strncasecmp(text, units[i].name, unit_size) == 0) {

@@ -83,6 +83,20 @@ def test_a_limit_on_file_sizes_does_not_kill_the_program(world):
     assert pools(world.run_dir) == []
 
 
+def test_events_before_there_is_address_space_for_a_pool_are_counted(world, server, collector):
+    scenarios.run(world, "cramped")
+    assert numbers(server, collector) == [1000]
+    assert losses(server) == {"no_pool": 1000}
+
+
+@pytest.mark.root
+def test_a_program_that_locks_its_memory_records_and_locks_no_pool(world, server):
+    scenarios.run(world, "locked")
+    [pool] = pools(world.run_dir)
+    assert pool.stat().st_blocks * 512 < 1 << 20
+    assert numbers(server, world.collector(server)) == list(range(1000))
+
+
 @pytest.mark.root
 def test_a_full_run_directory_is_counted_loss_until_it_has_room(world, server):
     run_dir = world.tmpfs("run", "1m")

@@ -17,12 +17,12 @@ int lane_find, process_attach, fields_find;
 int main(int argc, char **argv)
 {
     char header[TAILRACE_TRACEPARENT_SIZE];
-    int depth = 3;
+    struct { unsigned depth : 4; } queue = {3};
     (void)argv;
     TAILRACE_SCOPE("db", __func__); TAILRACE_SCOPE("db", "query");
     TAILRACE_MARK("cache", "miss");
     TAILRACE_MARK_ATTRS("cache", "hit", tailrace_int("argc", argc), tailrace_str("key", "k"));
-    TAILRACE_COUNTER("queue", "depth", depth);
+    TAILRACE_COUNTER("queue", "depth", queue.depth);
     tailrace_begin("db", "fetch");
     tailrace_attr_int("rows", 42);
     tailrace_traceparent_get(header);
@@ -33,7 +33,8 @@ int main(int argc, char **argv)
 }
 """
 NAMES = {"main", "query", "miss", "hit", "depth", "fetch", "load", "job"}
-STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
+STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wvla",
+          "-Werror"]
 COMPILERS = [["gcc", "-std=c99"], ["clang", "-std=c11"],
              ["g++", "-x", "c++", "-std=c++11"], ["clang++", "-x", "c++", "-std=c++20"]]
 
@@ -62,6 +63,78 @@ def test_a_program_built_with_pkg_config_records(world, server, collector, prefi
     assert set(events) == NAMES
     assert (events["depth"]["value"], events["load"]["value"]) == (3, 0.5)
     assert events["main"]["service"] == "program"
+
+
+INLINE_HEADER = """
+#include <tailrace.h>
+inline void work() { { TAILRACE_SCOPE("lib", "parse"); } { TAILRACE_SCOPE("lib", "render"); } }
+"""
+# The scope before the header moves __COUNTER__ on, in this file alone.
+FIRST_FILE = """
+#include <tailrace.h>
+void early() { TAILRACE_SCOPE("app", "early"); }
+#include "work.h"
+void first() { work(); }
+"""
+SECOND_FILE = """
+#include <atomic>
+#include "work.h"
+void first();
+int main()
+{
+    first();
+    try { TAILRACE_SCOPE("app", "thrown"); work(); throw 1; } catch (int) {}
+    std::atomic<double> load(0.75);
+    TAILRACE_COUNTER("app", "load", load);
+}
+"""
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_inline_functions_exceptions_and_atomics_of_cpp(world, server, collector, prefix, compiler):
+    files = {"work.h": INLINE_HEADER, "first.cc": FIRST_FILE, "second.cc": SECOND_FILE}
+    for name, text in files.items():
+        (world.path / name).write_text(text)
+    world.run([compiler, *STRICT, "first.cc", "second.cc", "-I", prefix / "include",
+               prefix / "lib" / "libtailrace.a"], cwd=world.path)
+    world.run([world.path / "a.out"])
+    collector.flush()
+    events = server.events("not category=tailrace not unfinished=true")
+    assert [event["name"] for event in events] == [
+        "parse", "render", "thrown", "parse", "render", "load"]
+    assert events[-1]["value"] == 0.75
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_jump_past_the_start_of_a_scope_does_not_compile(world, prefix, compiler):
+    source = '#include <tailrace.h>\nvoid f(int a) { if (a) goto z; TAILRACE_SCOPE("b", "c"); z:; }'
+    result = world.run([compiler, "-fsyntax-only", "-I", prefix / "include", "-x", "c", "-"],
+                       input=source, check=False)
+    assert result.returncode != 0 and "jump" in result.stderr
+
+
+PLUGIN = '#include <tailrace.h>\nvoid work(void) { TAILRACE_SCOPE("plugin", "work"); }'
+PLUGIN_HOST = """
+#include <dlfcn.h>
+int main(void)
+{
+    for (int i = 0; i < 50; i++) {
+        void *plugin = dlopen("./plugin.so", RTLD_NOW);
+        ((void (*)(void))dlsym(plugin, "work"))();
+        dlclose(plugin);
+    }
+}
+"""
+
+
+def test_a_plugin_that_is_loaded_again_and_again_keeps_one_pool(world, server, collector, prefix):
+    world.run(["gcc", "-shared", "-fPIC", "-o", "plugin.so", "-x", "c", "-",
+               *pkg_config(world, prefix, "--cflags", "--libs")], input=PLUGIN, cwd=world.path)
+    world.run(["gcc", "-x", "c", "-"], input=PLUGIN_HOST, cwd=world.path)
+    world.run(["./a.out"], env={"LD_LIBRARY_PATH": str(prefix / "lib")}, cwd=world.path)
+    collector.flush()
+    assert len(server.events("name=work")) == 50
+    assert len(server.events("name=process.start")) == 1
 
 
 def test_a_wholly_static_program_records(world, server, collector, prefix):

@@ -95,6 +95,7 @@ def test_misuse_and_excess_are_harmless_and_visible(world, server, collector):
     events = by_name(server, collector, "not category=tailrace name!=deep")
     assert events["x" * 1024]["attrs"] == {"tailrace.truncated": True}
     assert events["long"]["attrs"]["tailrace.truncated"] and events["long"]["trace"] == TRACE
+    assert events["long"]["attrs"]["status"] == 500
     assert re.fullmatch("x{3800,4000}", events["long"]["attrs"]["text"])
     assert events["again"]["attrs"] == {"even": 9998, "odd": 9999}
     unfinished = {name for name, event in events.items() if event.get("unfinished")}
@@ -112,7 +113,8 @@ def test_init_overrides_the_environment_and_refuses_what_it_cannot_do(world, ser
     assert [process["blocks"] for process in collector.status()["processes"]] == [16]
 
 
-@pytest.mark.parametrize("size, blocks", [("1.5 mib", 24), ("1MB", 15), ("4096", 256), ("1B", 256)])
+@pytest.mark.parametrize("size, blocks", [
+    ("1.5 mib", 24), ("1MB", 15), ("2Mi", 32), ("4096", 256), ("1B", 256), ("1MiB x", 256)])
 def test_a_pool_size_is_read_as_typed_or_reported(world, server, collector, size, blocks):
     Paused(world, "on_demand", 1, TAILRACE_POOL_SIZE=size)
     start = by_name(server, collector, "name=process.start")["process.start"]
@@ -122,7 +124,9 @@ def test_a_pool_size_is_read_as_typed_or_reported(world, server, collector, size
 
 def test_times_and_durations_beyond_32_bits_of_microseconds(world, server, collector):
     day_s = 86400
+    before_ns = time.time_ns()
     scenarios.run(world, "old_span", day_s)
+    after_ns = time.time_ns()
     exact = {"time": "2100-01-02T03:04:05.123456789Z", "name": "exact", "dur": 2**62 + 1,
              "attrs": {"big": 2**63 - 1, "small": -2**63, "odd": 2**53 + 1}}
     collector.emit([exact])
@@ -130,7 +134,7 @@ def test_times_and_durations_beyond_32_bits_of_microseconds(world, server, colle
     assert {key: events["exact"][key] for key in exact} == exact
     assert events["old"]["dur"] == pytest.approx(day_s * 1e9, rel=1e-3)
     ended_ns = nanoseconds(events["old"]) + events["old"]["dur"]
-    assert ended_ns == pytest.approx(time.time_ns(), abs=30e9)
+    assert before_ns + 200_000_000 < ended_ns < after_ns
 
 
 def test_a_filling_pool_is_drained_before_the_interval(world, server):

@@ -180,8 +180,6 @@ TAILRACE_API void tailrace_thread_name(const char *name) TAILRACE_OR_()
 TAILRACE_API tailrace_status tailrace_init(const tailrace_options *options)
     TAILRACE_OR_(TAILRACE_OFF)
 
-/* clang-format on */
-
 /* ---- What the macros are made of. Part of the ABI; not for direct use. ---- */
 
 #ifdef TAILRACE_DISABLE
@@ -191,7 +189,7 @@ TAILRACE_API tailrace_status tailrace_init(const tailrace_options *options)
 /* The arguments still count as used, and still have to compile. */
 #define TAILRACE_MARK(category, name) ((void)sizeof(category), (void)sizeof(name))
 #define TAILRACE_SCOPE(category, name) TAILRACE_MARK(category, name)
-#define TAILRACE_COUNTER(category, name, value) (TAILRACE_MARK(category, name), (void)sizeof(value))
+#define TAILRACE_COUNTER(category, name, value) (TAILRACE_MARK(category, name), (void)(0 && ((void)((value) + 0), 0)))
 #define TAILRACE_MARK_ATTRS(category, name, ...)                                                   \
     do {                                                                                           \
         if (0) {                                                                                   \
@@ -202,13 +200,15 @@ TAILRACE_API tailrace_status tailrace_init(const tailrace_options *options)
 
 #else
 
-    /* One use of a macro. */
-    typedef struct tailrace_site {
+/* One use of a macro. */
+typedef struct tailrace_site {
     const char *gate; /* Nonzero there means off. The collector flips it. */
     const char *category;
     const char *name;
     uint64_t id; /* 0 until its first event. */
 } tailrace_site;
+
+/* clang-format on */
 
 TAILRACE_API void tailrace_site_mark(tailrace_site *site);
 TAILRACE_API void tailrace_site_mark_attrs(tailrace_site *site, const tailrace_attr *attrs,
@@ -265,11 +265,31 @@ static inline void tailrace_scope_close_(const tailrace_scope_ *scope)
 #define TAILRACE_SITE_(site, category, name) static tailrace_site site = {"", category, name, 0}
 #endif
 
+/* GCC lets C jump past a scope's start and then ends it all the same, with whatever is on the
+ * stack. It does refuse a jump past a variably modified type, which costs nothing to declare. */
+/* clang-format off */
+#if defined(__cplusplus) || defined(__clang__)
+#define TAILRACE_NO_JUMP_(number)
+#else
+#define TAILRACE_NO_JUMP_(number)                                                                  \
+    _Pragma("GCC diagnostic push")                                                                 \
+    _Pragma("GCC diagnostic ignored \"-Wvla\"")                                                    \
+    __extension__ typedef char (*tailrace_no_jump_past_scope_##number)[((void)0, 1)]               \
+        __attribute__((unused));                                                                   \
+    _Pragma("GCC diagnostic pop")
+#endif
+/* clang-format on */
+
+/* The site's name has no number in it: in a C++ inline function the number differs from file to
+ * file, and the linker would merge different sites that had come by the same one. */
 #define TAILRACE_SCOPE_AS_(number, category, name)                                                 \
-    TAILRACE_SITE_(tailrace_site_##number, category, name);                                        \
+    TAILRACE_NO_JUMP_(number)                                                                      \
     const tailrace_scope_ tailrace_scope_##number                                                  \
         __attribute__((cleanup(tailrace_scope_close_), unused)) =                                  \
-            tailrace_scope_open_(&tailrace_site_##number)
+            tailrace_scope_open_(__extension__({                                                   \
+                TAILRACE_SITE_(tailrace_here_, category, name);                                    \
+                &tailrace_here_;                                                                   \
+            }))
 #define TAILRACE_SCOPE_NUMBERED_(number, category, name) TAILRACE_SCOPE_AS_(number, category, name)
 #define TAILRACE_SCOPE(category, name) TAILRACE_SCOPE_NUMBERED_(__COUNTER__, category, name)
 
@@ -295,9 +315,10 @@ static inline void tailrace_scope_close_(const tailrace_scope_ *scope)
 
 #endif
 
-/* Calls FUNCTION_double or FUNCTION_int with the other arguments, then the value. */
+/* Calls FUNCTION_double or FUNCTION_int with the other arguments, then the value. Adding 0 turns a
+ * C++ class, such as an atomic, into the number that it stands for. */
 #define TAILRACE_BY_TYPE_(value, function, ...)                                                    \
-    (__builtin_classify_type(value) == __builtin_classify_type(0.0)                                \
+    (__builtin_classify_type((value) + 0) == __builtin_classify_type(0.0)                          \
          ? function##_double(__VA_ARGS__, (double)(value))                                         \
          : function##_int(__VA_ARGS__, (int64_t)(value)))
 

@@ -163,7 +163,9 @@ SCENARIO(misuse)
     REQUIRE(errno == EDOM);
     {
         TAILRACE_SCOPE("test", "long");
+        tailrace_attr_int("status", 200);
         tailrace_attr_str("text", text);
+        tailrace_attr_int("status", 500);
         REQUIRE(tailrace_traceparent_set(REMOTE));
     }
     {

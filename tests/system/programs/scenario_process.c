@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -119,6 +120,27 @@ SCENARIO(file_limit)
     struct rlimit limit = {(rlim_t)numbers[0], (rlim_t)numbers[0]};
     REQUIRE(setrlimit(RLIMIT_FSIZE, &limit) == 0);
     scenario_write(0, 1000);
+}
+
+/* Records after locking its memory, under the usual limit on that. */
+SCENARIO(locked)
+{
+    struct rlimit limit = {8 << 20, 8 << 20};
+    REQUIRE(setrlimit(RLIMIT_MEMLOCK, &limit) == 0 && setuid(NOBODY) == 0);
+    REQUIRE(mlockall(MCL_FUTURE) == 0);
+    scenario_write(0, 1000);
+    _exit(0);
+}
+
+/* Records with no address space to spare, and again once there is some. */
+SCENARIO(cramped)
+{
+    struct rlimit before;
+    REQUIRE(getrlimit(RLIMIT_AS, &before) == 0);
+    REQUIRE(setrlimit(RLIMIT_AS, &(struct rlimit){1 << 20, before.rlim_max}) == 0);
+    scenario_write(0, 1000);
+    REQUIRE(setrlimit(RLIMIT_AS, &before) == 0 && tailrace_init(NULL) == TAILRACE_OK);
+    scenario_write(1000, 1);
 }
 
 static volatile long handled;
