@@ -11,7 +11,7 @@ import time
 import pytest
 
 import scenarios
-from harness import PATIENCE_S, wait_for
+from harness import wait_for
 from scenarios import SCENARIO, Paused, assert_each_once, losses, numbers, pools
 
 EXT4_IOC_SHUTDOWN = 0x8004587D
