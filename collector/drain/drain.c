@@ -214,6 +214,10 @@ static bool drain_listed(struct drain *drain, enum drain_scope scope, bool is_li
 bool drain_round(struct drain *drain, enum drain_scope scope, bool is_link_up, int64_t now_ns)
 {
     struct run_dir *run_dir = drain->run_dir;
+    /* A round that passed the waiting pools by would take the spool for mended. */
+    if (drain->stalled_since_ns != 0) {
+        scope = DRAIN_ALL;
+    }
     bool took_all;
     do {
         if (scope == DRAIN_ALL || run_dir->creations > 0) {
