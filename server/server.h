@@ -14,6 +14,8 @@ struct server_options {
     int64_t roll_every_ns;
     uint64_t keep_bytes;
     int64_t keep_for_ns;
+    int64_t query_timeout_ns;
+    uint64_t query_memory_bytes;
 };
 
 struct server;
