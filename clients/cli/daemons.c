@@ -59,6 +59,8 @@ static struct server *start_server(const struct options *options, struct error *
         .roll_every_ns = options_number(options, FLAG_ROLL_EVERY),
         .keep_bytes = (uint64_t)options_number(options, FLAG_KEEP_SIZE),
         .keep_for_ns = options_number(options, FLAG_KEEP_FOR),
+        .query_timeout_ns = options_number(options, FLAG_QUERY_TIMEOUT),
+        .query_memory_bytes = (uint64_t)options_number(options, FLAG_QUERY_MEMORY),
     };
     return server_start(&settings, err);
 }
@@ -123,7 +125,8 @@ static int run_up(const struct options *options)
 }
 
 #define SERVER_FLAGS                                                                               \
-    FLAG_DATA, FLAG_LISTEN, FLAG_ROLL_SIZE, FLAG_ROLL_EVERY, FLAG_KEEP_SIZE, FLAG_KEEP_FOR
+    FLAG_DATA, FLAG_LISTEN, FLAG_ROLL_SIZE, FLAG_ROLL_EVERY, FLAG_KEEP_SIZE, FLAG_KEEP_FOR,        \
+        FLAG_QUERY_TIMEOUT, FLAG_QUERY_MEMORY
 #define COLLECTOR_FLAGS                                                                            \
     FLAG_STATE, FLAG_RUN_DIR, FLAG_HOST, FLAG_HOST_LABELS, FLAG_FLUSH_EVERY, FLAG_SPOOL_SIZE,      \
         FLAG_CATEGORIES

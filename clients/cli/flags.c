@@ -35,6 +35,10 @@ const struct option_spec cli_flags[FLAG_COUNT] = {
         .help = "Delete the oldest segments past this total", .fallback = "10GiB"},
     [FLAG_KEEP_FOR] = {"keep-for", OPTION_DURATION, OPTION_CONFIGURES, "DURATION",
         .help = "Delete segments that are older than this", .fallback = "7d"},
+    [FLAG_QUERY_TIMEOUT] = {"query-timeout", OPTION_DURATION, OPTION_CONFIGURES, "DURATION",
+        .help = "Refuse a query that takes longer than this", .fallback = "30s"},
+    [FLAG_QUERY_MEMORY] = {"query-memory", OPTION_SIZE, OPTION_CONFIGURES, "SIZE",
+        .help = "Memory that all queries share for their groups", .fallback = "256MiB"},
 
     [FLAG_URL] = {"url", OPTION_TEXT, OPTION_CONFIGURES, "URL",
         .help = "The server", .fallback = "http://127.0.0.1:7717"},
