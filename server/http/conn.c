@@ -3,6 +3,7 @@
 
 #include "common/base/json.h"
 
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 
 enum {
@@ -16,9 +17,18 @@ struct http_conn *conn_new(struct http *http, struct lws *wsi, enum conn_mode mo
     conn->http = http;
     conn->wsi = wsi;
     conn->mode = mode;
+    conn->headers = g_string_new(NULL);
     (void)lws_get_peer_simple(wsi, conn->peer, sizeof conn->peer);
     lws_set_opaque_user_data(wsi, conn);
     return conn;
+}
+
+void conn_unwatch(struct http_conn *conn)
+{
+    if (conn->is_watched) {
+        (void)epoll_ctl(conn->http->epoll_fd, EPOLL_CTL_DEL, lws_get_socket_fd(conn->wsi), NULL);
+        conn->is_watched = false;
+    }
 }
 
 void conn_free(struct http_conn *conn)
@@ -27,15 +37,14 @@ void conn_free(struct http_conn *conn)
         return;
     }
     lws_set_opaque_user_data(conn->wsi, NULL);
-    if (conn->is_watched) {
-        (void)epoll_ctl(conn->http->epoll_fd, EPOLL_CTL_DEL, lws_get_socket_fd(conn->wsi), NULL);
-    }
+    conn_unwatch(conn);
     if (conn->handler != NULL) {
         conn->handler->closed(conn->state);
     }
     if (conn->head != NULL) {
         g_string_free(conn->head, TRUE);
     }
+    g_string_free(conn->headers, TRUE);
     if (conn->body != NULL) {
         conn->http->unsent_bytes -= conn->body->len;
         g_string_free(conn->body, TRUE);
@@ -48,6 +57,12 @@ void http_attach(struct http_conn *conn, const struct http_handler *handler, voi
 {
     conn->handler = handler;
     conn->state = state;
+}
+
+void http_add_header(struct http_conn *conn, const char *name, const char *value)
+{
+    g_assert(strpbrk(value, "\r\n") == NULL);
+    g_string_append_printf(conn->headers, "%s: %s\r\n", name, value);
 }
 
 static const char *status_phrase(unsigned status)
@@ -78,6 +93,7 @@ static void begin_head(struct http_conn *conn, unsigned status, const char *cont
                     "HTTP/1.1 %u %s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"
                     "X-Content-Type-Options: nosniff\r\n",
                     status, status_phrase(status), content_type);
+    g_string_append(conn->head, conn->headers->str);
     if (status == HTTP_STATUS_METHOD_NOT_ALLOWED) {
         g_string_append(conn->head, "Allow: GET, HEAD\r\n");
     }
@@ -137,12 +153,20 @@ void http_reply_error(struct http_conn *conn, const struct error *err)
         [ERROR_BUSY] = {HTTP_STATUS_SERVICE_UNAVAILABLE, "busy"},
         [ERROR_IO] = {HTTP_STATUS_INTERNAL_SERVER_ERROR, "internal"},
     };
+    g_string_truncate(conn->headers, 0);
     conn_refuse(conn, answers[err->code].status, answers[err->code].code, err->message);
 }
 
 size_t http_unsent_bytes(const struct http_conn *conn)
 {
     return conn->http->unsent_bytes;
+}
+
+/* Without chunks, only a reset tells the client that a stream was cut. */
+static void reset_on_close(const struct http_conn *conn, bool is_on)
+{
+    struct linger linger = {.l_onoff = is_on};
+    (void)setsockopt(lws_get_socket_fd(conn->wsi), SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
 }
 
 void http_start_stream(struct http_conn *conn, const char *content_type)
@@ -153,6 +177,20 @@ void http_start_stream(struct http_conn *conn, const char *content_type)
     /* Asks a proxy such as nginx not to hold events back. */
     g_string_append(conn->head, "X-Accel-Buffering: no\r\n");
     g_string_append(conn->head, conn->is_chunkable ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
+    if (strcmp(content_type, HTTP_EVENT_STREAM) != 0) {
+        /* Only the kernel knows whether a slow client still takes bytes. */
+        unsigned stall_ms = STALL_SECONDS * 1000;
+        (void)setsockopt(lws_get_socket_fd(conn->wsi), IPPROTO_TCP, TCP_USER_TIMEOUT, &stall_ms,
+                         sizeof stall_ms);
+        reset_on_close(conn, !conn->is_chunkable && !conn->is_head);
+    }
+    http_adopt_stream(conn);
+}
+
+void http_finish_stream(struct http_conn *conn)
+{
+    conn->mode = CONN_FINISHING;
+    conn->handler = NULL;
     lws_callback_on_writable(conn->wsi);
 }
 
@@ -192,6 +230,9 @@ void http_send(struct http_conn *conn, const void *data, size_t size, bool is_bi
         put(conn, data, size);
         flush(conn, is_binary ? LWS_WRITE_BINARY : LWS_WRITE_TEXT);
         return;
+    }
+    if (size == 0) {
+        return; /* An empty chunk is the last one. */
     }
     if (conn->is_chunkable) {
         char line[24];
@@ -257,6 +298,20 @@ static int write_stream_head(struct http_conn *conn)
     return conn->is_broken || conn->is_head ? -1 : 0;
 }
 
+/* It closes in a turn of its own, when the library holds nothing unsent. */
+static int write_stream_end(struct http_conn *conn)
+{
+    if (conn->mode == CONN_FINISHED || !conn->is_chunkable) {
+        reset_on_close(conn, false);
+        return -1;
+    }
+    conn->mode = CONN_FINISHED;
+    put(conn, "0\r\n\r\n", 5);
+    flush(conn, LWS_WRITE_HTTP);
+    lws_callback_on_writable(conn->wsi);
+    return conn->is_broken ? -1 : 0;
+}
+
 int conn_write(struct http_conn *conn)
 {
     if (conn->mode == CONN_REPLY) {
@@ -264,6 +319,9 @@ int conn_write(struct http_conn *conn)
     }
     if (conn->head != NULL) {
         return write_stream_head(conn);
+    }
+    if (conn->mode == CONN_FINISHING || conn->mode == CONN_FINISHED) {
+        return write_stream_end(conn);
     }
     if (conn->close_code != 0) {
         if (conn->mode == CONN_WEBSOCKET) {

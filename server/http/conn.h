@@ -26,6 +26,8 @@ enum conn_mode {
     CONN_WAITING, /* For the reply to begin. */
     CONN_REPLY,
     CONN_STREAM,
+    CONN_FINISHING, /* A stream that lacks only its last chunk. */
+    CONN_FINISHED,
     CONN_UPGRADING,
     CONN_WEBSOCKET,
 };
@@ -45,13 +47,17 @@ struct http_conn {
     bool is_last;      /* No request may follow on this socket. */
     bool is_watched;
 
-    GString *head; /* Until it is sent. */
+    GString *headers; /* The route's own. */
+    GString *head;    /* Until it is sent. */
     GString *body;
     size_t body_sent;
     bool is_broken;
     unsigned close_code; /* Not 0 once it should close. */
     char close_reason[124];
 };
+
+/* http.c: moves a stream to a raw socket. The connection closes soon if that fails. */
+void http_adopt_stream(struct http_conn *conn);
 
 /* request.c: checks the request and opens its route. Whatever is wrong becomes the reply. */
 void request_open(struct http_conn *conn);
@@ -60,6 +66,7 @@ void request_open(struct http_conn *conn);
 struct http_conn *conn_new(struct http *http, struct lws *wsi, enum conn_mode mode);
 /* Tells the handler. Accepts NULL. */
 void conn_free(struct http_conn *conn);
+void conn_unwatch(struct http_conn *conn);
 void conn_refuse(struct http_conn *conn, unsigned status, const char *code, const char *message);
 /* Returns what a libwebsockets callback should. It may free the connection. */
 int conn_write(struct http_conn *conn);

@@ -122,23 +122,28 @@ static bool move_to_raw_socket(struct http_conn *conn)
     return true;
 }
 
+void http_adopt_stream(struct http_conn *conn)
+{
+    conn_unwatch(conn);
+    conn->is_watched = move_to_raw_socket(conn) &&
+                       watch(conn->http, lws_get_socket_fd(conn->wsi), EPOLLRDHUP | EPOLLIN, conn);
+    if (conn->is_watched) {
+        schedule_tick(conn);
+    } else {
+        conn->is_broken = true;
+        lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, LWS_TO_KILL_ASYNC);
+    }
+}
+
 static int open_request(struct http *http, struct lws *wsi)
 {
     struct http_conn *conn = conn_new(http, wsi, CONN_WAITING);
     request_open(conn);
-    if (conn->mode == CONN_REPLY) {
+    if (conn->mode != CONN_WAITING) {
         return 0;
     }
     lws_set_timeout(wsi, NO_PENDING_TIMEOUT, 0);
-    uint32_t events = EPOLLRDHUP | EPOLLONESHOT;
-    if (conn->mode == CONN_STREAM) {
-        if (!move_to_raw_socket(conn)) {
-            return -1;
-        }
-        events = EPOLLRDHUP | EPOLLIN;
-        schedule_tick(conn);
-    }
-    conn->is_watched = watch(http, lws_get_socket_fd(conn->wsi), events, conn);
+    conn->is_watched = watch(http, lws_get_socket_fd(wsi), EPOLLRDHUP | EPOLLONESHOT, conn);
     return conn->is_watched ? 0 : -1;
 }
 

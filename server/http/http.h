@@ -11,6 +11,7 @@
 
 #define HTTP_SUBPROTOCOL "tailrace.v1"
 #define HTTP_JSON "application/json"
+#define HTTP_EVENT_STREAM "text/event-stream"
 
 /* One request, or one WebSocket. */
 struct http_conn;
@@ -22,7 +23,7 @@ enum http_transport {
 
 /* A route takes GET and HEAD. */
 struct http_route {
-    const char *path;
+    const char *path; /* Its last segment may be `{name}`, which is then a parameter. */
     const char *summary;
     unsigned transports;
     const char *const *parameters; /* Ends in NULL; any other is refused. NULL takes anything. */
@@ -70,6 +71,9 @@ struct http_handler {
 
 void http_attach(struct http_conn *conn, const struct http_handler *handler, void *state);
 
+/* For the reply or stream that begins next, unless that is an error. Neither holds a newline. */
+void http_add_header(struct http_conn *conn, const char *name, const char *value);
+
 /* Whole replies, at once or later. They detach the handler, without calling it. */
 
 /* Takes the body. */
@@ -80,12 +84,19 @@ size_t http_unsent_bytes(const struct http_conn *conn);
 
 /* Streams and WebSockets. */
 
-/* Makes a plain request's reply endless. */
+/* Begins a plain request's reply, whose length is not known. Attach a handler first. Call it in
+ * open(), or later from a mailbox task: until then an error can still be the reply. writable()
+ * follows, or for HEAD closed(). The stream is closed if its client leaves or, unless it is an
+ * HTTP_EVENT_STREAM, takes nothing for 60 s. */
 void http_start_stream(struct http_conn *conn, const char *content_type);
+/* Marks the stream as whole, after all that was sent, and closes it. Call it at any time, also
+ * right after http_send(). It detaches the handler, without calling it. */
+void http_finish_stream(struct http_conn *conn);
 void http_want_write(struct http_conn *conn);
 /* One message or chunk, at most once in each writable(). */
 void http_send(struct http_conn *conn, const void *data, size_t size, bool is_binary);
-/* Closes soon. A WebSocket is told the code and as much of the reason as fits. */
+/* Closes soon. A WebSocket is told the code and as much of the reason as fits. A stream is cut, in
+ * a way that its client notices. */
 void http_close(struct http_conn *conn, unsigned code, const char *reason);
 /* Stops or resumes reading from a WebSocket. */
 void http_pause(struct http_conn *conn, bool is_paused);

@@ -97,10 +97,30 @@ static bool check_transport(const struct http_conn *conn, const struct http_rout
                      "unknown subprotocol '%.100s'; offer " HTTP_SUBPROTOCOL " or none", offered);
 }
 
+static bool serves_path(const struct http_route *route, const char *path)
+{
+    size_t fixed = strcspn(route->path, "{");
+    if (route->path[fixed] == '\0') {
+        return strcmp(route->path, path) == 0;
+    }
+    return strncmp(route->path, path, fixed) == 0 && path[fixed] != '\0' &&
+           strchr(path + fixed, '/') == NULL;
+}
+
+/* Borrows the path. */
+static void read_path_parameter(struct http_conn *conn, const struct http_route *route, char *path)
+{
+    const char *brace = strchr(route->path, '{');
+    if (brace != NULL) {
+        g_hash_table_replace(conn->parameters, g_strndup(brace + 1, strcspn(brace + 1, "}")),
+                             path + (brace - route->path));
+    }
+}
+
 static const struct http_route *find_route(const struct http *http, const char *path)
 {
     for (const struct http_route *route = http->routes; route->path != NULL; route++) {
-        if (strcmp(route->path, path) == 0) {
+        if (serves_path(route, path)) {
             return route;
         }
     }
@@ -121,9 +141,10 @@ static void read_headers(struct http_conn *conn, int method)
     conn->last_event_id = copy_custom_header(conn->wsi, "last-event-id:");
 }
 
-static void open_route(struct http_conn *conn, const struct http_route *route)
+static void open_route(struct http_conn *conn, const struct http_route *route, char *path)
 {
     conn->parameters = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    read_path_parameter(conn, route, path);
     struct error err;
     if (!check_transport(conn, route, &err) || !read_parameters(conn, route, &err) ||
         !route->open(route->context, conn, &err)) {
@@ -152,7 +173,7 @@ void request_open(struct http_conn *conn)
         conn_refuse(conn, HTTP_STATUS_REQ_URI_TOO_LONG, "limit",
                     "the parameters are past the limit of 32KiB; shorten the filter");
     } else {
-        open_route(conn, route);
+        open_route(conn, route, path);
     }
 }
 
