@@ -1,14 +1,13 @@
 """Measures Tailrace beside LTTng-UST, in one run. docs/performance.md explains the method."""
 
-import os
 import pathlib
-import re
 import statistics
 import tempfile
 import time
 
 from harness import BUILD, World, memory_kib
 from lttng_peer import Lttng
+from report import machine, row
 from scenarios import Paused, lone_event_delays_s, losses
 
 PROGRAM = BUILD / "bin" / "bench_tailrace"
@@ -19,11 +18,6 @@ DISABLED_BURSTS = (10, 20_000_000, 0)
 STREAMED_EVENTS = 20_000_000
 LONE_EVENTS = 10
 IDLE_SECONDS = 20
-
-
-def row(what, figure, target="", is_met=None):
-    verdict = {None: "", True: "met", False: "MISSED"}[is_met]
-    print(f"  {what:<40}{figure:>14}   {target:<38}{verdict}".rstrip(), flush=True)
 
 
 def median_ns(record, workload, bursts=BURSTS, threads=1):
@@ -113,9 +107,7 @@ def measure_idling(world, server, collector):
 
 
 def main():
-    cpu = re.search(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())
-    print(f"{cpu.group(1) if cpu else os.uname().machine}, {os.cpu_count()} cores, "
-          f"Linux {os.uname().release}")
+    machine()
     # Not /tmp, which may be memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as path, \
             tempfile.TemporaryDirectory(dir="/dev/shm") as run_dir:
