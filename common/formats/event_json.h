@@ -18,4 +18,16 @@ void event_json_begin(struct event_json *writer, struct batch *batch);
 /* Appends one object, on one line. */
 void event_json_append(struct event_json *writer, uint32_t row, GString *out);
 
+enum event_part {
+    EVENT_LABELS,
+    EVENT_ATTRS,
+    EVENT_STACK, /* For a writer without frames. */
+    EVENT_SPANS,
+};
+
+/* For other formats: appends `lead` and the JSON of that field, or nothing if the event lacks it.
+ */
+void event_json_append_part(struct event_json *writer, uint32_t row, enum event_part part,
+                            const char *lead, GString *out);
+
 #endif

@@ -1,0 +1,362 @@
+/* The Trace Event Format, as docs/export.md describes it. Viewers read `ts` as a double, which
+ * counts microseconds since 1970 only to a quarter of one, and spans that end together would no
+ * longer nest. So `ts` counts from `baseTimeNanoseconds`, as in PyTorch's traces. */
+#include "common/formats/file_format.h"
+
+#include "common/base/json.h"
+#include "common/formats/chrome_lanes.h"
+#include "common/formats/event_json.h"
+#include "common/formats/render.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* In front of the args that are not attributes. */
+#define OWN "tailrace."
+
+enum piece {
+    PIECE_STRING,
+    PIECE_KEY,
+    PIECE_TYPE,
+    PIECE_TYPE_ARGS,
+    PIECE_LANE,
+};
+
+struct chrome_writer {
+    int64_t origin_ns;
+    bool has_events;
+    struct batch *batch;
+    uint32_t row; /* Being written. */
+    struct render_cache *cache;
+    struct event_json *json;
+    struct chrome_lanes *lanes;
+    GString *names; /* The metadata events that the row has called for. */
+    GString *scratch;
+};
+
+static void append_microseconds(GString *out, uint64_t ns)
+{
+    json_append_int(out, (int64_t)(ns / 1000));
+    uint64_t rest = ns % 1000;
+    char decimals[] = {'.', '0' + rest / 100, '0' + rest / 10 % 10, '0' + rest % 10};
+    render_bytes(out, decimals, sizeof decimals);
+}
+
+static void append_ts(GString *out, int64_t time_ns, int64_t origin_ns)
+{
+    uint64_t since_ns = (uint64_t)time_ns - (uint64_t)origin_ns;
+    RENDER_LITERAL(out, ",\"ts\":");
+    if (time_ns < origin_ns) {
+        g_string_append_c(out, '-');
+        since_ns = -since_ns;
+    }
+    append_microseconds(out, since_ns);
+}
+
+/* Names of lanes. */
+
+/* Adds a part to the title, with `separator` unless it is the first. */
+static void put(GString *title, const char *separator, struct text part)
+{
+    if (part.size > 0) {
+        g_string_append(title, title->len > 0 ? separator : "");
+        g_string_append_len(title, part.data, (gssize)part.size);
+    }
+}
+
+/* Viewers show the lane's number after its name, so the true one is added only if that differs. */
+static void put_number(GString *title, const char *what, int64_t own, uint64_t shown)
+{
+    if (title->len == 0) {
+        g_string_append_printf(title, "%s %" PRId64, what, own);
+    } else if ((uint64_t)own != shown) {
+        g_string_append_printf(title, " (%s %" PRId64 ")", what, own);
+    }
+}
+
+static void open_name(GString *out, const char *what, struct chrome_lane lane, GString *title)
+{
+    g_string_append_printf(out,
+                           ",{\"name\":\"%s_name\",\"ph\":\"M\",\"pid\":%" PRIu64
+                           ",\"tid\":%" PRIu64 ",\"ts\":0,\"args\":{\"name\":",
+                           what, lane.pid, lane.tid);
+    if (title->len == 0) {
+        g_string_printf(title, "(no %s)", what);
+    }
+    json_append_string(out, (struct text){title->str, title->len});
+}
+
+static void append_field(GString *out, const char *name, struct text text)
+{
+    if (text.size > 0) {
+        g_string_append_printf(out, ",\"" OWN "%s\":", name);
+        json_append_string(out, text);
+    }
+}
+
+static void name_process(struct chrome_writer *writer, const Tailrace__Dictionary__Process *process,
+                         struct chrome_lane lane)
+{
+    struct text host = batch_string(writer->batch, process->host);
+    struct text service = batch_string(writer->batch, process->service);
+    GString *title = g_string_truncate(writer->scratch, 0);
+    put(title, "", host);
+    put(title, ": ", service);
+    if (process->has_pid) {
+        put_number(title, "pid", process->pid, lane.pid);
+    }
+    GString *out = writer->names;
+    open_name(out, "process", lane, title);
+    append_field(out, "host", host);
+    append_field(out, "service", service);
+    if (process->has_pid) {
+        g_string_append_printf(out, ",\"" OWN "pid\":%" PRId64, process->pid);
+    }
+    event_json_append_part(writer->json, writer->row, EVENT_LABELS, ",\"" OWN "labels\":", out);
+    RENDER_LITERAL(out, "}}");
+}
+
+static void name_thread(struct chrome_writer *writer, const Tailrace__Dictionary__Thread *thread,
+                        struct chrome_lane lane)
+{
+    struct text name = batch_string(writer->batch, thread->name);
+    GString *title = g_string_truncate(writer->scratch, 0);
+    put(title, "", name);
+    if (thread->has_tid) {
+        put_number(title, "tid", thread->tid, lane.tid);
+    }
+    GString *out = writer->names;
+    open_name(out, "thread", lane, title);
+    append_field(out, "thread", name);
+    if (thread->has_tid) {
+        g_string_append_printf(out, ",\"" OWN "tid\":%" PRId64, thread->tid);
+    }
+    RENDER_LITERAL(out, "}}");
+}
+
+static void render_lane(void *context, uint64_t index, GString *out)
+{
+    struct chrome_writer *writer = context;
+    const Tailrace__Dictionary *dictionary = writer->batch->dictionary;
+    const Tailrace__Dictionary__Thread *thread = dictionary->threads[index];
+    struct chrome_lane lane = chrome_lanes_find(writer->lanes, index);
+    if (lane.is_new_process) {
+        name_process(writer, dictionary->processes[thread->process], lane);
+    }
+    if (lane.is_new_thread) {
+        name_thread(writer, thread, lane);
+    }
+    RENDER_LITERAL(out, ",\"pid\":");
+    json_append_int(out, (int64_t)lane.pid);
+    RENDER_LITERAL(out, ",\"tid\":");
+    json_append_int(out, (int64_t)lane.tid);
+}
+
+/* Events. */
+
+static void render_string(void *context, uint64_t index, GString *out)
+{
+    json_append_string(out, batch_string(((struct chrome_writer *)context)->batch, index));
+}
+
+/* An attribute that could pass for one of our own args is moved out of their way. */
+static void render_key(void *context, uint64_t index, GString *out)
+{
+    struct text key = batch_string(((struct chrome_writer *)context)->batch, index);
+    g_string_append_c(out, ',');
+    size_t start = out->len;
+    json_append_string(out, key);
+    if (g_str_has_prefix(out->str + start + 1, OWN)) {
+        g_string_insert(out, (gssize)start + 1, OWN "attrs.");
+    }
+    g_string_append_c(out, ':');
+}
+
+static void render_type(void *context, uint64_t index, GString *out)
+{
+    const struct batch *batch = ((struct chrome_writer *)context)->batch;
+    const Tailrace__Dictionary__Type *type = batch->dictionary->types[index];
+    RENDER_LITERAL(out, "{\"name\":");
+    json_append_string(out, batch_string(batch, type->name));
+    if (batch_string(batch, type->category).size > 0) {
+        RENDER_LITERAL(out, ",\"cat\":");
+        json_append_string(out, batch_string(batch, type->category));
+    }
+    /* chrome://tracing's name for red. */
+    if (type->unfinished || (enum event_kind)type->kind == EVENT_LOSS) {
+        RENDER_LITERAL(out, ",\"cname\":\"terrible\"");
+    }
+}
+
+static void render_type_args(void *context, uint64_t index, GString *out)
+{
+    const struct batch *batch = ((struct chrome_writer *)context)->batch;
+    const Tailrace__Dictionary__Type *type = batch->dictionary->types[index];
+    append_field(out, "unit", batch_string(batch, type->unit));
+    if (type->unfinished) {
+        RENDER_LITERAL(out, ",\"" OWN "unfinished\":true");
+    }
+    if (type->flight) {
+        RENDER_LITERAL(out, ",\"" OWN "flight\":true");
+    }
+}
+
+static void append_attrs(struct chrome_writer *writer, GString *out)
+{
+    size_t count = 0;
+    const struct batch_cell *cells = batch_row_cells(writer->batch, writer->row, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct batch_attr *attr = &writer->batch->attrs[cells[i].attr];
+        uint64_t bits = attr->values[cells[i].index];
+        render_cached(writer->cache, PIECE_KEY, attr->key, render_key, out);
+        if (attr->type == VALUE_STRING) {
+            render_cached(writer->cache, PIECE_STRING, bits, render_string, out);
+        } else {
+            render_scalar(out, attr->type, bits);
+        }
+    }
+}
+
+/* `shown` is the kind that the event's phase stands for. */
+static void append_args(struct chrome_writer *writer, const Tailrace__Dictionary__Type *type,
+                        enum event_kind shown, GString *out)
+{
+    const uint64_t *const *columns = writer->batch->columns;
+    uint32_t row = writer->row;
+    size_t start = out->len;
+    append_attrs(writer, out);
+    if ((enum event_kind)type->kind != shown) {
+        RENDER_LITERAL(out, ",\"" OWN "kind\":\"");
+        g_string_append(out, event_kind_name((enum event_kind)type->kind));
+        g_string_append_c(out, '"');
+    }
+    if ((enum value_type)type->value != VALUE_NONE && shown != EVENT_COUNTER) {
+        RENDER_LITERAL(out, ",\"" OWN "value\":");
+        render_scalar(out, (enum value_type)type->value, columns[BATCH_VALUE][row]);
+    }
+    render_cached(writer->cache, PIECE_TYPE_ARGS, columns[BATCH_TYPE][row], render_type_args, out);
+    event_json_append_part(writer->json, row, EVENT_STACK, ",\"" OWN "stack\":", out);
+    event_json_append_part(writer->json, row, EVENT_SPANS, ",\"" OWN "spans\":", out);
+    render_ids(out, writer->batch, row, OWN);
+    /* The first member's comma makes way for the bracket. */
+    if (out->len > start) {
+        out->str[start] = '{';
+    } else {
+        g_string_append_c(out, '{');
+    }
+    g_string_append_c(out, '}');
+}
+
+static bool can_be_plotted(const Tailrace__Dictionary__Type *type, uint64_t bits)
+{
+    struct value value = {.type = (enum value_type)type->value, .bits = bits};
+    return (enum event_kind)type->kind == EVENT_COUNTER &&
+           (value.type == VALUE_INT || (value.type == VALUE_DOUBLE && isfinite(value.real)));
+}
+
+static void append_phase(struct chrome_writer *writer, GString *out)
+{
+    const uint64_t *const *columns = writer->batch->columns;
+    uint32_t row = writer->row;
+    const Tailrace__Dictionary__Type *type =
+        writer->batch->dictionary->types[columns[BATCH_TYPE][row]];
+    if (type->has_dur) {
+        RENDER_LITERAL(out, ",\"ph\":\"X\",\"dur\":");
+        append_microseconds(out, columns[BATCH_DUR][row]);
+        RENDER_LITERAL(out, ",\"args\":");
+        append_args(writer, type, EVENT_SPAN, out);
+    } else if (can_be_plotted(type, columns[BATCH_VALUE][row])) {
+        /* Viewers plot every one of a counter's args, so the rest goes beside them. */
+        RENDER_LITERAL(out, ",\"ph\":\"C\",\"args\":{\"value\":");
+        render_scalar(out, (enum value_type)type->value, columns[BATCH_VALUE][row]);
+        RENDER_LITERAL(out, "},\"" OWN "args\":");
+        append_args(writer, type, EVENT_COUNTER, out);
+    } else {
+        RENDER_LITERAL(out, ",\"ph\":\"i\",\"s\":\"");
+        g_string_append_c(out, (enum event_kind)type->kind == EVENT_LOSS ? 'p' : 't');
+        RENDER_LITERAL(out, "\",\"args\":");
+        append_args(writer, type, EVENT_MARK, out);
+    }
+}
+
+static void append_row(void *context, uint32_t row, GString *out)
+{
+    struct chrome_writer *writer = context;
+    const uint64_t *const *columns = writer->batch->columns;
+    writer->row = row;
+    if (writer->has_events) {
+        g_string_append_c(out, ',');
+    }
+    writer->has_events = true;
+    g_string_append_c(out, '\n');
+    size_t start = out->len;
+    render_cached(writer->cache, PIECE_TYPE, columns[BATCH_TYPE][row], render_type, out);
+    render_cached(writer->cache, PIECE_LANE, columns[BATCH_THREAD][row], render_lane, out);
+    append_ts(out, (int64_t)columns[BATCH_TIME][row], writer->origin_ns);
+    append_phase(writer, out);
+    g_string_append_c(out, '}');
+    /* Names go first, for a reader that streams, and on the event's own line. */
+    if (writer->names->len > 0) {
+        g_string_append_c(writer->names, ',');
+        g_string_insert(out, (gssize)start, writer->names->str + 1);
+        g_string_truncate(writer->names, 0);
+    }
+}
+
+static void *open_file(const struct file_preface *preface, GString *out)
+{
+    g_string_append_printf(out,
+                           "{\"displayTimeUnit\":\"ns\",\"baseTimeNanoseconds\":%" PRId64
+                           ",\"otherData\":{\"version\":\"Tailrace " TAILRACE_VERSION
+                           "\",\"lost\":%" PRIu64 ",\"start\":\"",
+                           preface->origin_ns, preface->lost);
+    render_time(out, preface->origin_ns);
+    RENDER_LITERAL(out, "\",\"warnings\":[");
+    for (size_t i = 0; preface->warnings != NULL && i < preface->warnings->len; i++) {
+        g_string_append(out, i > 0 ? "," : "");
+        json_append_string(out, text_of(preface->warnings->pdata[i]));
+    }
+    RENDER_LITERAL(out, "]},\"traceEvents\":[");
+
+    struct chrome_writer *writer = g_new0(struct chrome_writer, 1);
+    writer->origin_ns = preface->origin_ns;
+    writer->cache = render_cache_new(writer);
+    writer->json = event_json_new(false);
+    writer->lanes = chrome_lanes_new();
+    writer->names = g_string_new(NULL);
+    writer->scratch = g_string_new(NULL);
+    return writer;
+}
+
+static void begin_batch(void *context, struct batch *batch)
+{
+    struct chrome_writer *writer = context;
+    writer->batch = batch;
+    render_cache_forget(writer->cache);
+    event_json_begin(writer->json, batch);
+    chrome_lanes_begin(writer->lanes, batch);
+}
+
+static void release(void *context)
+{
+    struct chrome_writer *writer = context;
+    render_cache_free(writer->cache);
+    event_json_free(writer->json);
+    chrome_lanes_free(writer->lanes);
+    g_string_free(writer->names, TRUE);
+    g_string_free(writer->scratch, TRUE);
+    g_free(writer);
+}
+
+const struct file_format chrome_format = {
+    .name = "chrome",
+    .extension = "json",
+    .content_type = "application/json",
+    .is_timeline = true,
+    .other_lines = 2,
+    .open = open_file,
+    .begin = begin_batch,
+    .append = append_row,
+    .release = release,
+    .ending = "\n]}\n",
+};

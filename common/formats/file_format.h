@@ -1,0 +1,44 @@
+/* The formats that events are exported in (docs/export.md). A writer takes rows of batches in any
+ * order, and its memory does not grow with their number. One thread at a time. */
+#ifndef COMMON_FORMATS_FILE_FORMAT_H
+#define COMMON_FORMATS_FILE_FORMAT_H
+
+#include "proto/batch.h"
+
+/* What is known before the first event. Each format takes what it has a place for. */
+struct file_preface {
+    bool with_frames;
+    int64_t origin_ns; /* For a timeline: the earliest time in it. */
+    uint64_t lost;
+    const GPtrArray *warnings; /* Of strings; or NULL. */
+};
+
+struct file_format {
+    const char *name;
+    const char *extension;
+    const char *content_type;
+    bool is_timeline; /* It needs an origin, and takes the spans that overlap a range. */
+
+    /* An event is one line, so that a reader can count them without parsing. */
+    unsigned other_lines;
+    bool quotes_newlines; /* Those between double quotes end no line. */
+
+    /* Appends the start of the file, and returns a writer. */
+    void *(*open)(const struct file_preface *preface, GString *out);
+    /* Call after each decode. The batch is borrowed until the next call. */
+    void (*begin)(void *writer, struct batch *batch);
+    void (*append)(void *writer, uint32_t row, GString *out);
+    void (*release)(void *writer);
+    const char *ending;
+};
+
+extern const struct file_format chrome_format;
+extern const struct file_format csv_format;
+extern const struct file_format ndjson_format;
+
+/* Ignores case. A failure's message is to follow the name of the parameter or flag. */
+const struct file_format *file_format_named(const char *name, struct error *err);
+/* By its extension. NULL if that is not one of ours. */
+const struct file_format *file_format_of_path(const char *path);
+
+#endif
