@@ -7,8 +7,7 @@
 #include <sys/epoll.h>
 
 enum {
-    PIECE_BYTES = 256 << 10,
-    STALL_SECONDS = 60, /* For a client to take one piece of a reply. */
+    PIECE_BYTES = 256 << 10
 };
 
 struct http_conn *conn_new(struct http *http, struct lws *wsi, enum conn_mode mode)
@@ -21,6 +20,20 @@ struct http_conn *conn_new(struct http *http, struct lws *wsi, enum conn_mode mo
     (void)lws_get_peer_simple(wsi, conn->peer, sizeof conn->peer);
     lws_set_opaque_user_data(wsi, conn);
     return conn;
+}
+
+void conn_drop(struct http_conn *conn)
+{
+    conn->is_broken = true;
+    lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, LWS_TO_KILL_ASYNC);
+}
+
+bool conn_watch(struct http_conn *conn, uint32_t events)
+{
+    struct epoll_event event = {.events = events, .data.ptr = conn};
+    int change = conn->is_watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    conn->is_watched = true;
+    return epoll_ctl(conn->http->epoll_fd, change, lws_get_socket_fd(conn->wsi), &event) == 0;
 }
 
 void conn_unwatch(struct http_conn *conn)
@@ -37,6 +50,10 @@ void conn_free(struct http_conn *conn)
         return;
     }
     lws_set_opaque_user_data(conn->wsi, NULL);
+    if (conn->old_wsi != NULL) {
+        lws_set_opaque_user_data(conn->old_wsi, NULL);
+    }
+    lws_sul_cancel(&conn->stall);
     conn_unwatch(conn);
     if (conn->handler != NULL) {
         conn->handler->closed(conn->state);
@@ -50,6 +67,7 @@ void conn_free(struct http_conn *conn)
         g_string_free(conn->body, TRUE);
     }
     g_free(conn->last_event_id);
+    g_free(conn->content_type);
     g_free(conn);
 }
 
@@ -57,6 +75,13 @@ void http_attach(struct http_conn *conn, const struct http_handler *handler, voi
 {
     conn->handler = handler;
     conn->state = state;
+}
+
+void conn_schedule_tick(const struct http_conn *conn)
+{
+    if (conn->handler->tick != NULL) {
+        lws_set_timer_usecs(conn->wsi, conn->handler->tick_seconds * LWS_USEC_PER_SEC);
+    }
 }
 
 void http_add_header(struct http_conn *conn, const char *name, const char *value)
@@ -72,6 +97,10 @@ static const char *status_phrase(unsigned status)
         return "OK";
     case HTTP_STATUS_BAD_REQUEST:
         return "Bad Request";
+    case HTTP_STATUS_FORBIDDEN:
+        return "Forbidden";
+    case HTTP_STATUS_REQUEST_TIMEOUT:
+        return "Request Timeout";
     case HTTP_STATUS_NOT_FOUND:
         return "Not Found";
     case HTTP_STATUS_METHOD_NOT_ALLOWED:
@@ -94,9 +123,6 @@ static void begin_head(struct http_conn *conn, unsigned status, const char *cont
                     "X-Content-Type-Options: nosniff\r\n",
                     status, status_phrase(status), content_type);
     g_string_append(conn->head, conn->headers->str);
-    if (status == HTTP_STATUS_METHOD_NOT_ALLOWED) {
-        g_string_append(conn->head, "Allow: GET, HEAD\r\n");
-    }
     if (status == HTTP_STATUS_SERVICE_UNAVAILABLE) {
         g_string_append(conn->head, "Retry-After: 1\r\n");
     }
@@ -109,6 +135,7 @@ static void reply(struct http_conn *conn, unsigned status, const char *content_t
 {
     conn->mode = CONN_REPLY;
     conn->handler = NULL;
+    raw_pause(conn, false);
     begin_head(conn, status, content_type);
     g_string_append_printf(conn->head, "Content-Length: %zu\r\n\r\n", body->len);
     if (conn->is_head) {
@@ -184,7 +211,13 @@ void http_start_stream(struct http_conn *conn, const char *content_type)
                          sizeof stall_ms);
         reset_on_close(conn, !conn->is_chunkable && !conn->is_head);
     }
-    http_adopt_stream(conn);
+    if (!raw_adopt(conn)) {
+        conn_drop(conn);
+        return;
+    }
+    raw_pause(conn, false);
+    conn_schedule_tick(conn);
+    lws_callback_on_writable(conn->wsi);
 }
 
 void http_finish_stream(struct http_conn *conn)
@@ -255,11 +288,20 @@ void http_close(struct http_conn *conn, unsigned code, const char *reason)
     http_want_write(conn);
 }
 
-void http_pause(struct http_conn *conn, bool is_paused)
+void conn_stop_library_reads(struct http_conn *conn, bool is_stopped)
 {
-    int change = is_paused ? LWS_RXFLOW_REASON_APPLIES_DISABLE : LWS_RXFLOW_REASON_APPLIES_ENABLE;
+    int change = is_stopped ? LWS_RXFLOW_REASON_APPLIES_DISABLE : LWS_RXFLOW_REASON_APPLIES_ENABLE;
     (void)lws_rx_flow_control(conn->wsi, change | LWS_RXFLOW_REASON_USER_BOOL |
                                              LWS_RXFLOW_REASON_FLAG_PROCESS_NOW);
+}
+
+void http_pause(struct http_conn *conn, bool is_paused)
+{
+    if (conn->is_raw) {
+        raw_pause(conn, is_paused);
+    } else {
+        conn_stop_library_reads(conn, is_paused);
+    }
 }
 
 void http_keep_alive(struct http_conn *conn)
@@ -272,21 +314,38 @@ const char *http_peer(const struct http_conn *conn)
     return conn->peer;
 }
 
+static int end_reply(struct http_conn *conn)
+{
+    if (conn->is_raw) {
+        return raw_end_reply(conn);
+    }
+    struct lws *wsi = conn->wsi;
+    bool is_last = conn->is_last;
+    conn_free(conn);
+    return is_last || lws_http_transaction_completed(wsi) != 0 ? -1 : 0;
+}
+
 static int write_reply(struct http_conn *conn)
 {
-    struct lws *wsi = conn->wsi;
     size_t bytes = MIN(conn->body->len - conn->body_sent, PIECE_BYTES);
     if (conn->head == NULL && bytes == 0) {
-        bool is_last = conn->is_last;
-        conn_free(conn);
-        return is_last || lws_http_transaction_completed(wsi) != 0 ? -1 : 0;
+        return end_reply(conn);
     }
     put_head(conn);
     put(conn, conn->body->str + conn->body_sent, bytes);
     conn->body_sent += bytes;
     flush(conn, LWS_WRITE_HTTP);
-    lws_set_timeout(wsi, PENDING_TIMEOUT_HTTP_CONTENT, STALL_SECONDS);
-    lws_callback_on_writable(wsi);
+    lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, STALL_SECONDS);
+    lws_callback_on_writable(conn->wsi);
+    return conn->is_broken ? -1 : 0;
+}
+
+static int write_continue(struct http_conn *conn)
+{
+    static const char line[] = "HTTP/1.1 100 Continue\r\n\r\n";
+    conn->expects_continue = false;
+    put(conn, line, strlen(line));
+    flush(conn, LWS_WRITE_HTTP);
     return conn->is_broken ? -1 : 0;
 }
 
@@ -316,6 +375,9 @@ int conn_write(struct http_conn *conn)
 {
     if (conn->mode == CONN_REPLY) {
         return write_reply(conn);
+    }
+    if (conn->mode == CONN_WAITING && conn->expects_continue) {
+        return write_continue(conn);
     }
     if (conn->head != NULL) {
         return write_stream_head(conn);

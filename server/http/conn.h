@@ -2,10 +2,16 @@
 #ifndef SERVER_HTTP_CONN_H
 #define SERVER_HTTP_CONN_H
 
+#include "server/http/body.h"
 #include "server/http/http.h"
 
 #include <libwebsockets.h>
 #include <pthread.h>
+
+enum {
+    RECEIVE_BYTES = 128 << 10,
+    STALL_SECONDS = 60, /* For a client to send more of a body, or to take a piece of a reply. */
+};
 
 struct http {
     const struct http_route *routes;
@@ -14,17 +20,20 @@ struct http {
     struct lws_vhost *vhost;
     int listen_fd;
     int epoll_fd; /* The listener, the mailbox, and connections that wait for their reply. */
+    int dead_fd;  /* A socket that is connected to nothing. */
     int fd_limit;
     pthread_t thread;
     struct task stop;
     bool is_stopping;
     GByteArray *outgoing; /* With the room that libwebsockets wants in front. */
     size_t unsent_bytes;
+    uint8_t incoming[RECEIVE_BYTES];
 };
 
 enum conn_mode {
     CONN_WAITING, /* For the reply to begin. */
     CONN_REPLY,
+    CONN_DRAINING, /* The reply has left, and the client may still be sending. */
     CONN_STREAM,
     CONN_FINISHING, /* A stream that lacks only its last chunk. */
     CONN_FINISHED,
@@ -35,6 +44,7 @@ enum conn_mode {
 struct http_conn {
     struct http *http;
     struct lws *wsi;
+    struct lws *old_wsi; /* After the move to a raw socket, until the library has closed it. */
     enum conn_mode mode;
     char peer[64];
     const struct http_handler *handler;
@@ -42,10 +52,18 @@ struct http_conn {
 
     GHashTable *parameters; /* Until the route has opened. */
     char *last_event_id;
+    char *content_type;
     bool is_head;
+    bool is_post;
     bool is_chunkable; /* HTTP/1.0 has no chunks. */
     bool is_last;      /* No request may follow on this socket. */
     bool is_watched;
+    bool is_raw;
+
+    struct body upload;
+    bool expects_continue; /* Until that is sent. */
+    bool is_paused;
+    lws_sorted_usec_list_t stall;
 
     GString *headers; /* The route's own. */
     GString *head;    /* Until it is sent. */
@@ -56,8 +74,19 @@ struct http_conn {
     char close_reason[124];
 };
 
-/* http.c: moves a stream to a raw socket. The connection closes soon if that fails. */
-void http_adopt_stream(struct http_conn *conn);
+/* http.c: closes the socket if too many are open. */
+bool http_keep_socket(const struct http *http, int fd);
+
+/* raw.c */
+bool raw_adopt(struct http_conn *conn);
+/* Once a POST's route has attached its handler. */
+void raw_begin_body(struct http_conn *conn);
+/* Bytes that came after the headers. It may overwrite them. */
+void raw_take(struct http_conn *conn, uint8_t *data, size_t size);
+void raw_read(struct http_conn *conn);
+void raw_pause(struct http_conn *conn, bool is_paused);
+/* Returns what a libwebsockets callback should. */
+int raw_end_reply(struct http_conn *conn);
 
 /* request.c: checks the request and opens its route. Whatever is wrong becomes the reply. */
 void request_open(struct http_conn *conn);
@@ -66,7 +95,13 @@ void request_open(struct http_conn *conn);
 struct http_conn *conn_new(struct http *http, struct lws *wsi, enum conn_mode mode);
 /* Tells the handler. Accepts NULL. */
 void conn_free(struct http_conn *conn);
+/* The library closes it after this turn, so pointers to it stay good until then. */
+void conn_drop(struct http_conn *conn);
+/* Sets the epoll events that it waits for. */
+bool conn_watch(struct http_conn *conn, uint32_t events);
 void conn_unwatch(struct http_conn *conn);
+void conn_schedule_tick(const struct http_conn *conn);
+void conn_stop_library_reads(struct http_conn *conn, bool is_stopped);
 void conn_refuse(struct http_conn *conn, unsigned status, const char *code, const char *message);
 /* Returns what a libwebsockets callback should. It may free the connection. */
 int conn_write(struct http_conn *conn);

@@ -1,8 +1,7 @@
 /* The thread, and what it takes to run libwebsockets 4.1 as a server:
  * - It does not notice that a client has left while a reply is pending, and spins on the readable
- *   socket. An epoll set, which it polls as one file, watches those sockets. It also spins, until
- *   the reply ends, on any bytes after the request; pausing does not stop that. A stream never
- *   ends, so it is moved to a raw socket, whose input is thrown away.
+ *   socket. An epoll set, which it polls as one file, watches those sockets.
+ * - It mishandles bodies and endless replies, which raw.c takes over.
  * - It does not say why it could not listen, so sockets are accepted here and handed to it.
  * - It drops a request that overflows its header buffer without a reply, so that buffer is larger
  *   than the limit that request.c states.
@@ -21,7 +20,6 @@
 enum {
     DESCRIPTORS = 65536, /* The library's tables have an entry for each that may be open. */
     DESCRIPTORS_SPARE = 64,
-    RECEIVE_BYTES = 128 << 10,
     SEND_BYTES = 2 << 20,
     HEADER_BYTES = 65000,
     IDLE_SECONDS = 60,
@@ -34,7 +32,7 @@ static const lws_retry_bo_t keep_alive = {
 };
 
 /* The store must always be able to open its files. */
-static bool keep_socket(const struct http *http, int fd)
+bool http_keep_socket(const struct http *http, int fd)
 {
     if (fd >= http->fd_limit - MIN(DESCRIPTORS_SPARE, http->fd_limit / 4)) {
         log_warn("refused a connection: too many are open; raise the limit on open files");
@@ -57,7 +55,7 @@ static void accept_all(struct http *http)
             }
             return;
         }
-        if (!keep_socket(http, fd)) {
+        if (!http_keep_socket(http, fd)) {
             continue;
         }
         int on = 1;
@@ -77,13 +75,9 @@ static void serve_epoll(struct http *http)
         } else if (source == http->mailbox) {
             mailbox_run(http->mailbox);
         } else if (events[i].events == EPOLLIN) {
-            /* The library reads nothing from a stream while it has unsent bytes. */
-            struct http_conn *conn = source;
-            (void)recv(lws_get_socket_fd(conn->wsi), NULL, RECEIVE_BYTES, MSG_TRUNC);
+            raw_read(source);
         } else {
-            /* The library closes it after this callback, so `events` stays good. */
-            struct http_conn *conn = source;
-            lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, LWS_TO_KILL_ASYNC);
+            conn_drop(source);
         }
     }
 }
@@ -94,57 +88,15 @@ static bool watch(struct http *http, int fd, uint32_t events, void *source)
     return epoll_ctl(http->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
-static void schedule_tick(const struct http_conn *conn)
-{
-    if (conn->handler->tick != NULL) {
-        lws_set_timer_usecs(conn->wsi, conn->handler->tick_seconds * LWS_USEC_PER_SEC);
-    }
-}
-
-static bool move_to_raw_socket(struct http_conn *conn)
-{
-    lws_sock_file_fd_type copy = {.sockfd =
-                                      fcntl(lws_get_socket_fd(conn->wsi), F_DUPFD_CLOEXEC, 0)};
-    if (copy.sockfd < 0 || !keep_socket(conn->http, copy.sockfd)) {
-        return false;
-    }
-    struct lws *raw = lws_adopt_descriptor_vhost(conn->http->vhost, LWS_ADOPT_SOCKET, copy,
-                                                 HTTP_SUBPROTOCOL, NULL);
-    if (raw == NULL) {
-        return false;
-    }
-    /* Unlike any other close, a timeout's does not shut the socket down. */
-    lws_set_opaque_user_data(conn->wsi, NULL);
-    lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, LWS_TO_KILL_ASYNC);
-    conn->wsi = raw;
-    lws_set_opaque_user_data(raw, conn);
-    lws_callback_on_writable(raw);
-    return true;
-}
-
-void http_adopt_stream(struct http_conn *conn)
-{
-    conn_unwatch(conn);
-    conn->is_watched = move_to_raw_socket(conn) &&
-                       watch(conn->http, lws_get_socket_fd(conn->wsi), EPOLLRDHUP | EPOLLIN, conn);
-    if (conn->is_watched) {
-        schedule_tick(conn);
-    } else {
-        conn->is_broken = true;
-        lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, LWS_TO_KILL_ASYNC);
-    }
-}
-
 static int open_request(struct http *http, struct lws *wsi)
 {
     struct http_conn *conn = conn_new(http, wsi, CONN_WAITING);
     request_open(conn);
-    if (conn->mode != CONN_WAITING) {
+    if (conn->mode != CONN_WAITING || conn->is_raw) {
         return 0;
     }
     lws_set_timeout(wsi, NO_PENDING_TIMEOUT, 0);
-    conn->is_watched = watch(http, lws_get_socket_fd(wsi), EPOLLRDHUP | EPOLLONESHOT, conn);
-    return conn->is_watched ? 0 : -1;
+    return conn_watch(conn, EPOLLRDHUP | EPOLLONESHOT) ? 0 : -1;
 }
 
 static int open_upgrade(struct http *http, struct lws *wsi, char *protocol)
@@ -185,9 +137,20 @@ static void tell_handler(struct http_conn *conn, enum lws_callback_reasons reaso
     } else if (reason == LWS_CALLBACK_RECEIVE_PONG && handler->ponged != NULL) {
         handler->ponged(conn->state);
     } else if (reason == LWS_CALLBACK_TIMER && handler->tick != NULL) {
-        schedule_tick(conn);
+        conn_schedule_tick(conn);
         handler->tick(conn->state);
     }
+}
+
+static int serve_old_socket(struct http_conn *conn, enum lws_callback_reasons reason, void *data,
+                            size_t size)
+{
+    if (reason == LWS_CALLBACK_HTTP_BODY) {
+        raw_take(conn, data, size);
+    } else if (reason == LWS_CALLBACK_CLOSED_HTTP || reason == LWS_CALLBACK_WSI_DESTROY) {
+        lws_set_opaque_user_data(g_steal_pointer(&conn->old_wsi), NULL);
+    }
+    return 0;
 }
 
 static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G_GNUC_UNUSED,
@@ -197,40 +160,40 @@ static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G
         return 0;
     }
     struct http *http = lws_context_user(lws_get_context(wsi));
+    struct http_conn *conn = lws_get_opaque_user_data(wsi);
+    if (conn != NULL && wsi == conn->old_wsi) {
+        return serve_old_socket(conn, reason, data, size);
+    }
     switch (reason) {
     case LWS_CALLBACK_RAW_RX_FILE:
         serve_epoll(http);
         return 0;
     case LWS_CALLBACK_HTTP:
-        return lws_get_opaque_user_data(wsi) == NULL ? open_request(http, wsi) : -1;
+        return conn == NULL ? open_request(http, wsi) : -1;
     case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
-        return lws_get_opaque_user_data(wsi) == NULL ? open_upgrade(http, wsi, data) : -1;
-    case LWS_CALLBACK_ESTABLISHED: {
-        struct http_conn *conn = lws_get_opaque_user_data(wsi);
+        return conn == NULL ? open_upgrade(http, wsi, data) : -1;
+    case LWS_CALLBACK_ESTABLISHED:
+        g_assert(conn != NULL);
         conn->mode = CONN_WEBSOCKET;
-        schedule_tick(conn);
+        conn_schedule_tick(conn);
         lws_callback_on_writable(wsi);
         return 0;
-    }
     case LWS_CALLBACK_HTTP_WRITEABLE:
     case LWS_CALLBACK_RAW_WRITEABLE:
     case LWS_CALLBACK_SERVER_WRITEABLE:
-        return lws_get_opaque_user_data(wsi) == NULL ? 0
-                                                     : conn_write(lws_get_opaque_user_data(wsi));
+        return conn == NULL ? 0 : conn_write(conn);
     case LWS_CALLBACK_RECEIVE:
     case LWS_CALLBACK_RECEIVE_PONG:
-    case LWS_CALLBACK_TIMER: {
-        struct http_conn *conn = lws_get_opaque_user_data(wsi);
+    case LWS_CALLBACK_TIMER:
         if (conn != NULL && conn->handler != NULL) {
             tell_handler(conn, reason, data, size);
         }
         return 0;
-    }
     case LWS_CALLBACK_CLOSED:
     case LWS_CALLBACK_CLOSED_HTTP:
     case LWS_CALLBACK_RAW_CLOSE:
     case LWS_CALLBACK_WSI_DESTROY:
-        conn_free(lws_get_opaque_user_data(wsi));
+        conn_free(conn);
         return 0;
     default:
         return 0;
@@ -260,7 +223,9 @@ static bool set_up(struct http *http, struct error *err)
 {
     http->fd_limit = set_descriptor_limit();
     http->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (http->epoll_fd < 0 || !watch(http, http->listen_fd, EPOLLIN | EPOLLET, http) ||
+    http->dead_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (http->epoll_fd < 0 || http->dead_fd < 0 ||
+        !watch(http, http->listen_fd, EPOLLIN | EPOLLET, http) ||
         !watch(http, mailbox_fd(http->mailbox), EPOLLIN, http->mailbox)) {
         return error_from_errno(err, "cannot watch the listening socket");
     }
@@ -297,6 +262,9 @@ static void tear_down(struct http *http)
     }
     if (http->epoll_fd >= 0) {
         (void)close(http->epoll_fd);
+    }
+    if (http->dead_fd >= 0) {
+        (void)close(http->dead_fd);
     }
     (void)close(http->listen_fd);
     g_byte_array_unref(http->outgoing);

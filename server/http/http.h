@@ -16,12 +16,15 @@
 /* One request, or one WebSocket. */
 struct http_conn;
 
+/* The ways in which a route may be asked. */
 enum http_transport {
-    HTTP_PLAIN = 1,
+    HTTP_PLAIN = 1, /* GET and HEAD. */
     HTTP_WEBSOCKET = 2,
+    HTTP_POST = 4, /* The handler is given the body. */
+    HTTP_DELETE = 8,
 };
 
-/* A route takes GET and HEAD. */
+/* Routes may share a path if their methods differ. */
 struct http_route {
     const char *path; /* Its last segment may be `{name}`, which is then a parameter. */
     const char *summary;
@@ -46,8 +49,10 @@ void http_stop(struct http *http);
 /* Decoded, and borrowed until open() returns. NULL if it is absent or empty. */
 const char *http_parameter(const struct http_conn *conn, const char *name);
 const char *http_last_event_id(const struct http_conn *conn);
+const char *http_content_type(const struct http_conn *conn);
 bool http_is_websocket(const struct http_conn *conn);
 
+/* A piece of a WebSocket's message, or of a POST's body. */
 struct http_fragment {
     const uint8_t *data;
     size_t size;
@@ -62,6 +67,8 @@ struct http_handler {
     void (*closed)(void *state);
     /* After http_want_write(), once all that was sent has left for the kernel. */
     void (*writable)(void *state);
+    /* Required for a POST. A body that is cut, malformed or silent for 60 s has no last fragment:
+     * closed() comes instead. The route may reply before the last. */
     void (*received)(void *state, const struct http_fragment *fragment);
     void (*ponged)(void *state);
     /* Every `tick_seconds`, on streams and WebSockets. */
@@ -98,7 +105,7 @@ void http_send(struct http_conn *conn, const void *data, size_t size, bool is_bi
 /* Closes soon. A WebSocket is told the code and as much of the reason as fits. A stream is cut, in
  * a way that its client notices. */
 void http_close(struct http_conn *conn, unsigned code, const char *reason);
-/* Stops or resumes reading from a WebSocket. */
+/* Stops or resumes reading from a WebSocket or a body. One more fragment may still come. */
 void http_pause(struct http_conn *conn, bool is_paused);
 /* A WebSocket is pinged 10 s after the last pong or call of this, and dropped after 30 s. */
 void http_keep_alive(struct http_conn *conn);

@@ -1,6 +1,8 @@
 /* From a request's line and headers to its route. */
 #include "server/http/conn.h"
 
+#include "server/http/listener.h"
+
 enum {
     QUERY_BYTES_MAX = 32 << 10
 };
@@ -14,7 +16,7 @@ static char *copy_header(struct lws *wsi, enum lws_token_indexes token)
     }
     char *value = g_strnfill((size_t)size + 1, '\0');
     (void)lws_hdr_copy(wsi, value, size + 2, token);
-    return value;
+    return g_strstrip(value);
 }
 
 static char *copy_custom_header(struct lws *wsi, const char *name)
@@ -52,16 +54,16 @@ static bool add_parameter(struct http_conn *conn, const struct http_route *route
     return is_new || error_set(err, ERROR_INVALID, "the parameter '%s' is given twice", name);
 }
 
-static bool read_parameters(struct http_conn *conn, const struct http_route *route,
+static bool read_parameters(struct http_conn *conn, struct lws *wsi, const struct http_route *route,
                             struct error *err)
 {
     if (route->parameters == NULL) {
         return true;
     }
-    int size = lws_hdr_total_length(conn->wsi, WSI_TOKEN_HTTP_URI_ARGS) + 2;
+    int size = lws_hdr_total_length(wsi, WSI_TOKEN_HTTP_URI_ARGS) + 2;
     g_autofree char *pair = g_strnfill(size, '\0');
     for (int i = 0;; i++) {
-        int got = lws_hdr_copy_fragment(conn->wsi, pair, size, WSI_TOKEN_HTTP_URI_ARGS, i);
+        int got = lws_hdr_copy_fragment(wsi, pair, size, WSI_TOKEN_HTTP_URI_ARGS, i);
         if (got < 0) {
             return true;
         }
@@ -83,12 +85,12 @@ static bool check_transport(const struct http_conn *conn, const struct http_rout
                             struct error *err)
 {
     if (!http_is_websocket(conn)) {
-        return (route->transports & HTTP_PLAIN) != 0 ||
+        return route->transports != HTTP_WEBSOCKET ||
                error_set(err, ERROR_INVALID,
                          "%s is a WebSocket, with the subprotocol " HTTP_SUBPROTOCOL, route->path);
     }
     if ((route->transports & HTTP_WEBSOCKET) == 0) {
-        return error_set(err, ERROR_INVALID, "%s is not a WebSocket; send a plain GET",
+        return error_set(err, ERROR_INVALID, "%s is not a WebSocket; send a plain request",
                          route->path);
     }
     g_autofree char *offered = copy_header(conn->wsi, WSI_TOKEN_PROTOCOL);
@@ -117,63 +119,145 @@ static void read_path_parameter(struct http_conn *conn, const struct http_route 
     }
 }
 
-static const struct http_route *find_route(const struct http *http, const char *path)
+static unsigned transports_of(int method)
 {
-    for (const struct http_route *route = http->routes; route->path != NULL; route++) {
+    switch (method) {
+    case LWSHUMETH_GET:
+    case LWSHUMETH_HEAD:
+        return HTTP_PLAIN | HTTP_WEBSOCKET;
+    case LWSHUMETH_POST:
+        return HTTP_POST;
+    case LWSHUMETH_DELETE:
+        return HTTP_DELETE;
+    default:
+        return 0;
+    }
+}
+
+static void refuse_method(struct http_conn *conn, const char *path, unsigned transports)
+{
+    g_autofree char *list =
+        g_strconcat((transports & transports_of(LWSHUMETH_GET)) != 0 ? ", GET, HEAD" : "",
+                    (transports & HTTP_POST) != 0 ? ", POST" : "",
+                    (transports & HTTP_DELETE) != 0 ? ", DELETE" : "", NULL);
+    const char *allowed = list + strlen(", ");
+    g_autofree char *message = g_strdup_printf("%.200s takes only %s", path, allowed);
+    http_add_header(conn, "Allow", allowed);
+    conn_refuse(conn, HTTP_STATUS_METHOD_NOT_ALLOWED, "method_not_allowed", message);
+}
+
+/* Replies if there is none. */
+static const struct http_route *find_route(struct http_conn *conn, const char *path, int method)
+{
+    unsigned others = 0;
+    for (const struct http_route *route = conn->http->routes; route->path != NULL; route++) {
         if (serves_path(route, path)) {
-            return route;
+            if ((route->transports & transports_of(method)) != 0) {
+                return route;
+            }
+            others |= route->transports;
         }
+    }
+    if (others != 0) {
+        refuse_method(conn, path, others);
+    } else {
+        struct error err;
+        error_set(&err, ERROR_NOT_FOUND, "there is no route '%.200s'; GET / lists them", path);
+        http_reply_error(conn, &err);
     }
     return NULL;
 }
 
-static void read_headers(struct http_conn *conn, int method)
+static bool is_reading(int method)
 {
-    g_autofree char *version = copy_header(conn->wsi, WSI_TOKEN_HTTP);
-    g_autofree char *length = copy_header(conn->wsi, WSI_TOKEN_HTTP_CONTENT_LENGTH);
-    /* No route reads a body, and an unread one must not be taken for the next request. */
-    bool may_have_body = (method != LWSHUMETH_GET && method != LWSHUMETH_HEAD) ||
-                         (length != NULL && strcmp(length, "0") != 0) ||
-                         lws_hdr_total_length(conn->wsi, WSI_TOKEN_HTTP_TRANSFER_ENCODING) > 0;
-    conn->is_head = method == LWSHUMETH_HEAD;
-    conn->is_chunkable = version == NULL || g_ascii_strcasecmp(version, "HTTP/1.0") != 0;
-    conn->is_last = may_have_body || !conn->is_chunkable || http_is_websocket(conn);
-    conn->last_event_id = copy_custom_header(conn->wsi, "last-event-id:");
+    return method == LWSHUMETH_GET || method == LWSHUMETH_HEAD;
 }
 
-static void open_route(struct http_conn *conn, const struct http_route *route, char *path)
+static bool read_headers(struct http_conn *conn, struct lws *wsi, int method, struct error *err)
+{
+    g_autofree char *version = copy_header(wsi, WSI_TOKEN_HTTP);
+    g_autofree char *length = copy_header(wsi, WSI_TOKEN_HTTP_CONTENT_LENGTH);
+    g_autofree char *encoding = copy_header(wsi, WSI_TOKEN_HTTP_TRANSFER_ENCODING);
+    g_autofree char *expect = copy_header(wsi, WSI_TOKEN_HTTP_EXPECT);
+    conn->is_head = method == LWSHUMETH_HEAD;
+    conn->is_post = method == LWSHUMETH_POST;
+    conn->is_chunkable = version == NULL || g_ascii_strcasecmp(version, "HTTP/1.0") != 0;
+    conn->expects_continue = conn->is_post && conn->is_chunkable && expect != NULL &&
+                             g_ascii_strcasecmp(expect, "100-continue") == 0;
+    conn->last_event_id = copy_custom_header(wsi, "last-event-id:");
+    conn->content_type = copy_header(wsi, WSI_TOKEN_HTTP_CONTENT_TYPE);
+    return body_begin(&conn->upload, length, encoding, err);
+}
+
+/* A browser lets any page post here, but says which. A page that has pointed its own name at this
+ * address agrees with Host, so Host must be a loopback address too. */
+static bool is_from_foreign_page(struct lws *wsi)
+{
+    g_autofree char *origin = copy_header(wsi, WSI_TOKEN_ORIGIN);
+    g_autofree char *host = copy_header(wsi, WSI_TOKEN_HOST);
+    if (origin == NULL || host == NULL) {
+        return origin != NULL;
+    }
+    g_autofree char *own = g_strconcat("http://", host, NULL);
+    g_autofree char *with_port = g_strconcat(host, ":80", NULL);
+    struct listen_address address;
+    struct error err;
+    return g_ascii_strcasecmp(origin, own) != 0 ||
+           !(listener_parse(host, &address, &err) || listener_parse(with_port, &address, &err));
+}
+
+static void open_route(struct http_conn *conn, struct lws *wsi, const struct http_route *route,
+                       char *path)
 {
     conn->parameters = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     read_path_parameter(conn, route, path);
     struct error err;
-    if (!check_transport(conn, route, &err) || !read_parameters(conn, route, &err) ||
+    if (!check_transport(conn, route, &err) || !read_parameters(conn, wsi, route, &err) ||
         !route->open(route->context, conn, &err)) {
         http_reply_error(conn, &err);
     }
     g_clear_pointer(&conn->parameters, g_hash_table_unref);
+    if (conn->is_post && conn->mode == CONN_WAITING) {
+        raw_begin_body(conn);
+    }
+}
+
+static void dispatch(struct http_conn *conn, struct lws *wsi, int method, char *path)
+{
+    const struct http_route *route = find_route(conn, path, method);
+    if (route == NULL) {
+        return;
+    }
+    if (!is_reading(method) && is_from_foreign_page(wsi)) {
+        conn_refuse(
+            conn, HTTP_STATUS_FORBIDDEN, "forbidden",
+            "the request's Origin is not this server; a page of another site may not write");
+    } else if (lws_hdr_total_length(wsi, WSI_TOKEN_HTTP_URI_ARGS) > QUERY_BYTES_MAX) {
+        conn_refuse(conn, HTTP_STATUS_REQ_URI_TOO_LONG, "limit",
+                    "the parameters are past the limit of 32KiB; shorten the filter");
+    } else {
+        open_route(conn, wsi, route, path);
+    }
 }
 
 void request_open(struct http_conn *conn)
 {
+    struct lws *wsi = conn->wsi; /* It keeps the headers, also if the connection moves. */
     char *start = "";
     int size = 0;
-    int method = lws_http_get_uri_and_method(conn->wsi, &start, &size);
+    int method = lws_http_get_uri_and_method(wsi, &start, &size);
     g_autofree char *path = g_strndup(start, size);
-    read_headers(conn, method);
-
-    const struct http_route *route = find_route(conn->http, path);
     struct error err;
-    if (route == NULL) {
-        error_set(&err, ERROR_NOT_FOUND, "there is no route '%.200s'; GET / lists them", path);
-        http_reply_error(conn, &err);
-    } else if (method != LWSHUMETH_GET && method != LWSHUMETH_HEAD) {
-        error_set(&err, ERROR_INVALID, "%s takes only GET and HEAD", path);
-        conn_refuse(conn, HTTP_STATUS_METHOD_NOT_ALLOWED, "method_not_allowed", err.message);
-    } else if (lws_hdr_total_length(conn->wsi, WSI_TOKEN_HTTP_URI_ARGS) > QUERY_BYTES_MAX) {
-        conn_refuse(conn, HTTP_STATUS_REQ_URI_TOO_LONG, "limit",
-                    "the parameters are past the limit of 32KiB; shorten the filter");
+    bool is_valid = read_headers(conn, wsi, method, &err);
+    bool may_have_body = !is_reading(method) || conn->upload.state != BODY_WHOLE;
+    conn->is_last = may_have_body || !conn->is_chunkable || http_is_websocket(conn);
+    if (may_have_body && !http_is_websocket(conn) && !raw_adopt(conn)) {
+        is_valid = error_set(&err, ERROR_BUSY, "too many connections are open; try again soon");
+    }
+    if (is_valid) {
+        dispatch(conn, wsi, method, path);
     } else {
-        open_route(conn, route, path);
+        http_reply_error(conn, &err);
     }
 }
 
@@ -190,6 +274,11 @@ const char *http_parameter(const struct http_conn *conn, const char *name)
 const char *http_last_event_id(const struct http_conn *conn)
 {
     return unless_empty(conn->last_event_id);
+}
+
+const char *http_content_type(const struct http_conn *conn)
+{
+    return unless_empty(conn->content_type);
 }
 
 bool http_is_websocket(const struct http_conn *conn)
