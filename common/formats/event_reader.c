@@ -74,11 +74,17 @@ static bool is_c_string(const struct json_node *node)
     return node->type == JSON_STRING && strlen(node->text.data) == node->text.size;
 }
 
-static const struct member *find_member(const struct member *members, struct text key)
+/* Keys mostly come in the table's order and spelling, so those from `likely` on are tried first. */
+static const struct member *find_member(const struct member *members, const struct member *likely,
+                                        struct text key)
 {
+    for (const struct member *member = likely; member->read != NULL; member++) {
+        if (text_equal(member->key, key)) {
+            return member;
+        }
+    }
     for (const struct member *member = members; member->read != NULL; member++) {
-        if (member->key.size == key.size && (key.data[0] | 0x20) == member->key.data[0] &&
-            g_ascii_strcasecmp(member->key.data, key.data) == 0) {
+        if (member->key.size == key.size && g_ascii_strcasecmp(member->key.data, key.data) == 0) {
             return member;
         }
     }
@@ -90,8 +96,9 @@ static bool read_members(struct event_reader *reader, const struct json_node *ob
                          struct error *err)
 {
     uint32_t seen = 0;
+    const struct member *likely = members;
     for (const struct json_node *node = NULL; (node = json_node_next(object, node)) != NULL;) {
-        const struct member *member = find_member(members, node->key);
+        const struct member *member = find_member(members, likely, node->key);
         if (member == NULL) {
             return error_set(err, ERROR_INVALID, "unknown field '%.60s'; %s", node->key.data,
                              advice);
@@ -101,6 +108,7 @@ static bool read_members(struct event_reader *reader, const struct json_node *ob
             return error_set(err, ERROR_INVALID, "'%s' is given twice", member->key.data);
         }
         seen |= bit;
+        likely = member + 1;
         if (node->type != JSON_NULL &&
             !member->read(reader, node, (char *)target + member->offset, err)) {
             return blame(err, member->key);

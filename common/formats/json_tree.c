@@ -8,6 +8,8 @@
 #include <yajl/yajl_parse.h>
 
 struct json_tree {
+    yajl_handle parser; /* Kept until a document fails, since a new one costs as much as a line. */
+    struct error *err;  /* For the callbacks. */
     struct json_node *nodes;
     uint32_t count;
     uint32_t capacity;
@@ -28,6 +30,7 @@ struct json_tree *json_tree_new(void)
 void json_tree_free(struct json_tree *tree)
 {
     if (tree != NULL) {
+        g_clear_pointer(&tree->parser, yajl_free);
         g_free(tree->nodes);
         g_string_free(tree->strings, TRUE);
         g_free(tree);
@@ -42,12 +45,27 @@ static struct text keep(struct json_tree *tree, const void *data, size_t size)
     return (struct text){copy, size};
 }
 
-/* yajl's callbacks return nonzero to go on. */
-static int add_node(struct json_tree *tree, enum json_type type, struct text text)
+static bool grow(struct json_tree *tree)
 {
-    if (tree->count == tree->capacity) {
-        tree->capacity = MAX(64, 2 * tree->capacity);
-        tree->nodes = g_renew(struct json_node, tree->nodes, tree->capacity);
+    if (tree->capacity == JSON_TREE_NODES_MAX) {
+        return error_set(tree->err, ERROR_LIMIT, "the JSON has more than %d values",
+                         JSON_TREE_NODES_MAX);
+    }
+    tree->capacity = MAX(64, 2 * tree->capacity);
+    tree->nodes = g_renew(struct json_node, tree->nodes, tree->capacity);
+    return true;
+}
+
+/* yajl's callbacks return nonzero to go on. */
+static inline int add_node(struct json_tree *tree, enum json_type type, struct text text)
+{
+    if (tree->depth == 0 && tree->count > 0) {
+        return error_set(tree->err, ERROR_INVALID,
+                         "not valid JSON: a second value follows the first; write one a line "
+                         "(curl's -d drops line breaks, and --data-binary keeps them)");
+    }
+    if (tree->count == tree->capacity && !grow(tree)) {
+        return 0;
     }
     tree->nodes[tree->count++] = (struct json_node){type, 1, tree->key, text};
     tree->key = text_of("");
@@ -84,10 +102,13 @@ static int on_key(void *context, const unsigned char *key, size_t size)
 static int open_node(struct json_tree *tree, enum json_type type)
 {
     if (tree->depth == JSON_TREE_DEPTH_MAX) {
-        return 0;
+        return error_set(tree->err, ERROR_LIMIT, "the JSON is nested more than %d deep",
+                         JSON_TREE_DEPTH_MAX);
     }
-    tree->open[tree->depth++] = tree->count;
-    return add_node(tree, type, text_of(""));
+    tree->open[tree->depth] = tree->count;
+    int goes_on = add_node(tree, type, text_of(""));
+    tree->depth++;
+    return goes_on;
 }
 
 static int on_object(void *tree)
@@ -158,12 +179,22 @@ static const char *find_lone_surrogate(struct text source)
     return NULL;
 }
 
+/* Without an early exit, so that it vectorises. */
+static bool is_ascii(struct text source)
+{
+    unsigned char bits = 0;
+    for (size_t i = 0; i < source.size; i++) {
+        bits |= (unsigned char)source.data[i];
+    }
+    return bits < 0x80;
+}
+
 static bool check_encoding(struct text source, struct error *err)
 {
     if (looks_like_utf16(source)) {
         return error_set(err, ERROR_INVALID, "the text is UTF-16; save it as UTF-8");
     }
-    if (!text_is_utf8(source)) {
+    if (!is_ascii(source) && !text_is_utf8(source)) {
         const char *bad = NULL;
         g_utf8_validate_len(source.data, source.size, &bad);
         return error_set(err, ERROR_INVALID, "the text is not UTF-8 at byte %td; save it as UTF-8",
@@ -190,26 +221,28 @@ static bool refuse_syntax(yajl_handle parser, struct error *err)
     return false;
 }
 
-static bool parse(yajl_handle parser, struct text source, struct error *err)
+static bool parse(struct json_tree *tree, struct text source, struct error *err)
 {
-    yajl_config(parser, yajl_dont_validate_strings, 1);
-    yajl_status status = yajl_parse(parser, (const unsigned char *)source.data, source.size);
+    if (tree->parser == NULL) {
+        tree->parser = yajl_alloc(&callbacks, NULL, tree);
+        yajl_config(tree->parser, yajl_dont_validate_strings, 1);
+        yajl_config(tree->parser, yajl_allow_multiple_values, 1);
+    }
+    yajl_status status = yajl_parse(tree->parser, (const unsigned char *)source.data, source.size);
+    if (status == yajl_status_error) {
+        return refuse_syntax(tree->parser, err);
+    }
+    /* A line break ends a number and is an error inside any other token, so none stays open. */
+    if (status == yajl_status_ok) {
+        status = yajl_parse(tree->parser, (const unsigned char *)"\n", 1);
+    }
     if (status == yajl_status_client_canceled) {
-        return error_set(err, ERROR_LIMIT, "the JSON is nested more than %d deep",
-                         JSON_TREE_DEPTH_MAX);
+        return false;
     }
-    if (status != yajl_status_ok) {
-        return refuse_syntax(parser, err);
-    }
-    /* After a whole document yajl_complete_parse() overlooks a string left open, as in `{} "a`.
-     * A line break is an error inside one, and harmless anywhere else. */
-    if (yajl_parse(parser, (const unsigned char *)"\n", 1) != yajl_status_ok ||
-        yajl_complete_parse(parser) != yajl_status_ok) {
-        return error_set(err, ERROR_INVALID,
-                         "not valid JSON: it stops in the middle of a value; write each object "
-                         "whole on one line");
-    }
-    return true;
+    return (status == yajl_status_ok && tree->depth == 0 && tree->count > 0) ||
+           error_set(err, ERROR_INVALID,
+                     "not valid JSON: it stops in the middle of a value; write each object whole "
+                     "on one line");
 }
 
 const struct json_node *json_tree_read(struct json_tree *tree, struct text source,
@@ -218,16 +251,19 @@ const struct json_node *json_tree_read(struct json_tree *tree, struct text sourc
     if (!check_encoding(source, err)) {
         return NULL;
     }
-    /* No text grows when it is decoded, and each NUL replaces a quote or what ends a number. */
-    g_string_set_size(tree->strings, source.size);
+    /* No text grows when it is decoded, and each NUL replaces a quote or what ends a number. Only
+     * a second document, which ends the reading, can follow a number with nothing between. */
+    g_string_set_size(tree->strings, source.size + 1);
     tree->strings_end = tree->strings->str;
     tree->key = text_of("");
     tree->count = 0;
     tree->depth = 0;
-    yajl_handle parser = yajl_alloc(&callbacks, NULL, tree);
-    bool parsed = parse(parser, source, err);
-    yajl_free(parser);
-    return parsed ? tree->nodes : NULL;
+    tree->err = err;
+    if (!parse(tree, source, err)) {
+        g_clear_pointer(&tree->parser, yajl_free);
+        return NULL;
+    }
+    return tree->nodes;
 }
 
 void json_node_append(const struct json_node *node, GString *out)
@@ -257,7 +293,11 @@ void json_node_append(const struct json_node *node, GString *out)
 
 bool json_node_is_integer(const struct json_node *node)
 {
-    return node->type == JSON_NUMBER && strpbrk(node->text.data, ".eE") == NULL;
+    const char *at = node->text.data + (node->text.data[0] == '-');
+    while (g_ascii_isdigit(*at)) {
+        at++;
+    }
+    return node->type == JSON_NUMBER && *at == '\0';
 }
 
 bool json_node_double(const struct json_node *node, double *real, struct error *err)
@@ -273,8 +313,28 @@ bool json_node_double(const struct json_node *node, double *real, struct error *
     return true;
 }
 
+/* Nearly all numbers are such, and they cannot overflow. */
+static bool read_few_digits(struct text text, int64_t *integer)
+{
+    enum {
+        DIGITS_MAX = 18
+    };
+    int64_t sum = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        if (i == DIGITS_MAX || !g_ascii_isdigit(text.data[i])) {
+            return false;
+        }
+        sum = sum * 10 + (text.data[i] - '0');
+    }
+    *integer = sum;
+    return true;
+}
+
 bool json_node_integer(const struct json_node *node, int64_t *integer, struct error *err)
 {
+    if (node->type == JSON_NUMBER && read_few_digits(node->text, integer)) {
+        return true;
+    }
     if (json_node_is_integer(node)) {
         errno = 0;
         *integer = g_ascii_strtoll(node->text.data, NULL, 10);

@@ -8,7 +8,8 @@
 #include <stdint.h>
 
 enum {
-    JSON_TREE_DEPTH_MAX = 64
+    JSON_TREE_DEPTH_MAX = 64,
+    JSON_TREE_NODES_MAX = 1 << 19,
 };
 
 enum json_type {

@@ -49,10 +49,6 @@ static bool check_event(const struct event *event, struct error *err)
 static bool read_event(struct ndjson *reader, struct text line, int64_t now_ns, struct event *event,
                        struct error *err)
 {
-    if (line.size > NDJSON_LINE_BYTES_MAX) {
-        return error_set(err, ERROR_LIMIT, "the line is longer than the limit of %s",
-                         units_format_size(NDJSON_LINE_BYTES_MAX).text);
-    }
     const struct json_node *root = json_tree_read(reader->tree, line, err);
     if (root == NULL) {
         return false;

@@ -6,7 +6,7 @@
 #include "proto/event.h"
 
 enum {
-    NDJSON_LINE_BYTES_MAX = 1 << 20
+    NDJSON_LINE_BYTES_MAX = 1 << 20 /* For lines that are taken as they come. */
 };
 
 /* One thread at a time. */
@@ -22,8 +22,9 @@ enum ndjson_result {
     NDJSON_BAD, /* `err` gives the cause; the caller adds the line's number. */
 };
 
-/* A leading BOM and a trailing CR or LF are ignored. An event without a time gets `now_ns`. One
- * past BATCH_EVENT_BYTES_MAX is bad. What `event` points at lasts until the next call. */
+/* The caller bounds the line. A leading BOM and a trailing CR or LF are ignored. An event without a
+ * time gets `now_ns`. One past BATCH_EVENT_BYTES_MAX is bad. What `event` points at lasts until the
+ * next call. */
 enum ndjson_result ndjson_read_line(struct ndjson *reader, struct text line, int64_t now_ns,
                                     struct event *event, struct error *err);
 

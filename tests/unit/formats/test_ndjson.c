@@ -165,7 +165,6 @@ TEST(each_limit_is_named)
 {
     check_filled("{'name':'", 200000, 'x', "'}", "'kind':'mark'");
     check_filled("{'name':'", BATCH_EVENT_BYTES_MAX, 'x', "'}", "the limit is 256KiB");
-    check_filled("{'name':'", NDJSON_LINE_BYTES_MAX, 'x', "'}", "longer than the limit of 1MiB");
     check_filled("{'attrs':{'a':", 500000, '[', "", "nested more than 64 deep");
 }
 
