@@ -10,7 +10,7 @@ import subprocess
 import threading
 import time
 
-from harness import BUILD, PATIENCE_S, memory_kib, wait_for
+from harness import BUILD, PATIENCE_S, memory_kib
 from wire import link_pb2
 
 SECOND_NS = 10**9
@@ -98,20 +98,11 @@ def send_fleet(world, server, events, hosts):
     return links
 
 
-def segments(server):
-    return server.get("/api/v1/segments")["segments"]
-
-
-def await_sealing(server):
-    wait_for(lambda: all(segment["sealed"] for segment in segments(server)), "sealing",
-             LONG_PATIENCE_S)
-
-
 def restart(server):
     """Returns the seconds from the start of the process to its first answer from the store."""
     start = time.perf_counter()
     server.start()
-    segments(server)
+    server.segments()
     return time.perf_counter() - start
 
 

@@ -14,9 +14,8 @@ import time
 
 import duckdb_peer
 import wire
-from fleet import (EVENTS_A_SECOND, SECOND_NS, START_NS, Client, MemoryWatch, Uplink,
-                   await_sealing, generator, restart, segments, send_fleet, stored_bytes,
-                   unix_seconds)
+from fleet import (EVENTS_A_SECOND, LONG_PATIENCE_S, SECOND_NS, START_NS, Client, MemoryWatch,
+                   Uplink, generator, restart, send_fleet, stored_bytes, unix_seconds)
 from harness import World, memory_kib
 from questions import check, questions
 from report import machine, row
@@ -60,7 +59,7 @@ class Bench:
             server = self.world.server(data=data)
             fill(server)
             server.stop()
-            await_sealing(server.start())
+            server.start().await_sealing(LONG_PATIENCE_S)
             server.stop()
             stamp.touch()
         return self.world.server(data=data)
@@ -142,7 +141,7 @@ def measure_unsealed(bench, server):
                 times[0] <= 0.1)
         row(f"last 10 s, {title}", best_and_median(times),
             f"the worst {max(times) * 1e3:.1f} ms; target 100 ms", max(times) <= 0.1)
-    assert not segments(server)[-1]["sealed"]
+    assert not server.segments()[-1]["sealed"]
 
 
 def measure_thousand(bench):
@@ -179,7 +178,7 @@ def fill_tenfold(bench, server):
     server.kill()
     report_start("after a kill at the last ack", server)
     with MemoryWatch(server) as watch:
-        await_sealing(server)
+        server.await_sealing(LONG_PATIENCE_S)
     report_memory("sealing the rest", watch)
 
 

@@ -5,7 +5,7 @@ import statistics
 import tempfile
 import time
 
-from harness import BUILD, World, memory_kib
+from harness import BUILD, World, cpu_seconds, memory_kib
 from lttng_peer import Lttng
 from report import machine, row
 from scenarios import Paused, lone_event_delays_s, losses
@@ -85,11 +85,6 @@ def measure_delay(world, server):
     worst = max(lone_event_delays_s(world, server, LONE_EVENTS))
     print("From the program to a subscriber")
     row(f"a lone event, worst of {LONE_EVENTS}", f"{worst:.3f} s", "target 1.1 s", worst < 1.1)
-
-
-def cpu_seconds(pid):
-    tasks = pathlib.Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 
 def measure_idling(world, server, collector):

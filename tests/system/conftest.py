@@ -1,5 +1,6 @@
 import os
 import pathlib
+import random
 import shutil
 import tempfile
 
@@ -28,6 +29,13 @@ def world(tmp_path):
         world.close()
     finally:
         shutil.rmtree(run_dir, ignore_errors=True)
+
+
+@pytest.fixture
+def chance():
+    seed = int(os.environ.get("TAILRACE_TEST_SEED", "1"))
+    print(f"TAILRACE_TEST_SEED={seed}")
+    return random.Random(seed)
 
 
 @pytest.fixture

@@ -37,6 +37,11 @@ def memory_kib(pid, field="RssAnon"):
     return int(re.search(rf"{field}:\s+(\d+)", status).group(1))
 
 
+def cpu_seconds(pid):
+    tasks = pathlib.Path(f"/proc/{pid}/task").iterdir()
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
 def flags(options):
     """{"roll_size": "1MiB"} becomes ["--roll-size", "1MiB"]."""
     words = []
@@ -156,6 +161,22 @@ class Server(Daemon):
             if not answer.get("next"):
                 return events
             parameters["page"] = answer["next"]
+
+    def import_events(self, events):
+        """Takes the JSON objects of docs/events.md, and returns the answer."""
+        body = "".join(json.dumps(event) + "\n" for event in events).encode()
+        request = urllib.request.Request(self.address("/api/v1/import", format="ndjson"), body,
+                                         {"Content-Type": "application/x-ndjson"})
+        with _opener.open(request, timeout=PATIENCE_S) as response:
+            return json.load(response)
+
+    def segments(self):
+        return self.get("/api/v1/segments")["segments"]
+
+    def await_sealing(self, timeout=PATIENCE_S):
+        """Returns once every segment but the active one is sealed."""
+        wait_for(lambda: all(s["sealed"] for s in self.segments() if s["state"] == "closed"),
+                 "sealing", timeout)
 
     def subscribe(self, **parameters):
         stream = Stream(self.address("/api/v1/subscribe", **parameters))

@@ -46,45 +46,98 @@ def _value_type(value):
     return {type(None): 0, int: 1, float: 2, bool: 3, str: 4}[type(value)]
 
 
-def batch(events):
-    """Encodes dicts with any of time, kind, name, dur, value, host and attrs."""
-    strings, types, hosts, attrs = {"": 0}, {}, {}, {}
+class _Dictionary:
+    """Gives each thing its index in a batch's dictionary."""
 
-    def index(table, key):
-        return table.setdefault(key, len(table))
+    def __init__(self):
+        self.message = batch_pb2.Dictionary(strings=[b""], stacks=[{}], span_lists=[{}])
+        self.indexes = {("strings", ""): 0, ("stacks", ()): 0, ("span_lists", ()): 0}
 
-    def bits(value):
+    def index(self, table, key, make_fields):
+        if (table, key) not in self.indexes:
+            entries = getattr(self.message, table)
+            fields = {name: value for name, value in make_fields().items() if value is not None}
+            self.indexes[table, key] = len(entries)
+            entries.add(**fields)
+        return self.indexes[table, key]
+
+    def string(self, text):
+        if text is not None and ("strings", text) not in self.indexes:
+            self.indexes["strings", text] = len(self.message.strings)
+            self.message.strings.append(text.encode())
+        return self.indexes.get(("strings", text))
+
+    def bits(self, value):
         if isinstance(value, float):
             return struct.unpack("<Q", struct.pack("<d", value))[0]
-        return index(strings, value) if isinstance(value, str) else int(value or 0)
+        return self.string(value) if isinstance(value, str) else int(value or 0)
 
+    def type(self, event):
+        key = (event.get("kind", "mark"), event.get("name", "tick"), "dur" in event,
+               _value_type(event.get("value")), event.get("category"), event.get("unit"),
+               event.get("unfinished"), event.get("flight"))
+        return self.index("types", key, lambda: dict(
+            kind=KINDS.index(key[0]), name=self.string(key[1]), has_dur=key[2], value=key[3],
+            category=self.string(key[4]), unit=self.string(key[5]), unfinished=key[6],
+            flight=key[7]))
+
+    def thread(self, event):
+        labels = tuple(event.get("labels", {}).items())
+        place = (event.get("host", "web1"), event.get("service"), event.get("pid"), labels)
+        process = self.index("processes", place, lambda: dict(
+            host=self.string(place[0]), service=self.string(place[1]), pid=place[2],
+            labels=[self.string(text) for label in labels for text in label]))
+        key = (process, event.get("tid"), event.get("thread"))
+        return self.index("threads", key, lambda: dict(
+            process=process, tid=key[1], name=self.string(key[2])))
+
+    def frame(self, frame):
+        return self.index("frames", tuple(frame.items()), lambda: {
+            name: value if name == "line" else int(value, 16) if name == "address"
+            else self.string(value) for name, value in frame.items()})
+
+    def stack(self, event):
+        frames = event.get("frames") or [{"function": name} for name in event.get("stack", [])]
+        items = tuple(map(self.frame, frames))
+        return self.index("stacks", items, lambda: dict(items=items))
+
+    def spans(self, event):
+        items = tuple(map(self.string, event.get("spans", [])))
+        return self.index("span_lists", items, lambda: dict(items=items))
+
+
+def batch(events):
+    """Encodes dicts with the fields of docs/events.md, but `time` in nanoseconds. All have
+    defaults; an empty `host` means none."""
+    dictionary = _Dictionary()
     out = batch_pb2.Batch(count=len(events))
     _fill(out.time, [event.get("time", T0) for event in events])
-    _fill(out.type, [
-        index(types, (event.get("kind", "mark"), event.get("name", "tick"), "dur" in event,
-                      _value_type(event.get("value")))) for event in events])
-    _fill(out.thread, [index(hosts, event.get("host", "web1")) for event in events])
+    _fill(out.type, [dictionary.type(event) for event in events])
+    _fill(out.thread, [dictionary.thread(event) for event in events])
     _fill(out.dur, [event.get("dur", 0) for event in events])
-    _fill(out.value, [bits(event.get("value")) for event in events])
+    _fill(out.value, [dictionary.bits(event.get("value")) for event in events])
+
+    fields = set().union(*events)
+    if fields & {"stack", "frames"}:
+        _fill(out.stack, [dictionary.stack(event) for event in events])
+    if "spans" in fields:
+        _fill(out.spans, [dictionary.spans(event) for event in events])
+    for field, column, shift in [("trace", out.trace_high, 64), ("trace", out.trace_low, 0),
+                                 ("id", out.id, 0), ("parent", out.parent, 0)]:
+        if field in fields:
+            _fill(column, [int(event.get(field, "0"), 16) >> shift for event in events])
+
+    attrs = {}
     for row, event in enumerate(events):
         for key, value in event.get("attrs", {}).items():
-            attrs.setdefault((key, _value_type(value)), []).append((row, bits(value)))
+            attrs.setdefault((key, _value_type(value)), []).append((row, dictionary.bits(value)))
     for (key, value_type), cells in attrs.items():
-        attribute = out.attributes.add(key=index(strings, key), type=value_type, count=len(cells))
+        attribute = out.attributes.add(key=dictionary.string(key), type=value_type,
+                                       count=len(cells))
         _fill(attribute.rows, [row for row, _ in cells])
         _fill(attribute.values, [value for _, value in cells])
 
-    dictionary = batch_pb2.Dictionary()
-    for kind, name, has_dur, value_type in types:
-        dictionary.types.add(kind=KINDS.index(kind), name=index(strings, name), has_dur=has_dur,
-                             value=value_type)
-    for host, number in hosts.items():
-        dictionary.processes.add(host=index(strings, host))
-        dictionary.threads.add(process=number)
-    dictionary.stacks.add()
-    dictionary.span_lists.add()
-    dictionary.strings.extend(string.encode() for string in strings)
-    out.dictionary = zstandard.compress(dictionary.SerializeToString(), 1)
+    out.dictionary = zstandard.compress(dictionary.message.SerializeToString(), 1)
     return out.SerializeToString()
 
 
