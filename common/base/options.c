@@ -42,9 +42,24 @@ static bool is_value(const char *word)
     return word != NULL && !g_str_has_prefix(word, "--");
 }
 
+/* `flag` is `--name` or `-n`. Returns its id, or 0. */
+static int find_flag(const struct option_program *program, const struct option_command *command,
+                     const char *flag)
+{
+    if (g_str_has_prefix(flag, "--")) {
+        return options_find(program, command, flag + 2);
+    }
+    for (size_t id = 1; id < program->spec_count && is_flag(flag) && flag[2] == '\0'; id++) {
+        if (program->specs[id].letter == flag[1]) {
+            return options_find(program, command, program->specs[id].name);
+        }
+    }
+    return 0;
+}
+
 static bool takes_next_word(const struct option_program *program, char *const *words)
 {
-    int id = g_str_has_prefix(words[0], "--") ? options_find(program, NULL, words[0] + 2) : 0;
+    int id = find_flag(program, NULL, words[0]);
     return id != 0 && program->specs[id].type != OPTION_SWITCH && is_value(words[1]);
 }
 
@@ -126,8 +141,7 @@ static size_t read_flag(struct options *options, char *const *words, struct erro
 {
     g_auto(GStrv) parts = g_strsplit(words[0], "=", 2);
     const char *flag = parts[0];
-    bool is_long = g_str_has_prefix(flag, "--");
-    int id = is_long ? options_find(options->program, options->command, flag + 2) : 0;
+    int id = find_flag(options->program, options->command, flag);
     if (id == 0) {
         refuse_flag(options, flag, err);
         return 0;

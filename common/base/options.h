@@ -35,6 +35,7 @@ struct option_spec {
     const char *help;
     const char *fallback;         /* The default, as it would be typed; or NULL. */
     char *(*make_fallback)(void); /* Or one that depends on the machine, for g_free(). */
+    char letter;                  /* Of a short flag that means the same, or 0. */
 };
 
 struct options;

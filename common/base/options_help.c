@@ -8,7 +8,9 @@ enum {
 
 static char *describe_flag(const struct option_spec *spec)
 {
-    return g_strchomp(g_strconcat("--", spec->name, " ", spec->placeholder, NULL));
+    const char letter[] = {'-', spec->letter, ',', ' ', '\0'};
+    return g_strchomp(g_strconcat(spec->letter != 0 ? letter : "", "--", spec->name, " ",
+                                  spec->placeholder, NULL));
 }
 
 /* Appends a term and, in a column of its own, its text, folded at spaces. */

@@ -39,7 +39,7 @@ static const struct option_spec specs[COUNT] = {
     [EVERY] = {"every", OPTION_DURATION, OPTION_CONFIGURES, "DURATION", .help = "The pace"},
     [OWN_HOST] = {"host", OPTION_TEXT, OPTION_ASKS, "NAME", .help = "Whose", .fallback = "any"},
     [FROM] = {"from", OPTION_TIME, OPTION_ASKS, "TIME", .help = "The start"},
-    [LIMIT] = {"limit", OPTION_COUNT, OPTION_ASKS, "N", .help = "How many"},
+    [LIMIT] = {"limit", OPTION_COUNT, OPTION_ASKS, "N", .help = "How many", .letter = 'n'},
     [JSON] = {"json", OPTION_SWITCH, OPTION_ASKS, .help = "As JSON"},
 };
 
@@ -117,6 +117,15 @@ static const char *refusal(const char *line, const char *variables, const char *
 {
     CHECK(!parse(line, variables, file));
     return err.message;
+}
+
+TEST(a_letter_stands_for_its_flag)
+{
+    CHECK_STRING(text("ask w -n 5", "", NULL, LIMIT), "5");
+    CHECK_STRING(text("-n 5 ask w -n=6", "", NULL, LIMIT), "6");
+    CHECK_STRING(refusal("ask w -n", "", NULL), "-n needs a value: -n N");
+    CHECK_CONTAINS(refusal("ask w -nx 5", "", NULL), "unknown flag -nx");
+    CHECK_CONTAINS(refusal("store -n 5", "", NULL), "unknown flag -n");
 }
 
 TEST(a_flag_beats_a_variable_beats_the_file_beats_the_default)
