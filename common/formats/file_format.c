@@ -38,10 +38,10 @@ const struct file_format ndjson_format = {
 
 static const struct file_format *const formats[] = {&chrome_format, &ndjson_format, &csv_format};
 
-const struct file_format *file_format_named(const char *name, struct error *err)
+const struct file_format *file_format_named(const char *what, const char *name, struct error *err)
 {
     if (name == NULL) {
-        error_set(err, ERROR_INVALID, "is missing; it must be " CHOICES);
+        error_set(err, ERROR_INVALID, "%s is missing; it must be " CHOICES, what);
         return NULL;
     }
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
@@ -51,7 +51,7 @@ const struct file_format *file_format_named(const char *name, struct error *err)
     }
     bool is_profile =
         g_ascii_strcasecmp(name, "pprof") == 0 || g_ascii_strcasecmp(name, "folded") == 0;
-    error_set(err, ERROR_INVALID, "is '%.100s'%s; it must be " CHOICES, name,
+    error_set(err, ERROR_INVALID, "%s is '%.100s'%s; it must be " CHOICES, what, name,
               is_profile ? ", but this version exports no profiles" : "");
     return NULL;
 }

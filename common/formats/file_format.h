@@ -36,8 +36,8 @@ extern const struct file_format chrome_format;
 extern const struct file_format csv_format;
 extern const struct file_format ndjson_format;
 
-/* Ignores case. A failure's message is to follow the name of the parameter or flag. */
-const struct file_format *file_format_named(const char *name, struct error *err);
+/* Ignores case. `what` is the parameter or flag that gave the name, which may be NULL. */
+const struct file_format *file_format_named(const char *what, const char *name, struct error *err);
 /* By its extension. NULL if that is not one of ours. */
 const struct file_format *file_format_of_path(const char *path);
 
