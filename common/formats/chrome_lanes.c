@@ -11,7 +11,9 @@ enum {
 
 struct chrome_lanes {
     const struct batch *batch;
-    GArray *pids; /* For each of the batch's processes, or 0: hashing its labels can take long. */
+    /* The numbers of the batch's processes and threads, or 0 until they are asked for. */
+    GArray *pids;
+    GArray *tids;
     /* A 64-bit hash of an identity, to its number. When `young` is full it becomes `old`. */
     GHashTable *young;
     GHashTable *old;
@@ -23,6 +25,7 @@ struct chrome_lanes *chrome_lanes_new(void)
 {
     struct chrome_lanes *lanes = g_new0(struct chrome_lanes, 1);
     lanes->pids = g_array_new(FALSE, TRUE, sizeof(uint64_t));
+    lanes->tids = g_array_new(FALSE, TRUE, sizeof(uint64_t));
     lanes->young = g_hash_table_new(NULL, NULL);
     lanes->old = g_hash_table_new(NULL, NULL);
     lanes->next_number = OWN_NUMBERS;
@@ -32,6 +35,7 @@ struct chrome_lanes *chrome_lanes_new(void)
 void chrome_lanes_free(struct chrome_lanes *lanes)
 {
     g_array_unref(lanes->pids);
+    g_array_unref(lanes->tids);
     g_hash_table_unref(lanes->young);
     g_hash_table_unref(lanes->old);
     g_free(lanes);
@@ -42,6 +46,8 @@ void chrome_lanes_begin(struct chrome_lanes *lanes, const struct batch *batch)
     lanes->batch = batch;
     g_array_set_size(lanes->pids, 0);
     g_array_set_size(lanes->pids, (guint)batch->dictionary->n_processes);
+    g_array_set_size(lanes->tids, 0);
+    g_array_set_size(lanes->tids, (guint)batch->dictionary->n_threads);
 }
 
 static uint64_t remember(struct chrome_lanes *lanes, uint64_t key, uint64_t number)
@@ -116,27 +122,49 @@ static void find_process(struct chrome_lanes *lanes, uint32_t index, struct chro
     lane->pid = *pid;
 }
 
+static void find_thread(struct chrome_lanes *lanes, const Tailrace__Dictionary__Thread *thread,
+                        struct chrome_lane *lane)
+{
+    const Tailrace__Dictionary__Process *process =
+        lanes->batch->dictionary->processes[thread->process];
+    uint64_t parts[] = {lane->pid, thread->has_tid != 0, (uint64_t)thread->tid};
+    uint64_t unnamed = XXH3_64bits(parts, sizeof parts);
+    uint64_t named = hash_string(lanes->batch, thread->name, unnamed);
+    /* A thread that is renamed stays in its lane. Without a tid, the name is all that it has. */
+    uint64_t key = thread->has_tid ? unnamed : named;
+    lane->tid = recall(lanes, key);
+    if (lane->tid == 0) {
+        bool is_main = thread->has_tid && process->has_pid && thread->tid == process->pid;
+        lane->tid = remember(lanes, key, is_main ? lane->pid : take_number(lanes, thread->tid));
+        lane->is_new_thread = true;
+    }
+    if (batch_string(lanes->batch, thread->name).size > 0 && recall(lanes, named) == 0) {
+        (void)remember(lanes, named, lane->tid);
+        lane->is_new_thread = true;
+    }
+}
+
 struct chrome_lane chrome_lanes_find(struct chrome_lanes *lanes, uint64_t thread)
 {
-    const Tailrace__Dictionary *dictionary = lanes->batch->dictionary;
-    const Tailrace__Dictionary__Thread *entry = dictionary->threads[thread];
-    const Tailrace__Dictionary__Process *process = dictionary->processes[entry->process];
-    struct chrome_lane lane = {0};
+    const Tailrace__Dictionary__Thread *entry = lanes->batch->dictionary->threads[thread];
+    uint64_t *tid = &g_array_index(lanes->tids, uint64_t, thread);
+    struct chrome_lane lane = {.tid = *tid};
     find_process(lanes, entry->process, &lane);
-
-    uint64_t parts[] = {lane.pid, entry->has_tid != 0, (uint64_t)entry->tid};
-    uint64_t unnamed = XXH3_64bits(parts, sizeof parts);
-    uint64_t named = hash_string(lanes->batch, entry->name, unnamed);
-    /* A thread that is renamed stays in its lane. Without a tid, the name is all that it has. */
-    uint64_t key = entry->has_tid ? unnamed : named;
-    lane.tid = recall(lanes, key);
-    if (lane.tid == 0) {
-        bool is_main = entry->has_tid && process->has_pid && entry->tid == process->pid;
-        lane.tid = remember(lanes, key, is_main ? lane.pid : take_number(lanes, entry->tid));
-        lane.is_new_thread = true;
+    if (*tid == 0) {
+        find_thread(lanes, entry, &lane);
+        *tid = lane.tid;
     }
-    if (batch_string(lanes->batch, entry->name).size > 0 && recall(lanes, named) == 0) {
-        (void)remember(lanes, named, lane.tid);
+    return lane;
+}
+
+struct chrome_lane chrome_lanes_find_tier(struct chrome_lanes *lanes, struct chrome_lane first,
+                                          unsigned tier)
+{
+    uint64_t parts[] = {first.tid, tier};
+    uint64_t key = XXH3_64bits(parts, sizeof parts);
+    struct chrome_lane lane = {.pid = first.pid, .tid = recall(lanes, key)};
+    if (lane.tid == 0) {
+        lane.tid = remember(lanes, key, lanes->next_number++);
         lane.is_new_thread = true;
     }
     return lane;

@@ -30,5 +30,8 @@ void chrome_lanes_free(struct chrome_lanes *lanes);
 void chrome_lanes_begin(struct chrome_lanes *lanes, const struct batch *batch);
 /* For an index into the batch's threads. */
 struct chrome_lane chrome_lanes_find(struct chrome_lanes *lanes, uint64_t thread);
+/* A further lane for that thread. `tier` is not 0. */
+struct chrome_lane chrome_lanes_find_tier(struct chrome_lanes *lanes, struct chrome_lane first,
+                                          unsigned tier);
 
 #endif

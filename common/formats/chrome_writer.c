@@ -5,6 +5,7 @@
 
 #include "common/base/json.h"
 #include "common/formats/chrome_lanes.h"
+#include "common/formats/chrome_tiers.h"
 #include "common/formats/event_json.h"
 #include "common/formats/render.h"
 
@@ -19,7 +20,6 @@ enum piece {
     PIECE_KEY,
     PIECE_TYPE,
     PIECE_TYPE_ARGS,
-    PIECE_LANE,
 };
 
 struct chrome_writer {
@@ -30,8 +30,8 @@ struct chrome_writer {
     struct render_cache *cache;
     struct event_json *json;
     struct chrome_lanes *lanes;
-    GString *names; /* The metadata events that the row has called for. */
-    GString *scratch;
+    struct chrome_tiers *tiers;
+    GString *title;
 };
 
 static void append_microseconds(GString *out, uint64_t ns)
@@ -64,21 +64,11 @@ static void put(GString *title, const char *separator, struct text part)
     }
 }
 
-/* Viewers show the lane's number after its name, so the true one is added only if that differs. */
-static void put_number(GString *title, const char *what, int64_t own, uint64_t shown)
-{
-    if (title->len == 0) {
-        g_string_append_printf(title, "%s %" PRId64, what, own);
-    } else if ((uint64_t)own != shown) {
-        g_string_append_printf(title, " (%s %" PRId64 ")", what, own);
-    }
-}
-
 static void open_name(GString *out, const char *what, struct chrome_lane lane, GString *title)
 {
     g_string_append_printf(out,
-                           ",{\"name\":\"%s_name\",\"ph\":\"M\",\"pid\":%" PRIu64
-                           ",\"tid\":%" PRIu64 ",\"ts\":0,\"args\":{\"name\":",
+                           "{\"name\":\"%s_name\",\"ph\":\"M\",\"pid\":%" PRIu64 ",\"tid\":%" PRIu64
+                           ",\"ts\":0,\"args\":{\"name\":",
                            what, lane.pid, lane.tid);
     if (title->len == 0) {
         g_string_printf(title, "(no %s)", what);
@@ -95,17 +85,18 @@ static void append_field(GString *out, const char *name, struct text text)
 }
 
 static void name_process(struct chrome_writer *writer, const Tailrace__Dictionary__Process *process,
-                         struct chrome_lane lane)
+                         struct chrome_lane lane, GString *out)
 {
     struct text host = batch_string(writer->batch, process->host);
     struct text service = batch_string(writer->batch, process->service);
-    GString *title = g_string_truncate(writer->scratch, 0);
+    GString *title = g_string_truncate(writer->title, 0);
     put(title, "", host);
     put(title, ": ", service);
-    if (process->has_pid) {
-        put_number(title, "pid", process->pid, lane.pid);
+    /* Viewers show the lane's number after its name, so the true one is needed if that differs. */
+    if (process->has_pid && (title->len == 0 || (uint64_t)process->pid != lane.pid)) {
+        g_string_append_printf(title, "%s(pid %" PRId64 ")", title->len > 0 ? " " : "",
+                               process->pid);
     }
-    GString *out = writer->names;
     open_name(out, "process", lane, title);
     append_field(out, "host", host);
     append_field(out, "service", service);
@@ -113,43 +104,52 @@ static void name_process(struct chrome_writer *writer, const Tailrace__Dictionar
         g_string_append_printf(out, ",\"" OWN "pid\":%" PRId64, process->pid);
     }
     event_json_append_part(writer->json, writer->row, EVENT_LABELS, ",\"" OWN "labels\":", out);
-    RENDER_LITERAL(out, "}}");
+    RENDER_LITERAL(out, "}},");
 }
 
 static void name_thread(struct chrome_writer *writer, const Tailrace__Dictionary__Thread *thread,
-                        struct chrome_lane lane)
+                        struct chrome_lane lane, GString *out)
 {
     struct text name = batch_string(writer->batch, thread->name);
-    GString *title = g_string_truncate(writer->scratch, 0);
+    GString *title = g_string_truncate(writer->title, 0);
     put(title, "", name);
-    if (thread->has_tid) {
-        put_number(title, "tid", thread->tid, lane.tid);
+    if (thread->has_tid && title->len == 0) {
+        g_string_printf(title, "(tid %" PRId64 ")", thread->tid);
     }
-    GString *out = writer->names;
     open_name(out, "thread", lane, title);
     append_field(out, "thread", name);
     if (thread->has_tid) {
         g_string_append_printf(out, ",\"" OWN "tid\":%" PRId64, thread->tid);
     }
-    RENDER_LITERAL(out, "}}");
+    RENDER_LITERAL(out, "}},");
 }
 
-static void render_lane(void *context, uint64_t index, GString *out)
+/* Names a lane before its first event, for a reader that streams. */
+static struct chrome_lane find_lane(struct chrome_writer *writer, GString *out)
 {
-    struct chrome_writer *writer = context;
+    const uint64_t *const *columns = writer->batch->columns;
     const Tailrace__Dictionary *dictionary = writer->batch->dictionary;
-    const Tailrace__Dictionary__Thread *thread = dictionary->threads[index];
-    struct chrome_lane lane = chrome_lanes_find(writer->lanes, index);
+    uint32_t row = writer->row;
+    const Tailrace__Dictionary__Thread *thread = dictionary->threads[columns[BATCH_THREAD][row]];
+    struct chrome_lane lane = chrome_lanes_find(writer->lanes, columns[BATCH_THREAD][row]);
     if (lane.is_new_process) {
-        name_process(writer, dictionary->processes[thread->process], lane);
+        name_process(writer, dictionary->processes[thread->process], lane, out);
     }
     if (lane.is_new_thread) {
-        name_thread(writer, thread, lane);
+        name_thread(writer, thread, lane, out);
     }
-    RENDER_LITERAL(out, ",\"pid\":");
-    json_append_int(out, (int64_t)lane.pid);
-    RENDER_LITERAL(out, ",\"tid\":");
-    json_append_int(out, (int64_t)lane.tid);
+    if (!dictionary->types[columns[BATCH_TYPE][row]]->has_dur) {
+        return lane;
+    }
+    unsigned tier = chrome_tiers_place(writer->tiers, lane.tid, (int64_t)columns[BATCH_TIME][row],
+                                       (int64_t)columns[BATCH_DUR][row]);
+    if (tier > 0) {
+        lane = chrome_lanes_find_tier(writer->lanes, lane, tier);
+        if (lane.is_new_thread) {
+            name_thread(writer, thread, lane, out);
+        }
+    }
+    return lane;
 }
 
 /* Events. */
@@ -289,18 +289,15 @@ static void append_row(void *context, uint32_t row, GString *out)
     }
     writer->has_events = true;
     g_string_append_c(out, '\n');
-    size_t start = out->len;
+    struct chrome_lane lane = find_lane(writer, out);
     render_cached(writer->cache, PIECE_TYPE, columns[BATCH_TYPE][row], render_type, out);
-    render_cached(writer->cache, PIECE_LANE, columns[BATCH_THREAD][row], render_lane, out);
+    RENDER_LITERAL(out, ",\"pid\":");
+    json_append_int(out, (int64_t)lane.pid);
+    RENDER_LITERAL(out, ",\"tid\":");
+    json_append_int(out, (int64_t)lane.tid);
     append_ts(out, (int64_t)columns[BATCH_TIME][row], writer->origin_ns);
     append_phase(writer, out);
     g_string_append_c(out, '}');
-    /* Names go first, for a reader that streams, and on the event's own line. */
-    if (writer->names->len > 0) {
-        g_string_append_c(writer->names, ',');
-        g_string_insert(out, (gssize)start, writer->names->str + 1);
-        g_string_truncate(writer->names, 0);
-    }
 }
 
 static void *open_file(const struct file_preface *preface, GString *out)
@@ -323,8 +320,8 @@ static void *open_file(const struct file_preface *preface, GString *out)
     writer->cache = render_cache_new(writer);
     writer->json = event_json_new(false);
     writer->lanes = chrome_lanes_new();
-    writer->names = g_string_new(NULL);
-    writer->scratch = g_string_new(NULL);
+    writer->tiers = chrome_tiers_new();
+    writer->title = g_string_new(NULL);
     return writer;
 }
 
@@ -343,8 +340,8 @@ static void release(void *context)
     render_cache_free(writer->cache);
     event_json_free(writer->json);
     chrome_lanes_free(writer->lanes);
-    g_string_free(writer->names, TRUE);
-    g_string_free(writer->scratch, TRUE);
+    chrome_tiers_free(writer->tiers);
+    g_string_free(writer->title, TRUE);
     g_free(writer);
 }
 

@@ -1,6 +1,7 @@
 #include "common/formats/file_format.h"
 
 #include "common/formats/chrome_lanes.h"
+#include "common/formats/chrome_tiers.h"
 #include "common/formats/json_tree.h"
 #include "tests/unit/formats/samples.h"
 
@@ -216,6 +217,58 @@ TEST(events_share_a_lane_exactly_if_they_share_a_place)
     }
 }
 
+static bool cross(const struct event *a, const struct event *b)
+{
+    return a->time_ns < b->time_ns && b->time_ns < a->time_ns + a->dur_ns &&
+           a->time_ns + a->dur_ns < b->time_ns + b->dur_ns;
+}
+
+TEST(concurrent_spans_get_lanes_in_which_they_nest)
+{
+    static struct event events[2000];
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++) {
+        events[i] = contract_span();
+        events[i].dur_ns = (int64_t)sample_below(100);
+        events[i].time_ns = 5 * (int64_t)i - events[i].dur_ns;
+    }
+    g_autoptr(GArray) array = lanes_of(events, G_N_ELEMENTS(events), 50);
+    const struct chrome_lane *lanes = (const struct chrome_lane *)array->data;
+    g_autoptr(GHashTable) tids = g_hash_table_new(NULL, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++) {
+        g_hash_table_add(tids, GSIZE_TO_POINTER(lanes[i].tid));
+        for (size_t j = 0; j < G_N_ELEMENTS(events); j++) {
+            if (cross(&events[i], &events[j])) {
+                CHECK(lanes[i].pid == lanes[j].pid && lanes[i].tid != lanes[j].tid);
+            }
+        }
+    }
+    CHECK(g_hash_table_size(tids) < 30);
+}
+
+TEST(spans_that_nest_stay_together_in_any_order)
+{
+    struct chrome_tiers *tiers = chrome_tiers_new();
+    for (int i = 0; i < 20000; i++) {
+        int64_t dur_ns = 1 << sample_below(10);
+        int64_t time_ns = (int64_t)sample_below(1024) / dur_ns * dur_ns;
+        CHECK_INT(chrome_tiers_place(tiers, 1, time_ns, dur_ns), 0);
+    }
+    chrome_tiers_free(tiers);
+}
+
+TEST(tiers_are_bounded_for_one_thread_and_for_all)
+{
+    struct chrome_tiers *tiers = chrome_tiers_new();
+    for (int i = 0; i < 2 * CHROME_TIERS_MAX; i++) {
+        CHECK_INT(chrome_tiers_place(tiers, 1, i, 1000), MIN(i, CHROME_TIERS_MAX - 1));
+    }
+    for (uint64_t thread = 2; thread < 10000; thread++) {
+        CHECK_INT(chrome_tiers_place(tiers, thread, 1, INT64_MAX), 0);
+    }
+    CHECK_INT(chrome_tiers_place(tiers, 1, 999, 1000), 0);
+    chrome_tiers_free(tiers);
+}
+
 static struct chrome_lane find_lane(struct chrome_lanes *lanes, int64_t pid)
 {
     ProtobufCBinaryData empty = {0};
@@ -225,6 +278,7 @@ static struct chrome_lane find_lane(struct chrome_lanes *lanes, int64_t pid)
         .strings = &empty,
         .n_processes = 1,
         .processes = &(Tailrace__Dictionary__Process *){&process},
+        .n_threads = 1,
         .threads = &(Tailrace__Dictionary__Thread *){&thread},
     };
     struct batch batch = {.dictionary = &dictionary};

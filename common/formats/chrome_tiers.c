@@ -1,0 +1,107 @@
+#include "common/formats/chrome_tiers.h"
+
+#include <glib.h>
+#include <stdbool.h>
+
+enum {
+    /* Of all threads. Past this all are forgotten. */
+    TIERS_REMEMBERED = 8000
+};
+
+struct extent {
+    int64_t start_ns;
+    int64_t end_ns;
+};
+
+struct tier {
+    struct tier *next;
+    int64_t last_end_ns;
+    unsigned count;
+    unsigned newest; /* In the ring. */
+    struct extent ring[CHROME_TIER_SPANS];
+};
+
+struct chrome_tiers {
+    GHashTable *firsts; /* A thread, to its first tier. */
+    GPtrArray *all;
+};
+
+struct chrome_tiers *chrome_tiers_new(void)
+{
+    struct chrome_tiers *tiers = g_new(struct chrome_tiers, 1);
+    tiers->firsts = g_hash_table_new(NULL, NULL);
+    tiers->all = g_ptr_array_new_with_free_func(g_free);
+    return tiers;
+}
+
+void chrome_tiers_free(struct chrome_tiers *tiers)
+{
+    g_hash_table_unref(tiers->firsts);
+    g_ptr_array_unref(tiers->all);
+    g_free(tiers);
+}
+
+static struct tier *add_tier(struct chrome_tiers *tiers)
+{
+    struct tier *tier = g_new0(struct tier, 1);
+    tier->last_end_ns = INT64_MIN;
+    g_ptr_array_add(tiers->all, tier);
+    return tier;
+}
+
+static bool encloses(struct extent outer, struct extent inner)
+{
+    return outer.start_ns <= inner.start_ns && inner.end_ns <= outer.end_ns;
+}
+
+static bool crosses_any(const struct tier *tier, struct extent span)
+{
+    if (span.start_ns >= tier->last_end_ns) {
+        return false;
+    }
+    for (unsigned age = 0; age < tier->count; age++) {
+        struct extent other = tier->ring[(tier->newest - age) % CHROME_TIER_SPANS];
+        bool overlaps = other.start_ns < span.end_ns && span.start_ns < other.end_ns;
+        if (overlaps && !encloses(span, other) && !encloses(other, span)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Spans mostly come in the order of their ends, so a parent can stand for its children. */
+static void remember(struct tier *tier, struct extent span)
+{
+    while (tier->count > 0 && encloses(span, tier->ring[tier->newest % CHROME_TIER_SPANS])) {
+        tier->newest--;
+        tier->count--;
+    }
+    tier->newest++;
+    tier->ring[tier->newest % CHROME_TIER_SPANS] = span;
+    tier->count = MIN(tier->count + 1, CHROME_TIER_SPANS);
+    tier->last_end_ns = MAX(tier->last_end_ns, span.end_ns);
+}
+
+unsigned chrome_tiers_place(struct chrome_tiers *tiers, uint64_t thread, int64_t time_ns,
+                            int64_t dur_ns)
+{
+    struct extent span = {time_ns, time_ns > INT64_MAX - dur_ns ? INT64_MAX : time_ns + dur_ns};
+    if (tiers->all->len >= TIERS_REMEMBERED) {
+        g_hash_table_remove_all(tiers->firsts);
+        g_ptr_array_set_size(tiers->all, 0);
+    }
+    struct tier *tier = g_hash_table_lookup(tiers->firsts, GSIZE_TO_POINTER(thread));
+    if (tier == NULL) {
+        tier = add_tier(tiers);
+        g_hash_table_insert(tiers->firsts, GSIZE_TO_POINTER(thread), tier);
+    }
+    unsigned number = 0;
+    for (; number < CHROME_TIERS_MAX - 1 && crosses_any(tier, span); number++) {
+        if (tier->next == NULL) {
+            tier->next = add_tier(tiers);
+        }
+        tier = tier->next;
+    }
+    remember(tier, span);
+    return number;
+}
