@@ -321,6 +321,7 @@ static int end_reply(struct http_conn *conn)
     }
     struct lws *wsi = conn->wsi;
     bool is_last = conn->is_last;
+    raw_note_reply(conn);
     conn_free(conn);
     return is_last || lws_http_transaction_completed(wsi) != 0 ? -1 : 0;
 }
@@ -335,6 +336,10 @@ static int write_reply(struct http_conn *conn)
     put(conn, conn->body->str + conn->body_sent, bytes);
     conn->body_sent += bytes;
     flush(conn, LWS_WRITE_HTTP);
+    if (!conn->is_broken && conn->body_sent == conn->body->len &&
+        !lws_partial_buffered(conn->wsi)) {
+        return end_reply(conn); /* At once, or the library would read the next request ahead. */
+    }
     lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, STALL_SECONDS);
     lws_callback_on_writable(conn->wsi);
     return conn->is_broken ? -1 : 0;

@@ -22,6 +22,7 @@ struct http {
     int epoll_fd; /* The listener, the mailbox, and connections that wait for their reply. */
     int dead_fd;  /* A socket that is connected to nothing. */
     int fd_limit;
+    uint64_t *read_bytes; /* By descriptor: how much had been read when its last reply ended. */
     pthread_t thread;
     struct task stop;
     bool is_stopping;
@@ -79,6 +80,11 @@ bool http_keep_socket(const struct http *http, int fd);
 
 /* raw.c */
 bool raw_adopt(struct http_conn *conn);
+/* Call it as a reply ends and its connection waits for another request. */
+void raw_note_reply(const struct http_conn *conn);
+/* Whether the library read this request before that. Ask before raw_adopt(). */
+bool raw_was_read_ahead(const struct http_conn *conn);
+bool raw_wants_body(const struct http_conn *conn);
 /* Once a POST's route has attached its handler. */
 void raw_begin_body(struct http_conn *conn);
 /* Bytes that came after the headers. It may overwrite them. */

@@ -58,6 +58,7 @@ static void accept_all(struct http *http)
         if (!http_keep_socket(http, fd)) {
             continue;
         }
+        http->read_bytes[fd] = 0;
         int on = 1;
         (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
         (void)lws_adopt_socket_vhost(http->vhost, fd); /* Closes it on failure. */
@@ -92,7 +93,14 @@ static int open_request(struct http *http, struct lws *wsi)
 {
     struct http_conn *conn = conn_new(http, wsi, CONN_WAITING);
     request_open(conn);
-    if (conn->mode != CONN_WAITING || conn->is_raw) {
+    if (conn->is_broken) {
+        return -1;
+    }
+    if (conn->is_raw) {
+        /* The old socket stays only to hand over the start of the body. */
+        return raw_wants_body(conn) ? 0 : -1;
+    }
+    if (conn->mode != CONN_WAITING) {
         return 0;
     }
     lws_set_timeout(wsi, NO_PENDING_TIMEOUT, 0);
@@ -222,6 +230,7 @@ static int set_descriptor_limit(void)
 static bool set_up(struct http *http, struct error *err)
 {
     http->fd_limit = set_descriptor_limit();
+    http->read_bytes = g_new0(uint64_t, http->fd_limit);
     http->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     http->dead_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (http->epoll_fd < 0 || http->dead_fd < 0 ||
@@ -268,6 +277,7 @@ static void tear_down(struct http *http)
     }
     (void)close(http->listen_fd);
     g_byte_array_unref(http->outgoing);
+    g_free(http->read_bytes);
     g_free(http);
 }
 

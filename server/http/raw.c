@@ -3,12 +3,49 @@
  * - It spins, until the reply ends, on any bytes after the request; pausing does not stop that.
  * - It hands over a chunked body with its framing, and calls it complete at 100 MiB.
  * - It waits for ever for the body of a POST that has none, and never says 100 Continue.
- * - It closes with a body unread, and the reset that follows can destroy an early answer. */
+ * - It closes with a body unread, and the reset that follows can destroy an early answer.
+ * - If it read a request before the previous reply had ended, it takes the headers for the body and
+ *   may loop for ever. Such a body is refused. */
 #include "server/http/conn.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/tcp.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+static uint64_t received_bytes(int fd)
+{
+    struct tcp_info info = {0};
+    socklen_t size = sizeof info;
+    (void)getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return info.tcpi_bytes_received;
+}
+
+/* The library does not say what it holds, but the kernel says what it has read. */
+static uint64_t read_bytes(int fd)
+{
+    for (;;) {
+        uint64_t received = received_bytes(fd);
+        int unread = 0;
+        (void)ioctl(fd, FIONREAD, &unread);
+        if (received == received_bytes(fd)) {
+            return received - (uint64_t)unread;
+        }
+    }
+}
+
+void raw_note_reply(const struct http_conn *conn)
+{
+    int fd = lws_get_socket_fd(conn->wsi);
+    conn->http->read_bytes[fd] = read_bytes(fd);
+}
+
+bool raw_was_read_ahead(const struct http_conn *conn)
+{
+    int fd = lws_get_socket_fd(conn->wsi);
+    return read_bytes(fd) <= conn->http->read_bytes[fd] + 1; /* A FIN counts as a byte. */
+}
 
 /* The old socket's number is given to a dead one, so that the library can neither read from the
  * client nor shut it down. It still hands over what it has read, within this turn. */
@@ -49,7 +86,7 @@ static void fail_body(struct http_conn *conn, unsigned status, const char *code,
     conn_refuse(conn, status, code, message);
 }
 
-static bool wants_body(const struct http_conn *conn)
+bool raw_wants_body(const struct http_conn *conn)
 {
     return conn->is_post && conn->mode == CONN_WAITING && conn->upload.state != BODY_WHOLE;
 }
@@ -57,7 +94,7 @@ static bool wants_body(const struct http_conn *conn)
 static void on_stall(lws_sorted_usec_list_t *timer)
 {
     struct http_conn *conn = lws_container_of(timer, struct http_conn, stall);
-    if (wants_body(conn)) {
+    if (raw_wants_body(conn)) {
         fail_body(conn, HTTP_STATUS_REQUEST_TIMEOUT, "timeout",
                   "no byte of the body came for 60s; send it again without pausing");
     }
@@ -99,7 +136,7 @@ void raw_begin_body(struct http_conn *conn)
 
 void raw_take(struct http_conn *conn, uint8_t *data, size_t size)
 {
-    if (!wants_body(conn)) {
+    if (!raw_wants_body(conn)) {
         return;
     }
     struct error err;
@@ -126,7 +163,7 @@ void raw_read(struct http_conn *conn)
 
 void raw_pause(struct http_conn *conn, bool is_paused)
 {
-    is_paused = is_paused && wants_body(conn);
+    is_paused = is_paused && raw_wants_body(conn);
     if (is_paused != conn->is_paused) {
         conn->is_paused = is_paused;
         await_bytes(conn);

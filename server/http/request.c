@@ -251,10 +251,13 @@ void request_open(struct http_conn *conn)
     bool is_valid = read_headers(conn, wsi, method, &err);
     bool may_have_body = !is_reading(method) || conn->upload.state != BODY_WHOLE;
     conn->is_last = may_have_body || !conn->is_chunkable || http_is_websocket(conn);
-    if (may_have_body && !http_is_websocket(conn) && !raw_adopt(conn)) {
-        is_valid = error_set(&err, ERROR_BUSY, "too many connections are open; try again soon");
+    if (conn->is_post && conn->upload.state != BODY_WHOLE && raw_was_read_ahead(conn)) {
+        is_valid = error_set(&err, ERROR_BUSY,
+                             "a body cannot be sent before the previous answer; send it again");
     }
-    if (is_valid) {
+    if (may_have_body && !http_is_websocket(conn) && !raw_adopt(conn)) {
+        conn_drop(conn);
+    } else if (is_valid) {
         dispatch(conn, wsi, method, path);
     } else {
         http_reply_error(conn, &err);
