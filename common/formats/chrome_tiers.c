@@ -1,7 +1,6 @@
 #include "common/formats/chrome_tiers.h"
 
 #include <glib.h>
-#include <stdbool.h>
 
 enum {
     /* Of all threads. Past this all are forgotten. */
@@ -83,7 +82,7 @@ static void remember(struct tier *tier, struct extent span)
 }
 
 unsigned chrome_tiers_place(struct chrome_tiers *tiers, uint64_t thread, int64_t time_ns,
-                            int64_t dur_ns)
+                            int64_t dur_ns, bool is_async)
 {
     struct extent span = {time_ns, time_ns > INT64_MAX - dur_ns ? INT64_MAX : time_ns + dur_ns};
     if (tiers->all->len >= TIERS_REMEMBERED) {
@@ -96,7 +95,10 @@ unsigned chrome_tiers_place(struct chrome_tiers *tiers, uint64_t thread, int64_t
         g_hash_table_insert(tiers->firsts, GSIZE_TO_POINTER(thread), tier);
     }
     unsigned number = 0;
-    for (; number < CHROME_TIERS_MAX - 1 && crosses_any(tier, span); number++) {
+    for (; number < CHROME_TIERS_MAX - 1; number++) {
+        if (!(is_async && number == 0) && !crosses_any(tier, span)) {
+            break;
+        }
         if (tier->next == NULL) {
             tier->next = add_tier(tiers);
         }

@@ -124,6 +124,21 @@ static void name_thread(struct chrome_writer *writer, const Tailrace__Dictionary
     RENDER_LITERAL(out, "}},");
 }
 
+/* So the collector marks a span that any thread may end. */
+static bool is_async(struct batch *batch, uint32_t row)
+{
+    size_t count = 0;
+    const struct batch_cell *cells = batch_row_cells(batch, row, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct batch_attr *attr = &batch->attrs[cells[i].attr];
+        if (attr->type == VALUE_BOOL &&
+            text_equal(batch_string(batch, attr->key), text_of("async"))) {
+            return attr->values[cells[i].index] != 0;
+        }
+    }
+    return false;
+}
+
 /* Names a lane before its first event, for a reader that streams. */
 static struct chrome_lane find_lane(struct chrome_writer *writer, GString *out)
 {
@@ -141,8 +156,9 @@ static struct chrome_lane find_lane(struct chrome_writer *writer, GString *out)
     if (!dictionary->types[columns[BATCH_TYPE][row]]->has_dur) {
         return lane;
     }
-    unsigned tier = chrome_tiers_place(writer->tiers, lane.tid, (int64_t)columns[BATCH_TIME][row],
-                                       (int64_t)columns[BATCH_DUR][row]);
+    unsigned tier =
+        chrome_tiers_place(writer->tiers, lane.tid, (int64_t)columns[BATCH_TIME][row],
+                           (int64_t)columns[BATCH_DUR][row], is_async(writer->batch, row));
     if (tier > 0) {
         lane = chrome_lanes_find_tier(writer->lanes, lane, tier);
         if (lane.is_new_thread) {

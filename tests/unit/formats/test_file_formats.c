@@ -245,13 +245,23 @@ TEST(concurrent_spans_get_lanes_in_which_they_nest)
     CHECK(g_hash_table_size(tids) < 30);
 }
 
+TEST(an_async_span_stays_out_of_its_threads_own_lane)
+{
+    struct event events[] = {contract_span(), contract_span(), contract_span()};
+    events[1].attrs = &(struct event_attr){text_of("async"), {VALUE_BOOL, .integer = 1}};
+    events[2].attrs = &(struct event_attr){text_of("async"), {VALUE_BOOL, .integer = 0}};
+    g_autoptr(GArray) array = lanes_of(events, G_N_ELEMENTS(events), 3);
+    const struct chrome_lane *lanes = (const struct chrome_lane *)array->data;
+    CHECK(lanes[0].tid == 815 && lanes[1].tid != 815 && lanes[2].tid == 815);
+}
+
 TEST(spans_that_nest_stay_together_in_any_order)
 {
     struct chrome_tiers *tiers = chrome_tiers_new();
     for (int i = 0; i < 20000; i++) {
         int64_t dur_ns = 1 << sample_below(10);
         int64_t time_ns = (int64_t)sample_below(1024) / dur_ns * dur_ns;
-        CHECK_INT(chrome_tiers_place(tiers, 1, time_ns, dur_ns), 0);
+        CHECK_INT(chrome_tiers_place(tiers, 1, time_ns, dur_ns, false), 0);
     }
     chrome_tiers_free(tiers);
 }
@@ -260,12 +270,12 @@ TEST(tiers_are_bounded_for_one_thread_and_for_all)
 {
     struct chrome_tiers *tiers = chrome_tiers_new();
     for (int i = 0; i < 2 * CHROME_TIERS_MAX; i++) {
-        CHECK_INT(chrome_tiers_place(tiers, 1, i, 1000), MIN(i, CHROME_TIERS_MAX - 1));
+        CHECK_INT(chrome_tiers_place(tiers, 1, i, 1000, false), MIN(i, CHROME_TIERS_MAX - 1));
     }
     for (uint64_t thread = 2; thread < 10000; thread++) {
-        CHECK_INT(chrome_tiers_place(tiers, thread, 1, INT64_MAX), 0);
+        CHECK_INT(chrome_tiers_place(tiers, thread, 1, INT64_MAX, false), 0);
     }
-    CHECK_INT(chrome_tiers_place(tiers, 1, 999, 1000), 0);
+    CHECK_INT(chrome_tiers_place(tiers, 1, 999, 1000, false), 0);
     chrome_tiers_free(tiers);
 }
 
