@@ -15,7 +15,7 @@ add_custom_command(
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(tailrace_proto STATIC ${sources} ${generated})
 target_include_directories(tailrace_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
-target_link_libraries(tailrace_proto PUBLIC tailrace_base PkgConfig::PROTOBUF_C
+target_link_libraries(tailrace_proto PUBLIC tailrace_base PkgConfig::PROTOBUF_C m
                       PRIVATE PkgConfig::XXHASH PkgConfig::ZSTD)
 
 install(FILES batch.proto DESTINATION share/tailrace)

@@ -88,6 +88,17 @@ bool column_decompress(struct column_codec *codec, ProtobufCBinaryData frame, si
     return plain->data != NULL && decompress_exactly(codec, frame, plain->data, size);
 }
 
+VECTORISED struct column_range column_find_range(const uint64_t *values, size_t count)
+{
+    int64_t least = INT64_MAX;
+    int64_t greatest = INT64_MIN;
+    for (size_t i = 0; i < count; i++) {
+        least = MIN(least, (int64_t)values[i]);
+        greatest = MAX(greatest, (int64_t)values[i]);
+    }
+    return (struct column_range){least, greatest};
+}
+
 static uint64_t zigzag(uint64_t difference)
 {
     return (difference << 1) ^ (0 - (difference >> 63));
@@ -134,14 +145,9 @@ VECTORISED static uint64_t measure(const uint64_t *values, size_t count, Tailrac
         column->origin = (int64_t)(values[0] & ~varying);
         return varying;
     }
-    int64_t least = INT64_MAX;
-    int64_t greatest = INT64_MIN;
-    for (size_t i = 0; i < count; i++) {
-        least = MIN(least, (int64_t)values[i]);
-        greatest = MAX(greatest, (int64_t)values[i]);
-    }
-    column->origin = least;
-    return (uint64_t)greatest - (uint64_t)least;
+    struct column_range range = column_find_range(values, count);
+    column->origin = range.least;
+    return (uint64_t)range.greatest - (uint64_t)range.least;
 }
 
 VECTORISED static void split_planes(const Tailrace__Column *column, const uint64_t *restrict values,

@@ -7,6 +7,14 @@
 
 #include <stdbool.h>
 
+/* Of signed values. */
+struct column_range {
+    int64_t least;
+    int64_t greatest;
+};
+
+struct column_range column_find_range(const uint64_t *values, size_t count);
+
 /* Holds zstd's contexts and scratch space. One thread at a time. */
 struct column_codec;
 
