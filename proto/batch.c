@@ -2,22 +2,11 @@
 
 #include "common/base/vector.h"
 #include "proto/batch_message.h"
-#include "proto/column.h"
+
+#include <pthread.h>
 
 enum {
     DECODED_BYTES_MAX = 64 << 20
-};
-
-struct batch_storage {
-    struct arena *arena;
-    struct column_codec *codec;
-
-    /* Row r's cells are cells[first_cell[r]] up to cells[first_cell[r + 1]]. */
-    bool has_cells;
-    GArray *first_cell;
-    GArray *cells;
-
-    struct arena *event_arena;
 };
 
 const uint64_t *batch_zeros(void)
@@ -25,6 +14,22 @@ const uint64_t *batch_zeros(void)
     /* Not const, so that it takes no room in the executable. */
     static uint64_t zeros[BATCH_EVENTS_MAX];
     return zeros;
+}
+
+static uint64_t first_rows[BATCH_EVENTS_MAX];
+
+static void number_rows(void)
+{
+    for (size_t row = 0; row < BATCH_EVENTS_MAX; row++) {
+        first_rows[row] = row;
+    }
+}
+
+const uint64_t *batch_first_rows(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, number_rows);
+    return first_rows;
 }
 
 struct batch *batch_new(void)
@@ -55,23 +60,20 @@ void batch_free(struct batch *batch)
     g_free(batch);
 }
 
-VECTORISED static void find_time_range(const uint64_t *times, size_t count,
-                                       struct batch_summary *summary)
+void batch_reset(struct batch *batch)
 {
-    int64_t first_ns = INT64_MAX;
-    int64_t last_ns = INT64_MIN;
-    for (size_t row = 0; row < count; row++) {
-        first_ns = MIN(first_ns, (int64_t)times[row]);
-        last_ns = MAX(last_ns, (int64_t)times[row]);
-    }
-    summary->first_ns = first_ns;
-    summary->last_ns = last_ns;
+    *batch = (struct batch){.storage = batch->storage};
+    arena_reset(batch->storage->arena);
+    batch->storage->has_cells = false;
 }
 
 struct batch_summary batch_summarise(const struct batch *batch)
 {
-    struct batch_summary summary = {.events = batch->count, .tally = batch->count};
-    find_time_range(batch->columns[BATCH_TIME], batch->count, &summary);
+    struct column_range times = column_find_range(batch->columns[BATCH_TIME], batch->count);
+    struct batch_summary summary = {.events = batch->count,
+                                    .first_ns = times.least,
+                                    .last_ns = times.greatest,
+                                    .tally = batch->count};
     bool has_losses = false;
     for (size_t i = 0; i < batch->dictionary->n_types; i++) {
         has_losses |= batch->dictionary->types[i]->kind == TAILRACE__KIND__KIND_LOSS;
@@ -79,10 +81,9 @@ struct batch_summary batch_summarise(const struct batch *batch)
     for (uint32_t row = 0; has_losses && row < batch->count; row++) {
         const Tailrace__Dictionary__Type *type =
             batch->dictionary->types[batch->columns[BATCH_TYPE][row]];
-        int64_t value = (int64_t)batch->columns[BATCH_VALUE][row];
         if (type->kind == TAILRACE__KIND__KIND_LOSS) {
             summary.tally--;
-            summary.lost += type->value == TAILRACE__VALUE_TYPE__VALUE_INT ? MAX(value, 0) : 0;
+            summary.lost += batch_row_lost(batch, row);
         }
     }
     summary.tally += summary.lost;
@@ -98,15 +99,6 @@ static const uint64_t *decode_column(struct batch_storage *storage, const Tailra
     }
     uint64_t *values = arena_alloc(storage->arena, count * sizeof *values);
     return values != NULL && column_decode(storage->codec, column, values, count) ? values : NULL;
-}
-
-static const uint64_t *first_rows(struct batch_storage *storage, size_t count)
-{
-    uint64_t *rows = arena_alloc(storage->arena, count * sizeof *rows);
-    for (size_t row = 0; rows != NULL && row < count; row++) {
-        rows[row] = row;
-    }
-    return rows;
 }
 
 static bool decode_attrs(struct batch *batch, const Tailrace__Batch *message, struct error *err)
@@ -127,7 +119,7 @@ static bool decode_attrs(struct batch *batch, const Tailrace__Batch *message, st
         }
         attrs[i] = (struct batch_attr){attr->key, (enum value_type)attr->type, attr->count, 0, 0};
         attrs[i].values = decode_column(storage, attr->values, attr->count);
-        attrs[i].rows = attr->rows == NULL ? first_rows(storage, attr->count)
+        attrs[i].rows = attr->rows == NULL ? batch_first_rows()
                                            : decode_column(storage, attr->rows, attr->count);
         if (attrs[i].values == NULL || attrs[i].rows == NULL) {
             return error_set(err, ERROR_INVALID, "batch has a malformed attribute column");
@@ -175,148 +167,11 @@ static bool decode_parts(struct batch *batch, const uint8_t *data, size_t size, 
 
 bool batch_decode(struct batch *batch, const uint8_t *data, size_t size, struct error *err)
 {
-    struct batch empty = {.storage = batch->storage};
-    *batch = empty;
-    arena_reset(batch->storage->arena);
-    batch->storage->has_cells = false;
+    batch_reset(batch);
     if (!decode_parts(batch, data, size, err) || !batch_validate(batch, err)) {
-        *batch = empty;
+        batch_reset(batch);
         return false;
     }
     batch->summary = batch_summarise(batch);
     return true;
-}
-
-/* A counting sort of all attribute values by row. */
-static void index_cells(struct batch *batch)
-{
-    struct batch_storage *storage = batch->storage;
-    g_array_set_size(storage->first_cell, 0);
-    g_array_set_size(storage->first_cell, batch->count + 2);
-    uint32_t *first = &g_array_index(storage->first_cell, uint32_t, 0);
-    for (size_t attr = 0; attr < batch->attr_count; attr++) {
-        for (uint32_t i = 0; i < batch->attrs[attr].count; i++) {
-            first[batch->attrs[attr].rows[i] + 2]++;
-        }
-    }
-    for (uint32_t row = 0; row < batch->count; row++) {
-        first[row + 2] += first[row + 1];
-    }
-    g_array_set_size(storage->cells, first[batch->count + 1] + 1);
-    for (uint32_t attr = 0; attr < batch->attr_count; attr++) {
-        for (uint32_t i = 0; i < batch->attrs[attr].count; i++) {
-            uint32_t at = first[batch->attrs[attr].rows[i] + 1]++;
-            g_array_index(storage->cells, struct batch_cell, at) = (struct batch_cell){attr, i};
-        }
-    }
-    storage->has_cells = true;
-}
-
-const struct batch_cell *batch_row_cells(struct batch *batch, uint32_t row, size_t *count)
-{
-    struct batch_storage *storage = batch->storage;
-    if (!storage->has_cells) {
-        index_cells(batch);
-    }
-    const uint32_t *first = &g_array_index(storage->first_cell, uint32_t, row);
-    *count = first[1] - first[0];
-    return &g_array_index(storage->cells, struct batch_cell, first[0]);
-}
-
-static void read_source(struct batch *batch, uint32_t row, struct event *event)
-{
-    const Tailrace__Dictionary__Thread *thread =
-        batch->dictionary->threads[batch->columns[BATCH_THREAD][row]];
-    const Tailrace__Dictionary__Process *process = batch->dictionary->processes[thread->process];
-    size_t count = process->n_labels / 2;
-    struct event_label *labels = arena_alloc(batch->storage->event_arena, count * sizeof *labels);
-    for (size_t i = 0; i < count; i++) {
-        labels[i].key = batch_string(batch, process->labels[2 * i]);
-        labels[i].value = batch_string(batch, process->labels[2 * i + 1]);
-    }
-    event->process = (struct event_process){
-        .host = batch_string(batch, process->host),
-        .service = batch_string(batch, process->service),
-        .has_pid = process->has_pid,
-        .pid = process->pid,
-        .id = process->id,
-        .labels = labels,
-        .label_count = count,
-    };
-    event->has_tid = thread->has_tid;
-    event->tid = thread->tid;
-    event->thread = batch_string(batch, thread->name);
-}
-
-static void read_attrs(struct batch *batch, uint32_t row, struct event *event)
-{
-    const struct batch_cell *cells = batch_row_cells(batch, row, &event->attr_count);
-    struct event_attr *attrs =
-        arena_alloc(batch->storage->event_arena, event->attr_count * sizeof *attrs);
-    for (size_t i = 0; i < event->attr_count; i++) {
-        const struct batch_attr *attr = &batch->attrs[cells[i].attr];
-        uint64_t bits = attr->values[cells[i].index];
-        attrs[i].key = batch_string(batch, attr->key);
-        attrs[i].value = (struct value){.type = attr->type, .bits = bits};
-        if (attr->type == VALUE_STRING) {
-            attrs[i].value.string = batch_string(batch, bits);
-        }
-    }
-    event->attrs = attrs;
-}
-
-static void read_lists(struct batch *batch, uint32_t row, struct event *event)
-{
-    const Tailrace__Dictionary *dictionary = batch->dictionary;
-    struct arena *arena = batch->storage->event_arena;
-    const Tailrace__Dictionary__List *stack = dictionary->stacks[batch->columns[BATCH_STACK][row]];
-    struct event_frame *frames = arena_alloc(arena, stack->n_items * sizeof *frames);
-    for (size_t i = 0; i < stack->n_items; i++) {
-        const Tailrace__Dictionary__Frame *frame = dictionary->frames[stack->items[i]];
-        frames[i] = (struct event_frame){
-            .function = batch_string(batch, frame->function),
-            .file = batch_string(batch, frame->file),
-            .module = batch_string(batch, frame->module),
-            .build_id = batch_string(batch, frame->build_id),
-            .line = frame->line,
-            .address = frame->address,
-        };
-    }
-    event->frames = frames;
-    event->frame_count = stack->n_items;
-
-    const Tailrace__Dictionary__List *list =
-        dictionary->span_lists[batch->columns[BATCH_SPANS][row]];
-    struct text *spans = arena_alloc(arena, list->n_items * sizeof *spans);
-    for (size_t i = 0; i < list->n_items; i++) {
-        spans[i] = batch_string(batch, list->items[i]);
-    }
-    event->spans = spans;
-    event->span_count = list->n_items;
-}
-
-void batch_read_event(struct batch *batch, uint32_t row, struct event *event)
-{
-    const uint64_t *const *columns = batch->columns;
-    const Tailrace__Dictionary__Type *type = batch->dictionary->types[columns[BATCH_TYPE][row]];
-    *event = (struct event){
-        .time_ns = (int64_t)columns[BATCH_TIME][row],
-        .kind = (enum event_kind)type->kind,
-        .name = batch_string(batch, type->name),
-        .category = batch_string(batch, type->category),
-        .has_dur = type->has_dur,
-        .dur_ns = (int64_t)columns[BATCH_DUR][row],
-        .value = {.type = (enum value_type)type->value, .bits = columns[BATCH_VALUE][row]},
-        .unit = batch_string(batch, type->unit),
-        .unfinished = type->unfinished,
-        .flight = type->flight,
-        .trace_high = columns[BATCH_TRACE_HIGH][row],
-        .trace_low = columns[BATCH_TRACE_LOW][row],
-        .id = columns[BATCH_ID][row],
-        .parent = columns[BATCH_PARENT][row],
-    };
-    arena_reset(batch->storage->event_arena);
-    read_source(batch, row, event);
-    read_attrs(batch, row, event);
-    read_lists(batch, row, event);
 }

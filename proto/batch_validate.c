@@ -19,7 +19,7 @@ static bool fail_unfolded(struct error *err, const char *what)
     return error_set(err, ERROR_LIMIT, "batch has an event with more than 1MiB of %s", what);
 }
 
-VECTORISED static bool all_below(const uint64_t *values, size_t count, uint64_t limit)
+VECTORISED bool batch_all_below(const uint64_t *values, size_t count, uint64_t limit)
 {
     if (values == batch_zeros()) {
         return limit > 0;
@@ -54,18 +54,24 @@ static bool check_string_list(const Tailrace__Dictionary *dictionary, const uint
     return bytes <= UNFOLDED_BYTES_MAX || fail_unfolded(err, what);
 }
 
-static bool check_strings(const struct batch *batch, struct error *err)
+bool batch_strings_are_utf8(const Tailrace__Dictionary *dictionary)
 {
-    const Tailrace__Dictionary *dictionary = batch->dictionary;
-    if (dictionary->n_strings == 0 || dictionary->strings[0].len != 0) {
-        return fail(err, "no empty string at index 0");
-    }
-    for (size_t i = 1; i < dictionary->n_strings; i++) {
-        if (!text_is_utf8(batch_string(batch, i))) {
-            return fail(err, "a string that is not UTF-8");
+    for (size_t i = 0; i < dictionary->n_strings; i++) {
+        const ProtobufCBinaryData *string = &dictionary->strings[i];
+        if (string->len > 0 &&
+            !text_is_utf8((struct text){(const char *)string->data, string->len})) {
+            return false;
         }
     }
     return true;
+}
+
+static bool check_strings(const Tailrace__Dictionary *dictionary, struct error *err)
+{
+    if (dictionary->n_strings == 0 || dictionary->strings[0].len != 0) {
+        return fail(err, "no empty string at index 0");
+    }
+    return batch_strings_are_utf8(dictionary) || fail(err, "a string that is not UTF-8");
 }
 
 static bool check_types(const Tailrace__Dictionary *dictionary, struct error *err)
@@ -152,36 +158,62 @@ static bool check_lists(const Tailrace__Dictionary *dictionary, struct error *er
     return true;
 }
 
+bool batch_validate_dictionary(const Tailrace__Dictionary *dictionary, struct error *err)
+{
+    return check_strings(dictionary, err) && check_types(dictionary, err) &&
+           check_sources(dictionary, err) && check_lists(dictionary, err);
+}
+
+bool batch_column_is_valid(const struct batch *batch, enum batch_column column)
+{
+    const uint64_t *values = batch->columns[column];
+    switch (column) {
+    case BATCH_TYPE:
+        return batch_all_below(values, batch->count, batch->dictionary->n_types);
+    case BATCH_THREAD:
+        return batch_all_below(values, batch->count, batch->dictionary->n_threads);
+    case BATCH_STACK:
+        return batch_all_below(values, batch->count, batch->dictionary->n_stacks);
+    case BATCH_SPANS:
+        return batch_all_below(values, batch->count, batch->dictionary->n_span_lists);
+    case BATCH_DUR:
+        return batch_all_below(values, batch->count, UINT64_C(1) << 63);
+    default:
+        return true;
+    }
+}
+
 static bool check_columns(const struct batch *batch, struct error *err)
 {
-    const Tailrace__Dictionary *dictionary = batch->dictionary;
-    if (!all_below(batch->columns[BATCH_TYPE], batch->count, dictionary->n_types) ||
-        !all_below(batch->columns[BATCH_THREAD], batch->count, dictionary->n_threads) ||
-        !all_below(batch->columns[BATCH_STACK], batch->count, dictionary->n_stacks) ||
-        !all_below(batch->columns[BATCH_SPANS], batch->count, dictionary->n_span_lists)) {
-        return fail(err, "a type, thread, stack or spans index out of range");
-    }
-    if (!all_below(batch->columns[BATCH_DUR], batch->count, UINT64_C(1) << 63)) {
-        return fail(err, "a negative duration");
+    for (int column = 0; column < BATCH_COLUMNS; column++) {
+        if (!batch_column_is_valid(batch, column)) {
+            return fail(err, column == BATCH_DUR
+                                 ? "a negative duration"
+                                 : "a type, thread, stack or spans index out of range");
+        }
     }
     return true;
 }
 
-static bool check_attr(const struct batch *batch, const struct batch_attr *attr, struct error *err)
+bool batch_validate_attr(const struct batch *batch, const struct batch_attr *attr,
+                         struct error *err)
 {
-    size_t strings = batch->dictionary->n_strings;
+    size_t strings = batch_string_count(batch);
     if (attr->key >= strings ||
-        (attr->type == VALUE_STRING && !all_below(attr->values, attr->count, strings))) {
+        (attr->type == VALUE_STRING && !batch_all_below(attr->values, attr->count, strings))) {
         return fail(err, "an attribute with a string index out of range");
     }
-    if (attr->type == VALUE_BOOL && !all_below(attr->values, attr->count, 2)) {
+    if (attr->type == VALUE_BOOL && !batch_all_below(attr->values, attr->count, 2)) {
         return fail(err, "a boolean that is not 0 or 1");
+    }
+    if (attr->rows == batch_first_rows()) {
+        return true;
     }
     uint64_t descents = 0;
     for (size_t i = 1; i < attr->count; i++) {
         descents |= attr->rows[i] - attr->rows[i - 1] - 1;
     }
-    if (descents >> 63 != 0 || !all_below(attr->rows, attr->count, batch->count)) {
+    if (descents >> 63 != 0 || !batch_all_below(attr->rows, attr->count, batch->count)) {
         return fail(err, "attribute rows that are out of order or range");
     }
     return true;
@@ -214,13 +246,11 @@ static bool check_attr_sizes(const struct batch *batch, struct error *err)
 
 bool batch_validate(const struct batch *batch, struct error *err)
 {
-    if (!check_strings(batch, err) || !check_types(batch->dictionary, err) ||
-        !check_sources(batch->dictionary, err) || !check_lists(batch->dictionary, err) ||
-        !check_columns(batch, err)) {
+    if (!batch_validate_dictionary(batch->dictionary, err) || !check_columns(batch, err)) {
         return false;
     }
     for (size_t i = 0; i < batch->attr_count; i++) {
-        if (!check_attr(batch, &batch->attrs[i], err)) {
+        if (!batch_validate_attr(batch, &batch->attrs[i], err)) {
             return false;
         }
     }

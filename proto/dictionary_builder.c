@@ -252,48 +252,68 @@ static void fill_list(void *message, struct text entry_key)
     list->items = (void *)entry_key.data;
 }
 
+/* The entries that go into a message. */
+struct source {
+    const struct intern *tables;
+    const uint32_t *skipped;
+    struct arena *arena;
+};
+
 /* Returns an array of pointers to one message for each entry of the table. */
-static void *messages(struct dictionary_builder *dictionary, enum dictionary_table table,
+static void *messages(struct source source, enum dictionary_table table,
                       const ProtobufCMessageDescriptor *descriptor,
                       void (*fill)(void *message, struct text key), size_t *count)
 {
-    const struct intern *entries = &dictionary->tables[table];
-    void **pointers = arena_alloc(dictionary->arena, entries->count * sizeof *pointers);
-    for (uint32_t i = 0; i < entries->count; i++) {
-        pointers[i] = arena_alloc(dictionary->arena, descriptor->sizeof_message);
+    uint32_t first = source.skipped[table];
+    *count = source.tables[table].count - first;
+    void **pointers = arena_alloc(source.arena, *count * sizeof *pointers);
+    for (uint32_t i = 0; i < *count; i++) {
+        pointers[i] = arena_alloc(source.arena, descriptor->sizeof_message);
         protobuf_c_message_init(descriptor, pointers[i]);
-        fill(pointers[i], entries->entries[i]);
+        fill(pointers[i], source.tables[table].entries[first + i]);
     }
-    *count = entries->count;
     return pointers;
+}
+
+void dictionary_message_strings(Tailrace__Dictionary *message, const struct intern *strings,
+                                uint32_t first, struct arena *arena)
+{
+    message->n_strings = strings->count - first;
+    message->strings = arena_alloc(arena, message->n_strings * sizeof *message->strings);
+    for (uint32_t i = 0; i < message->n_strings; i++) {
+        struct text string = strings->entries[first + i];
+        message->strings[i] = (ProtobufCBinaryData){string.size, (uint8_t *)string.data};
+    }
+}
+
+Tailrace__Dictionary *dictionary_message_after(const struct dictionary_builder *dictionary,
+                                               const uint32_t skipped[DICTIONARY_TABLES],
+                                               struct arena *arena)
+{
+    struct source source = {dictionary->tables, skipped, arena};
+    Tailrace__Dictionary *out = arena_alloc(arena, sizeof *out);
+    tailrace__dictionary__init(out);
+    dictionary_message_strings(out, &dictionary->tables[DICTIONARY_STRINGS],
+                               skipped[DICTIONARY_STRINGS], arena);
+    out->types = messages(source, DICTIONARY_TYPES, &tailrace__dictionary__type__descriptor,
+                          fill_type, &out->n_types);
+    out->processes =
+        messages(source, DICTIONARY_PROCESSES, &tailrace__dictionary__process__descriptor,
+                 fill_process, &out->n_processes);
+    out->threads = messages(source, DICTIONARY_THREADS, &tailrace__dictionary__thread__descriptor,
+                            fill_thread, &out->n_threads);
+    out->frames = messages(source, DICTIONARY_FRAMES, &tailrace__dictionary__frame__descriptor,
+                           fill_frame, &out->n_frames);
+    out->stacks = messages(source, DICTIONARY_STACKS, &tailrace__dictionary__list__descriptor,
+                           fill_list, &out->n_stacks);
+    out->span_lists =
+        messages(source, DICTIONARY_SPAN_LISTS, &tailrace__dictionary__list__descriptor, fill_list,
+                 &out->n_span_lists);
+    return out;
 }
 
 Tailrace__Dictionary *dictionary_message(struct dictionary_builder *dictionary)
 {
-    Tailrace__Dictionary *out = arena_alloc(dictionary->arena, sizeof *out);
-    tailrace__dictionary__init(out);
-
-    const struct intern *strings = &dictionary->tables[DICTIONARY_STRINGS];
-    out->n_strings = strings->count;
-    out->strings = arena_alloc(dictionary->arena, strings->count * sizeof *out->strings);
-    for (uint32_t i = 0; i < strings->count; i++) {
-        out->strings[i] =
-            (ProtobufCBinaryData){strings->entries[i].size, (uint8_t *)strings->entries[i].data};
-    }
-    out->types = messages(dictionary, DICTIONARY_TYPES, &tailrace__dictionary__type__descriptor,
-                          fill_type, &out->n_types);
-    out->processes =
-        messages(dictionary, DICTIONARY_PROCESSES, &tailrace__dictionary__process__descriptor,
-                 fill_process, &out->n_processes);
-    out->threads =
-        messages(dictionary, DICTIONARY_THREADS, &tailrace__dictionary__thread__descriptor,
-                 fill_thread, &out->n_threads);
-    out->frames = messages(dictionary, DICTIONARY_FRAMES, &tailrace__dictionary__frame__descriptor,
-                           fill_frame, &out->n_frames);
-    out->stacks = messages(dictionary, DICTIONARY_STACKS, &tailrace__dictionary__list__descriptor,
-                           fill_list, &out->n_stacks);
-    out->span_lists =
-        messages(dictionary, DICTIONARY_SPAN_LISTS, &tailrace__dictionary__list__descriptor,
-                 fill_list, &out->n_span_lists);
-    return out;
+    static const uint32_t none[DICTIONARY_TABLES];
+    return dictionary_message_after(dictionary, none, dictionary->arena);
 }

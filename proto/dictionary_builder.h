@@ -50,5 +50,12 @@ uint32_t dictionary_span_list(struct dictionary_builder *dictionary, const struc
 
 /* The message lives in the arena. */
 Tailrace__Dictionary *dictionary_message(struct dictionary_builder *dictionary);
+/* Leaves out the first so many entries of each table. The message lives in `arena`. */
+Tailrace__Dictionary *dictionary_message_after(const struct dictionary_builder *dictionary,
+                                               const uint32_t skipped[DICTIONARY_TABLES],
+                                               struct arena *arena);
+/* Sets the message's strings to those of a table, from `first` on. */
+void dictionary_message_strings(Tailrace__Dictionary *message, const struct intern *strings,
+                                uint32_t first, struct arena *arena);
 
 #endif

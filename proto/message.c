@@ -70,6 +70,11 @@ void *arena_alloc(struct arena *arena, size_t size)
     return piece;
 }
 
+size_t arena_used_bytes(const struct arena *arena)
+{
+    return arena->used_bytes;
+}
+
 static void *allocate(void *arena, size_t size)
 {
     return arena_alloc(arena, size);

@@ -18,20 +18,27 @@ static uint32_t lengths_check(const struct record_header *header)
     return (uint32_t)XXH3_64bits(lengths, sizeof lengths);
 }
 
+static unsigned version_of(unsigned type)
+{
+    return record_is_sealed(type) ? RECORD_SEALED_VERSION : RECORD_VERSION;
+}
+
 void record_append(GByteArray *out, enum record_type type, const ProtobufCMessage *meta,
                    const uint8_t *body, size_t body_bytes)
 {
     size_t start = out->len;
     struct record_header header = {
-        .version = RECORD_VERSION,
+        .version = version_of(type),
         .type = type,
-        .meta_bytes = protobuf_c_message_get_packed_size(meta),
+        .meta_bytes = meta == NULL ? 0 : protobuf_c_message_get_packed_size(meta),
         .body_bytes = body_bytes,
     };
     header.lengths_check = lengths_check(&header);
     memcpy(header.magic, RECORD_MAGIC, sizeof header.magic);
     g_byte_array_append(out, (const uint8_t *)&header, sizeof header);
-    message_append(out, meta);
+    if (meta != NULL) {
+        message_append(out, meta);
+    }
     if (body_bytes > 0) {
         g_byte_array_append(out, body, body_bytes);
     }
@@ -73,13 +80,20 @@ bool record_next(const uint8_t *data, size_t size, size_t *offset, struct record
     return false;
 }
 
+bool record_read(const uint8_t *data, size_t size, struct record *record)
+{
+    size_t offset = 0;
+    return record_next(data, size, &offset, record) && record->size == size &&
+           record->version <= version_of(record->type);
+}
+
 bool record_check_version(const struct record *record, const char *path, struct error *err)
 {
-    if (record->version > RECORD_VERSION) {
+    if (record->version > version_of(record->type)) {
         return error_set(err, ERROR_UNSUPPORTED,
-                         "'%s' has format version %u, and this Tailrace reads up to version %d; "
+                         "'%s' has format version %u, and this Tailrace reads up to version %u; "
                          "upgrade Tailrace",
-                         path, record->version, RECORD_VERSION);
+                         path, record->version, version_of(record->type));
     }
     return true;
 }

@@ -18,8 +18,11 @@
 
 #define RECORD_MAGIC "\x89TRrec\r\n"
 
+/* A record has the version that brought its type, so that an older Tailrace refuses by name just
+ * the files that it cannot read. */
 enum {
-    RECORD_VERSION = 1
+    RECORD_VERSION = 1,
+    RECORD_SEALED_VERSION = 2,
 };
 
 enum record_type {
@@ -35,6 +38,14 @@ enum record_type {
     RECORD_SEGMENT_END = 19,
     RECORD_MARKS = 20,
     RECORD_SYNCED = 21,
+    /* The server's, in sealed.proto. */
+    RECORD_SEALED_HEAD = 32,
+    RECORD_SEALED_PIECE = 33,
+    RECORD_SEALED_BLOCK = 34,
+    RECORD_SEALED_COLUMN = 35,
+    RECORD_SEALED_SUMMARY = 36,
+    RECORD_SEALED_MARKS = 37,
+    RECORD_SEALED_INDEX = 38,
 };
 
 struct record_header {
@@ -61,13 +72,21 @@ struct record {
     size_t body_bytes;
 };
 
-/* `body` may be NULL. */
+static inline bool record_is_sealed(unsigned type)
+{
+    return type >= RECORD_SEALED_HEAD && type <= RECORD_SEALED_INDEX;
+}
+
+/* `meta` and `body` may be NULL. */
 void record_append(GByteArray *out, enum record_type type, const ProtobufCMessage *meta,
                    const uint8_t *body, size_t body_bytes);
 
 /* Finds the first intact record at or after `*offset` and moves `*offset` past it. Any bytes
  * between the old offset and record->offset are damage. Returns false when none is left. */
 bool record_next(const uint8_t *data, size_t size, size_t *offset, struct record *record);
+
+/* Whether `data` is exactly one intact record, of a version that this Tailrace reads. */
+bool record_read(const uint8_t *data, size_t size, struct record *record);
 
 /* Fails with ERROR_UNSUPPORTED, naming `path` and both versions, if a newer Tailrace wrote it. */
 bool record_check_version(const struct record *record, const char *path, struct error *err);

@@ -4,14 +4,17 @@
 #include "common/base/log.h"
 #include "server/http/listener.h"
 #include "server/live/live.h"
-#include "server/query/events.h"
 #include "server/query/listings.h"
+#include "server/query/routes.h"
 
 #include <unistd.h>
 
 enum {
-    WORKERS_MIN = 2,
-    WORKERS_MAX = 8,
+    LIVE_WORKERS_MIN = 2,
+    LIVE_WORKERS_MAX = 8,
+    /* More than there may be cores, so that a quick query need not wait for slow ones. */
+    QUERY_WORKERS = 8,
+    QUERY_NICENESS = 5,
 };
 
 struct server {
@@ -32,7 +35,7 @@ static bool open_index(void *context, struct http_conn *conn, struct error *err 
     const struct server *server = context;
     GString *body = g_string_new("Tailrace " TAILRACE_VERSION "\n\n");
     for (const struct http_route *route = server->routes; route->path != NULL; route++) {
-        g_string_append_printf(body, "%-18s %s\n", route->path, route->summary);
+        g_string_append_printf(body, "%-21s %s\n", route->path, route->summary);
     }
     http_reply(conn, "text/plain; charset=utf-8", body);
     return true;
@@ -50,11 +53,22 @@ static struct http_route *make_routes(struct server *server)
     static const char *const none[] = {NULL};
     static const char *const events[] = {"q",    "from", "to",     "limit",
                                          "sort", "page", "frames", NULL};
+    static const char *const stats[] = {"q", "from", "to", "by", "of", "step", "limit", NULL};
+    static const char *const fields[] = {"q", "from", "to", NULL};
+    static const char *const values[] = {"q", "from", "to", "field", "limit", NULL};
     static const char *const subscribe[] = {"q", "from", "cursor", "format", "frames", NULL};
     const struct http_route routes[] = {
         {"/", "This list", HTTP_PLAIN, NULL, open_index, server},
         {"/healthz", "Whether the server is alive", HTTP_PLAIN, NULL, open_health, NULL},
         {"/api/v1/events", "Stored events, filtered and sorted", HTTP_PLAIN, events, events_open,
+         &server->queries},
+        {"/api/v1/traces/{id}", "The events of one trace", HTTP_PLAIN, events, traces_open,
+         &server->queries},
+        {"/api/v1/stats", "Counts, sums and quantiles, by any fields", HTTP_PLAIN, stats,
+         stats_open, &server->queries},
+        {"/api/v1/fields", "The fields that events have", HTTP_PLAIN, fields, fields_open,
+         &server->queries},
+        {"/api/v1/values", "The values of one field", HTTP_PLAIN, values, values_open,
          &server->queries},
         {"/api/v1/subscribe", "Events as they arrive, over WebSocket or SSE",
          HTTP_PLAIN | HTTP_WEBSOCKET, subscribe, live_open, &server->live},
@@ -93,13 +107,15 @@ static bool open_store(struct server *server, const struct server_options *optio
 /* Subscribers have workers of their own, so that no query delays them. */
 static bool start_workers(struct server *server, struct error *err)
 {
-    size_t count = CLAMP(g_get_num_processors(), WORKERS_MIN, WORKERS_MAX);
+    struct workers_options live = {
+        "live", CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX), 0};
+    struct workers_options query = {"query", QUERY_WORKERS, QUERY_NICENESS};
     server->live.store = server->queries.store = server->store;
-    server->live.workers = workers_start("live", count, server->store, server->mailbox, err);
+    server->live.workers = workers_start(live, server->store, server->mailbox, err);
     if (server->live.workers == NULL) {
         return false;
     }
-    server->queries.workers = workers_start("query", count, server->store, server->mailbox, err);
+    server->queries.workers = workers_start(query, server->store, server->mailbox, err);
     return server->queries.workers != NULL;
 }
 
@@ -109,6 +125,12 @@ static bool start(struct server *server, const struct server_options *options, s
     if (!listener_parse(options->listen, &address, err)) {
         return false;
     }
+    if (options->query_timeout_ns <= 0 || options->query_memory_bytes == 0) {
+        return error_set(err, ERROR_INVALID,
+                         "--query-timeout and --query-memory must be more than 0");
+    }
+    server->queries.timeout_ns = options->query_timeout_ns;
+    server->queries.memory_bytes_max = options->query_memory_bytes;
     server->mailbox = mailbox_new(err);
     if (server->mailbox == NULL || !open_store(server, options, err) ||
         !start_workers(server, err)) {

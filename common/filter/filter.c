@@ -5,9 +5,18 @@
 #include "common/filter/parser.h"
 #include "common/filter/scan.h"
 
+enum {
+    /* So many terms remember their verdicts from batch to batch. The rest share one scan. */
+    OWN_SCANS_MAX = 16
+};
+
 struct filter {
+    char *source;
+    int64_t now_ns;
     struct syntax syntax;
-    struct scan *scan;
+    struct batch_parts parts;
+    GArray *keys;
+    GPtrArray *scans; /* The first is the shared one. */
     GPtrArray *masks; /* Of GByteArray. A stack, which keeps those above its top for reuse. */
     guint masks_in_use;
 };
@@ -17,14 +26,37 @@ static void free_mask(void *mask)
     g_byte_array_unref(mask);
 }
 
+static void prepare_terms(struct filter *filter)
+{
+    for (guint i = 0; i < filter->syntax.terms->len; i++) {
+        struct term *term = filter->syntax.terms->pdata[i];
+        if (i < OWN_SCANS_MAX) {
+            g_ptr_array_add(filter->scans, scan_new());
+        }
+        term->scan = filter->scans->pdata[i < OWN_SCANS_MAX ? i + 1 : 0];
+        filter->parts.columns |= field_columns(term->field);
+        if (term->field == FIELD_ATTR || term->field == FIELD_ATTR_OR_LABEL) {
+            struct text key = {term->key->str, term->key->len};
+            g_array_append_val(filter->keys, key);
+        }
+    }
+    filter->parts.keys = (const struct text *)filter->keys->data;
+    filter->parts.key_count = filter->keys->len;
+}
+
 struct filter *filter_parse(const char *source, int64_t now_ns, size_t *error_column,
                             struct error *err)
 {
     struct filter *filter = g_new0(struct filter, 1);
-    filter->scan = scan_new();
+    filter->source = g_strdup(source == NULL ? "" : source);
+    filter->now_ns = now_ns;
+    filter->keys = g_array_new(FALSE, FALSE, sizeof(struct text));
+    filter->scans = g_ptr_array_new_with_free_func((GDestroyNotify)scan_free);
+    g_ptr_array_add(filter->scans, scan_new());
     filter->masks = g_ptr_array_new_with_free_func(free_mask);
     size_t column = 0;
-    if (syntax_parse(&filter->syntax, source == NULL ? "" : source, now_ns, &column, err)) {
+    if (syntax_parse(&filter->syntax, filter->source, now_ns, &column, err)) {
+        prepare_terms(filter);
         return filter;
     }
     if (error_column != NULL) {
@@ -34,13 +66,21 @@ struct filter *filter_parse(const char *source, int64_t now_ns, size_t *error_co
     return NULL;
 }
 
+struct filter *filter_copy(const struct filter *filter)
+{
+    struct error ignored;
+    return filter_parse(filter->source, filter->now_ns, NULL, &ignored);
+}
+
 void filter_free(struct filter *filter)
 {
     if (filter == NULL) {
         return;
     }
     syntax_clear(&filter->syntax);
-    scan_free(filter->scan);
+    g_free(filter->source);
+    g_array_unref(filter->keys);
+    g_ptr_array_unref(filter->scans);
     g_ptr_array_unref(filter->masks);
     g_free(filter);
 }
@@ -48,6 +88,54 @@ void filter_free(struct filter *filter)
 bool filter_matches_all(const struct filter *filter)
 {
     return filter->syntax.terms->len == 0;
+}
+
+const struct batch_parts *filter_parts(const struct filter *filter)
+{
+    return &filter->parts;
+}
+
+bool filter_is_of_types(const struct filter *filter)
+{
+    for (guint i = 0; i < filter->syntax.terms->len; i++) {
+        const struct term *term = filter->syntax.terms->pdata[i];
+        if (!field_is_of_type(term->field)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool term_may_match(const struct term *term, const struct filter_bounds *bounds)
+{
+    const struct bounds *wanted = &term->bounds;
+    if (term->field == FIELD_TIME) {
+        return wanted->low <= bounds->last_ns && wanted->high >= bounds->first_ns;
+    }
+    return term->field != FIELD_DUR ||
+           (wanted->low <= bounds->longest_ns && wanted->high >= bounds->shortest_ns);
+}
+
+static bool node_may_match(const struct node *node, const struct filter_bounds *bounds)
+{
+    if (node->type == NODE_TERM) {
+        return term_may_match(node->term, bounds);
+    }
+    if (node->type == NODE_NONE) {
+        return true;
+    }
+    bool decides = node->type == NODE_ANY;
+    for (const struct node *child = node->first_child; child != NULL; child = child->next_sibling) {
+        if (node_may_match(child, bounds) == decides) {
+            return decides;
+        }
+    }
+    return !decides;
+}
+
+bool filter_may_match(const struct filter *filter, struct filter_bounds bounds)
+{
+    return node_may_match(filter->syntax.root, &bounds);
 }
 
 static uint8_t *push_mask(struct filter *filter, uint32_t count)
@@ -88,7 +176,7 @@ static void narrow(struct filter *filter, const struct batch *batch, const struc
         if (node->term->regex != NULL) {
             regex_refill(node->term->regex);
         }
-        scan_narrow(filter->scan, batch, node->term, mask);
+        scan_narrow(node->term->scan, batch, node->term, mask);
     } else if (node->type == NODE_NONE) {
         remove_matches(filter, batch, node, mask);
     } else if (node->type == NODE_ANY) {
@@ -115,7 +203,9 @@ static void meet_fields(struct filter *filter, const struct batch *batch, const 
                 .key = term->key,
                 .comparison = COMPARE_PRESENT,
             };
-            scan_narrow(filter->scan, batch, &probe, memcpy(mask, in_range, batch->count));
+            scan_forget(filter->scans->pdata[0]);
+            scan_narrow(filter->scans->pdata[0], batch, &probe,
+                        memcpy(mask, in_range, batch->count));
             term->is_met = !mask_is_empty(mask, batch->count);
         }
     }
@@ -154,6 +244,16 @@ bool filter_has_met_all_fields(const struct filter *filter)
     return true;
 }
 
+void filter_learn(struct filter *filter, const struct filter *copy)
+{
+    for (guint i = 0; i < filter->syntax.terms->len; i++) {
+        struct term *term = filter->syntax.terms->pdata[i];
+        const struct term *other = copy->syntax.terms->pdata[i];
+        term->is_met |= other->is_met;
+        term->has_run_out |= other->regex != NULL && regex_has_run_out(other->regex);
+    }
+}
+
 /* Takes the sentence, and drops it if an earlier term has said the same. */
 static void add_warning(GPtrArray *warnings, char *sentence)
 {
@@ -164,11 +264,12 @@ static void add_warning(GPtrArray *warnings, char *sentence)
     }
 }
 
-static char *describe_unmet(const struct term *term)
+char *filter_describe_unmet(const char *events, enum field field, const char *typed,
+                            const char *key)
 {
     GString *sentence = g_string_new(NULL);
-    g_string_printf(sentence, "no event in the range has the field '%s'", term->typed_field);
-    const char *likely = term_likely_field(term);
+    g_string_printf(sentence, "no %s has the field '%s'", events, typed);
+    const char *likely = field_likely_meant(field, key);
     if (likely != NULL) {
         g_string_append_printf(sentence, "; did you mean '%s'?", likely);
     }
@@ -180,9 +281,10 @@ void filter_add_warnings(const struct filter *filter, GPtrArray *warnings)
     for (guint i = 0; i < filter->syntax.terms->len; i++) {
         const struct term *term = filter->syntax.terms->pdata[i];
         if (!term->is_met) {
-            add_warning(warnings, describe_unmet(term));
+            add_warning(warnings, filter_describe_unmet("event in the range", term->field,
+                                                        term->typed_field, term->key->str));
         }
-        if (term->regex != NULL && regex_has_run_out(term->regex)) {
+        if (term->has_run_out || (term->regex != NULL && regex_has_run_out(term->regex))) {
             add_warning(warnings,
                         g_strdup_printf("the regex \"%s\" on '%s' ran out of its work limit, so "
                                         "it may have missed events; simplify it",

@@ -2,7 +2,7 @@
 #ifndef COMMON_FILTER_FILTER_H
 #define COMMON_FILTER_FILTER_H
 
-#include "proto/batch.h"
+#include "common/filter/field.h"
 
 enum {
     FILTER_BYTES_MAX = 16384,
@@ -18,10 +18,27 @@ struct filter;
  * characters, from 1). */
 struct filter *filter_parse(const char *source, int64_t now_ns, size_t *error_column,
                             struct error *err);
+/* The same filter, for another thread. It has met no field yet. */
+struct filter *filter_copy(const struct filter *filter);
 /* Accepts NULL. */
 void filter_free(struct filter *filter);
 
 bool filter_matches_all(const struct filter *filter);
+/* What filter_select() reads, besides `time` for its range. Borrowed from the filter. */
+const struct batch_parts *filter_parts(const struct filter *filter);
+/* Whether it names only fields that all events of one type agree on. */
+bool filter_is_of_types(const struct filter *filter);
+
+/* What is known of some events without reading them. Ends are included. */
+struct filter_bounds {
+    int64_t first_ns;
+    int64_t last_ns;
+    int64_t shortest_ns; /* Of `dur`, where 0 also stands for none. */
+    int64_t longest_ns;
+};
+
+/* False only if none of them matches. */
+bool filter_may_match(const struct filter *filter, struct filter_bounds bounds);
 
 /* Writes the numbers of the matching events with from_ns <= time < to_ns to `rows`, ascending, and
  * returns how many. `rows` has room for batch->count. INT64_MIN and INT64_MAX are no bound. */
@@ -31,8 +48,14 @@ uint32_t filter_select(struct filter *filter, const struct batch *batch, int64_t
 /* Whether every field that it names has been on some event in the range of a filter_select(). */
 bool filter_has_met_all_fields(const struct filter *filter);
 
+/* Takes over what a copy has met, and whether its regexes ran out. */
+void filter_learn(struct filter *filter, const struct filter *copy);
+
 /* Appends sentences, to be freed with g_free(): one for each field not met so far, and one for
  * each regex that ran out of its work limit. */
 void filter_add_warnings(const struct filter *filter, GPtrArray *warnings);
+/* The sentence for a field that no such event has. The caller frees it. */
+char *filter_describe_unmet(const char *events, enum field field, const char *typed,
+                            const char *key);
 
 #endif

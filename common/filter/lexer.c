@@ -177,17 +177,13 @@ static bool read_string(struct lexer *lexer, struct token *token)
 /* A doubled backquote stands for one. */
 static bool read_backquoted(struct lexer *lexer, const char *open, struct token *token)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
     const char *at = open + 1;
-    while (at[0] != '`' || at[1] == '`') {
+    for (; at[0] != '`' || at[1] == '`'; at += *at == '`' ? 2 : 1) {
         if (*at == '\0') {
             return lexer_fail(lexer, open, "this name has no closing backquote");
         }
-        g_string_append_c(text, *at);
-        at += *at == '`' ? 2 : 1;
     }
-    token->text = keep(lexer, text->str, text->len);
-    token->prefix = (struct text){lexer->at, (size_t)(open - lexer->at)};
+    token->text = (struct text){0};
     token->is_backquoted = true;
     return finish(lexer, token, TOKEN_WORD, at + 1);
 }

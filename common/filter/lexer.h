@@ -33,9 +33,8 @@ struct token {
     struct text source; /* As typed. */
 
     /* Of a word or a string, with escapes undone and a NUL after it. It lasts as long as the
-     * lexer. In attrs.`a b` it is the part in backquotes, and `prefix` is the rest. */
+     * lexer. A word with backquotes has none; field.h reads its source. */
     struct text text;
-    struct text prefix;
     bool is_backquoted;
 
     /* Of an operator. */

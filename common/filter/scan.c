@@ -18,10 +18,13 @@ struct scan {
     const struct batch *batch;
     const struct term *term;
 
-    /* Verdicts for the current term. */
+    /* Verdicts for the current term, on the dictionary with this id. */
+    uint64_t dictionary_id;
     GByteArray *strings;
     GByteArray *processes;
-    GByteArray *entries;
+    GByteArray *entries;   /* Empty until the term has needed them. */
+    size_t judged_entries; /* If all were judged at once: so many, */
+    size_t passed_entries; /* of which so many satisfy it. */
 
     GByteArray *hits;   /* A mask of the batch's rows. */
     GByteArray *subset; /* A mask of one attribute's values. */
@@ -52,6 +55,11 @@ void scan_free(struct scan *scan)
     g_byte_array_unref(scan->subset);
     g_array_unref(scan->type_bounds);
     g_free(scan);
+}
+
+void scan_forget(struct scan *scan)
+{
+    scan->term = NULL;
 }
 
 static uint8_t *resize(GByteArray *bytes, size_t size)
@@ -208,20 +216,19 @@ static void narrow_by_entry(struct scan *scan, enum batch_column column, size_t 
 {
     const uint64_t *indexes = scan->batch->columns[column];
     size_t count = scan->batch->count;
-    uint8_t *verdicts = forget(scan->entries, entry_count);
-    if (entry_count * ROWS_PER_ENTRY_MIN > count) {
+    uint8_t *verdicts =
+        scan->entries->len == 0 ? forget(scan->entries, entry_count) : scan->entries->data;
+    if (scan->judged_entries == 0 && entry_count * ROWS_PER_ENTRY_MIN > count) {
         keep_entries(scan, verdicts, judge, indexes, count, mask);
         return;
     }
     /* Often all entries agree, as in a batch from one service, and no row need be read. */
-    size_t passed = 0;
-    for (size_t i = 0; i < entry_count; i++) {
-        verdicts[i] = judge(scan, i);
-        passed += verdicts[i];
+    for (; scan->judged_entries < entry_count; scan->judged_entries++) {
+        scan->passed_entries += recall(scan, scan->entries, scan->judged_entries, judge);
     }
-    if (passed == 0) {
+    if (scan->passed_entries == 0) {
         memset(mask, 0, count);
-    } else if (passed < entry_count) {
+    } else if (scan->passed_entries < entry_count) {
         keep_known_entries(verdicts, indexes, count, mask);
     }
 }
@@ -234,7 +241,6 @@ static void narrow_by_type(struct scan *scan, uint8_t *mask)
 static void narrow_by_thread(struct scan *scan, uint8_t *mask)
 {
     const Tailrace__Dictionary *dictionary = scan->batch->dictionary;
-    forget(scan->processes, dictionary->n_processes);
     narrow_by_entry(scan, BATCH_THREAD, dictionary->n_threads, judge_thread, mask);
 }
 
@@ -370,7 +376,9 @@ static void narrow_by_key(struct scan *scan, uint8_t *mask)
 {
     const struct batch *batch = scan->batch;
     uint8_t *hits = resize(scan->hits, batch->count);
-    if (scan->term->field == FIELD_ATTR) {
+    const GString *key = scan->term->key;
+    if (scan->term->field == FIELD_ATTR ||
+        !batch_may_have_label(batch, (struct text){key->str, key->len})) {
         memset(hits, 0, batch->count);
     } else {
         narrow_by_thread(scan, memcpy(hits, mask, batch->count));
@@ -383,19 +391,37 @@ static void narrow_by_key(struct scan *scan, uint8_t *mask)
     memcpy(mask, hits, batch->count);
 }
 
+static void begin(struct scan *scan, const struct batch *batch, const struct term *term)
+{
+    size_t shared = batch->dictionary->n_strings;
+    if (scan->term != term || batch->dictionary_id == 0 ||
+        scan->dictionary_id != batch->dictionary_id) {
+        forget(scan->strings, shared);
+        forget(scan->processes, batch->dictionary->n_processes);
+        resize(scan->entries, 0);
+        scan->judged_entries = 0;
+        scan->passed_entries = 0;
+    }
+    memset(resize(scan->strings, batch_string_count(batch)) + shared, VERDICT_UNKNOWN,
+           batch->own_string_count);
+    scan->batch = batch;
+    scan->term = term;
+    scan->dictionary_id = batch->dictionary_id;
+}
+
 void scan_narrow(struct scan *scan, const struct batch *batch, const struct term *term,
                  uint8_t *mask)
 {
     const Tailrace__Dictionary *dictionary = batch->dictionary;
-    scan->batch = batch;
-    scan->term = term;
-    forget(scan->strings, dictionary->n_strings);
+    begin(scan, batch, term);
     switch (term->field) {
     case FIELD_TIME:
         narrow_by_integer(scan, BATCH_TIME, mask);
         break;
     case FIELD_DUR:
-        narrow_by_type(scan, mask);
+        if (!batch->all_have_dur) {
+            narrow_by_type(scan, mask);
+        }
         narrow_by_integer(scan, BATCH_DUR, mask);
         break;
     case FIELD_VALUE:

@@ -4,84 +4,14 @@
 #include "common/base/timestamp.h"
 #include "common/base/units.h"
 
-static const char *const field_names[FIELD_ATTR] = {
-    [FIELD_TIME] = "time",       [FIELD_KIND] = "kind",
-    [FIELD_NAME] = "name",       [FIELD_CATEGORY] = "category",
-    [FIELD_DUR] = "dur",         [FIELD_VALUE] = "value",
-    [FIELD_UNIT] = "unit",       [FIELD_HOST] = "host",
-    [FIELD_SERVICE] = "service", [FIELD_PID] = "pid",
-    [FIELD_TID] = "tid",         [FIELD_THREAD] = "thread",
-    [FIELD_STACK] = "stack",     [FIELD_SPANS] = "spans",
-    [FIELD_TRACE] = "trace",     [FIELD_ID] = "id",
-    [FIELD_PARENT] = "parent",   [FIELD_UNFINISHED] = "unfinished",
-    [FIELD_FLIGHT] = "flight",
-};
-
-const char *term_likely_field(const struct term *term)
-{
-    static const struct {
-        const char *key;
-        enum field field;
-    } synonyms[] = {
-        {"duration", FIELD_DUR},   {"timestamp", FIELD_TIME}, {"hostname", FIELD_HOST},
-        {"trace_id", FIELD_TRACE}, {"span_id", FIELD_ID},     {"service.name", FIELD_SERVICE},
-    };
-    if (term->field != FIELD_ATTR_OR_LABEL) {
-        return NULL;
-    }
-    for (size_t i = 0; i < G_N_ELEMENTS(field_names); i++) {
-        if (g_ascii_strcasecmp(term->key->str, field_names[i]) == 0) {
-            return field_names[i];
-        }
-    }
-    for (size_t i = 0; i < G_N_ELEMENTS(synonyms); i++) {
-        if (g_ascii_strcasecmp(term->key->str, synonyms[i].key) == 0) {
-            return field_names[synonyms[i].field];
-        }
-    }
-    return NULL;
-}
-
-/* Returns the size of the `attrs.` or `labels.` that the word starts with. */
-static size_t read_prefix(struct term *term, const char *word)
-{
-    if (g_str_has_prefix(word, "attrs.")) {
-        term->field = FIELD_ATTR;
-        return strlen("attrs.");
-    }
-    if (g_str_has_prefix(word, "labels.")) {
-        term->field = FIELD_LABEL;
-        return strlen("labels.");
-    }
-    term->field = FIELD_ATTR_OR_LABEL;
-    return 0;
-}
-
 static bool read_field(struct term *term, struct lexer *lexer, const struct token *token)
 {
-    const char *at = token->source.data;
-    const char *name = token->text.data;
-    size_t prefix_size = read_prefix(term, term->typed_field);
-    if (token->is_backquoted) {
-        g_string_assign(term->key, name);
-        return prefix_size == token->prefix.size ||
-               lexer_fail(lexer, at, "put the whole name in the backquotes");
-    }
-    for (enum field field = 0; field < FIELD_ATTR; field++) {
-        if (strcmp(name, field_names[field]) == 0) {
-            term->field = field;
-            return true;
-        }
-    }
-    if (strcmp(name, "frames") == 0) {
-        return lexer_fail(lexer, at, "'frames' cannot be compared; 'stack' has their functions");
-    }
-    if (name[prefix_size] == '\0' || strcmp(name, "attrs") == 0 || strcmp(name, "labels") == 0) {
-        return lexer_fail(lexer, at, "'%s' needs a name after it, like %s", name,
-                          name[0] == 'a' ? "attrs.status" : "labels.version");
-    }
-    g_string_assign(term->key, name + prefix_size);
-    return true;
+    struct named_field named;
+    bool is_known = field_parse(&named, token->source, lexer->err);
+    term->field = named.field;
+    term->typed_field = named.typed;
+    term->key = named.key;
+    return is_known || lexer_locate_error(lexer, token->source.data);
 }
 
 static bool is_id(enum field field)
@@ -258,8 +188,6 @@ struct term *term_new(struct lexer *lexer, const struct token *field, const stru
 {
     struct term *term = g_new(struct term, 1);
     *term = (struct term){
-        .typed_field = g_strndup(field->source.data, field->source.size),
-        .key = g_string_new(NULL),
         .comparison = relation->comparison,
         .text = g_string_new_len(value->text.data, (gssize)value->text.size),
         .is_quoted = value->type == TOKEN_STRING,

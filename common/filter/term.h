@@ -3,35 +3,10 @@
 #ifndef COMMON_FILTER_TERM_H
 #define COMMON_FILTER_TERM_H
 
+#include "common/filter/field.h"
 #include "common/filter/number.h"
 #include "common/filter/regex.h"
 #include "proto/event.h"
-
-enum field {
-    FIELD_TIME,
-    FIELD_KIND,
-    FIELD_NAME,
-    FIELD_CATEGORY,
-    FIELD_DUR,
-    FIELD_VALUE,
-    FIELD_UNIT,
-    FIELD_HOST,
-    FIELD_SERVICE,
-    FIELD_PID,
-    FIELD_TID,
-    FIELD_THREAD,
-    FIELD_STACK,
-    FIELD_SPANS,
-    FIELD_TRACE,
-    FIELD_ID,
-    FIELD_PARENT,
-    FIELD_UNFINISHED,
-    FIELD_FLIGHT,
-    /* The rest have a key. */
-    FIELD_ATTR,
-    FIELD_LABEL,
-    FIELD_ATTR_OR_LABEL,
-};
 
 /* What the value is, besides text. */
 enum reading {
@@ -58,16 +33,15 @@ struct term {
     uint64_t id_low;
     struct regex *regex;
 
-    bool is_met; /* Some event has had the field. */
+    bool is_met;       /* Some event has had the field. */
+    bool has_run_out;  /* The regex of a copy has. */
+    struct scan *scan; /* Borrowed. */
 };
 
 /* Returns NULL after lexer_fail() if the three do not fit together. */
 struct term *term_new(struct lexer *lexer, const struct token *field, const struct token *relation,
                       const struct token *value, int64_t now_ns);
 void term_free(struct term *term);
-
-/* The built-in field that a key may be a slip for, as `Host` or `duration` are, or NULL. */
-const char *term_likely_field(const struct term *term);
 
 /* Whether a value that an event has satisfies the term. */
 bool term_holds_for_text(const struct term *term, struct text text);

@@ -89,8 +89,8 @@ static void finish_rebuilt(struct draft *draft)
 
 static bool can_pass_through(const struct feed *feed, const struct store_entry *entry)
 {
-    return feed->is_proto && entry->row == 0 && filter_matches_all(feed->filter) &&
-           entry->header.first_ns >= feed->from_ns &&
+    return feed->is_proto && entry->frame != NULL && entry->row == 0 &&
+           filter_matches_all(feed->filter) && entry->header.first_ns >= feed->from_ns &&
            entry->header.length <= payload_bytes_max(feed);
 }
 
@@ -109,10 +109,9 @@ static bool add_unchanged(struct draft *draft, const struct store_entry *entry)
     return true;
 }
 
-static bool add_selected(struct draft *draft, struct store_entry *entry)
+static bool add_selected(struct draft *draft, const struct store_entry *entry, struct batch *batch)
 {
     struct feed *feed = draft->feed;
-    struct batch *batch = store_decode(draft->bench->reader, entry);
     uint32_t *rows = draft->bench->rows;
     uint32_t count = filter_select(feed->filter, batch, feed->from_ns, INT64_MAX, rows);
     feed->has_seen_events = true;
@@ -137,6 +136,7 @@ static bool gather(struct draft *draft, uint64_t end, struct error *err)
     for (size_t work = 0; work < JOB_EVENTS_MAX && draft_bytes(draft) < MESSAGE_BYTES_AIM;) {
         struct store_place before = feed->place;
         struct store_entry entry;
+        struct batch *batch = NULL;
         switch (store_read(draft->bench->reader, &feed->place, end, range, &entry, err)) {
         case STORE_READ_FAILED:
             return false;
@@ -151,8 +151,12 @@ static bool gather(struct draft *draft, uint64_t end, struct error *err)
             draft->has_gap = true;
             break;
         case STORE_READ_ENTRY:
-            if (!(can_pass_through(feed, &entry) ? add_unchanged(draft, &entry)
-                                                 : add_selected(draft, &entry))) {
+            if (!can_pass_through(feed, &entry) &&
+                (batch = store_decode(draft->bench->reader, &entry, NULL, err)) == NULL) {
+                return false;
+            }
+            if (!(batch == NULL ? add_unchanged(draft, &entry)
+                                : add_selected(draft, &entry, batch))) {
                 return true;
             }
             work += JOB_EVENTS_PER_FRAME + entry.header.events;

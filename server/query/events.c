@@ -1,8 +1,7 @@
-#include "server/query/events.h"
-
-#include "common/base/clock.h"
-#include "common/base/log.h"
+/* GET /api/v1/events and /api/v1/traces/{id}: pages of events. */
+#include "server/query/page.h"
 #include "server/query/parameters.h"
+#include "server/query/routes.h"
 #include "server/query/search.h"
 #include "server/query/token.h"
 
@@ -10,8 +9,8 @@
 
 enum {
     LIMIT_DEFAULT = 100,
-    QUERIES_MAX = 64,
-    UNSENT_BYTES_MAX = 256 << 20,
+    LIMIT_MAX = 100000,
+    TRACE_DIGITS = 32,
 };
 
 /* What a page token carries. It pins what would otherwise move between pages. */
@@ -29,15 +28,16 @@ enum {
 
 static const struct token_kind page_token = {'p', "page token", PAGE_NUMBERS};
 
-struct query {
-    struct queries *queries;
-    struct http_conn *conn; /* NULL once the client has left. */
-    struct job job;
-    struct search search;
+struct events {
+    struct query query;
+    struct sort sort;
+    size_t limit;
+    bool with_frames;
+    char trace[TRACE_DIGITS + 1]; /* Empty unless it is a trace that was asked for. */
+    bool is_whole_trace;
     uint64_t hash;
-    int64_t now_ns;
-    GString *answer; /* NULL if the search failed. */
-    struct error err;
+    bool is_later_page;
+    struct rank after; /* The last event of the page before. */
 };
 
 static bool parse_sort(const char *text, struct sort *sort, struct error *err)
@@ -47,7 +47,6 @@ static bool parse_sort(const char *text, struct sort *sort, struct error *err)
         enum batch_column column;
     } fields[] = {{"time", BATCH_TIME}, {"dur", BATCH_DUR}, {"value", BATCH_VALUE}};
 
-    text = text != NULL ? text : "-time";
     sort->is_descending = text[0] == '-';
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
         if (g_ascii_strcasecmp(text + sort->is_descending, fields[i].name) == 0) {
@@ -61,148 +60,134 @@ static bool parse_sort(const char *text, struct sort *sort, struct error *err)
                      text);
 }
 
-static bool parse_limit(const char *text, size_t *limit, struct error *err)
+static bool resume_page(struct events *events, const char *text, struct error *err)
 {
-    guint64 number = LIMIT_DEFAULT;
-    if (text != NULL && !g_ascii_string_to_unsigned(text, 10, 1, SEARCH_LIMIT_MAX, &number, NULL)) {
-        return error_set(err, ERROR_INVALID,
-                         "limit is '%.100s'; it must be from 1 to %d, and `next` leads to more",
-                         text, SEARCH_LIMIT_MAX);
-    }
-    *limit = number;
-    return true;
-}
-
-static bool resume_page(struct query *query, const char *text, struct store_bounds bounds,
-                        struct error *err)
-{
+    struct query *query = &events->query;
     uint64_t page[PAGE_NUMBERS];
-    if (!token_decode(&page_token, text, bounds.id, page, err)) {
+    if (!token_decode(&page_token, text, store_bounds(query->queries->store).id, page, err)) {
         return false;
     }
-    if (page[PAGE_QUERY] != query->hash) {
+    if (page[PAGE_QUERY] != events->hash) {
         return error_set(err, ERROR_INVALID,
                          "the page token is from a query with another q or sort; repeat them");
     }
-    struct search *search = &query->search;
-    search->end = page[PAGE_END];
+    query->end = page[PAGE_END];
     query->now_ns = (int64_t)page[PAGE_NOW];
-    search->range = (struct time_range){(int64_t)page[PAGE_FROM], (int64_t)page[PAGE_TO]};
-    search->has_after = true;
-    search->after = (struct rank){page[PAGE_HIGH], page[PAGE_LOW], page[PAGE_TIE]};
+    query->range = (struct time_range){(int64_t)page[PAGE_FROM], (int64_t)page[PAGE_TO]};
+    /* A later page passes events by, so a field that it has not met may well be there. */
+    query->skips_field_warnings = true;
+    events->is_later_page = true;
+    events->after = (struct rank){page[PAGE_HIGH], page[PAGE_LOW], page[PAGE_TIE]};
     return true;
 }
 
-static struct token_text next_page(const struct query *query, uint64_t store)
+static struct token_text next_page(const struct events *events, struct rank last)
 {
-    const struct search *search = &query->search;
+    const struct query *query = &events->query;
     uint64_t page[PAGE_NUMBERS] = {
-        [PAGE_QUERY] = query->hash,
-        [PAGE_END] = search->end,
+        [PAGE_QUERY] = events->hash,
+        [PAGE_END] = query->end,
         [PAGE_NOW] = (uint64_t)query->now_ns,
-        [PAGE_FROM] = (uint64_t)search->range.from_ns,
-        [PAGE_TO] = (uint64_t)search->range.to_ns,
-        [PAGE_HIGH] = search->last.high,
-        [PAGE_LOW] = search->last.low,
-        [PAGE_TIE] = search->last.tie,
+        [PAGE_FROM] = (uint64_t)query->range.from_ns,
+        [PAGE_TO] = (uint64_t)query->range.to_ns,
+        [PAGE_HIGH] = last.high,
+        [PAGE_LOW] = last.low,
+        [PAGE_TIE] = last.tie,
     };
-    return token_encode(&page_token, store, page);
+    return token_encode(&page_token, store_bounds(query->queries->store).id, page);
 }
 
-static bool parse(struct query *query, const struct http_conn *conn, struct error *err)
+static bool parse_paging(struct events *events, const struct http_conn *conn,
+                         const char *default_sort, struct error *err)
 {
-    struct search *search = &query->search;
-    struct store_bounds bounds = store_bounds(query->queries->store);
-    struct time_range *range = &search->range;
-    *range = (struct time_range){INT64_MIN, INT64_MAX};
-    search->end = bounds.end;
-    if (!parse_sort(http_parameter(conn, "sort"), &search->sort, err) ||
-        !parse_limit(http_parameter(conn, "limit"), &search->limit, err) ||
-        !parameter_flag(conn, "frames", &search->with_frames, err) ||
-        !parameter_time(conn, "from", query->now_ns, &range->from_ns, err) ||
-        !parameter_time(conn, "to", query->now_ns, &range->to_ns, err)) {
+    const char *sort = http_parameter(conn, "sort");
+    if (!parse_sort(sort != NULL ? sort : default_sort, &events->sort, err) ||
+        !parameter_limit(conn, LIMIT_MAX, &events->limit, err) ||
+        !parameter_flag(conn, "frames", &events->with_frames, err)) {
         return false;
     }
-    struct text source = text_of(http_parameter(conn, "q"));
-    query->hash = XXH3_64bits_withSeed(source.data, source.size,
-                                       2 * search->sort.column + search->sort.is_descending);
+    g_autofree char *source = g_strconcat(events->trace, http_parameter(conn, "q"), NULL);
+    events->hash = XXH3_64bits_withSeed(source, strlen(source),
+                                        2 * events->sort.column + events->sort.is_descending);
     const char *page = http_parameter(conn, "page");
-    if (page != NULL && !resume_page(query, page, bounds, err)) {
+    return page == NULL || resume_page(events, page, err);
+}
+
+static bool parse_events(struct query *query, const struct http_conn *conn, struct error *err)
+{
+    struct events *events = (struct events *)query;
+    events->limit = LIMIT_DEFAULT;
+    return parse_paging(events, conn, "-time", err);
+}
+
+static bool parse_trace(struct query *query, const struct http_conn *conn, struct error *err)
+{
+    struct events *events = (struct events *)query;
+    const char *id = http_parameter(conn, "id");
+    if (strlen(id) != TRACE_DIGITS || strspn(id, "0123456789abcdefABCDEF") != TRACE_DIGITS) {
+        return error_set(err, ERROR_INVALID, "the trace id is '%.100s'; it must be %d hex digits",
+                         id, TRACE_DIGITS);
+    }
+    for (size_t i = 0; i < TRACE_DIGITS; i++) {
+        events->trace[i] = g_ascii_tolower(id[i]);
+    }
+    events->limit = LIMIT_MAX;
+    if (!parse_paging(events, conn, "time", err)) {
         return false;
     }
-    search->filter = parameter_filter(conn, query->now_ns, err);
-    return search->filter != NULL;
+    /* `q` is read alone first, so that its errors have their own columns. */
+    struct filter *own = parameter_filter(conn, query->now_ns, err);
+    if (own == NULL) {
+        return false;
+    }
+    events->is_whole_trace = filter_matches_all(own);
+    filter_free(own);
+    g_autofree char *source =
+        events->is_whole_trace
+            ? g_strdup_printf("trace=%s", events->trace)
+            : g_strdup_printf("trace=%s (%s)", events->trace, http_parameter(conn, "q"));
+    query->filter = filter_parse(source, query->now_ns, NULL, err);
+    return query->filter != NULL;
 }
 
-static void work(void *context, struct bench *bench)
+static bool answer(struct query *query, struct bench *bench, GString *out, struct error *err)
 {
-    struct query *query = context;
-    const struct time_range *range = &query->search.range;
-    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    if (range->from_ns > range->to_ns) {
-        g_ptr_array_add(warnings, g_strdup("`from` is after `to`, so the range is empty"));
+    struct events *events = (struct events *)query;
+    /* One more than the page holds tells whether another follows. */
+    g_autofree struct rank *ranks = g_new(struct rank, events->limit + 1);
+    struct best best = {ranks, 0, events->limit + 1};
+    if (!search_run(query, bench, events->sort, events->is_later_page ? &events->after : NULL,
+                    &best, err)) {
+        return false;
     }
-    g_autoptr(GString) answer = g_string_new("{\"events\":[");
-    if (!search_run(&query->search, bench, answer, warnings, &query->err)) {
-        return;
+    if (best.count == 0 && events->is_whole_trace && !events->is_later_page) {
+        return error_set(err, ERROR_NOT_FOUND, "no event in the range has the trace id %s",
+                         events->trace);
     }
-    g_string_append_c(answer, ']');
-    if (query->search.has_more) {
-        g_string_append_printf(answer, ",\"next\":\"%s\"",
-                               next_page(query, store_bounds(bench->store).id).text);
+    size_t count = MIN(best.count, events->limit);
+    g_autofree uint64_t *positions = g_new(uint64_t, count);
+    for (size_t i = 0; i < count; i++) {
+        positions[i] = rank_position(events->sort, ranks[i]);
     }
-    append_warnings(answer, warnings);
-    g_string_append(answer, "}\n");
-    query->answer = g_steal_pointer(&answer);
-}
-
-static bool has_room_for(const struct http_conn *conn, const GString *answer, struct error *err)
-{
-    return http_unsent_bytes(conn) + answer->len <= UNSENT_BYTES_MAX ||
-           error_set(err, ERROR_BUSY,
-                     "too many large answers wait for their clients; lower the limit or try again");
-}
-
-static void finish(void *context)
-{
-    struct query *query = context;
-    g_autoptr(GString) answer = query->answer;
-    if (query->conn != NULL && answer != NULL && has_room_for(query->conn, answer, &query->err)) {
-        http_reply(query->conn, HTTP_JSON, g_steal_pointer(&answer));
-    } else if (query->conn != NULL) {
-        log_warn("a query failed: %s", query->err.message);
-        http_reply_error(query->conn, &query->err);
+    g_string_append(out, "\"events\":[");
+    if (!page_render(query, bench, positions, &count, events->with_frames, out, err)) {
+        return false;
     }
-    query->queries->count--;
-    filter_free(query->search.filter);
-    g_free(query);
-}
-
-static void on_closed(void *state)
-{
-    struct query *query = state;
-    query->conn = NULL;
-    atomic_store(&query->search.is_cancelled, true);
+    g_string_append_c(out, ']');
+    if (best.count > count) {
+        g_string_append_printf(out, ",\"next\":\"%s\"", next_page(events, ranks[count - 1]).text);
+    }
+    return true;
 }
 
 bool events_open(void *context, struct http_conn *conn, struct error *err)
 {
-    static const struct http_handler handler = {.closed = on_closed};
-    struct queries *queries = context;
-    if (queries->count >= QUERIES_MAX) {
-        return error_set(err, ERROR_BUSY, "too many queries are under way; try again shortly");
-    }
-    struct query *query = g_new0(struct query, 1);
-    query->queries = queries;
-    query->conn = conn;
-    query->now_ns = clock_wall_ns();
-    query->job = (struct job){work, {.run = finish, .context = query}};
-    if (!parse(query, conn, err)) {
-        g_free(query);
-        return false;
-    }
-    queries->count++;
-    http_attach(conn, &handler, query);
-    workers_submit(queries->workers, &query->job);
-    return true;
+    static const struct query_kind kind = {sizeof(struct events), parse_events, answer, NULL};
+    return query_open(context, &kind, conn, err);
+}
+
+bool traces_open(void *context, struct http_conn *conn, struct error *err)
+{
+    static const struct query_kind kind = {sizeof(struct events), parse_trace, answer, NULL};
+    return query_open(context, &kind, conn, err);
 }

@@ -59,6 +59,7 @@ static void write_segment(struct json *json, const struct store_segment *segment
     json_open_object(json, NULL);
     json_string(json, "name", segment->name);
     json_string(json, "state", states[segment->state]);
+    json_bool(json, "sealed", segment->is_sealed);
     json_int(json, "position", (int64_t)segment->first);
     json_int(json, "bytes", (int64_t)segment->bytes);
     json_int(json, "events", (int64_t)(segment->end - segment->first - segment->missing));

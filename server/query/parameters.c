@@ -34,6 +34,18 @@ bool parameter_flag(const struct http_conn *conn, const char *name, bool *flag, 
            error_set(err, ERROR_INVALID, "%s is '%.100s'; it must be true or false", name, value);
 }
 
+bool parameter_limit(const struct http_conn *conn, size_t most, size_t *limit, struct error *err)
+{
+    const char *value = http_parameter(conn, "limit");
+    guint64 number = *limit;
+    if (value != NULL && !g_ascii_string_to_unsigned(value, 10, 1, most, &number, NULL)) {
+        return error_set(err, ERROR_INVALID, "limit is '%.100s'; it must be from 1 to %zu", value,
+                         most);
+    }
+    *limit = number;
+    return true;
+}
+
 struct filter *parameter_filter(const struct http_conn *conn, int64_t now_ns, struct error *err)
 {
     return filter_parse(http_parameter(conn, "q"), now_ns, NULL, err);

@@ -8,6 +8,7 @@
 bool parameter_time(const struct http_conn *conn, const char *name, int64_t now_ns, int64_t *ns,
                     struct error *err);
 bool parameter_flag(const struct http_conn *conn, const char *name, bool *flag, struct error *err);
+bool parameter_limit(const struct http_conn *conn, size_t most, size_t *limit, struct error *err);
 /* `q`. The caller frees the filter. */
 struct filter *parameter_filter(const struct http_conn *conn, int64_t now_ns, struct error *err);
 

@@ -36,7 +36,7 @@ struct rank rank_of(struct sort sort, const struct batch *batch, uint32_t row, u
         const Tailrace__Dictionary__Type *type =
             batch->dictionary->types[batch->columns[BATCH_TYPE][row]];
         has_field = sort.column == BATCH_DUR
-                        ? type->has_dur
+                        ? batch_has_dur(batch, row)
                         : rank_value((enum value_type)type->value, bits, &rank);
     }
     if (sort.is_descending) {

@@ -25,10 +25,10 @@ static inline bool rank_before(struct rank a, struct rank b)
     return a.low != b.low ? a.low < b.low : a.tie < b.tie;
 }
 
-/* The `high` of an event at that time, in a sort by time. */
-static inline uint64_t rank_of_time(struct sort sort, int64_t time_ns)
+/* The `high` of an event with that time or duration, in a sort by it. */
+static inline uint64_t rank_of_ns(struct sort sort, int64_t ns)
 {
-    uint64_t ascending = (uint64_t)time_ns ^ (UINT64_C(1) << 63);
+    uint64_t ascending = (uint64_t)ns ^ (UINT64_C(1) << 63);
     return sort.is_descending ? ~ascending : ascending;
 }
 

@@ -1,211 +1,121 @@
 #include "server/query/search.h"
 
-struct run {
-    struct search *search;
-    struct bench *bench;
-    struct best best;
-    bool was_overtaken; /* By retention. */
+#include "server/query/walk.h"
+
+struct search {
+    struct sort sort;
+    const struct rank *after;
+    GMutex lock; /* For `best`. */
+    struct best *best;
+    /* An event with a greater `high` is too late for the page. */
+    atomic_uint_fast64_t last_high;
 };
 
-/* Reads the next entry below `end`. False at the end, and on a failure, which sets err->code. */
-static bool read_entry(struct run *run, struct store_place *place, uint64_t end,
-                       struct store_entry *entry, struct error *err)
-{
-    if (atomic_load_explicit(&run->search->is_cancelled, memory_order_relaxed)) {
-        error_set(err, ERROR_BUSY, "the client left");
-        return false;
-    }
-    enum store_read result =
-        store_read(run->bench->reader, place, end, run->search->range, entry, err);
-    run->was_overtaken |= result == STORE_READ_GAP;
-    return result == STORE_READ_ENTRY;
-}
-
-/* Ranking. */
-
-/* The first and the last `high` that events of these times can have. */
-static uint64_t first_high(struct sort sort, int64_t first_ns, int64_t last_ns)
-{
-    return rank_of_time(sort, sort.is_descending ? last_ns : first_ns);
-}
-
-static uint64_t last_high(struct sort sort, int64_t first_ns, int64_t last_ns)
-{
-    return rank_of_time(sort, sort.is_descending ? first_ns : last_ns);
-}
-
-static bool can_pass_by(const struct run *run, int64_t first_ns, int64_t last_ns)
-{
-    const struct search *search = run->search;
-    if (search->sort.column != BATCH_TIME) {
-        return false;
-    }
-    if (search->has_after && last_high(search->sort, first_ns, last_ns) < search->after.high) {
-        return true;
-    }
-    /* The first page warns of a field that no event has, which takes looking at them all. */
-    return run->best.count == run->best.capacity &&
-           first_high(search->sort, first_ns, last_ns) > run->best.ranks[0].high &&
-           (search->has_after || filter_has_met_all_fields(search->filter));
-}
-
-static void rank_entry(struct run *run, struct store_entry *entry)
-{
-    const struct search *search = run->search;
-    const struct batch *batch = store_decode(run->bench->reader, entry);
-    uint32_t *rows = run->bench->rows;
-    uint32_t count =
-        filter_select(search->filter, batch, search->range.from_ns, search->range.to_ns, rows);
-    for (uint32_t i = 0; i < count; i++) {
-        /* The likely winners first, so that the rest are turned away at the heap's top. */
-        uint32_t row = rows[search->sort.is_descending ? count - 1 - i : i];
-        struct rank rank = rank_of(search->sort, batch, row, entry->first + row);
-        if (!search->has_after || rank_before(search->after, rank)) {
-            best_offer(&run->best, rank);
-        }
-    }
-}
-
-static int compare_extents(const void *a, const void *b, void *context)
-{
-    const struct store_extent *left = a;
-    const struct store_extent *right = b;
-    struct sort sort = *(const struct sort *)context;
-    uint64_t left_high = first_high(sort, left->first_ns, left->last_ns);
-    uint64_t right_high = first_high(sort, right->first_ns, right->last_ns);
-    return (left_high > right_high) - (left_high < right_high);
-}
-
-static bool rank_all(struct run *run, struct error *err)
-{
-    struct search *search = run->search;
-    g_autoptr(GArray) extents = store_list_extents(run->bench->store, search->range, search->end);
-    if (search->sort.column == BATCH_TIME) {
-        g_array_sort_with_data(extents, compare_extents, &search->sort);
-    }
-    for (size_t i = 0; i < extents->len && err->code == ERROR_NONE; i++) {
-        const struct store_extent *extent = &g_array_index(extents, struct store_extent, i);
-        if (can_pass_by(run, extent->first_ns, extent->last_ns)) {
-            continue;
-        }
-        struct store_place place = {.position = extent->first};
-        struct store_entry entry;
-        while (read_entry(run, &place, extent->end, &entry, err)) {
-            if (!can_pass_by(run, entry.header.first_ns, entry.header.last_ns)) {
-                rank_entry(run, &entry);
-            }
-        }
-    }
-    best_sort(&run->best);
-    return err->code == ERROR_NONE;
-}
-
-/* Rendering. It goes in the order of the log, so that each frame is decoded once. */
-
-struct winner {
-    uint64_t position;
-    uint32_t place; /* In the answer. */
-    uint32_t bytes; /* 0 if it could not be read again. */
-    size_t offset;  /* In the rendered text. */
+/* The first and the last `high` that an extent's events can have. */
+struct highs {
+    uint64_t first;
+    uint64_t last;
 };
 
-static int compare_positions(const void *a, const void *b)
+static struct highs find_highs(struct sort sort, const struct store_extent *extent)
 {
-    uint64_t left = ((const struct winner *)a)->position;
-    uint64_t right = ((const struct winner *)b)->position;
-    return (left > right) - (left < right);
+    if (sort.column == BATCH_VALUE) {
+        return (struct highs){0, UINT64_MAX};
+    }
+    bool is_time = sort.column == BATCH_TIME;
+    uint64_t least = rank_of_ns(sort, is_time ? extent->first_ns : extent->shortest_ns);
+    uint64_t greatest = rank_of_ns(sort, is_time ? extent->last_ns : extent->longest_ns);
+    bool may_lack_field = !is_time && extent->shortest_ns == 0;
+    return (struct highs){MIN(least, greatest), may_lack_field ? UINT64_MAX : MAX(least, greatest)};
 }
 
-static int compare_places(const void *a, const void *b)
+static uint64_t order(void *context, const struct store_extent *extent)
 {
-    return (int)((const struct winner *)a)->place - (int)((const struct winner *)b)->place;
+    const struct search *search = context;
+    return find_highs(search->sort, extent).first;
 }
 
-/* Renders the first winner and those after it in the same frame. Returns how many it passed. */
-static size_t render_frame(struct run *run, struct winner *winners, size_t count, GString *text,
-                           struct error *err)
+static bool can_pass_by(void *context, const struct store_extent *extent)
 {
-    struct store_place place = {.position = winners[0].position};
-    struct store_entry entry;
-    if (!read_entry(run, &place, place.position + 1, &entry, err)) {
-        return 1;
-    }
-    struct batch *batch = store_decode(run->bench->reader, &entry);
-    struct event_json *writer = run->bench->writers[run->search->with_frames];
-    event_json_begin(writer, batch);
-    size_t done = 0;
-    do {
-        struct winner *winner = &winners[done++];
-        /* A frame that has turned corrupt since it was ranked is now a single loss. */
-        if (winner->position - entry.first < batch->count) {
-            winner->offset = text->len;
-            event_json_append(writer, (uint32_t)(winner->position - entry.first), text);
-            winner->bytes = (uint32_t)(text->len - winner->offset);
-        }
-    } while (done < count && winners[done].position < entry.end &&
-             text->len <= SEARCH_ANSWER_BYTES_MAX);
-    return done;
+    struct search *search = context;
+    struct highs highs = find_highs(search->sort, extent);
+    return highs.first > atomic_load(&search->last_high) ||
+           (search->after != NULL && highs.last < search->after->high);
 }
 
-/* Renders the best `count`. Returns how many it passed, which is fewer if they are too large. */
-static size_t render(struct run *run, size_t count, GString *out, struct error *err)
+/* Most events are turned away here, without the lock. */
+static uint32_t keep_contenders(struct search *search, const struct selection *selection)
 {
-    g_autofree struct winner *winners = g_new(struct winner, count);
-    for (size_t i = 0; i < count; i++) {
-        winners[i] = (struct winner){
-            .position = rank_position(run->search->sort, run->best.ranks[i]), .place = i};
+    struct sort sort = search->sort;
+    uint64_t last_high = atomic_load(&search->last_high);
+    if (sort.column == BATCH_VALUE || last_high == UINT64_MAX) {
+        return selection->count;
     }
-    qsort(winners, count, sizeof *winners, compare_positions);
-    g_autoptr(GString) text = g_string_new(NULL);
-    size_t done = 0;
-    while (done < count && text->len <= SEARCH_ANSWER_BYTES_MAX && err->code == ERROR_NONE) {
-        done += render_frame(run, winners + done, count - done, text, err);
-    }
-    if (count > 1 && text->len > SEARCH_ANSWER_BYTES_MAX) {
-        return done - 1;
-    }
-    qsort(winners, count, sizeof *winners, compare_places);
-    size_t start = out->len;
-    for (size_t i = 0; i < count; i++) {
-        if (winners[i].bytes > 0) {
-            g_string_append(out, out->len > start ? "," : "");
-            g_string_append_len(out, text->str + winners[i].offset, winners[i].bytes);
+    const uint64_t *values = selection->batch->columns[sort.column];
+    uint32_t *rows = selection->rows;
+    uint32_t kept = 0;
+    for (uint32_t i = 0, count = selection->count; i < count; i++) {
+        if (G_UNLIKELY(rank_of_ns(sort, (int64_t)values[rows[i]]) <= last_high)) {
+            rows[kept++] = rows[i];
         }
     }
-    return count;
+    return kept;
 }
 
-static bool render_page(struct run *run, GString *out, struct error *err)
+static void offer(struct search *search, const struct selection *selection)
 {
-    struct search *search = run->search;
-    size_t count = MIN(run->best.count, search->limit);
+    uint32_t count = keep_contenders(search, selection);
     if (count == 0) {
-        return true;
+        return;
     }
-    for (size_t fitted; (fitted = render(run, count, out, err)) < count;) {
-        count = MAX(fitted * 3 / 4, 1);
+    struct best *best = search->best;
+    g_mutex_lock(&search->lock);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t row = selection->rows[search->sort.is_descending ? count - 1 - i : i];
+        struct rank rank = rank_of(search->sort, selection->batch, row, selection->first + row);
+        if (search->after == NULL || rank_before(*search->after, rank)) {
+            best_offer(best, rank);
+        }
     }
-    search->has_more = run->best.count > count;
-    search->last = run->best.ranks[count - 1];
-    return err->code == ERROR_NONE;
+    if (best->count == best->capacity) {
+        atomic_store(&search->last_high, best->ranks[0].high);
+    }
+    g_mutex_unlock(&search->lock);
 }
 
-bool search_run(struct search *search, struct bench *bench, GString *out, GPtrArray *warnings,
-                struct error *err)
+/* In slices, the likely winners first, so that each slice raises the bar for the next. */
+static bool visit(void *context, size_t lane G_GNUC_UNUSED, const struct selection *selection,
+                  struct error *err G_GNUC_UNUSED)
 {
-    /* One more than the page holds tells whether another follows. */
-    g_autofree struct rank *ranks = g_new(struct rank, search->limit + 1);
-    struct run run = {search, bench, {ranks, 0, search->limit + 1}, false};
-    err->code = ERROR_NONE;
-    if (!rank_all(&run, err) || !render_page(&run, out, err)) {
-        return false;
-    }
-    /* A later page has passed events by, so a field that it has not met may well be there. */
-    if (!search->has_after || filter_has_met_all_fields(search->filter)) {
-        filter_add_warnings(search->filter, warnings);
-    }
-    if (run.was_overtaken) {
-        g_ptr_array_add(warnings, g_strdup("retention removed events while the query ran"));
+    enum {
+        SLICE_ROWS = 512
+    };
+    struct search *search = context;
+    struct selection slice = *selection;
+    for (uint32_t done = 0; done < selection->count; done += slice.count) {
+        slice.count = MIN(selection->count - done, SLICE_ROWS);
+        slice.rows = selection->rows +
+                     (search->sort.is_descending ? selection->count - done - slice.count : done);
+        offer(search, &slice);
     }
     return true;
+}
+
+bool search_run(struct query *query, struct bench *bench, struct sort sort,
+                const struct rank *after, struct best *best, struct error *err)
+{
+    struct search search = {.sort = sort, .after = after, .best = best, .last_high = UINT64_MAX};
+    g_mutex_init(&search.lock);
+    struct visitor visitor = {
+        .context = &search,
+        .parts = {BATCH_PART(sort.column) |
+                  (sort.column == BATCH_VALUE ? BATCH_PART(BATCH_TYPE) : 0)},
+        .visit = visit,
+        .order = order,
+        .can_pass_by = can_pass_by,
+    };
+    bool done = walk_events(query, bench, &visitor, err);
+    g_mutex_clear(&search.lock);
+    best_sort(best);
+    return done;
 }

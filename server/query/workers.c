@@ -1,13 +1,41 @@
 #include "server/query/workers.h"
 
-#include <pthread.h>
+#include "common/base/thread.h"
+
+/* A job's call for help. */
+struct share {
+    void (*work)(void *context, size_t lane, struct bench *bench);
+    void *context;
+    size_t next_lane;
+    size_t lanes;
+    size_t running; /* Besides lane 0. */
+    GCond finished;
+};
+
+struct worker {
+    struct workers *workers;
+    pthread_t thread;
+    GCond woken;
+    GList link;
+    bool is_idle;
+};
 
 struct workers {
-    const char *name;
+    struct workers_options options;
     struct store *store;
     struct mailbox *mailbox;
-    GAsyncQueue *queue; /* Of struct job. The workers themselves mean stop. */
-    GArray *threads;
+    struct worker *all;
+    size_t started;
+    size_t cores;
+
+    GMutex lock; /* For what follows, the shares, and which workers are idle. */
+    GQueue jobs;
+    GQueue shares;
+    /* The last to have worked comes first: its memory is in the cache, and that of the rest may
+     * never be touched. */
+    GQueue idle;
+    size_t busy;
+    bool is_stopping;
 };
 
 static struct bench bench_make(struct store *store)
@@ -34,35 +62,95 @@ static void bench_clear(struct bench *bench)
     g_byte_array_unref(bench->bytes);
 }
 
+/* These four are called with the lock held. */
+
+static void wake_one(struct workers *workers)
+{
+    GList *link = g_queue_pop_head_link(&workers->idle);
+    if (link != NULL) {
+        struct worker *worker = link->data;
+        worker->is_idle = false;
+        g_cond_signal(&worker->woken);
+    }
+}
+
+static void await_work(struct worker *worker)
+{
+    worker->is_idle = true;
+    g_queue_push_head_link(&worker->workers->idle, &worker->link);
+    while (worker->is_idle) {
+        g_cond_wait(&worker->woken, &worker->workers->lock);
+    }
+}
+
+static void run_job(struct workers *workers, struct bench *bench)
+{
+    struct job *job = g_queue_pop_head(&workers->jobs);
+    workers->busy++;
+    g_mutex_unlock(&workers->lock);
+    job->work(job->done.context, bench);
+    store_reader_rest(bench->reader);
+    g_mutex_lock(&workers->lock);
+    workers->busy--;
+    mailbox_post(workers->mailbox, &job->done);
+}
+
+static void run_lane(struct workers *workers, struct bench *bench)
+{
+    struct share *share = g_queue_peek_head(&workers->shares);
+    size_t lane = share->next_lane++;
+    if (share->next_lane == share->lanes) {
+        g_queue_pop_head(&workers->shares);
+    }
+    share->running++;
+    workers->busy++;
+    g_mutex_unlock(&workers->lock);
+    share->work(share->context, lane, bench);
+    store_reader_rest(bench->reader);
+    g_mutex_lock(&workers->lock);
+    workers->busy--;
+    share->running--;
+    g_cond_signal(&share->finished);
+}
+
 static void *run(void *context)
 {
-    struct workers *workers = context;
-    pthread_setname_np(pthread_self(), workers->name);
+    struct worker *worker = context;
+    struct workers *workers = worker->workers;
+    thread_be_nice(workers->options.niceness);
     struct bench bench = bench_make(workers->store);
-    for (void *item; (item = g_async_queue_pop(workers->queue)) != workers;) {
-        struct job *job = item;
-        job->work(job->done.context, &bench);
-        mailbox_post(workers->mailbox, &job->done);
+    g_mutex_lock(&workers->lock);
+    while (workers->jobs.length > 0 || !workers->is_stopping) {
+        if (workers->jobs.length > 0) {
+            run_job(workers, &bench);
+        } else if (workers->shares.length > 0) {
+            run_lane(workers, &bench);
+        } else {
+            await_work(worker);
+        }
     }
+    g_mutex_unlock(&workers->lock);
     bench_clear(&bench);
     return NULL;
 }
 
-struct workers *workers_start(const char *name, size_t count, struct store *store,
+struct workers *workers_start(struct workers_options options, struct store *store,
                               struct mailbox *mailbox, struct error *err)
 {
     struct workers *workers = g_new(struct workers, 1);
-    *workers = (struct workers){name, store, mailbox, g_async_queue_new(),
-                                g_array_new(FALSE, FALSE, sizeof(pthread_t))};
-    for (size_t i = 0; i < count; i++) {
-        pthread_t thread;
-        int cause = pthread_create(&thread, NULL, run, workers);
-        if (cause != 0) {
-            error_set(err, ERROR_IO, "cannot start a thread: %s", g_strerror(cause));
+    *workers = (struct workers){.options = options, .store = store, .mailbox = mailbox};
+    workers->cores = MIN(g_get_num_processors(), WORKERS_LANES_MAX);
+    workers->all = g_new0(struct worker, options.count);
+    g_mutex_init(&workers->lock);
+    for (; workers->started < options.count; workers->started++) {
+        struct worker *worker = &workers->all[workers->started];
+        worker->workers = workers;
+        worker->link.data = worker;
+        g_cond_init(&worker->woken);
+        if (!thread_start(&worker->thread, options.name, run, worker, err)) {
             workers_stop(workers);
             return NULL;
         }
-        g_array_append_val(workers->threads, thread);
     }
     return workers;
 }
@@ -72,18 +160,53 @@ void workers_stop(struct workers *workers)
     if (workers == NULL) {
         return;
     }
-    for (size_t i = 0; i < workers->threads->len; i++) {
-        g_async_queue_push(workers->queue, workers);
+    g_mutex_lock(&workers->lock);
+    workers->is_stopping = true;
+    while (workers->idle.length > 0) {
+        wake_one(workers);
     }
-    for (size_t i = 0; i < workers->threads->len; i++) {
-        pthread_join(g_array_index(workers->threads, pthread_t, i), NULL);
+    g_mutex_unlock(&workers->lock);
+    for (size_t i = 0; i < workers->started; i++) {
+        pthread_join(workers->all[i].thread, NULL);
+        g_cond_clear(&workers->all[i].woken);
     }
-    g_array_unref(workers->threads);
-    g_async_queue_unref(workers->queue);
+    g_mutex_clear(&workers->lock);
+    g_free(workers->all);
     g_free(workers);
 }
 
 void workers_submit(struct workers *workers, struct job *job)
 {
-    g_async_queue_push(workers->queue, job);
+    g_mutex_lock(&workers->lock);
+    g_queue_push_tail(&workers->jobs, job);
+    wake_one(workers);
+    g_mutex_unlock(&workers->lock);
+}
+
+void workers_share(struct workers *workers, struct bench *bench, size_t lanes,
+                   void (*work)(void *context, size_t lane, struct bench *bench), void *context)
+{
+    struct share share = {.work = work, .context = context, .next_lane = 1};
+    g_cond_init(&share.finished);
+    g_mutex_lock(&workers->lock);
+    /* More lanes than cores gain nothing, and would keep workers from other jobs. */
+    size_t spare_cores = workers->cores - MIN(workers->busy, workers->cores);
+    share.lanes = MIN(MIN(lanes, WORKERS_LANES_MAX), 1 + spare_cores);
+    if (share.lanes > 1) {
+        g_queue_push_tail(&workers->shares, &share);
+    }
+    for (size_t lane = 1; lane < share.lanes; lane++) {
+        wake_one(workers);
+    }
+    g_mutex_unlock(&workers->lock);
+
+    work(context, 0, bench);
+
+    g_mutex_lock(&workers->lock);
+    g_queue_remove(&workers->shares, &share);
+    while (share.running > 0) {
+        g_cond_wait(&share.finished, &workers->lock);
+    }
+    g_mutex_unlock(&workers->lock);
+    g_cond_clear(&share.finished);
 }

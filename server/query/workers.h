@@ -6,7 +6,7 @@
 #include "server/http/mailbox.h"
 #include "server/store/store.h"
 
-/* One thread's tools, which a job borrows while it runs. */
+/* One thread's tools, which a job borrows while it runs. The reader rests after each. */
 struct bench {
     struct store *store;
     struct store_reader *reader;
@@ -23,14 +23,30 @@ struct job {
     struct task done; /* Its context is the job's too. */
 };
 
+struct workers_options {
+    const char *name;
+    size_t count;
+    int niceness;
+};
+
 struct workers;
 
-struct workers *workers_start(const char *name, size_t count, struct store *store,
+struct workers *workers_start(struct workers_options options, struct store *store,
                               struct mailbox *mailbox, struct error *err);
 /* Finishes the jobs that wait. Accepts NULL. */
 void workers_stop(struct workers *workers);
 
 /* Jobs start in order. Callers bound how many they submit. */
 void workers_submit(struct workers *workers, struct job *job);
+
+enum {
+    WORKERS_LANES_MAX = 8
+};
+
+/* For a job that idle workers could speed up. Runs `work` as lane 0, and on up to `lanes` - 1 idle
+ * workers as the other lanes, and returns when all have. Any lane but 0 may never start, so they
+ * must take their tasks from a common list. */
+void workers_share(struct workers *workers, struct bench *bench, size_t lanes,
+                   void (*work)(void *context, size_t lane, struct bench *bench), void *context);
 
 #endif

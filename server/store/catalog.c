@@ -11,13 +11,18 @@ struct catalog {
     struct store_bounds bounds;
     GPtrArray *segments; /* They cover the bounds, in order. */
     uint64_t closed_disk_bytes;
+    struct segment_files *files;
+    struct dictionary_cache *dictionaries;
 };
 
-struct catalog *catalog_new(uint64_t store, uint64_t first)
+struct catalog *catalog_new(uint64_t store, uint64_t first, struct segment_files *files,
+                            struct dictionary_cache *dictionaries)
 {
     struct catalog *catalog = g_new0(struct catalog, 1);
     pthread_mutex_init(&catalog->lock, NULL);
     catalog->bounds = (struct store_bounds){store, first, first};
+    catalog->files = files;
+    catalog->dictionaries = dictionaries;
     catalog->segments = g_ptr_array_new_with_free_func((GDestroyNotify)segment_free);
     return catalog;
 }
@@ -36,11 +41,6 @@ static struct segment *segment_at(const struct catalog *catalog, size_t index)
     return catalog->segments->pdata[index];
 }
 
-static struct chunk *chunk_at(const struct segment *segment, size_t index)
-{
-    return &g_array_index(segment->chunks, struct chunk, index);
-}
-
 /* The index of the first segment that ends past `position`, or their count. */
 static size_t search_segments(const struct catalog *catalog, uint64_t position)
 {
@@ -56,18 +56,13 @@ static size_t search_segments(const struct catalog *catalog, uint64_t position)
     return low;
 }
 
-static size_t search_chunks(const struct segment *segment, uint64_t position)
+/* NULL if none starts there. */
+static struct segment *segment_from(const struct catalog *catalog, uint64_t first)
 {
-    size_t low = 0;
-    for (size_t high = segment->chunks->len; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (chunk_at(segment, middle)->extent.end <= position) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
+    size_t index = search_segments(catalog, first);
+    bool is_there =
+        index < catalog->segments->len && segment_at(catalog, index)->info.first == first;
+    return is_there ? segment_at(catalog, index) : NULL;
 }
 
 struct store_bounds catalog_bounds(struct catalog *catalog)
@@ -89,25 +84,38 @@ GArray *catalog_list_segments(struct catalog *catalog)
     return list;
 }
 
-GArray *catalog_list_extents(struct catalog *catalog, struct time_range range, uint64_t end)
+static void list_chunks(const struct segment *segment, uint64_t first, uint64_t end,
+                        struct time_range range, GArray *chunks, GPtrArray *runs)
 {
-    GArray *list = g_array_new(FALSE, FALSE, sizeof(struct store_extent));
+    for (size_t i = chunks_search(segment->chunks, first); i < segment->chunks->len; i++) {
+        const struct chunk *chunk = segment_chunk(segment, i);
+        if (MAX(chunk->extent.first, first) < end &&
+            time_range_meets(range, chunk->extent.first_ns, chunk->extent.last_ns)) {
+            g_array_append_vals(chunks, chunk, 1);
+            if (runs->len == 0 || runs->pdata[runs->len - 1] != chunk->run) {
+                g_ptr_array_add(runs, run_ref(chunk->run));
+            }
+        }
+    }
+}
+
+void catalog_list_chunks(struct catalog *catalog, struct time_range range, uint64_t end,
+                         GArray *chunks, GPtrArray *runs)
+{
     pthread_mutex_lock(&catalog->lock);
     for (size_t i = 0; i < catalog->segments->len; i++) {
         const struct segment *segment = segment_at(catalog, i);
         if (!time_range_meets(range, segment->info.first_ns, segment->info.last_ns)) {
             continue;
         }
-        for (size_t j = 0; j < segment->chunks->len; j++) {
-            struct store_extent extent = chunk_at(segment, j)->extent;
-            if (extent.first < end && time_range_meets(range, extent.first_ns, extent.last_ns)) {
-                extent.end = MIN(extent.end, end);
-                g_array_append_val(list, extent);
-            }
+        uint64_t first = segment->info.first;
+        if (segment->draft != NULL) {
+            list_chunks(segment->draft, first, end, range, chunks, runs);
+            first = segment->draft->info.end;
         }
+        list_chunks(segment, first, end, range, chunks, runs);
     }
     pthread_mutex_unlock(&catalog->lock);
-    return list;
 }
 
 static const struct chunk *find_chunk(const struct segment *segment, uint64_t position,
@@ -116,8 +124,8 @@ static const struct chunk *find_chunk(const struct segment *segment, uint64_t po
     if (!time_range_meets(range, segment->info.first_ns, segment->info.last_ns)) {
         return NULL;
     }
-    for (size_t i = search_chunks(segment, position); i < segment->chunks->len; i++) {
-        const struct chunk *chunk = chunk_at(segment, i);
+    for (size_t i = chunks_search(segment->chunks, position); i < segment->chunks->len; i++) {
+        const struct chunk *chunk = segment_chunk(segment, i);
         if (chunk->extent.first >= end) {
             break;
         }
@@ -129,7 +137,7 @@ static const struct chunk *find_chunk(const struct segment *segment, uint64_t po
 }
 
 static enum store_read find(const struct catalog *catalog, uint64_t *position, uint64_t end,
-                            struct time_range range, struct catalog_hit *hit)
+                            struct time_range range, struct chunk *found)
 {
     if (*position < catalog->bounds.first) {
         *position = catalog->bounds.first;
@@ -140,7 +148,8 @@ static enum store_read find(const struct catalog *catalog, uint64_t *position, u
         const struct segment *segment = segment_at(catalog, i);
         const struct chunk *chunk = find_chunk(segment, *position, end, range);
         if (chunk != NULL) {
-            *hit = (struct catalog_hit){segment->info, *chunk};
+            *found = *chunk;
+            run_ref(chunk->run);
             *position = MAX(*position, chunk->extent.first);
             return STORE_READ_ENTRY;
         }
@@ -150,29 +159,68 @@ static enum store_read find(const struct catalog *catalog, uint64_t *position, u
 }
 
 enum store_read catalog_find(struct catalog *catalog, uint64_t *position, uint64_t end,
-                             struct time_range range, struct catalog_hit *hit)
+                             struct time_range range, struct chunk *found)
 {
     pthread_mutex_lock(&catalog->lock);
-    enum store_read result = find(catalog, position, end, range, hit);
+    enum store_read result = find(catalog, position, end, range, found);
     pthread_mutex_unlock(&catalog->lock);
     return result;
 }
 
-bool catalog_note_missing(struct catalog *catalog, uint64_t position, uint64_t missing)
+bool catalog_note_missing(struct catalog *catalog, const struct chunk *damaged, uint64_t missing)
 {
+    uint64_t position = damaged->extent.first;
     bool is_news = false;
     pthread_mutex_lock(&catalog->lock);
     if (position >= catalog->bounds.first && position < catalog->bounds.end) {
         struct segment *segment = segment_at(catalog, search_segments(catalog, position));
-        struct chunk *chunk = chunk_at(segment, search_chunks(segment, position));
-        is_news = missing > chunk->missing;
+        struct chunk *chunk = segment_chunk(segment, chunks_search(segment->chunks, position));
+        is_news = chunk->run == damaged->run && missing > chunk->missing;
         if (is_news) {
             segment->info.missing += missing - chunk->missing;
             chunk->missing = missing;
+            chunk->extent.may_have_losses = true;
         }
     }
     pthread_mutex_unlock(&catalog->lock);
     return is_news;
+}
+
+bool catalog_find_unsealed(struct catalog *catalog, uint64_t *position, struct store_segment *found)
+{
+    bool has_found = false;
+    pthread_mutex_lock(&catalog->lock);
+    for (size_t i = search_segments(catalog, *position); i < catalog->segments->len && !has_found;
+         i++) {
+        *found = segment_at(catalog, i)->info;
+        has_found = found->first >= *position && !found->is_sealed && found->missing == 0 &&
+                    found->damaged_bytes == 0;
+        *position = has_found ? found->first : MAX(*position, found->first + 1);
+    }
+    pthread_mutex_unlock(&catalog->lock);
+    return has_found;
+}
+
+void catalog_add_draft_block(struct catalog *catalog, uint64_t first, const struct chunk *block)
+{
+    pthread_mutex_lock(&catalog->lock);
+    struct segment *segment = segment_from(catalog, first);
+    if (segment != NULL) {
+        if (segment->draft == NULL) {
+            segment->draft = segment_new(first, SEGMENT_CLOSED);
+        }
+        segment_add_chunk(segment->draft, block);
+    }
+    pthread_mutex_unlock(&catalog->lock);
+}
+
+struct segment *catalog_take_draft(struct catalog *catalog, uint64_t first)
+{
+    pthread_mutex_lock(&catalog->lock);
+    struct segment *segment = segment_from(catalog, first);
+    struct segment *draft = segment == NULL ? NULL : g_steal_pointer(&segment->draft);
+    pthread_mutex_unlock(&catalog->lock);
+    return draft;
 }
 
 static uint64_t closed_cost(const struct segment *segment)
@@ -182,6 +230,7 @@ static uint64_t closed_cost(const struct segment *segment)
 
 void catalog_add(struct catalog *catalog, struct segment *segment)
 {
+    segment_bind(segment, catalog->files, catalog->dictionaries);
     pthread_mutex_lock(&catalog->lock);
     g_ptr_array_add(catalog->segments, segment);
     catalog->bounds.end = segment->info.end;
@@ -202,7 +251,9 @@ static struct segment *active_segment(struct catalog *catalog)
 {
     size_t count = catalog->segments->len;
     if (count == 0 || segment_at(catalog, count - 1)->info.state != SEGMENT_ACTIVE) {
-        g_ptr_array_add(catalog->segments, segment_new(catalog->bounds.end, SEGMENT_ACTIVE));
+        struct segment *segment = segment_new(catalog->bounds.end, SEGMENT_ACTIVE);
+        segment_bind(segment, catalog->files, catalog->dictionaries);
+        g_ptr_array_add(catalog->segments, segment);
     }
     return segment_at(catalog, catalog->segments->len - 1);
 }
@@ -245,14 +296,34 @@ bool catalog_oldest(struct catalog *catalog, struct store_segment *oldest)
     return found;
 }
 
-void catalog_drop_oldest(struct catalog *catalog)
+struct segment *catalog_take_oldest(struct catalog *catalog)
 {
     pthread_mutex_lock(&catalog->lock);
-    const struct segment *segment = segment_at(catalog, 0);
+    struct segment *segment = g_ptr_array_steal_index(catalog->segments, 0);
     catalog->bounds.first = segment->info.end;
     catalog->closed_disk_bytes -= closed_cost(segment);
-    g_ptr_array_remove_index(catalog->segments, 0);
     pthread_mutex_unlock(&catalog->lock);
+    return segment;
+}
+
+const struct segment *catalog_find_source(struct catalog *catalog, const struct segment *sealed)
+{
+    pthread_mutex_lock(&catalog->lock);
+    const struct segment *source = segment_from(catalog, sealed->info.first);
+    pthread_mutex_unlock(&catalog->lock);
+    return source;
+}
+
+struct segment *catalog_replace(struct catalog *catalog, struct segment *sealed)
+{
+    pthread_mutex_lock(&catalog->lock);
+    size_t index = search_segments(catalog, sealed->info.first);
+    struct segment *source = segment_at(catalog, index);
+    g_assert(source->info.first == sealed->info.first && source->info.end == sealed->info.end);
+    catalog->segments->pdata[index] = sealed;
+    catalog->closed_disk_bytes += closed_cost(sealed) - closed_cost(source);
+    pthread_mutex_unlock(&catalog->lock);
+    return source;
 }
 
 uint64_t catalog_closed_disk_bytes(struct catalog *catalog)

@@ -7,29 +7,38 @@
 
 struct catalog;
 
-/* It is empty, and its next position is `first`. */
-struct catalog *catalog_new(uint64_t store, uint64_t first);
+/* It is empty, and its next position is `first`. It borrows what it binds its segments to. */
+struct catalog *catalog_new(uint64_t store, uint64_t first, struct segment_files *files,
+                            struct dictionary_cache *dictionaries);
 /* Accepts NULL. */
 void catalog_free(struct catalog *catalog);
 
 struct store_bounds catalog_bounds(struct catalog *catalog);
 GArray *catalog_list_segments(struct catalog *catalog);
-GArray *catalog_list_extents(struct catalog *catalog, struct time_range range, uint64_t end);
 
 /* For readers. */
 
-struct catalog_hit {
-    struct store_segment segment;
-    struct chunk chunk;
-};
-
+/* Appends the chunks that start below `end` and meet `range`, with a draft's blocks in place of the
+ * frames that they hold, and a reference to each of their runs. */
+void catalog_list_chunks(struct catalog *catalog, struct time_range range, uint64_t end,
+                         GArray *chunks, GPtrArray *runs);
 /* Finds the first chunk from `*position` on that starts below `end` and meets `range`, and moves
- * `*position` over what it passes by. Never STORE_READ_FAILED. */
+ * `*position` over what it passes by. The caller gets a reference to its run. Never
+ * STORE_READ_FAILED. */
 enum store_read catalog_find(struct catalog *catalog, uint64_t *position, uint64_t end,
-                             struct time_range range, struct catalog_hit *hit);
-/* Notes that `missing` positions of the chunk with `position` cannot be read. True if it is news.
- */
-bool catalog_note_missing(struct catalog *catalog, uint64_t position, uint64_t missing);
+                             struct time_range range, struct chunk *found);
+/* Notes that `missing` positions of a chunk cannot be read. True if it is news. */
+bool catalog_note_missing(struct catalog *catalog, const struct chunk *damaged, uint64_t missing);
+
+/* For the sealer. The calls on a draft do nothing if its segment is gone. */
+
+/* Finds the oldest segment from `*position` on that is intact and not sealed, and moves `*position`
+ * over those that never will be. */
+bool catalog_find_unsealed(struct catalog *catalog, uint64_t *position,
+                           struct store_segment *found);
+void catalog_add_draft_block(struct catalog *catalog, uint64_t first, const struct chunk *block);
+/* The caller frees it. NULL if there is none. */
+struct segment *catalog_take_draft(struct catalog *catalog, uint64_t first);
 
 /* For the writer. */
 
@@ -43,7 +52,13 @@ void catalog_encode_active_index(struct catalog *catalog, GByteArray *out);
 void catalog_close_active(struct catalog *catalog, uint64_t file_bytes);
 /* False if there is none but the active one. */
 bool catalog_oldest(struct catalog *catalog, struct store_segment *oldest);
-void catalog_drop_oldest(struct catalog *catalog);
+/* The caller frees it. */
+struct segment *catalog_take_oldest(struct catalog *catalog);
+/* The closed segment with the positions of `sealed`, or NULL. It lasts until the writer's next
+ * call. */
+const struct segment *catalog_find_source(struct catalog *catalog, const struct segment *sealed);
+/* Takes `sealed` in place of that one, which the caller frees. */
+struct segment *catalog_replace(struct catalog *catalog, struct segment *sealed);
 /* What the closed segments and their names take on disk. */
 uint64_t catalog_closed_disk_bytes(struct catalog *catalog);
 

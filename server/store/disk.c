@@ -6,10 +6,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum {
-    FILE_MODE = 0600,
     WRITE_BYTES = 128 << 10, /* Smaller frames share a write. */
     FIXED_BYTES = 3 * 4096,  /* Two directories and `synced`. */
 };
@@ -36,6 +36,8 @@ struct disk *disk_open(const char *path, uint64_t keep_bytes, struct error *err)
         disk_free(disk);
         return NULL;
     }
+    disk->files = segment_files_new(disk->segments_fd, keep_bytes);
+    disk->dictionaries = dictionary_cache_new();
     return disk;
 }
 
@@ -57,6 +59,8 @@ void disk_free(struct disk *disk)
     close_fd(&disk->segments_fd);
     close_fd(&disk->dir_fd);
     catalog_free(disk->catalog);
+    dictionary_cache_free(disk->dictionaries);
+    segment_files_free(disk->files);
     marks_free(disk->marks);
     g_byte_array_unref(disk->unwritten);
     g_free(disk->path);
@@ -77,7 +81,7 @@ uint64_t disk_used_bytes(struct disk *disk, uint64_t more_bytes)
     /* While the marks are replaced, the old and the new are both there. */
     uint64_t marks = MAX(disk->marks_bytes, marks_file_bytes(disk->marks));
     return FIXED_BYTES + 2 * disk_bytes(marks) + segment_disk_bytes(active) +
-           catalog_closed_disk_bytes(disk->catalog);
+           segment_disk_bytes(disk->draft_bytes) + catalog_closed_disk_bytes(disk->catalog);
 }
 
 static bool fail(const struct disk *disk, const char *verb, struct error *err)
@@ -93,13 +97,13 @@ static bool start_segment(struct disk *disk, const struct segment_frame *frame, 
     segment_free(segment);
     /* Any file of this name is what is left of a failed attempt. */
     disk->fd = openat(disk->segments_fd, disk->active.name,
-                      O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, FILE_MODE);
+                      O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, SEGMENT_FILE_MODE);
     if (disk->fd < 0) {
         return fail(disk, "create", err);
     }
     disk->created_ns = frame->arrived_ns;
-    segment_encode_head(disk->unwritten, catalog_bounds(disk->catalog).id, frame->position,
-                        frame->arrived_ns);
+    segment_encode_head(disk->unwritten, RECORD_SEGMENT_HEAD, catalog_bounds(disk->catalog).id,
+                        frame->position, frame->arrived_ns);
     return true;
 }
 
@@ -208,9 +212,9 @@ bool disk_save_marks(struct disk *disk, struct error *err)
 {
     struct store_bounds bounds = catalog_bounds(disk->catalog);
     g_autoptr(GByteArray) data = g_byte_array_new();
-    marks_encode(disk->marks, bounds.id, bounds.end, data);
-    if (!file_replace(disk->dir_fd, MARKS_FILE, data->data, data->len, FILE_MODE, FILE_DURABLE,
-                      err)) {
+    marks_encode(disk->marks, RECORD_MARKS, bounds.id, bounds.end, data);
+    if (!file_replace(disk->dir_fd, MARKS_FILE, data->data, data->len, SEGMENT_FILE_MODE,
+                      FILE_DURABLE, err)) {
         return error_prefix(err, "in '%s'", disk->path);
     }
     disk->marks_position = bounds.end;
@@ -222,7 +226,7 @@ void disk_note_synced(struct disk *disk, uint64_t end)
 {
     if (disk->synced_fd < 0) {
         disk->synced_fd =
-            openat(disk->dir_fd, SYNCED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, FILE_MODE);
+            openat(disk->dir_fd, SYNCED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, SEGMENT_FILE_MODE);
     }
     Tailrace__Synced synced = TAILRACE__SYNCED__INIT;
     synced.has_store = synced.has_position = true;
@@ -242,15 +246,60 @@ bool disk_drop_oldest(struct disk *disk, const struct store_segment *oldest, str
         return false;
     }
     /* A reader must never find the file gone while the catalog lists it: that means damage. */
-    catalog_drop_oldest(disk->catalog);
-    if (oldest->state == SEGMENT_MISSING) {
+    struct segment *segment = catalog_take_oldest(disk->catalog);
+    bool done = true;
+    if (oldest->state != SEGMENT_MISSING) {
+        segment_file_retire(segment->file, oldest->bytes);
+        /* Synced one by one, so that a power cut cannot bring back an older one and fake a hole. */
+        if ((unlinkat(disk->segments_fd, oldest->name, 0) != 0 && errno != ENOENT) ||
+            fsync(disk->segments_fd) != 0) {
+            done = error_from_errno(err, "cannot remove '%s/" SEGMENT_DIRECTORY "/%s'", disk->path,
+                                    oldest->name);
+        }
+    }
+    segment_free(segment);
+    return done;
+}
+
+static bool rename_draft(struct disk *disk, const struct sealed_file *sealed, struct error *err)
+{
+    return renameat(disk->segments_fd, sealed->draft_name, disk->segments_fd,
+                    sealed->segment->info.name) == 0 ||
+           error_from_errno(err, "cannot rename '%s/" SEGMENT_DIRECTORY "/%s'", disk->path,
+                            sealed->draft_name);
+}
+
+bool disk_replace(struct disk *disk, struct sealed_file *sealed, struct error *err)
+{
+    const struct segment *source = catalog_find_source(disk->catalog, sealed->segment);
+    if (source == NULL) {
         return true;
     }
-    /* Synced one by one, so that a power cut cannot bring back an older one and fake a hole. */
-    if ((unlinkat(disk->segments_fd, oldest->name, 0) != 0 && errno != ENOENT) ||
-        fsync(disk->segments_fd) != 0) {
-        return error_from_errno(err, "cannot remove '%s/" SEGMENT_DIRECTORY "/%s'", disk->path,
-                                oldest->name);
+    /* Both files hold the same events durably, so the directory needs no sync. */
+    segment_file_retire(source->file, source->info.bytes);
+    if (!rename_draft(disk, sealed, err)) {
+        segment_file_settle(source->file);
+        return false;
     }
+    segment_file_settle(sealed->segment->file);
+    sealed->segment = catalog_replace(disk->catalog, sealed->segment);
+    disk->draft_bytes = 0;
+    return true;
+}
+
+bool disk_adopt(struct disk *disk, struct sealed_file *sealed, struct error *err)
+{
+    const struct store_segment *info = &sealed->segment->info;
+    segment_move(sealed->segment, catalog_bounds(disk->catalog).end);
+    if (!rename_draft(disk, sealed, err)) {
+        return false;
+    }
+    if (fsync(disk->segments_fd) != 0) {
+        error_from_errno(err, "cannot sync '%s/" SEGMENT_DIRECTORY "'", disk->path);
+        (void)unlinkat(disk->segments_fd, info->name, 0);
+        return false;
+    }
+    disk_note_synced(disk, info->end);
+    catalog_add(disk->catalog, g_steal_pointer(&sealed->segment));
     return true;
 }

@@ -1,5 +1,5 @@
-/* An open data directory, and the writes that go into it. One thread changes it; readers use only
- * `segments_fd` and the catalog. Most calls wait for the disk. */
+/* An open data directory, and the writes that go into it. One thread changes it; others use only
+ * the fields up to the catalog. Most calls wait for the disk. */
 #ifndef SERVER_STORE_DISK_H
 #define SERVER_STORE_DISK_H
 
@@ -10,8 +10,12 @@ struct disk {
     char *path;
     int dir_fd; /* Holds the lock. */
     int segments_fd;
-    int synced_fd;
+    struct segment_files *files;
+    struct dictionary_cache *dictionaries;
     struct catalog *catalog; /* NULL until recovery has made it. */
+
+    int synced_fd;
+    uint64_t draft_bytes; /* What the sealer's file may grow to. */
     struct marks *marks;
     uint64_t marks_position; /* What the file covers. */
     uint64_t marks_bytes;
@@ -53,5 +57,17 @@ bool disk_save_marks(struct disk *disk, struct error *err);
 void disk_note_synced(struct disk *disk, uint64_t end);
 /* Removes the catalog's oldest segment. If the marks cover it, frames may be unsynced. */
 bool disk_drop_oldest(struct disk *disk, const struct store_segment *oldest, struct error *err);
+
+/* What a finished draft hands to the writer. */
+struct sealed_file {
+    const char *draft_name;
+    struct segment *segment;
+};
+
+/* Puts the file in place of the closed segment with its positions, unless that is gone. The marks
+ * must cover it. Afterwards sealed->segment is whichever of the two is not in the catalog. */
+bool disk_replace(struct disk *disk, struct sealed_file *sealed, struct error *err);
+/* Makes the file the last segment, while none is active. Takes sealed->segment if it succeeds. */
+bool disk_adopt(struct disk *disk, struct sealed_file *sealed, struct error *err);
 
 #endif

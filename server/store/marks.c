@@ -1,7 +1,5 @@
 #include "server/store/marks.h"
 
-#include "proto/record.h"
-
 enum {
     FILE_BYTES = 64,
     STREAM_BYTES = 42,
@@ -87,6 +85,25 @@ void marks_set(struct marks *marks, const struct stream_id *stream, struct mark 
     g_hash_table_insert(marks->by_id, &added->id, marks->by_use.tail);
 }
 
+static void advance(struct marks *marks, const struct stream_id *stream, struct mark mark)
+{
+    if (mark.sequence > marks_get(marks, stream).sequence) {
+        marks_set(marks, stream, mark);
+    }
+}
+
+void marks_note_frame(struct marks *marks, const struct frame_header *header, const char *host,
+                      int64_t arrived_ns, uint64_t lost)
+{
+    if (header->name.sequence > 0) {
+        advance(marks, &header->name.stream, mark_after(header));
+        hosts_note(marks->hosts, &(struct store_host){.name = (char *)host,
+                                                      .seen_ns = arrived_ns,
+                                                      .events = header->events,
+                                                      .lost = lost});
+    }
+}
+
 uint64_t marks_file_bytes(const struct marks *marks)
 {
     return FILE_BYTES + (uint64_t)marks->by_use.length * STREAM_BYTES + hosts_bytes(marks->hosts);
@@ -118,7 +135,8 @@ static Tailrace__Marks__Host *encode_host(const struct store_host *host)
     return out;
 }
 
-void marks_encode(const struct marks *marks, uint64_t store, uint64_t position, GByteArray *out)
+void marks_encode(const struct marks *marks, enum record_type type, uint64_t store,
+                  uint64_t position, GByteArray *out)
 {
     g_autoptr(GPtrArray) streams = g_ptr_array_new_with_free_func(g_free);
     for (const GList *link = marks->by_use.head; link != NULL; link = link->next) {
@@ -137,7 +155,7 @@ void marks_encode(const struct marks *marks, uint64_t store, uint64_t position, 
     saved.streams = (Tailrace__Marks__Stream **)streams->pdata;
     saved.n_hosts = hosts->len;
     saved.hosts = (Tailrace__Marks__Host **)hosts->pdata;
-    record_append(out, RECORD_MARKS, &saved.base, NULL, 0);
+    record_append(out, type, &saved.base, NULL, 0);
 }
 
 static void load_host(struct hosts *hosts, const Tailrace__Marks__Host *saved)
@@ -148,20 +166,24 @@ static void load_host(struct hosts *hosts, const Tailrace__Marks__Host *saved)
     }
     struct store_host host = {saved->name,    saved->version, labels,
                               saved->seen_ns, saved->events,  saved->lost};
+    /* A segment's own marks have only the counts. */
+    if (saved->version == NULL && saved->n_labels == 0) {
+        host.labels = NULL;
+    }
     hosts_note(hosts, &host);
 }
 
-void marks_load(struct marks *marks, const Tailrace__Marks *saved)
+void marks_load(struct marks *marks, const Tailrace__Marks *saved, bool with_hosts)
 {
     for (size_t i = 0; i < saved->n_streams; i++) {
         const Tailrace__Marks__Stream *stream = saved->streams[i];
         struct stream_id id;
         if (stream->id.len == sizeof id.bytes) {
             memcpy(id.bytes, stream->id.data, sizeof id.bytes);
-            marks_set(marks, &id, (struct mark){stream->sequence, stream->tally});
+            advance(marks, &id, (struct mark){stream->sequence, stream->tally});
         }
     }
-    for (size_t i = 0; i < saved->n_hosts; i++) {
+    for (size_t i = 0; with_hosts && i < saved->n_hosts; i++) {
         if (saved->hosts[i]->name != NULL) {
             load_host(marks->hosts, saved->hosts[i]);
         }

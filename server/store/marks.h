@@ -3,6 +3,7 @@
 #ifndef SERVER_STORE_MARKS_H
 #define SERVER_STORE_MARKS_H
 
+#include "proto/record.h"
 #include "proto/store.pb-c.h"
 #include "server/store/hosts.h"
 
@@ -35,10 +36,15 @@ struct hosts *marks_hosts(struct marks *marks);
 
 struct mark marks_get(const struct marks *marks, const struct stream_id *stream);
 void marks_set(struct marks *marks, const struct stream_id *stream, struct mark mark);
+/* Takes note of a stored frame, for its stream and its host. An imported one has neither. */
+void marks_note_frame(struct marks *marks, const struct frame_header *header, const char *host,
+                      int64_t arrived_ns, uint64_t lost);
 
 /* The most that marks_encode() appends. */
 uint64_t marks_file_bytes(const struct marks *marks);
-void marks_encode(const struct marks *marks, uint64_t store, uint64_t position, GByteArray *out);
-void marks_load(struct marks *marks, const Tailrace__Marks *saved);
+void marks_encode(const struct marks *marks, enum record_type type, uint64_t store,
+                  uint64_t position, GByteArray *out);
+/* Takes the streams that are further along, and unless they are counted already adds the hosts. */
+void marks_load(struct marks *marks, const Tailrace__Marks *saved, bool with_hosts);
 
 #endif

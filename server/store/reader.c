@@ -1,10 +1,9 @@
 #include "server/store/reader.h"
 
-#include "common/base/file.h"
 #include "common/base/log.h"
+#include "server/store/sealed_reader.h"
+#include "server/store/view.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -12,11 +11,15 @@
 
 struct store_reader {
     const struct disk *disk;
+    const struct store_view *view;
+    struct sealed_reader *sealed;
     struct arena *arena;
-    struct time_range range; /* Of the last read. */
+    struct time_range range; /* Of the last read, */
+    uint64_t end;            /* and likewise. */
 
-    /* The end of one chunk, from the record at `data_offset` in its file. */
-    struct catalog_hit hit;
+    /* Has a reference to its run. */
+    struct chunk chunk;
+    /* If it has frames: those from the record at `data_offset` in its file. */
     GByteArray *data;
     uint64_t data_offset;
     size_t next;            /* In `data`. */
@@ -33,6 +36,7 @@ struct store_reader *reader_new(const struct disk *disk)
 {
     struct store_reader *reader = g_new0(struct store_reader, 1);
     reader->disk = disk;
+    reader->sealed = sealed_reader_new();
     reader->arena = arena_new(SEGMENT_META_BYTES_MAX);
     reader->data = g_byte_array_new();
     reader->batch = batch_new();
@@ -41,8 +45,28 @@ struct store_reader *reader_new(const struct disk *disk)
     return reader;
 }
 
+static void forget_chunk(struct store_reader *reader)
+{
+    run_unref(reader->chunk.run);
+    reader->chunk = (struct chunk){0};
+}
+
+void store_reader_use(struct store_reader *reader, const struct store_view *view)
+{
+    forget_chunk(reader);
+    reader->view = view;
+}
+
+void store_reader_rest(struct store_reader *reader)
+{
+    store_reader_use(reader, NULL);
+    sealed_reader_rest(reader->sealed);
+}
+
 void store_reader_free(struct store_reader *reader)
 {
+    forget_chunk(reader);
+    sealed_reader_free(reader->sealed);
     arena_free(reader->arena);
     g_byte_array_unref(reader->data);
     batch_free(reader->batch);
@@ -51,38 +75,31 @@ void store_reader_free(struct store_reader *reader)
     g_free(reader);
 }
 
-/* A file that is gone, short or unreadable gives fewer bytes, and so a loss. Only what may pass,
- * such as a lack of descriptors, is a failure. */
-static bool read_data(struct store_reader *reader, size_t bytes, struct error *err)
+static enum store_read find_chunk(struct store_reader *reader, uint64_t *position)
 {
-    g_byte_array_set_size(reader->data, bytes);
-    if (bytes == 0) {
-        return true;
+    if (reader->view != NULL) {
+        const struct chunk *chunk = view_find(reader->view, *position);
+        if (chunk == NULL || chunk->extent.first >= reader->end) {
+            *position = reader->end;
+            return STORE_READ_END;
+        }
+        *position = MAX(*position, chunk->extent.first);
+        /* If it was given up after sealing, the store has the same events elsewhere. */
+        if (!segment_file_is_given_up(chunk->run->file)) {
+            reader->chunk = *chunk;
+            run_ref(chunk->run);
+            return STORE_READ_ENTRY;
+        }
     }
-    const char *name = reader->hit.segment.name;
-    int fd = openat(reader->disk->segments_fd, name, O_RDONLY | O_CLOEXEC);
-    ssize_t got =
-        fd < 0 ? -1 : file_read_at(fd, reader->data->data, bytes, (off_t)reader->data_offset);
-    bool done = got >= 0 || errno == ENOENT || errno == EIO ||
-                error_from_errno(err, "cannot read the segment '%s'", name);
-    if (fd >= 0) {
-        (void)close(fd);
-    }
-    g_byte_array_set_size(reader->data, MAX(got, 0));
-    return done;
+    return catalog_find(reader->disk->catalog, position, reader->end, reader->range,
+                        &reader->chunk);
 }
 
-static enum store_read load_chunk(struct store_reader *reader, struct store_place *place,
-                                  uint64_t end, struct time_range range, struct error *err)
+static bool read_frames(struct store_reader *reader, const struct store_place *place,
+                        struct error *err)
 {
-    struct catalog *catalog = reader->disk->catalog;
-    const struct chunk *chunk = &reader->hit.chunk;
-    enum store_read result = catalog_find(catalog, &place->position, end, range, &reader->hit);
-    if (result != STORE_READ_ENTRY) {
-        return result;
-    }
+    const struct chunk *chunk = &reader->chunk;
     reader->data_offset = chunk->offset;
-    reader->next_position = chunk->extent.first;
     uint64_t chunk_end = chunk->offset + chunk->bytes;
     if (place->frame_position > chunk->extent.first && place->frame_position <= place->position &&
         place->frame_offset > chunk->offset && place->frame_offset < chunk_end) {
@@ -90,15 +107,30 @@ static enum store_read load_chunk(struct store_reader *reader, struct store_plac
         reader->next_position = place->frame_position;
     }
     reader->next = 0;
-    reader->missing = 0;
-    if (!read_data(reader, chunk_end - reader->data_offset, err)) {
-        return STORE_READ_FAILED;
+    g_byte_array_set_size(reader->data, 0);
+    int fd = -1;
+    bool done =
+        chunk->bytes == 0 || segment_file_read(chunk->run->file, &fd, reader->data_offset,
+                                               chunk_end - reader->data_offset, reader->data, err);
+    if (fd >= 0) {
+        (void)close(fd);
     }
-    /* Retention may have removed the file since it was found, and that is no damage. */
-    uint64_t first = catalog_bounds(catalog).first;
-    if (first > place->position) {
-        place->position = first;
-        return STORE_READ_GAP;
+    return done;
+}
+
+static enum store_read load_chunk(struct store_reader *reader, struct store_place *place,
+                                  struct error *err)
+{
+    forget_chunk(reader);
+    enum store_read result = find_chunk(reader, &place->position);
+    if (result != STORE_READ_ENTRY) {
+        return result;
+    }
+    reader->next_position = reader->chunk.extent.first;
+    reader->missing = 0;
+    if (!reader->chunk.run->has_blocks && !read_frames(reader, place, err)) {
+        forget_chunk(reader);
+        return STORE_READ_FAILED;
     }
     return STORE_READ_ENTRY;
 }
@@ -113,17 +145,21 @@ static int64_t loss_time(struct time_range range, int64_t first_ns, int64_t last
     return MIN(time_ns, last_ns);
 }
 
+static void note_missing(struct store_reader *reader, uint64_t first, uint64_t count)
+{
+    reader->missing += count;
+    if (catalog_note_missing(reader->disk->catalog, &reader->chunk, reader->missing)) {
+        log_warn("'%s/" SEGMENT_DIRECTORY "/%s' is corrupt: %" PRIu64
+                 " events from position %" PRIu64 " are lost",
+                 reader->disk->path, segment_file_name(reader->chunk.run->file), count, first);
+    }
+}
+
 /* Makes the entry a loss of the positions from `first` to its end, which lay between two times. */
 static void make_loss(struct store_reader *reader, struct store_entry *entry, uint64_t first,
                       int64_t first_ns, int64_t last_ns)
 {
-    uint64_t count = entry->end - first;
-    reader->missing += count;
-    if (catalog_note_missing(reader->disk->catalog, first, reader->missing)) {
-        log_warn("'%s/" SEGMENT_DIRECTORY "/%s' is corrupt: %" PRIu64
-                 " events from position %" PRIu64 " are lost",
-                 reader->disk->path, reader->hit.segment.name, count, first);
-    }
+    uint64_t count = MIN(entry->end, reader->end) - first;
     struct event loss =
         event_loss(CORRUPT_CAUSE, (int64_t)count, loss_time(reader->range, first_ns, last_ns));
     batch_builder_add(reader->builder, &loss);
@@ -133,6 +169,8 @@ static void make_loss(struct store_reader *reader, struct store_entry *entry, ui
     entry->frame = reader->loss_frame->data;
     entry->first = first;
     entry->row = 0;
+    entry->is_hole = true;
+    entry->lost = count;
 }
 
 /* The next intact frame of the chunk, without moving past it. */
@@ -145,7 +183,7 @@ static bool peek_frame(struct store_reader *reader, struct segment_frame *frame,
            record_next(reader->data->data, reader->data->len, &at, &record)) {
         if (segment_decode_frame(&record, reader->arena, frame) &&
             frame->position >= reader->next_position &&
-            frame->position + frame->header.events <= reader->hit.chunk.extent.end) {
+            frame->position + frame->header.events <= reader->chunk.extent.end) {
             *body = record.body;
             return true;
         }
@@ -153,10 +191,11 @@ static bool peek_frame(struct store_reader *reader, struct segment_frame *frame,
     return false;
 }
 
-/* Steps over one frame or hole. Returns whether it is an entry at or past `place`. */
-static bool step(struct store_reader *reader, struct store_place *place, struct store_entry *entry)
+/* Steps over one frame or hole of a chunk. Returns whether it is an entry at or past `place`. */
+static bool step_frame(struct store_reader *reader, struct store_place *place,
+                       struct store_entry *entry)
 {
-    const struct store_extent *extent = &reader->hit.chunk.extent;
+    const struct store_extent *extent = &reader->chunk.extent;
     struct segment_frame frame = {0};
     bool found = peek_frame(reader, &frame, &entry->frame);
     bool is_hole = !found || frame.position > reader->next_position;
@@ -166,6 +205,10 @@ static bool step(struct store_reader *reader, struct store_place *place, struct 
         entry->first = frame.position;
         entry->end = frame.position + frame.header.events;
         entry->header = frame.header;
+        entry->is_hole = false;
+        entry->lost = frame.lost;
+        entry->host = frame.host;
+        entry->arrived_ns = frame.arrived_ns;
         reader->next = frame.offset + frame.bytes;
     }
     reader->next_position = entry->end;
@@ -173,6 +216,7 @@ static bool step(struct store_reader *reader, struct store_place *place, struct 
         return false;
     }
     if (is_hole) {
+        note_missing(reader, place->position, entry->end - place->position);
         make_loss(reader, entry, place->position, extent->first_ns, extent->last_ns);
     } else {
         entry->row = (uint32_t)(place->position - entry->first);
@@ -183,41 +227,98 @@ static bool step(struct store_reader *reader, struct store_place *place, struct 
     return true;
 }
 
+/* A block is read only when it is decoded. */
+static void step_block(struct store_reader *reader, struct store_place *place,
+                       struct store_entry *entry)
+{
+    const struct chunk *chunk = &reader->chunk;
+    const struct store_extent *extent = &chunk->extent;
+    *entry = (struct store_entry){
+        .first = extent->first,
+        .end = extent->end,
+        .row = (uint32_t)(place->position - extent->first),
+        .lost = chunk->lost,
+        .header = {.events = (uint32_t)(extent->end - extent->first),
+                   .first_ns = extent->first_ns,
+                   .last_ns = extent->last_ns},
+    };
+    if (chunk->missing > 0) {
+        make_loss(reader, entry, place->position, extent->first_ns, extent->last_ns);
+    }
+    place->position = extent->end;
+}
+
+static bool has_place(const struct store_reader *reader, const struct store_place *place)
+{
+    return place->position >= reader->next_position && place->position < reader->chunk.extent.end &&
+           (reader->view != NULL || place->position >= catalog_bounds(reader->disk->catalog).first);
+}
+
 enum store_read store_read(struct store_reader *reader, struct store_place *place, uint64_t end,
                            struct time_range range, struct store_entry *entry, struct error *err)
 {
     reader->range = range;
+    reader->end = end;
     while (place->position < end) {
-        if (place->position < reader->next_position ||
-            place->position >= reader->hit.chunk.extent.end ||
-            place->position < catalog_bounds(reader->disk->catalog).first) {
-            enum store_read result = load_chunk(reader, place, end, range, err);
-            if (result != STORE_READ_ENTRY) {
-                reader->hit = (struct catalog_hit){0};
-                return result;
-            }
+        enum store_read result =
+            has_place(reader, place) ? STORE_READ_ENTRY : load_chunk(reader, place, err);
+        if (result != STORE_READ_ENTRY) {
+            return result;
         }
-        if (step(reader, place, entry) &&
-            time_range_meets(range, entry->header.first_ns, entry->header.last_ns)) {
+        if (reader->chunk.run->has_blocks) {
+            step_block(reader, place, entry);
+        } else if (!step_frame(reader, place, entry)) {
+            continue;
+        }
+        if (time_range_meets(range, entry->header.first_ns, entry->header.last_ns)) {
             return STORE_READ_ENTRY;
         }
     }
     return STORE_READ_END;
 }
 
-struct batch *store_decode(struct store_reader *reader, struct store_entry *entry)
+static bool decode_frame(struct store_reader *reader, const struct store_entry *entry)
 {
     /* Subscribers at the end of the log all want the same frame, and a large one takes each of
      * them many messages. */
     if (reader->batch->count > 0 && reader->batch_checksum == entry->header.checksum) {
-        return reader->batch;
-    }
-    struct error ignored;
-    if (!frame_decode(entry->frame, entry->header.length, reader->batch, &ignored)) {
-        make_loss(reader, entry, entry->first + entry->row, entry->header.first_ns,
-                  entry->header.last_ns);
-        (void)frame_decode(entry->frame, entry->header.length, reader->batch, &ignored);
+        return true;
     }
     reader->batch_checksum = entry->header.checksum;
+    struct error ignored;
+    return frame_decode(entry->frame, entry->header.length, reader->batch, &ignored);
+}
+
+struct batch *store_decode(struct store_reader *reader, struct store_entry *entry,
+                           const struct batch_parts *parts, struct error *err)
+{
+    if (entry->frame == NULL) {
+        struct batch *batch = sealed_reader_block(reader->sealed, &reader->chunk, parts, err);
+        if (batch != NULL || err->code != ERROR_NONE) {
+            return batch;
+        }
+        /* From now on it is lost to every query, whichever columns that needs. */
+        atomic_store(&reader->chunk.run->is_damaged, true);
+        reader->chunk.missing = entry->end - entry->first;
+    } else if (decode_frame(reader, entry)) {
+        return reader->batch;
+    }
+    note_missing(reader, entry->first, entry->end - entry->first);
+    make_loss(reader, entry, entry->first + entry->row, entry->header.first_ns,
+              entry->header.last_ns);
+    (void)decode_frame(reader, entry);
     return reader->batch;
+}
+
+const struct summary *store_read_summary(struct store_reader *reader, uint64_t position)
+{
+    struct run *run = view_find(reader->view, position)->run;
+    struct error err;
+    const struct summary *summary = sealed_reader_summary(reader->sealed, run, &err);
+    if (summary == NULL && err.code == ERROR_NONE && !atomic_exchange(&run->is_damaged, true)) {
+        log_warn("'%s/" SEGMENT_DIRECTORY
+                 "/%s' has a corrupt summary; queries read its events instead",
+                 reader->disk->path, segment_file_name(run->file));
+    }
+    return summary;
 }

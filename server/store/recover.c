@@ -3,7 +3,9 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "server/store/draft.h"
 #include "server/store/scan.h"
+#include "server/store/sealed_index.h"
 #include "server/store/survey.h"
 
 #include <fcntl.h>
@@ -11,6 +13,10 @@
 #include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
+
+enum {
+    MARKS_ARENA_BYTES = 128 << 20
+};
 
 struct recovery {
     struct disk *disk;
@@ -23,19 +29,31 @@ static void replay(struct disk *disk, const struct scan *scan)
 {
     for (size_t i = 0; i < scan->frames->len; i++) {
         const struct segment_frame *frame = &g_array_index(scan->frames, struct segment_frame, i);
-        if (frame->position < disk->marks_position) {
-            continue;
+        if (frame->position >= disk->marks_position) {
+            marks_note_frame(disk->marks, &frame->header, frame->host, frame->arrived_ns,
+                             frame->lost);
         }
-        const struct frame_name *name = &frame->header.name;
-        if (name->sequence > marks_get(disk->marks, &name->stream).sequence) {
-            marks_set(disk->marks, &name->stream, mark_after(&frame->header));
-        }
-        struct store_host host = {.name = (char *)frame->host,
-                                  .seen_ns = frame->arrived_ns,
-                                  .events = frame->header.events,
-                                  .lost = frame->lost};
-        hosts_note(marks_hosts(disk->marks), &host);
     }
+}
+
+/* Does for a sealed segment what replay() does for frames. */
+static void replay_sealed(struct disk *disk, int fd, const struct segment *segment)
+{
+    size_t bytes = MIN(segment->marks.bytes, SEALED_RECORD_BYTES_MAX);
+    g_autofree uint8_t *data = g_malloc(bytes);
+    struct record record;
+    if (bytes == 0 || segment->info.end <= disk->marks_position ||
+        file_read_at(fd, data, bytes, (off_t)segment->marks.offset) != (ssize_t)bytes ||
+        !record_read(data, bytes, &record) || record.type != RECORD_SEALED_MARKS) {
+        return;
+    }
+    struct arena *arena = arena_new(MARKS_ARENA_BYTES);
+    const Tailrace__Marks *saved =
+        message_unpack(arena, &tailrace__marks__descriptor, record.meta, record.meta_bytes);
+    if (saved != NULL) {
+        marks_load(disk->marks, saved, segment->info.first >= disk->marks_position);
+    }
+    arena_free(arena);
 }
 
 /* Cuts the file to what is worth keeping, syncs it, and gives it an index if there is room. */
@@ -62,25 +80,38 @@ static bool close_file(const struct recovery *recovery, int fd, const struct sur
     return ftruncate(fd, (off_t)bytes) == 0 || error_from_errno(err, "cannot cut '%s'", file->path);
 }
 
-/* Reads all of a file that has no index, or has frames that the marks do not cover. */
-static bool scan_file(struct recovery *recovery, struct survey_segment *file, struct error *err)
+static bool scan_file(struct recovery *recovery, int fd, struct survey_segment *file,
+                      struct error *err)
 {
-    bool is_closed = file->ends.indexed != NULL;
-    int fd = open(file->path, (is_closed ? O_RDONLY : O_RDWR) | O_CLOEXEC);
-    if (fd < 0) {
-        error_from_errno(err, "cannot open '%s'", file->path);
-        return false;
-    }
     struct scan scan;
     bool done = scan_read(&scan, fd, file->path, file->first, NULL, err);
-    if (done && !is_closed) {
+    if (done && file->ends.indexed == NULL) {
         file->ends.indexed = scan_assemble(&scan, recovery->survey.synced, file->limit);
-        done = close_file(recovery, fd, file, file->ends.indexed, err);
+        /* A sealed file is never changed, so without its index it is scanned at each start. */
+        const struct store_segment *info = &file->ends.indexed->info;
+        done = (info->is_sealed && info->end > info->first) ||
+               close_file(recovery, fd, file, file->ends.indexed, err);
     }
     if (done) {
         replay(recovery->disk, &scan);
     }
     scan_clear(&scan);
+    return done;
+}
+
+/* For a file that has no index, or has events that the marks do not cover. */
+static bool read_file(struct recovery *recovery, struct survey_segment *file, struct error *err)
+{
+    const struct segment *indexed = file->ends.indexed;
+    int fd = open(file->path, (indexed != NULL ? O_RDONLY : O_RDWR) | O_CLOEXEC);
+    if (fd < 0) {
+        error_from_errno(err, "cannot open '%s'", file->path);
+        return false;
+    }
+    bool done = (indexed != NULL && indexed->info.is_sealed) || scan_file(recovery, fd, file, err);
+    if (done) {
+        replay_sealed(recovery->disk, fd, file->ends.indexed);
+    }
     (void)close(fd);
     return done;
 }
@@ -104,7 +135,7 @@ static bool take_file(struct recovery *recovery, struct survey_segment *file, st
 {
     const struct segment *indexed = file->ends.indexed;
     if ((indexed == NULL || indexed->info.end > recovery->disk->marks_position) &&
-        !scan_file(recovery, file, err)) {
+        !read_file(recovery, file, err)) {
         return false;
     }
     const struct store_segment *info = &file->ends.indexed->info;
@@ -136,10 +167,21 @@ static bool set_foreign_aside(const struct survey *survey, struct error *err)
     return true;
 }
 
+static void remove_drafts(const struct disk *disk)
+{
+    g_autofree char *path = g_build_filename(disk->path, SEGMENT_DIRECTORY, NULL);
+    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+    for (const char *name; directory != NULL && (name = g_dir_read_name(directory)) != NULL;) {
+        if (g_str_has_suffix(name, DRAFT_SUFFIX)) {
+            (void)unlinkat(disk->segments_fd, name, 0);
+        }
+    }
+}
+
 static void load_marks(struct disk *disk, const struct survey *survey)
 {
     if (survey->marks != NULL) {
-        marks_load(disk->marks, survey->marks);
+        marks_load(disk->marks, survey->marks, true);
         disk->marks_position = survey->marks->position;
         disk->marks_bytes = survey->marks_file.bytes;
     } else if (survey->marks_file.state != SURVEY_ABSENT || survey->segments->len > 0) {
@@ -182,11 +224,13 @@ static bool recover(struct recovery *recovery, struct error *err)
     if (!set_foreign_aside(survey, err)) {
         return false;
     }
+    remove_drafts(recovery->disk);
     load_marks(recovery->disk, survey);
     struct survey_segment **files = (struct survey_segment **)survey->segments->pdata;
     size_t count = survey->segments->len;
     recovery->disk->catalog =
-        catalog_new(survey->store, count > 0 ? files[0]->first : survey->synced);
+        catalog_new(survey->store, count > 0 ? files[0]->first : survey->synced,
+                    recovery->disk->files, recovery->disk->dictionaries);
     for (size_t i = 0; i < count; i++) {
         if (!take_file(recovery, files[i], err)) {
             return false;

@@ -2,11 +2,12 @@
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "server/store/sealed_index.h"
 
 #include <sys/stat.h>
 
 enum {
-    WINDOW_BYTES = 4 * SEGMENT_RECORD_BYTES_MAX,
+    WINDOW_BYTES = 3 * SEALED_RECORD_BYTES_MAX,
     BLOCK_BYTES = 4096,
 };
 
@@ -43,7 +44,7 @@ static bool window_next(struct window *window, uint64_t offset, struct record *r
         /* Only a record that starts below `horizon` is sure to be whole in the window. */
         uint64_t end = window->offset + window->bytes;
         bool is_last = end == window->file_bytes;
-        uint64_t horizon = is_last ? end : end - SEGMENT_RECORD_BYTES_MAX;
+        uint64_t horizon = is_last ? end : end - SEALED_RECORD_BYTES_MAX;
         size_t at = offset - window->offset;
         if (offset < horizon && record_next(window->data, window->bytes, &at, record) &&
             window->offset + record->offset < horizon) {
@@ -93,6 +94,20 @@ static bool take_frame(struct scan *scan, const struct record *record, struct ar
     return true;
 }
 
+/* The first frame or sealed record says what kind of file it is. */
+static bool take_record(struct scan *scan, const struct record *record, struct arena *arena,
+                        struct batch *batch)
+{
+    if (record_is_sealed(record->type)) {
+        if (scan->sealed == NULL && scan->frames->len == 0) {
+            scan->sealed = sealed_scan_new(scan->first);
+        }
+        return scan->sealed != NULL && sealed_scan_take(scan->sealed, record);
+    }
+    return record->type != RECORD_SEGMENT_FRAME ||
+           (scan->sealed == NULL && take_frame(scan, record, arena, batch));
+}
+
 static bool read_records(struct scan *scan, struct window *window, const char *path,
                          struct arena *arena, struct batch *batch, struct error *err)
 {
@@ -104,7 +119,7 @@ static bool read_records(struct scan *scan, struct window *window, const char *p
             return false;
         }
         offset = record.offset + record.size;
-        if (record.type != RECORD_SEGMENT_FRAME || take_frame(scan, &record, arena, batch)) {
+        if (take_record(scan, &record, arena, batch)) {
             note_damage(scan, sound_end, record.offset);
             sound_end = offset;
         }
@@ -142,6 +157,7 @@ void scan_clear(struct scan *scan)
 {
     g_clear_pointer(&scan->frames, g_array_unref);
     g_clear_pointer(&scan->damage, g_array_unref);
+    g_clear_pointer(&scan->sealed, sealed_scan_free);
     g_clear_pointer(&scan->hosts, g_string_chunk_free);
 }
 
@@ -159,8 +175,22 @@ static uint64_t pass_damage(const struct scan *scan, size_t *next, uint64_t offs
     return bytes;
 }
 
+/* It has no torn tail: all of it was synced before it had its name. */
+static struct segment *assemble_sealed(const struct scan *scan, uint64_t synced, uint64_t limit)
+{
+    struct segment *segment = sealed_scan_assemble(scan->sealed, MIN(synced, limit), limit);
+    size_t next_damage = 0;
+    segment->info.damaged_bytes = pass_damage(scan, &next_damage, scan->file_bytes);
+    segment->info.bytes = scan->file_bytes;
+    segment->info.arrived_ns = scan->modified_ns;
+    return segment;
+}
+
 struct segment *scan_assemble(struct scan *scan, uint64_t synced, uint64_t limit)
 {
+    if (scan->sealed != NULL) {
+        return assemble_sealed(scan, synced, limit);
+    }
     synced = MAX(synced, scan->synced);
     struct segment *segment = segment_new(scan->first, SEGMENT_CLOSED);
     struct store_segment *info = &segment->info;

@@ -2,7 +2,7 @@
 #ifndef SERVER_STORE_SCAN_H
 #define SERVER_STORE_SCAN_H
 
-#include "server/store/segment.h"
+#include "server/store/sealed_scan.h"
 
 /* Bytes that are no record. */
 struct scan_damage {
@@ -18,6 +18,7 @@ struct scan {
     GArray *damage;  /* Of struct scan_damage, ascending. */
     uint64_t synced; /* The most that any of its frames says was synced. */
     GStringChunk *hosts;
+    struct sealed_scan *sealed; /* NULL unless it is a sealed file, which has no frames. */
 };
 
 /* With a `batch` to decode into, a frame that does not decode is damage too. Fails on a record

@@ -1,7 +1,5 @@
 #include "server/store/segment.h"
 
-#include "common/base/file.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -9,12 +7,14 @@
 
 enum {
     NAME_DIGITS = 20,
-    HEAD_READ_BYTES = 4096,
-    END_BYTES = sizeof(struct record_header) + 9,
     FIXED_OVERHEAD_BYTES = 256,
     INDEX_BYTES_PER_CHUNK = 64,
-    INDEX_ARENA_BYTES = 64 << 20,
 };
+
+static void set_name(struct store_segment *info)
+{
+    (void)snprintf(info->name, sizeof info->name, "%020" PRIu64 SUFFIX, info->first);
+}
 
 struct segment *segment_new(uint64_t first, enum segment_state state)
 {
@@ -26,7 +26,9 @@ struct segment *segment_new(uint64_t first, enum segment_state state)
         .first_ns = INT64_MAX,
         .last_ns = INT64_MIN,
     };
-    (void)snprintf(segment->info.name, sizeof segment->info.name, "%020" PRIu64 SUFFIX, first);
+    set_name(&segment->info);
+    segment->runs = g_ptr_array_new_with_free_func((GDestroyNotify)run_unref);
+    g_ptr_array_add(segment->runs, run_new(false));
     segment->chunks = g_array_new(FALSE, FALSE, sizeof(struct chunk));
     return segment;
 }
@@ -34,7 +36,10 @@ struct segment *segment_new(uint64_t first, enum segment_state state)
 void segment_free(struct segment *segment)
 {
     if (segment != NULL) {
+        segment_free(segment->draft);
         g_array_unref(segment->chunks);
+        g_ptr_array_unref(segment->runs);
+        segment_file_unref(segment->file);
         g_free(segment);
     }
 }
@@ -48,6 +53,48 @@ bool segment_parse_name(const char *name, uint64_t *first)
     return *first <= INT64_MAX;
 }
 
+void segment_bind(struct segment *segment, struct segment_files *files,
+                  struct dictionary_cache *dictionaries)
+{
+    if (segment->file == NULL) {
+        segment->file = segment_file_new(files, segment->info.name);
+    }
+    for (size_t i = segment->runs->len; i-- > 0;) {
+        struct run *run = segment->runs->pdata[i];
+        if (run->file != NULL) {
+            break;
+        }
+        run->file = segment_file_ref(segment->file);
+        run->cache = dictionaries;
+    }
+}
+
+void segment_move(struct segment *segment, uint64_t first)
+{
+    uint64_t distance = first - segment->info.first;
+    segment->info.first += distance;
+    segment->info.end += distance;
+    set_name(&segment->info);
+    for (size_t i = 0; i < segment->chunks->len; i++) {
+        segment_chunk(segment, i)->extent.first += distance;
+        segment_chunk(segment, i)->extent.end += distance;
+    }
+}
+
+size_t chunks_search(const GArray *chunks, uint64_t position)
+{
+    size_t low = 0;
+    for (size_t high = chunks->len; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (g_array_index(chunks, struct chunk, middle).extent.end <= position) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
 static void cover(struct segment *segment, const struct store_extent *extent)
 {
     segment->info.end = extent->end;
@@ -55,11 +102,23 @@ static void cover(struct segment *segment, const struct store_extent *extent)
     segment->info.last_ns = MAX(segment->info.last_ns, extent->last_ns);
 }
 
-static void add_chunk(struct segment *segment, const struct chunk *chunk)
+void segment_add_chunk(struct segment *segment, const struct chunk *chunk)
 {
+    GPtrArray *runs = segment->runs;
+    if (chunk->run->has_blocks && chunk->run != runs->pdata[runs->len - 1]) {
+        g_ptr_array_add(runs, run_ref(chunk->run));
+    }
     g_array_append_vals(segment->chunks, chunk, 1);
     cover(segment, &chunk->extent);
     segment->info.missing += chunk->missing;
+}
+
+/* For frames or a hole, whose durations and losses are not known without reading them. */
+static struct chunk unsealed_chunk(const struct segment *segment, uint64_t end, int64_t first_ns,
+                                   int64_t last_ns)
+{
+    return (struct chunk){.extent = {segment->info.end, end, first_ns, last_ns, 0, INT64_MAX, true},
+                          .run = segment->runs->pdata[0]};
 }
 
 /* The last chunk, if a record at `offset` may join it. */
@@ -68,24 +127,28 @@ static struct chunk *growing_chunk(struct segment *segment, uint64_t offset)
     if (segment->chunks->len == 0) {
         return NULL;
     }
-    struct chunk *last = &g_array_index(segment->chunks, struct chunk, segment->chunks->len - 1);
+    struct chunk *last = segment_chunk(segment, segment->chunks->len - 1);
     bool has_room = last->bytes > 0 && last->bytes < SEGMENT_CHUNK_BYTES;
     return has_room && last->offset + last->bytes == offset ? last : NULL;
 }
 
 void segment_add_frame(struct segment *segment, const struct segment_frame *frame)
 {
-    struct store_extent extent = {frame->position, frame->position + frame->header.events,
-                                  frame->header.first_ns, frame->header.last_ns};
+    struct chunk added = unsealed_chunk(segment, frame->position + frame->header.events,
+                                        frame->header.first_ns, frame->header.last_ns);
+    added.extent.may_have_losses = frame->lost > 0;
+    added.offset = frame->offset;
+    added.bytes = frame->bytes;
     struct chunk *chunk = growing_chunk(segment, frame->offset);
     if (chunk == NULL) {
-        add_chunk(segment, &(struct chunk){extent, frame->offset, frame->bytes, 0});
+        segment_add_chunk(segment, &added);
     } else {
         chunk->bytes += frame->bytes;
-        chunk->extent.end = extent.end;
-        chunk->extent.first_ns = MIN(chunk->extent.first_ns, extent.first_ns);
-        chunk->extent.last_ns = MAX(chunk->extent.last_ns, extent.last_ns);
-        cover(segment, &extent);
+        chunk->extent.end = added.extent.end;
+        chunk->extent.first_ns = MIN(chunk->extent.first_ns, added.extent.first_ns);
+        chunk->extent.last_ns = MAX(chunk->extent.last_ns, added.extent.last_ns);
+        chunk->extent.may_have_losses |= added.extent.may_have_losses;
+        cover(segment, &added.extent);
     }
     segment->info.frames++;
     segment->info.bytes = frame->offset + frame->bytes;
@@ -94,15 +157,15 @@ void segment_add_frame(struct segment *segment, const struct segment_frame *fram
 
 void segment_add_hole(struct segment *segment, uint64_t end)
 {
-    uint64_t first = segment->info.end;
-    add_chunk(segment, &(struct chunk){.extent = {first, end, INT64_MAX, INT64_MIN},
-                                       .missing = end - first});
+    struct chunk hole = unsealed_chunk(segment, end, INT64_MAX, INT64_MIN);
+    hole.missing = end - hole.extent.first;
+    segment_add_chunk(segment, &hole);
 }
 
 static void date_holes_by_next(struct segment *segment, struct store_extent *next)
 {
     for (size_t i = segment->chunks->len; i-- > 0;) {
-        struct chunk *chunk = &g_array_index(segment->chunks, struct chunk, i);
+        struct chunk *chunk = segment_chunk(segment, i);
         if (chunk->bytes > 0) {
             *next = chunk->extent;
         } else {
@@ -115,7 +178,7 @@ static void date_holes_by_next(struct segment *segment, struct store_extent *nex
 static void widen_holes_to_previous(struct segment *segment, struct store_extent *previous)
 {
     for (size_t i = 0; i < segment->chunks->len; i++) {
-        struct chunk *chunk = &g_array_index(segment->chunks, struct chunk, i);
+        struct chunk *chunk = segment_chunk(segment, i);
         if (chunk->bytes > 0) {
             *previous = chunk->extent;
         } else {
@@ -138,14 +201,15 @@ void segments_date_holes(struct segment *const *segments, size_t count, int64_t 
     }
 }
 
-void segment_encode_head(GByteArray *out, uint64_t store, uint64_t first, int64_t now_ns)
+void segment_encode_head(GByteArray *out, enum record_type type, uint64_t store, uint64_t first,
+                         int64_t now_ns)
 {
     Tailrace__SegmentHead head = TAILRACE__SEGMENT_HEAD__INIT;
     head.has_store = head.has_first = head.has_created_ns = true;
     head.store = store;
     head.first = first;
     head.created_ns = now_ns;
-    record_append(out, RECORD_SEGMENT_HEAD, &head.base, NULL, 0);
+    record_append(out, type, &head.base, NULL, 0);
 }
 
 void segment_encode_frame(GByteArray *out, const struct segment_frame *frame, const uint8_t *body)
@@ -184,7 +248,7 @@ void segment_encode_index(GByteArray *out, const struct segment *segment, uint64
     index.n_chunks = count;
     index.chunks = g_new(Tailrace__SegmentIndex__Chunk *, count);
     for (size_t i = 0; i < count; i++) {
-        encode_chunk(&g_array_index(segment->chunks, struct chunk, i), &chunks[i]);
+        encode_chunk(segment_chunk(segment, i), &chunks[i]);
         index.chunks[i] = &chunks[i];
     }
     index.has_store = index.has_first = index.has_end = true;
@@ -198,10 +262,14 @@ void segment_encode_index(GByteArray *out, const struct segment *segment, uint64
     record_append(out, RECORD_SEGMENT_INDEX, &index.base, NULL, 0);
     g_free(index.chunks);
     g_free(chunks);
+    segment_encode_end(out, offset);
+}
 
+void segment_encode_end(GByteArray *out, uint64_t index_offset)
+{
     Tailrace__SegmentEnd end = TAILRACE__SEGMENT_END__INIT;
     end.has_index_offset = true;
-    end.index_offset = offset;
+    end.index_offset = index_offset;
     record_append(out, RECORD_SEGMENT_END, &end.base, NULL, 0);
 }
 
@@ -237,37 +305,12 @@ bool segment_decode_frame(const struct record *record, struct arena *arena,
            meta->position <= INT64_MAX && meta->synced <= meta->position;
 }
 
-struct end_reader {
-    int fd;
-    const char *path;
-    struct arena *arena;
-    struct error *err;
-    bool is_newer;
-};
-
-/* The meta of the record that starts at `offset` and lies within `bytes`, or NULL. */
-static const void *read_meta(struct end_reader *reader, uint64_t offset, size_t bytes,
-                             enum record_type type, const ProtobufCMessageDescriptor *descriptor)
+struct segment *segment_decode_index(const Tailrace__SegmentIndex *index, uint64_t first,
+                                     uint64_t index_offset)
 {
-    g_autofree uint8_t *data = g_malloc(bytes);
-    ssize_t got = file_read_at(reader->fd, data, bytes, (off_t)offset);
-    size_t at = 0;
-    struct record record;
-    if (got <= 0 || !record_next(data, (size_t)got, &at, &record) || record.offset != 0) {
+    if (index->first != first || index->n_chunks == 0 || index->end > INT64_MAX) {
         return NULL;
     }
-    if (!record_check_version(&record, reader->path, reader->err)) {
-        reader->is_newer = true;
-        return NULL;
-    }
-    if (record.type != type) {
-        return NULL;
-    }
-    return message_unpack(reader->arena, descriptor, record.meta, record.meta_bytes);
-}
-
-static struct segment *decode_index(const Tailrace__SegmentIndex *index, uint64_t index_offset)
-{
     struct segment *segment = segment_new(index->first, SEGMENT_CLOSED);
     for (size_t i = 0; i < index->n_chunks; i++) {
         const Tailrace__SegmentIndex__Chunk *in = index->chunks[i];
@@ -278,54 +321,14 @@ static struct segment *decode_index(const Tailrace__SegmentIndex *index, uint64_
             segment_free(segment);
             return NULL;
         }
-        struct store_extent extent = {in->position, end, in->first_ns, in->last_ns};
-        add_chunk(segment, &(struct chunk){extent, in->offset, in->bytes, in->missing});
+        struct chunk chunk = unsealed_chunk(segment, end, in->first_ns, in->last_ns);
+        chunk.offset = in->offset;
+        chunk.bytes = in->bytes;
+        chunk.missing = in->missing;
+        segment_add_chunk(segment, &chunk);
     }
     segment->info.frames = index->frames;
     segment->info.arrived_ns = index->arrived_ns;
     segment->info.damaged_bytes = index->damaged_bytes;
     return segment;
-}
-
-static void read_index(struct end_reader *reader, uint64_t first, uint64_t file_bytes,
-                       struct segment_ends *ends)
-{
-    uint64_t end_offset = file_bytes - END_BYTES;
-    const Tailrace__SegmentEnd *end = read_meta(reader, end_offset, END_BYTES, RECORD_SEGMENT_END,
-                                                &tailrace__segment_end__descriptor);
-    if (end == NULL || end->index_offset >= end_offset ||
-        end_offset - end->index_offset > SEGMENT_RECORD_BYTES_MAX) {
-        return;
-    }
-    const Tailrace__SegmentIndex *index =
-        read_meta(reader, end->index_offset, end_offset - end->index_offset, RECORD_SEGMENT_INDEX,
-                  &tailrace__segment_index__descriptor);
-    if (index == NULL || index->first != first || index->n_chunks == 0 || index->end > INT64_MAX) {
-        return;
-    }
-    ends->has_store = true;
-    ends->store = index->store;
-    ends->indexed = decode_index(index, end->index_offset);
-    if (ends->indexed != NULL) {
-        ends->indexed->info.bytes = file_bytes;
-    }
-}
-
-bool segment_read_ends(int fd, const char *path, uint64_t first, uint64_t file_bytes,
-                       struct segment_ends *ends, struct error *err)
-{
-    *ends = (struct segment_ends){0};
-    struct end_reader reader = {fd, path, arena_new(INDEX_ARENA_BYTES), err, false};
-    const Tailrace__SegmentHead *head = read_meta(&reader, 0, HEAD_READ_BYTES, RECORD_SEGMENT_HEAD,
-                                                  &tailrace__segment_head__descriptor);
-    if (head != NULL) {
-        ends->has_head = true;
-        ends->has_store = true;
-        ends->store = head->store;
-    }
-    if (!reader.is_newer && file_bytes > END_BYTES) {
-        read_index(&reader, first, file_bytes, ends);
-    }
-    arena_free(reader.arena);
-    return !reader.is_newer;
 }

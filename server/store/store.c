@@ -1,13 +1,17 @@
-/* The store on a local directory: a queue and a thread around the writer. */
+/* The store on a local directory: a queue and a thread around the writer, and a thread around the
+ * sealer. */
 #include "server/store/store.h"
 
 #include "common/base/clock.h"
+#include "common/base/thread.h"
 #include "common/base/units.h"
+#include "server/store/importer.h"
 #include "server/store/reader.h"
 #include "server/store/recover.h"
-#include "server/store/writer.h"
+#include "server/store/sealer.h"
+#include "server/store/view.h"
 
-#include <pthread.h>
+#include <semaphore.h>
 
 /* Deadlines are by the wall clock, which may be set while the thread sleeps. */
 #define SLEEP_NS_MAX (60 * NS_PER_SECOND)
@@ -15,13 +19,37 @@
 enum {
     ROLL_BYTES_MIN = 1 << 10,
     KEEP_BYTES_MIN = 64 << 10,
+    SEALER_NICENESS = 10,
+    /* The sealer lets frames gather for so long, and waits so long after a failure. */
+    SEALER_PAUSE_US = 10 * 1000,
+    SEALER_RETRY_US = 10 * 1000 * 1000,
 };
 
 struct store {
     struct disk *disk;
+    uint64_t keep_bytes;
+
     struct writer *writer;
-    GAsyncQueue *queue; /* Of struct store_append. The store itself means stop. */
-    pthread_t thread;
+    /* Of struct store_append. The store itself means stop, and `errands` that one waits there. */
+    GAsyncQueue *queue;
+    GAsyncQueue *errands;
+    pthread_t writer_thread;
+    bool is_writing;
+
+    pthread_t sealer_thread;
+    bool is_sealing;
+    GMutex lock; /* For what follows. */
+    GCond woken;
+    bool has_changed;
+    bool is_stopping;
+};
+
+struct errand {
+    writer_errand *run;
+    void *argument;
+    struct error *err;
+    bool result;
+    sem_t done;
 };
 
 static bool check_limits(const struct store_limits *limits, struct error *err)
@@ -43,13 +71,26 @@ static bool check_limits(const struct store_limits *limits, struct error *err)
     return true;
 }
 
+/* The writer's thread. */
+
+static void take_item(struct store *store, void *item, int64_t now_ns)
+{
+    if (item != store->errands) {
+        writer_append(store->writer, item, now_ns);
+        return;
+    }
+    struct errand *errand = g_async_queue_pop(store->errands);
+    errand->result = errand->run(store->writer, errand->argument, now_ns, errand->err);
+    sem_post(&errand->done);
+}
+
 /* Takes `item` and all that queued up behind it during the last sync, as one group. Returns false
  * if told to stop. */
 static bool write_group(struct store *store, void *item)
 {
     int64_t now_ns = clock_wall_ns();
     for (int more = g_async_queue_length(store->queue); item != store; more--) {
-        writer_append(store->writer, item, now_ns);
+        take_item(store, item, now_ns);
         if (more <= 0) {
             break;
         }
@@ -59,12 +100,22 @@ static bool write_group(struct store *store, void *item)
     return item != store;
 }
 
-static void *run(void *context)
+static void tell_sealer(struct store *store, bool *news)
+{
+    g_mutex_lock(&store->lock);
+    if (!*news) {
+        g_cond_signal(&store->woken);
+    }
+    *news = true;
+    g_mutex_unlock(&store->lock);
+}
+
+static void *run_writer(void *context)
 {
     struct store *store = context;
-    pthread_setname_np(pthread_self(), "store");
     for (;;) {
         int64_t due_ns = writer_maintain(store->writer, clock_wall_ns());
+        tell_sealer(store, &store->has_changed);
         int64_t sleep_ns = due_ns - clock_wall_ns();
         sleep_ns = CLAMP(sleep_ns, 0, SLEEP_NS_MAX);
         void *item = g_async_queue_timeout_pop(store->queue, sleep_ns / NS_PER_US + 1);
@@ -72,6 +123,50 @@ static void *run(void *context)
             return NULL;
         }
     }
+}
+
+static bool call_writer(void *context, writer_errand *run, void *argument, struct error *err)
+{
+    struct store *store = context;
+    struct errand errand = {.run = run, .argument = argument, .err = err};
+    sem_init(&errand.done, 0, 0);
+    g_async_queue_push(store->errands, &errand);
+    g_async_queue_push(store->queue, store->errands);
+    while (sem_wait(&errand.done) != 0) {
+    }
+    sem_destroy(&errand.done);
+    return errand.result;
+}
+
+/* The sealer's thread. */
+
+/* Returns false if told to stop. */
+static bool await_next_step(struct store *store, enum sealer_step last)
+{
+    int64_t due_us =
+        g_get_monotonic_time() + (last == SEALER_FAILED ? SEALER_RETRY_US : SEALER_PAUSE_US);
+    g_mutex_lock(&store->lock);
+    while (last != SEALER_WORKED && !store->is_stopping &&
+           g_cond_wait_until(&store->woken, &store->lock, due_us)) {
+    }
+    while (last == SEALER_IDLE && !store->is_stopping && !store->has_changed) {
+        g_cond_wait(&store->woken, &store->lock);
+    }
+    store->has_changed = false;
+    bool goes_on = !store->is_stopping;
+    g_mutex_unlock(&store->lock);
+    return goes_on;
+}
+
+static void *run_sealer(void *context)
+{
+    struct store *store = context;
+    thread_be_nice(SEALER_NICENESS);
+    struct sealer *sealer = sealer_new(store->disk, (struct writer_door){call_writer, store});
+    while (await_next_step(store, sealer_step(sealer))) {
+    }
+    sealer_free(sealer);
+    return NULL;
 }
 
 struct store *store_open(const struct store_options *options, struct error *err)
@@ -86,17 +181,19 @@ struct store *store_open(const struct store_options *options, struct error *err)
     }
     struct store *store = g_new0(struct store, 1);
     store->disk = disk;
+    store->keep_bytes = options->limits.keep_bytes;
     store->writer = writer_new(disk, options);
     store->queue = g_async_queue_new();
+    store->errands = g_async_queue_new();
+    g_mutex_init(&store->lock);
+    g_cond_init(&store->woken);
     /* What expired while the server was down is gone before anyone can ask for it. */
     (void)writer_maintain(store->writer, clock_wall_ns());
-    int cause = pthread_create(&store->thread, NULL, run, store);
-    if (cause != 0) {
-        error_set(err, ERROR_IO, "cannot start a thread: %s", g_strerror(cause));
-        writer_free(store->writer);
-        g_async_queue_unref(store->queue);
-        disk_free(disk);
-        g_free(store);
+    store->is_writing = thread_start(&store->writer_thread, "store", run_writer, store, err);
+    store->is_sealing =
+        store->is_writing && thread_start(&store->sealer_thread, "seal", run_sealer, store, err);
+    if (!store->is_sealing) {
+        store_close(store);
         return NULL;
     }
     return store;
@@ -107,12 +204,26 @@ void store_close(struct store *store)
     if (store == NULL) {
         return;
     }
-    g_async_queue_push(store->queue, store);
-    pthread_join(store->thread, NULL);
+    if (store->is_sealing) {
+        tell_sealer(store, &store->is_stopping);
+        pthread_join(store->sealer_thread, NULL);
+    }
+    if (store->is_writing) {
+        g_async_queue_push(store->queue, store);
+        pthread_join(store->writer_thread, NULL);
+    }
     writer_close(store->writer);
     g_async_queue_unref(store->queue);
+    g_async_queue_unref(store->errands);
+    g_mutex_clear(&store->lock);
+    g_cond_clear(&store->woken);
     disk_free(store->disk);
     g_free(store);
+}
+
+struct store_import *store_import_new(struct store *store)
+{
+    return importer_new(store->disk, (struct writer_door){call_writer, store}, store->keep_bytes);
 }
 
 void store_append(struct store *store, struct store_append *append)
@@ -147,9 +258,9 @@ GArray *store_list_segments(struct store *store)
     return catalog_list_segments(store->disk->catalog);
 }
 
-GArray *store_list_extents(struct store *store, struct time_range range, uint64_t end)
+struct store_view *store_view_new(struct store *store, struct time_range range, uint64_t end)
 {
-    return catalog_list_extents(store->disk->catalog, range, end);
+    return view_new(store->disk->catalog, range, end);
 }
 
 struct store_reader *store_reader_new(struct store *store)

@@ -1,10 +1,12 @@
 /* The log, as ingest, live and query see it: append, read from a position, list what it holds.
- * proto/store.proto describes its files. Any thread may call anything here, and only the
- * store_reader calls and opening and closing wait for the disk. */
+ * import.h adds whole files. proto/store.proto and proto/sealed.proto describe it on disk. Any
+ * thread may call anything here. Only readers, store_view_free(), and opening and closing wait for
+ * the disk. */
 #ifndef SERVER_STORE_STORE_H
 #define SERVER_STORE_STORE_H
 
 #include "proto/frame.h"
+#include "proto/summary.h"
 
 struct store_limits {
     uint64_t roll_bytes;
@@ -23,7 +25,7 @@ struct store_options {
 
 struct store;
 
-/* Locks the directory, recovers it, and starts the thread that writes. */
+/* Locks the directory, recovers it, and starts the threads that write and seal. */
 struct store *store_open(const struct store_options *options, struct error *err);
 /* Finishes every append first. Accepts NULL. */
 void store_close(struct store *store);
@@ -91,6 +93,7 @@ enum segment_state {
 struct store_segment {
     char name[32];
     enum segment_state state;
+    bool is_sealed;
     uint64_t first;
     uint64_t end;
     uint64_t bytes;
@@ -111,21 +114,41 @@ struct time_range {
     int64_t to_ns;
 };
 
+#define TIME_RANGE_ALL ((struct time_range){INT64_MIN, INT64_MAX})
+
+static inline bool time_range_covers(struct time_range range, int64_t first_ns, int64_t last_ns)
+{
+    return first_ns >= range.from_ns && (last_ns < range.to_ns || range.to_ns == INT64_MAX);
+}
+
 static inline bool time_range_meets(struct time_range range, int64_t first_ns, int64_t last_ns)
 {
     return last_ns >= range.from_ns && (first_ns < range.to_ns || range.to_ns == INT64_MAX);
 }
 
-/* A run of positions that is cheap to read on its own. */
+/* A series of positions that is cheap to read on its own, and the bounds of its events. */
 struct store_extent {
     uint64_t first;
     uint64_t end;
     int64_t first_ns;
     int64_t last_ns;
+    int64_t shortest_ns; /* Of `dur`. */
+    int64_t longest_ns;
+    bool may_have_losses;
 };
 
-/* Of struct store_extent: those below `end` that meet `range`, in order. The caller frees it. */
-GArray *store_list_extents(struct store *store, struct time_range range, uint64_t end);
+/* The extents below `end` that meet `range`, in order, as they are at one moment. They stay
+ * readable through sealing and retention, within the limits of segment_file.h. */
+struct store_view;
+
+struct store_view *store_view_new(struct store *store, struct time_range range, uint64_t end);
+/* Accepts NULL. */
+void store_view_free(struct store_view *view);
+
+size_t store_view_count(const struct store_view *view);
+struct store_extent store_view_extent(const struct store_view *view, size_t index);
+/* How many extents from `index` on are exactly what one summary counts; 0 if there is none. */
+size_t store_view_summarised(const struct store_view *view, size_t index);
 
 /* Reading. */
 
@@ -136,15 +159,20 @@ struct store_place {
     uint64_t frame_offset;   /* starts here in its file. */
 };
 
-/* A frame, borrowed until the next read. Its event `row` has the position first + row. Positions
- * that cannot be read come as a frame with one loss event, segment_corrupt, that counts them. Its
- * time is inside the range that was asked for, if theirs may have been. */
+/* A frame or a sealed block, borrowed until the next read. Its event `row` has the position
+ * first + row. Positions that cannot be read come as a hole: a frame with one loss event,
+ * segment_corrupt, that counts them. Its time is inside the range that was asked for, if theirs may
+ * have been. */
 struct store_entry {
     uint64_t first;
     uint64_t end;
     uint32_t row; /* The first one at or past the place that was asked for. */
-    struct frame_header header;
-    const uint8_t *frame;
+    bool is_hole;
+    uint64_t lost;              /* The sum of its loss events' values. */
+    struct frame_header header; /* A block has only `events` and the times. */
+    const uint8_t *frame;       /* NULL for a block, as is `host`. */
+    const char *host;
+    int64_t arrived_ns;
 };
 
 enum store_read {
@@ -154,19 +182,30 @@ enum store_read {
     STORE_READ_FAILED,
 };
 
-/* Buffers for one thread, which may use them for any number of places. It keeps no file open. */
+/* Buffers for one thread, which may use them for any number of places. */
 struct store_reader;
 
 struct store_reader *store_reader_new(struct store *store);
 void store_reader_free(struct store_reader *reader);
 
-/* Finds the first frame from `place` on that starts below `end` and meets `range`, and moves
+/* Makes it read what a view has, until it rests. It otherwise reads the store as it is. */
+void store_reader_use(struct store_reader *reader, const struct store_view *view);
+/* Lets go of the view and of any file, and ends the life of all that it has lent. */
+void store_reader_rest(struct store_reader *reader);
+
+/* Finds the first entry from `place` on that starts below `end` and meets `range`, and moves
  * `place` past it. To read part of it again, set place->position back. */
 enum store_read store_read(struct store_reader *reader, struct store_place *place, uint64_t end,
                            struct time_range range, struct store_entry *entry, struct error *err);
 
-/* The events of the entry that was just read, borrowed until the next read. An entry that does not
- * decode is replaced by a loss. */
-struct batch *store_decode(struct store_reader *reader, struct store_entry *entry);
+/* The events of the entry that was just read, borrowed until the next read. It has at least the
+ * `parts`, or all if that is NULL, and those of earlier calls. An entry that does not decode
+ * becomes a hole. NULL if the disk fails. */
+struct batch *store_decode(struct store_reader *reader, struct store_entry *entry,
+                           const struct batch_parts *parts, struct error *err);
+
+/* That of store_view_summarised(), for the extent with `position` of the view in use. Borrowed
+ * until the next read. If it is NULL, read the extents instead. */
+const struct summary *store_read_summary(struct store_reader *reader, uint64_t position);
 
 #endif

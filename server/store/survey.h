@@ -3,7 +3,7 @@
 #ifndef SERVER_STORE_SURVEY_H
 #define SERVER_STORE_SURVEY_H
 
-#include "server/store/segment.h"
+#include "server/store/segment_ends.h"
 
 #define SYNCED_FILE "synced"
 

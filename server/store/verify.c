@@ -2,6 +2,7 @@
 
 #include "server/store/marks.h"
 #include "server/store/scan.h"
+#include "server/store/sealed_reader.h"
 #include "server/store/survey.h"
 
 #include <errno.h>
@@ -20,6 +21,8 @@ struct verifier {
     struct survey survey;
     bool is_served; /* A server holds the directory, so a write may be under way. */
     struct batch *batch;
+    struct segment_files *files;
+    struct dictionary_cache *dictionaries;
     GPtrArray *problems; /* Of the file at hand. */
     uint64_t end;        /* Of the segments so far, or UINT64_MAX before the first. */
 };
@@ -75,7 +78,7 @@ static void check_missing(struct verifier *verifier, uint64_t end)
 static void describe_damage(struct verifier *verifier, const struct survey_segment *file,
                             const struct scan *scan, const struct store_segment *found)
 {
-    bool is_closed = file->ends.indexed != NULL;
+    bool is_closed = file->ends.indexed != NULL || found->is_sealed;
     uint64_t kept_bytes = is_closed ? scan->file_bytes : found->bytes;
     bool has_torn_tail = false;
     for (size_t i = 0; i < scan->damage->len; i++) {
@@ -89,6 +92,10 @@ static void describe_damage(struct verifier *verifier, const struct survey_segme
             add_problem(verifier, "more of it is corrupt");
         }
     }
+    if (found->is_sealed && file->ends.indexed == NULL && !verifier->is_served) {
+        add_problem(verifier,
+                    "it has lost its index, so the server reads all of it when it starts");
+    }
     if (found->missing > 0) {
         add_problem(verifier, "%" PRIu64 " events are lost", found->missing);
     }
@@ -101,23 +108,49 @@ static void describe_damage(struct verifier *verifier, const struct survey_segme
     }
 }
 
-static void check_scan(struct verifier *verifier, const struct survey_segment *file,
-                       struct scan *scan)
+/* Takes `fd`. Counts the blocks that do not decode as missing. */
+static bool decode_blocks(struct verifier *verifier, struct segment *segment, int fd,
+                          struct error *err)
+{
+    segment->file = segment_file_new_held(verifier->files, segment->info.name, fd);
+    segment_bind(segment, verifier->files, verifier->dictionaries);
+    struct sealed_reader *reader = sealed_reader_new();
+    err->code = ERROR_NONE;
+    for (size_t i = 0; i < segment->chunks->len && err->code == ERROR_NONE; i++) {
+        const struct chunk *chunk = segment_chunk(segment, i);
+        if (chunk->run->has_blocks && sealed_reader_block(reader, chunk, NULL, err) == NULL) {
+            segment->info.missing += chunk->extent.end - chunk->extent.first;
+        }
+    }
+    sealed_reader_free(reader);
+    return err->code == ERROR_NONE;
+}
+
+/* Takes `fd`. */
+static bool check_scan(struct verifier *verifier, const struct survey_segment *file,
+                       struct scan *scan, int fd, struct error *err)
 {
     const struct segment *indexed = file->ends.indexed;
     struct segment *segment = scan_assemble(scan, verifier->survey.synced,
                                             indexed != NULL ? indexed->info.end : file->limit);
+    if (!decode_blocks(verifier, segment, fd, err)) {
+        segment_free(segment);
+        return false;
+    }
     const struct store_segment *found = &segment->info;
     describe_damage(verifier, file, scan, found);
-    report_segment(verifier, (struct verify_file){
-                                 .name = file->name,
-                                 .bytes = scan->file_bytes,
-                                 .frames = found->frames,
-                                 .events = found->end - found->first - found->missing,
-                                 .lost_events = found->missing,
-                             });
+    report_segment(
+        verifier,
+        (struct verify_file){
+            .name = file->name,
+            .bytes = scan->file_bytes,
+            .frames = found->is_sealed && indexed != NULL ? indexed->info.frames : found->frames,
+            .events = found->end - found->first - found->missing,
+            .lost_events = found->missing,
+        });
     verifier->end = found->end;
     segment_free(segment);
+    return true;
 }
 
 static bool check_segment(struct verifier *verifier, const struct survey_segment *file,
@@ -131,9 +164,10 @@ static bool check_segment(struct verifier *verifier, const struct survey_segment
     check_missing(verifier, file->first);
     struct scan scan;
     bool done = scan_read(&scan, fd, file->path, file->first, verifier->batch, err);
-    (void)close(fd);
     if (done) {
-        check_scan(verifier, file, &scan);
+        done = check_scan(verifier, file, &scan, fd, err);
+    } else {
+        (void)close(fd);
     }
     scan_clear(&scan);
     return done;
@@ -178,6 +212,8 @@ bool verify_store(const char *data_dir, verify_report *report, void *context, st
         .context = context,
         .is_served = is_served,
         .batch = batch_new(),
+        .files = segment_files_new(-1, 0),
+        .dictionaries = dictionary_cache_new(),
         .problems = g_ptr_array_new_with_free_func(g_free),
         .end = UINT64_MAX,
     };
@@ -186,5 +222,7 @@ bool verify_store(const char *data_dir, verify_report *report, void *context, st
     survey_clear(&verifier.survey);
     g_ptr_array_unref(verifier.problems);
     batch_free(verifier.batch);
+    dictionary_cache_free(verifier.dictionaries);
+    segment_files_free(verifier.files);
     return done;
 }

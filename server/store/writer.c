@@ -103,11 +103,8 @@ static void abandon(struct writer *writer, const struct error *err)
 static void publish(struct writer *writer, const struct segment_frame *frame)
 {
     catalog_add_frame(writer->disk->catalog, frame);
-    struct store_host host = {.name = (char *)frame->host,
-                              .seen_ns = frame->arrived_ns,
-                              .events = frame->header.events,
-                              .lost = frame->lost};
-    hosts_note(marks_hosts(writer->disk->marks), &host);
+    marks_note_frame(writer->disk->marks, &frame->header, frame->host, frame->arrived_ns,
+                     frame->lost);
 }
 
 static bool commit(struct writer *writer, struct error *err)
@@ -330,4 +327,60 @@ void writer_append(struct writer *writer, struct store_append *append, int64_t n
     if (!done) {
         abandon(writer, &err);
     }
+}
+
+/* Errands. */
+
+bool writer_reserve_draft(struct writer *writer, void *argument, int64_t now_ns, struct error *err)
+{
+    writer_commit(writer);
+    writer->disk->draft_bytes = *(const uint64_t *)argument;
+    return retain(writer, 0, now_ns, err);
+}
+
+bool writer_adopt_sealed(struct writer *writer, void *argument, int64_t now_ns G_GNUC_UNUSED,
+                         struct error *err)
+{
+    struct sealed_file *sealed = argument;
+    writer_commit(writer);
+    /* Recovery can take a sealed segment's marks only as a whole. */
+    if (writer->disk->marks_position < sealed->segment->info.end &&
+        !disk_save_marks(writer->disk, err)) {
+        return false;
+    }
+    return disk_replace(writer->disk, sealed, err);
+}
+
+bool writer_adopt_import(struct writer *writer, void *argument, int64_t now_ns, struct error *err)
+{
+    struct disk *disk = writer->disk;
+    writer_commit(writer);
+    if ((disk->fd >= 0 && !disk_roll(disk, err)) || !disk_adopt(disk, argument, err)) {
+        return false;
+    }
+    writer->synced_end = writer->end = catalog_bounds(disk->catalog).end;
+    writer->owes_marks = true;
+    writer->grew(writer->context);
+    (void)writer_maintain(writer, now_ns);
+    return true;
+}
+
+static void ignore_append(struct store_append *append G_GNUC_UNUSED)
+{
+}
+
+bool writer_import_frame(struct writer *writer, void *argument, int64_t now_ns, struct error *err)
+{
+    const struct imported_frame *frame = argument;
+    struct store_sender sender = {0};
+    struct store_append append = {.sender = &sender, .done = ignore_append};
+    struct pending pending = {.append = &append};
+    writer_commit(writer);
+    bool done = write_frame(writer, &pending, frame->data, frame->lost, now_ns, err);
+    g_array_append_val(writer->pending, pending);
+    if (!done || !commit(writer, err)) {
+        abandon(writer, err);
+        return false;
+    }
+    return true;
 }

@@ -21,4 +21,35 @@ void writer_commit(struct writer *writer);
 /* Rolls and removes what is due. Returns when to call again if nothing arrives, or INT64_MAX. */
 int64_t writer_maintain(struct writer *writer, int64_t now_ns);
 
+/* Errands: what the sealer and imports ask of the writer, from threads of their own. */
+
+typedef bool writer_errand(struct writer *writer, void *argument, int64_t now_ns,
+                           struct error *err);
+
+/* Runs an errand where the writer runs, and returns its result. */
+struct writer_door {
+    bool (*call)(void *context, writer_errand *errand, void *argument, struct error *err);
+    void *context;
+};
+
+static inline bool writer_call(struct writer_door door, writer_errand *errand, void *argument,
+                               struct error *err)
+{
+    return door.call(door.context, errand, argument, err);
+}
+
+/* Makes room for the sealer's draft to grow to so many bytes, a uint64_t. */
+writer_errand writer_reserve_draft;
+/* The argument of these two is a struct sealed_file; see disk_replace() and disk_adopt(). */
+writer_errand writer_adopt_sealed;
+writer_errand writer_adopt_import;
+
+struct imported_frame {
+    const uint8_t *data; /* Its sequence is 0, since it belongs to no stream. */
+    uint64_t lost;
+};
+
+/* Appends and commits a struct imported_frame. */
+writer_errand writer_import_frame;
+
 #endif

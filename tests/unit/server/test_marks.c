@@ -26,7 +26,7 @@ static uint64_t get(const struct marks *marks, uint32_t number)
 static struct marks *save_and_load(struct marks *marks, uint64_t keep_bytes)
 {
     g_autoptr(GByteArray) file = g_byte_array_new();
-    marks_encode(marks, UINT64_MAX, UINT64_MAX, file);
+    marks_encode(marks, RECORD_MARKS, UINT64_MAX, UINT64_MAX, file);
     CHECK(file->len <= marks_file_bytes(marks));
     marks_free(marks);
 
@@ -36,7 +36,8 @@ static struct marks *save_and_load(struct marks *marks, uint64_t keep_bytes)
     struct arena *arena = arena_new(64 << 20);
     struct marks *loaded = marks_new(keep_bytes);
     marks_load(loaded,
-               message_unpack(arena, &tailrace__marks__descriptor, record.meta, record.meta_bytes));
+               message_unpack(arena, &tailrace__marks__descriptor, record.meta, record.meta_bytes),
+               true);
     arena_free(arena);
     return loaded;
 }

@@ -272,7 +272,7 @@ TEST(a_segment_of_another_store_is_set_aside)
     rig_store(&rig, 1, 10);
     rig_stop(&rig);
     g_autoptr(GByteArray) head = g_byte_array_new();
-    segment_encode_head(head, 12345, 1000, 0);
+    segment_encode_head(head, RECORD_SEGMENT_HEAD, 12345, 1000, 0);
     g_autofree char *path = rig_segment_path(&rig, 1000);
     rig_save(path, head->data, head->len);
     CHECK_INT(rig_verify(&rig).problems, 1);

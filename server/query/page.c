@@ -1,0 +1,151 @@
+/* It goes in the order of the log, so that each frame or block is decoded once. */
+#include "server/query/page.h"
+
+#include "server/query/walk.h"
+
+struct winner {
+    uint64_t position;
+    uint32_t place; /* In the answer. */
+    uint32_t bytes; /* 0 if it could not be read again. */
+    uint32_t lane;
+    uint32_t offset; /* In the lane's text. */
+};
+
+/* The winners in one extent. */
+struct cluster {
+    struct winner *winners;
+    size_t count;
+    uint64_t end;
+};
+
+struct page {
+    struct query *query;
+    bool with_frames;
+    GArray *clusters;
+    GString *texts[WORKERS_LANES_MAX];
+    atomic_size_t bytes;
+    atomic_size_t rendered;
+};
+
+static int compare_positions(const void *a, const void *b)
+{
+    uint64_t left = ((const struct winner *)a)->position;
+    uint64_t right = ((const struct winner *)b)->position;
+    return (left > right) - (left < right);
+}
+
+static bool is_full(struct page *page)
+{
+    return atomic_load(&page->bytes) > QUERY_ANSWER_BYTES_MAX;
+}
+
+static void render_winner(struct page *page, struct winner *winner, struct event_json *writer,
+                          uint32_t row, size_t lane)
+{
+    GString *text = page->texts[lane];
+    winner->lane = lane;
+    winner->offset = text->len;
+    event_json_append(writer, row, text);
+    winner->bytes = text->len - winner->offset;
+    atomic_fetch_add(&page->bytes, winner->bytes);
+    atomic_fetch_add(&page->rendered, 1);
+}
+
+static bool render_cluster(void *context, size_t task, size_t lane, struct bench *bench,
+                           struct error *err)
+{
+    struct page *page = context;
+    const struct cluster *cluster = &g_array_index(page->clusters, struct cluster, task);
+    struct event_json *writer = bench->writers[page->with_frames];
+    struct winner *end = cluster->winners + cluster->count;
+    for (struct winner *winner = cluster->winners; winner < end && !is_full(page);) {
+        struct store_place place = {.position = winner->position};
+        struct store_entry entry;
+        enum store_read result =
+            selection_read(bench, &place, cluster->end, page->query->range, &entry, err);
+        if (result != STORE_READ_ENTRY) {
+            return result == STORE_READ_END;
+        }
+        struct batch *batch = store_decode(bench->reader, &entry, NULL, err);
+        if (batch == NULL) {
+            return false;
+        }
+        event_json_begin(writer, batch);
+        for (; winner < end && winner->position < entry.end && !is_full(page); winner++) {
+            /* What has turned out corrupt since it was ranked is now a single loss. */
+            if (winner->position - entry.first < batch->count) {
+                render_winner(page, winner, writer, winner->position - entry.first, lane);
+            }
+        }
+    }
+    return true;
+}
+
+static void list_clusters(struct page *page, struct winner *winners, size_t count)
+{
+    const struct winner *end = winners + count;
+    for (size_t i = 0; winners < end && i < store_view_count(page->query->view); i++) {
+        struct cluster cluster = {winners, 0, store_view_extent(page->query->view, i).end};
+        for (; winners < end && winners->position < cluster.end; winners++) {
+            cluster.count++;
+        }
+        g_array_append_vals(page->clusters, &cluster, cluster.count > 0);
+    }
+}
+
+static void append_in_order(const struct page *page, const struct winner *winners, size_t count,
+                            GString *out)
+{
+    g_autofree const struct winner **placed = g_new(const struct winner *, count);
+    for (size_t i = 0; i < count; i++) {
+        placed[winners[i].place] = &winners[i];
+    }
+    size_t start = out->len;
+    for (size_t i = 0; i < count; i++) {
+        if (placed[i]->bytes > 0) {
+            g_string_append(out, out->len > start ? "," : "");
+            g_string_append_len(out, page->texts[placed[i]->lane]->str + placed[i]->offset,
+                                placed[i]->bytes);
+        }
+    }
+}
+
+/* Appends them all, or nothing if they are too large, and then lowers `*count`. */
+static bool try_render(struct page *page, struct bench *bench, const uint64_t *positions,
+                       size_t *count, GString *out, struct error *err)
+{
+    g_autofree struct winner *winners = g_new(struct winner, *count);
+    for (size_t i = 0; i < *count; i++) {
+        winners[i] = (struct winner){.position = positions[i], .place = i};
+    }
+    qsort(winners, *count, sizeof *winners, compare_positions);
+    list_clusters(page, winners, *count);
+    if (!walk_tasks(page->query, bench, page->clusters->len, render_cluster, page, err)) {
+        return false;
+    }
+    if (is_full(page) && *count > 1) {
+        *count = MAX(page->rendered * 3 / 4, 1);
+    } else {
+        append_in_order(page, winners, *count, out);
+    }
+    return true;
+}
+
+bool page_render(struct query *query, struct bench *bench, const uint64_t *positions, size_t *count,
+                 bool with_frames, GString *out, struct error *err)
+{
+    bool done = true;
+    for (size_t tried = 0; done && *count != tried;) {
+        tried = *count;
+        g_autoptr(GArray) clusters = g_array_new(FALSE, FALSE, sizeof(struct cluster));
+        struct page page = {.query = query, .with_frames = with_frames, .clusters = clusters};
+        for (size_t lane = 0; lane < WORKERS_LANES_MAX; lane++) {
+            page.texts[lane] = g_string_new(NULL);
+        }
+        done = try_render(&page, bench, positions, count, out, err);
+        for (size_t lane = 0; lane < WORKERS_LANES_MAX; lane++) {
+            g_string_free(page.texts[lane], TRUE);
+        }
+    }
+    return done;
+}

@@ -1,0 +1,12 @@
+/* Renders events, given their positions. */
+#ifndef SERVER_QUERY_PAGE_H
+#define SERVER_QUERY_PAGE_H
+
+#include "server/query/query.h"
+
+/* Appends the events as JSON, in the order given, with commas between them. Lowers `*count` to
+ * those that fit QUERY_ANSWER_BYTES_MAX, but not below one. */
+bool page_render(struct query *query, struct bench *bench, const uint64_t *positions, size_t *count,
+                 bool with_frames, GString *out, struct error *err);
+
+#endif

@@ -1,0 +1,162 @@
+#include "server/query/query.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/units.h"
+#include "server/query/parameters.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+
+enum {
+    QUERIES_MAX = 64,
+    UNSENT_BYTES_MAX = 256 << 20,
+    TRIMMED_BYTES_MIN = 16 << 20,
+};
+
+bool query_goes_on(struct query *query, struct error *err)
+{
+    if (atomic_load_explicit(&query->is_cancelled, memory_order_relaxed)) {
+        return error_set(err, ERROR_BUSY, "the client left");
+    }
+    return clock_steady_ns() < query->deadline_ns ||
+           error_set(err, ERROR_LIMIT,
+                     "the query took longer than the server's --query-timeout, %s; narrow it with "
+                     "`from` and `to`, or simplify its filter",
+                     units_format_duration(query->queries->timeout_ns).text);
+}
+
+bool query_charge(struct query *query, size_t *charged_bytes, size_t bytes, struct error *err)
+{
+    if (bytes <= *charged_bytes) {
+        return true;
+    }
+    struct queries *queries = query->queries;
+    size_t more = bytes - *charged_bytes;
+    *charged_bytes = bytes;
+    size_t own = atomic_fetch_add(&query->memory_bytes, more) + more;
+    size_t all = atomic_fetch_add(&queries->memory_bytes, more) + more;
+    if (own > queries->memory_bytes_max) {
+        return error_set(err, ERROR_LIMIT,
+                         "the query needs more memory than the server's --query-memory, %s; narrow "
+                         "it with `q`, `from` and `to`, group by less, or take a longer `step`",
+                         units_format_size(queries->memory_bytes_max).text);
+    }
+    /* One that takes next to nothing is not to blame. */
+    return all <= queries->memory_bytes_max || own <= queries->memory_bytes_max / QUERIES_MAX ||
+           error_set(err, ERROR_BUSY,
+                     "other queries are using the server's --query-memory; try again shortly");
+}
+
+static bool answer(struct query *query, struct bench *bench, GString *out)
+{
+    if (query->range.from_ns > query->range.to_ns) {
+        g_ptr_array_add(query->warnings, g_strdup("`from` is after `to`, so the range is empty"));
+    }
+    if (!query->kind->answer(query, bench, out, &query->err)) {
+        return false;
+    }
+    if (!query->skips_field_warnings || filter_has_met_all_fields(query->filter)) {
+        filter_add_warnings(query->filter, query->warnings);
+    }
+    g_string_append_printf(out, ",\"lost\":%" PRIu64, query->lost);
+    append_warnings(out, query->warnings);
+    g_string_append(out, "}\n");
+    return true;
+}
+
+static void work(void *context, struct bench *bench)
+{
+    struct query *query = context;
+    query->view = store_view_new(bench->store, query->range, query->end);
+    g_autoptr(GString) out = g_string_new("{");
+    if (answer(query, bench, out)) {
+        query->answer = g_steal_pointer(&out);
+    }
+    store_view_free(query->view);
+    /* Each thread's heap would otherwise keep the most that it ever took. */
+    if (query->memory_bytes >= TRIMMED_BYTES_MIN) {
+        malloc_trim(0);
+    }
+    atomic_fetch_sub(&query->queries->memory_bytes, query->memory_bytes);
+}
+
+static void query_free(struct query *query)
+{
+    if (query->kind->clear != NULL) {
+        query->kind->clear(query);
+    }
+    filter_free(query->filter);
+    g_ptr_array_unref(query->warnings);
+    g_free(query);
+}
+
+static bool has_room_for(const struct http_conn *conn, const GString *body, struct error *err)
+{
+    return http_unsent_bytes(conn) + body->len <= UNSENT_BYTES_MAX ||
+           error_set(err, ERROR_BUSY,
+                     "too many large answers wait for their clients; lower the limit or try again");
+}
+
+static void finish(void *context)
+{
+    struct query *query = context;
+    g_autoptr(GString) body = query->answer;
+    if (query->conn != NULL && body != NULL && has_room_for(query->conn, body, &query->err)) {
+        http_reply(query->conn, HTTP_JSON, g_steal_pointer(&body));
+    } else if (query->conn != NULL) {
+        if (query->err.code != ERROR_NOT_FOUND) {
+            log_warn("a query failed: %s", query->err.message);
+        }
+        http_reply_error(query->conn, &query->err);
+    }
+    query->queries->count--;
+    query_free(query);
+}
+
+static void on_closed(void *state)
+{
+    struct query *query = state;
+    query->conn = NULL;
+    atomic_store(&query->is_cancelled, true);
+}
+
+static bool parse(struct query *query, const struct http_conn *conn, struct error *err)
+{
+    if (!parameter_time(conn, "from", query->now_ns, &query->range.from_ns, err) ||
+        !parameter_time(conn, "to", query->now_ns, &query->range.to_ns, err) ||
+        (query->kind->parse != NULL && !query->kind->parse(query, conn, err))) {
+        return false;
+    }
+    if (query->filter == NULL) {
+        query->filter = parameter_filter(conn, query->now_ns, err);
+    }
+    return query->filter != NULL;
+}
+
+bool query_open(struct queries *queries, const struct query_kind *kind, struct http_conn *conn,
+                struct error *err)
+{
+    static const struct http_handler handler = {.closed = on_closed};
+    if (queries->count >= QUERIES_MAX) {
+        return error_set(err, ERROR_BUSY, "too many queries are under way; try again shortly");
+    }
+    struct query *query = g_malloc0(kind->size);
+    query->kind = kind;
+    query->queries = queries;
+    query->now_ns = clock_wall_ns();
+    query->range = TIME_RANGE_ALL;
+    query->end = store_bounds(queries->store).end;
+    query->warnings = g_ptr_array_new_with_free_func(g_free);
+    query->conn = conn;
+    query->job = (struct job){work, {.run = finish, .context = query}};
+    query->deadline_ns = clock_steady_ns() + MIN(queries->timeout_ns, INT64_MAX / 2);
+    if (!parse(query, conn, err)) {
+        query_free(query);
+        return false;
+    }
+    queries->count++;
+    http_attach(conn, &handler, query);
+    workers_submit(queries->workers, &query->job);
+    return true;
+}

@@ -1,0 +1,72 @@
+/* What the routes of docs/queries.md have in common: the parameters `q`, `from` and `to`, a turn on
+ * a worker, the limits, and an answer that ends in `lost` and `warnings`. */
+#ifndef SERVER_QUERY_QUERY_H
+#define SERVER_QUERY_QUERY_H
+
+#include "common/filter/filter.h"
+#include "server/http/http.h"
+#include "server/query/workers.h"
+
+#include <stdatomic.h>
+
+enum {
+    QUERY_ANSWER_BYTES_MAX = 64 << 20,
+    QUERY_GROUPS_MAX = 250000,
+};
+
+struct queries {
+    struct store *store;
+    struct workers *workers;
+    int64_t timeout_ns;
+    uint64_t memory_bytes_max;
+    size_t count; /* Under way. The HTTP thread's. */
+    atomic_size_t memory_bytes;
+};
+
+/* The first member of each kind's own struct. */
+struct query {
+    const struct query_kind *kind;
+    struct queries *queries;
+    int64_t now_ns;
+    struct filter *filter;
+    struct time_range range;
+    uint64_t end; /* Later positions are not seen. */
+
+    /* For the worker. */
+    struct store_view *view;
+    uint64_t lost;
+    GPtrArray *warnings;
+    bool skips_field_warnings; /* Lets it pass events by before it has met every field. */
+
+    struct http_conn *conn; /* NULL once the client has left. */
+    struct job job;
+    int64_t deadline_ns;
+    atomic_bool is_cancelled;
+    atomic_size_t memory_bytes;
+    GString *answer; /* NULL if it failed. */
+    struct error err;
+};
+
+struct query_kind {
+    size_t size;
+    /* On the HTTP thread, after `from` and `to`. If it sets no filter, that is `q`. */
+    bool (*parse)(struct query *query, const struct http_conn *conn, struct error *err);
+    /* On a worker. Appends the answer's own members. */
+    bool (*answer)(struct query *query, struct bench *bench, GString *out, struct error *err);
+    /* Frees what parse() made, also if that failed. May be NULL. */
+    void (*clear)(struct query *query);
+};
+
+/* With 64 queries under way, or 256 MiB of answers unsent, further ones are refused as busy. */
+bool query_open(struct queries *queries, const struct query_kind *kind, struct http_conn *conn,
+                struct error *err);
+
+/* For any lane of a query. */
+
+/* Fails once the client has left or the time is up. */
+bool query_goes_on(struct query *query, struct error *err);
+/* Says that something of the query's, which was counted as `*charged_bytes`, now takes `bytes`.
+ * Fails past the limit. */
+bool query_charge(struct query *query, size_t *charged_bytes, size_t bytes, struct error *err);
+
+#endif

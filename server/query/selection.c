@@ -1,0 +1,103 @@
+#include "server/query/selection.h"
+
+#define LOSS_COLUMNS (BATCH_PART(BATCH_TIME) | BATCH_PART(BATCH_TYPE) | BATCH_PART(BATCH_VALUE))
+
+static uint64_t count_lost(const struct batch *batch, uint32_t row, uint64_t end_row,
+                           struct time_range range)
+{
+    uint64_t lost = 0;
+    for (; row < MIN(end_row, batch->count); row++) {
+        int64_t time_ns = (int64_t)batch->columns[BATCH_TIME][row];
+        if (time_range_meets(range, time_ns, time_ns)) {
+            lost = batch_add_lost(lost, batch_row_lost(batch, row));
+        }
+    }
+    return lost;
+}
+
+/* Keeps the rows from `row` up to `end_row`. */
+static void clip(struct selection *selection, uint32_t row, uint64_t end_row)
+{
+    while (selection->count > 0 && selection->rows[0] < row) {
+        selection->rows++;
+        selection->count--;
+    }
+    while (selection->count > 0 && selection->rows[selection->count - 1] >= end_row) {
+        selection->count--;
+    }
+}
+
+/* Decodes what the filter needs, and the rest only if some event matches. */
+static bool select_rows(const struct selector *selector, struct bench *bench,
+                        struct store_entry *entry, uint64_t end, struct selection *selection,
+                        struct error *err)
+{
+    struct time_range range = selector->range;
+    bool is_in_range = time_range_covers(range, entry->header.first_ns, entry->header.last_ns);
+    bool is_whole = is_in_range && entry->row == 0 && entry->end <= end;
+    *selection = (struct selection){.lost = batch_add_lost(0, entry->lost)};
+    bool counts_rows = entry->lost > 0 && !is_whole;
+    if (selector->filter == NULL && !counts_rows) {
+        return true;
+    }
+    struct batch_parts parts = {0};
+    if (selector->filter != NULL) {
+        parts = *filter_parts(selector->filter);
+    }
+    parts.columns |= (is_in_range ? 0 : BATCH_PART(BATCH_TIME)) | (counts_rows ? LOSS_COLUMNS : 0);
+    struct batch *batch = store_decode(bench->reader, entry, &parts, err);
+    if (batch == NULL) {
+        return false;
+    }
+    selection->batch = batch;
+    selection->first = entry->first;
+    if (counts_rows) {
+        selection->lost = count_lost(batch, entry->row, end - entry->first, range);
+    }
+    if (selector->filter != NULL) {
+        selection->rows = bench->rows;
+        selection->count =
+            filter_select(selector->filter, batch, range.from_ns, range.to_ns, bench->rows);
+        clip(selection, entry->row, end - entry->first);
+    }
+    return selection->count == 0 ||
+           store_decode(bench->reader, entry, selector->parts, err) != NULL;
+}
+
+enum store_read selection_read(struct bench *bench, struct store_place *place, uint64_t end,
+                               struct time_range range, struct store_entry *entry,
+                               struct error *err)
+{
+    enum store_read result = store_read(bench->reader, place, end, range, entry, err);
+    if (result == STORE_READ_GAP) {
+        error_set(err, ERROR_BUSY,
+                  "retention removed events before they could be read; "
+                  "try again with a later `from`");
+        return STORE_READ_FAILED;
+    }
+    return result;
+}
+
+enum store_read selection_next(const struct selector *selector, struct bench *bench,
+                               struct store_place *place, uint64_t end, struct selection *selection,
+                               struct error *err)
+{
+    struct store_entry entry;
+    enum store_read result = selection_read(bench, place, end, selector->range, &entry, err);
+    if (result != STORE_READ_ENTRY) {
+        return result;
+    }
+    bool was_hole = entry.is_hole;
+    bool done = select_rows(selector, bench, &entry, end, selection, err);
+    if (done && entry.is_hole && !was_hole) {
+        done = select_rows(selector, bench, &entry, end, selection, err);
+    }
+    return done ? STORE_READ_ENTRY : STORE_READ_FAILED;
+}
+
+bool selection_can_pass_by(const struct filter *filter, const struct store_extent *extent)
+{
+    struct filter_bounds bounds = {extent->first_ns, extent->last_ns, extent->shortest_ns,
+                                   extent->longest_ns};
+    return !filter_may_match(filter, bounds) && filter_has_met_all_fields(filter);
+}

@@ -1,0 +1,35 @@
+/* The events of one entry of the log that a query wants. */
+#ifndef SERVER_QUERY_SELECTION_H
+#define SERVER_QUERY_SELECTION_H
+
+#include "common/filter/filter.h"
+#include "server/query/workers.h"
+
+struct selector {
+    struct filter *filter; /* NULL wants no event, only the count of those lost. */
+    struct time_range range;
+    const struct batch_parts *parts; /* What is needed of those that match. NULL is all. */
+};
+
+/* Borrowed from the bench, until it reads again. */
+struct selection {
+    struct batch *batch;
+    uint64_t first; /* The position of row 0. */
+    uint32_t *rows; /* Ascending. */
+    uint32_t count;
+    uint64_t lost; /* In the range, whatever the filter. */
+};
+
+/* As store_read(), but retention having overtaken the place is a failure. */
+enum store_read selection_read(struct bench *bench, struct store_place *place, uint64_t end,
+                               struct time_range range, struct store_entry *entry,
+                               struct error *err);
+/* Reads the next entry in that way, and selects from it. */
+enum store_read selection_next(const struct selector *selector, struct bench *bench,
+                               struct store_place *place, uint64_t end, struct selection *selection,
+                               struct error *err);
+
+/* Whether reading the extent can change neither the matches nor the filter's warnings. */
+bool selection_can_pass_by(const struct filter *filter, const struct store_extent *extent);
+
+#endif

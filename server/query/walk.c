@@ -1,0 +1,189 @@
+#include "server/query/walk.h"
+
+/* Tasks. */
+
+struct crew {
+    struct query *query;
+    size_t count;
+    walk_task *run;
+    void *context;
+    atomic_size_t next;
+    atomic_bool has_failed;
+    struct error *err; /* For the first to fail. */
+};
+
+static void run_tasks(void *context, size_t lane, struct bench *bench)
+{
+    struct crew *crew = context;
+    store_reader_use(bench->reader, crew->query->view);
+    struct error err;
+    for (size_t task; !atomic_load(&crew->has_failed) &&
+                      (task = atomic_fetch_add(&crew->next, 1)) < crew->count;) {
+        bool done =
+            query_goes_on(crew->query, &err) && crew->run(crew->context, task, lane, bench, &err);
+        if (!done && !atomic_exchange(&crew->has_failed, true)) {
+            *crew->err = err;
+        }
+    }
+}
+
+bool walk_tasks(struct query *query, struct bench *bench, size_t count, walk_task *run,
+                void *context, struct error *err)
+{
+    struct crew crew = {.query = query, .count = count, .run = run, .context = context, .err = err};
+    workers_share(query->queries->workers, bench, count, run_tasks, &crew);
+    return !crew.has_failed;
+}
+
+/* Events. */
+
+/* One extent, or all those of a summary. */
+struct stretch {
+    uint64_t order;
+    uint32_t first_extent;
+    uint32_t summarised;
+};
+
+struct walk {
+    struct query *query;
+    const struct visitor *visitor;
+    GArray *stretches;
+    struct {
+        struct filter *filter;
+        uint64_t lost;
+    } lanes[WORKERS_LANES_MAX];
+};
+
+static bool can_pass_by(const struct walk *walk, size_t lane, const struct store_extent *extent)
+{
+    const struct visitor *visitor = walk->visitor;
+    const struct filter *filter = walk->lanes[lane].filter;
+    /* To warn of a field that no event has takes looking at them all. */
+    return selection_can_pass_by(filter, extent) ||
+           (visitor->can_pass_by != NULL && visitor->can_pass_by(visitor->context, extent) &&
+            (walk->query->skips_field_warnings || filter_has_met_all_fields(filter)));
+}
+
+/* Without `visits` it only counts the losses. */
+static bool read_extent(struct walk *walk, size_t index, bool visits, size_t lane,
+                        struct bench *bench, struct error *err)
+{
+    const struct visitor *visitor = walk->visitor;
+    struct store_extent extent = store_view_extent(walk->query->view, index);
+    visits = visits && !can_pass_by(walk, lane, &extent);
+    if (!visits && !extent.may_have_losses) {
+        return true;
+    }
+    struct selector selector = {visits ? walk->lanes[lane].filter : NULL, walk->query->range,
+                                &visitor->parts};
+    struct store_place place = {.position = extent.first};
+    struct selection selection;
+    enum store_read result;
+    while ((result = selection_next(&selector, bench, &place, extent.end, &selection, err)) ==
+           STORE_READ_ENTRY) {
+        walk->lanes[lane].lost = batch_add_lost(walk->lanes[lane].lost, selection.lost);
+        if (selection.count > 0 && !visitor->visit(visitor->context, lane, &selection, err)) {
+            return false;
+        }
+        if (place.position < extent.end && !query_goes_on(walk->query, err)) {
+            return false;
+        }
+    }
+    return result == STORE_READ_END;
+}
+
+static bool read_summarised(struct walk *walk, const struct stretch *stretch, size_t lane,
+                            struct bench *bench, struct error *err)
+{
+    struct store_extent first = store_view_extent(walk->query->view, stretch->first_extent);
+    const struct summary *summary = store_read_summary(bench->reader, first.first);
+    if (summary != NULL) {
+        struct selection selection = {.batch = summary->types, .rows = bench->rows};
+        selection.count = filter_select(walk->lanes[lane].filter, summary->types, INT64_MIN,
+                                        INT64_MAX, bench->rows);
+        if (selection.count > 0 &&
+            !walk->visitor->visit_summary(walk->visitor->context, lane, summary, &selection,
+                                          first.first_ns, err)) {
+            return false;
+        }
+    }
+    for (size_t i = 0; i < stretch->summarised; i++) {
+        if (!read_extent(walk, stretch->first_extent + i, summary == NULL, lane, bench, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_stretch(void *context, size_t task, size_t lane, struct bench *bench,
+                         struct error *err)
+{
+    struct walk *walk = context;
+    if (walk->lanes[lane].filter == NULL) {
+        walk->lanes[lane].filter = filter_copy(walk->query->filter);
+    }
+    const struct stretch *stretch = &g_array_index(walk->stretches, struct stretch, task);
+    return stretch->summarised > 0
+               ? read_summarised(walk, stretch, lane, bench, err)
+               : read_extent(walk, stretch->first_extent, true, lane, bench, err);
+}
+
+/* How many extents from `index` on a summary answers for. */
+static size_t count_summarised(const struct walk *walk, size_t index)
+{
+    const struct query *query = walk->query;
+    size_t count = store_view_summarised(query->view, index);
+    int64_t first_ns = INT64_MAX;
+    int64_t last_ns = INT64_MIN;
+    for (size_t i = index; i < index + count; i++) {
+        struct store_extent extent = store_view_extent(query->view, i);
+        first_ns = MIN(first_ns, extent.first_ns);
+        last_ns = MAX(last_ns, extent.last_ns);
+    }
+    bool serves = count > 0 && time_range_covers(query->range, first_ns, last_ns) &&
+                  walk->visitor->takes_summary(walk->visitor->context, first_ns, last_ns);
+    return serves ? count : 0;
+}
+
+static int compare_stretches(const void *a, const void *b)
+{
+    uint64_t left = ((const struct stretch *)a)->order;
+    uint64_t right = ((const struct stretch *)b)->order;
+    return (left > right) - (left < right);
+}
+
+static void list_stretches(struct walk *walk)
+{
+    const struct visitor *visitor = walk->visitor;
+    const struct store_view *view = walk->query->view;
+    bool uses_summaries = visitor->takes_summary != NULL && filter_is_of_types(walk->query->filter);
+    for (size_t i = 0; i < store_view_count(view);) {
+        struct stretch stretch = {0, i, uses_summaries ? count_summarised(walk, i) : 0};
+        if (visitor->order != NULL) {
+            struct store_extent extent = store_view_extent(view, i);
+            stretch.order = visitor->order(visitor->context, &extent);
+        }
+        g_array_append_val(walk->stretches, stretch);
+        i += MAX(stretch.summarised, 1);
+    }
+    if (visitor->order != NULL) {
+        g_array_sort(walk->stretches, compare_stretches);
+    }
+}
+
+bool walk_events(struct query *query, struct bench *bench, const struct visitor *visitor,
+                 struct error *err)
+{
+    g_autoptr(GArray) stretches = g_array_new(FALSE, FALSE, sizeof(struct stretch));
+    struct walk walk = {query, visitor, stretches, {{.filter = query->filter}}};
+    list_stretches(&walk);
+    bool done = walk_tasks(query, bench, stretches->len, read_stretch, &walk, err);
+    for (size_t lane = 0; lane < WORKERS_LANES_MAX; lane++) {
+        query->lost = batch_add_lost(query->lost, walk.lanes[lane].lost);
+        if (lane > 0 && walk.lanes[lane].filter != NULL) {
+            filter_learn(query->filter, walk.lanes[lane].filter);
+            filter_free(walk.lanes[lane].filter);
+        }
+    }
+    return done;
+}

@@ -1,0 +1,106 @@
+#include "server/store/importer.h"
+
+#include "common/base/clock.h"
+#include "common/base/units.h"
+#include "server/store/draft.h"
+
+struct store_import {
+    const struct disk *disk;
+    struct writer_door door;
+    uint64_t keep_bytes;
+    struct batch_builder *builder;
+    GByteArray *encoded;
+    struct batch *batch;
+    struct draft *draft; /* NULL while the builder has all the events. */
+};
+
+struct store_import *importer_new(const struct disk *disk, struct writer_door door,
+                                  uint64_t keep_bytes)
+{
+    struct store_import *import = g_new(struct store_import, 1);
+    *import = (struct store_import){
+        .disk = disk,
+        .door = door,
+        .keep_bytes = keep_bytes,
+        .builder = batch_builder_new(),
+        .encoded = g_byte_array_new(),
+        .batch = batch_new(),
+    };
+    return import;
+}
+
+void store_import_free(struct store_import *import)
+{
+    if (import != NULL) {
+        draft_free(import->draft);
+        batch_builder_free(import->builder);
+        g_byte_array_unref(import->encoded);
+        batch_free(import->batch);
+        g_free(import);
+    }
+}
+
+/* Nothing is removed for a file that may yet be refused. What does not fit beside a full active
+ * segment would be removed as soon as it was stored. */
+static bool check_size(void *context, uint64_t bytes, struct error *err)
+{
+    const struct store_import *import = context;
+    return bytes <= import->keep_bytes / 3 * 2 ||
+           error_set(err, ERROR_LIMIT,
+                     "once stored, the events would take more than two thirds of the server's "
+                     "--keep-size, %s; raise it, or import less",
+                     units_format_size(import->keep_bytes).text);
+}
+
+static bool stage_batch(struct store_import *import, struct error *err)
+{
+    if (import->draft == NULL) {
+        import->draft =
+            draft_new(import->disk, &(struct draft_options){false, 0, check_size, import});
+    }
+    GByteArray *encoded = g_byte_array_set_size(import->encoded, 0);
+    (void)batch_builder_finish(import->builder, encoded);
+    return batch_decode(import->batch, encoded->data, encoded->len, err) &&
+           draft_add(import->draft, import->batch, 0, err);
+}
+
+bool store_import_add(struct store_import *import, const struct event *event, struct error *err)
+{
+    if (batch_builder_is_full(import->builder) && !stage_batch(import, err)) {
+        return false;
+    }
+    batch_builder_add(import->builder, event);
+    return true;
+}
+
+static bool commit_frame(struct store_import *import, struct error *err)
+{
+    struct frame_header header =
+        frame_encode(import->encoded, &(struct frame_name){0}, import->builder);
+    if (!check_size(import, header.length, err) ||
+        !frame_decode(import->encoded->data, header.length, import->batch, err)) {
+        return false;
+    }
+    struct imported_frame frame = {import->encoded->data, import->batch->summary.lost};
+    return writer_call(import->door, writer_import_frame, &frame, err);
+}
+
+static bool commit_draft(struct store_import *import, struct error *err)
+{
+    struct sealed_file sealed;
+    if (!stage_batch(import, err) ||
+        !draft_finish(import->draft, NULL, clock_wall_ns(), 0, &sealed, err)) {
+        return false;
+    }
+    bool done = writer_call(import->door, writer_adopt_import, &sealed, err);
+    segment_free(sealed.segment);
+    return done;
+}
+
+bool store_import_commit(struct store_import *import, struct error *err)
+{
+    if (batch_builder_count(import->builder) == 0) {
+        return true;
+    }
+    return import->draft == NULL ? commit_frame(import, err) : commit_draft(import, err);
+}
