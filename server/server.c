@@ -3,7 +3,9 @@
 
 #include "common/base/log.h"
 #include "server/http/listener.h"
+#include "server/import/import.h"
 #include "server/live/live.h"
+#include "server/openapi/openapi.h"
 #include "server/query/listings.h"
 #include "server/query/routes.h"
 
@@ -26,6 +28,7 @@ struct server {
     struct task wake_live;
     struct queries queries;
     struct listings listings;
+    struct imports imports;
     struct http_route *routes;
     struct http *http;
 };
@@ -57,6 +60,7 @@ static struct http_route *make_routes(struct server *server)
     static const char *const fields[] = {"q", "from", "to", NULL};
     static const char *const values[] = {"q", "from", "to", "field", "limit", NULL};
     static const char *const subscribe[] = {"q", "from", "cursor", "format", "frames", NULL};
+    static const char *const import[] = {"format", "service", "at", NULL};
     const struct http_route routes[] = {
         {"/", "This list", HTTP_PLAIN, NULL, open_index, server},
         {"/healthz", "Whether the server is alive", HTTP_PLAIN, NULL, open_health, NULL},
@@ -72,12 +76,15 @@ static struct http_route *make_routes(struct server *server)
          &server->queries},
         {"/api/v1/subscribe", "Events as they arrive, over WebSocket or SSE",
          HTTP_PLAIN | HTTP_WEBSOCKET, subscribe, live_open, &server->live},
+        {"/api/v1/import", "Stores the file that is POSTed", HTTP_POST, import, imports_open,
+         &server->imports},
         {"/api/v1/hosts", "The hosts that have connected", HTTP_PLAIN, none, listings_open_hosts,
          &server->listings},
         {"/api/v1/segments", "The files of the log", HTTP_PLAIN, none, listings_open_segments,
          &server->listings},
         {"/api/v1/ingest", "The collectors' WebSocket", HTTP_WEBSOCKET, none, ingest_open,
          server->ingest},
+        {"/api/v1/openapi.json", "All routes, described", HTTP_PLAIN, none, openapi_open, NULL},
         {0},
     };
     return g_memdup2(routes, sizeof routes);
@@ -138,6 +145,7 @@ static bool start(struct server *server, const struct server_options *options, s
     }
     server->ingest = ingest_new(server->store, server->mailbox);
     server->listings = (struct listings){server->store, server->ingest};
+    server->imports = (struct imports){.store = server->store, .mailbox = server->mailbox};
     server->routes = make_routes(server);
     int listen_fd = listener_open(&address, &server->url, err);
     if (listen_fd < 0) {
@@ -170,6 +178,7 @@ void server_stop(struct server *server)
     }
     /* With the connections closed, the tasks that are left only free what they belong to. */
     http_stop(server->http);
+    imports_stop(&server->imports);
     workers_stop(server->queries.workers);
     workers_stop(server->live.workers);
     store_close(server->store);

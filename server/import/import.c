@@ -1,0 +1,188 @@
+#include "server/import/import.h"
+
+#include "common/base/clock.h"
+#include "common/base/json.h"
+#include "common/base/log.h"
+#include "server/import/format.h"
+#include "server/import/load.h"
+#include "server/import/upload.h"
+#include "server/query/parameters.h"
+
+#include <pthread.h>
+
+enum {
+    IMPORTS_MAX = 8,
+    SERVICE_BYTES_MAX = 255,
+};
+
+struct import {
+    struct imports *imports;
+    struct http_conn *conn; /* NULL once the client has left. */
+    struct load_options options;
+    char service[SERVICE_BYTES_MAX + 1];
+    bool has_at;
+    struct upload *upload;
+    struct task resume;
+    struct task done; /* The thread's last task, so it may free the import. */
+    pthread_t thread;
+    bool is_joined;
+
+    /* The thread's, until it is done. */
+    bool is_stored;
+    struct load_result result;
+    struct error err;
+};
+
+static bool parse_service(struct import *import, const char *service, struct error *err)
+{
+    struct text text = text_of(service);
+    if (text.size > SERVICE_BYTES_MAX) {
+        return error_set(err, ERROR_LIMIT, "service is longer than the limit of %d bytes",
+                         SERVICE_BYTES_MAX);
+    }
+    if (service != NULL) {
+        g_strlcpy(import->service, service, sizeof import->service);
+        import->options.service = text_of(import->service);
+    }
+    return text_is_utf8(text) || error_set(err, ERROR_INVALID, "service is not UTF-8");
+}
+
+static bool parse(struct import *import, const struct http_conn *conn, struct error *err)
+{
+    const char *type = http_content_type(conn);
+    if (type != NULL && g_ascii_strncasecmp(type, "multipart/", strlen("multipart/")) == 0) {
+        return error_set(err, ERROR_INVALID,
+                         "the body is a form; send the file itself, as curl's --data-binary does");
+    }
+    const char *format = http_parameter(conn, "format");
+    if (format != NULL) {
+        import->options.read = format_by_name(format, err);
+        if (import->options.read == NULL) {
+            return false;
+        }
+    }
+    int64_t now_ns = clock_wall_ns();
+    import->options.at_ns = now_ns;
+    import->has_at = http_parameter(conn, "at") != NULL;
+    return parameter_time(conn, "at", now_ns, &import->options.at_ns, err) &&
+           parse_service(import, http_parameter(conn, "service"), err);
+}
+
+static void *run(void *context)
+{
+    struct import *import = context;
+    pthread_setname_np(pthread_self(), "import");
+    struct source body = upload_source(import->upload);
+    import->is_stored =
+        load_file(import->imports->store, &body, &import->options, &import->result, &import->err);
+    if (!import->is_stored && import->err.code == ERROR_IO) {
+        log_warn("an import failed: %s", import->err.message);
+    }
+    mailbox_post(import->imports->mailbox, &import->done);
+    return NULL;
+}
+
+static GString *write_answer(const struct import *import)
+{
+    const struct load_result *result = &import->result;
+    GString *body = g_string_new(NULL);
+    struct json *json = json_new(body);
+    json_open_object(json, NULL);
+    json_int(json, "events", (int64_t)result->events);
+    json_int(json, "skipped", (int64_t)result->skipped);
+    if (result->events > 0) {
+        json_time(json, "first_time", result->first_ns);
+        json_time(json, "last_time", result->last_ns);
+    }
+    if (result->events > 0 && import->has_at && !result->uses_at) {
+        json_open_array(json, "warnings");
+        json_string(json, NULL, "at is for events without a time, and each of these has its own");
+        json_close_array(json);
+    }
+    json_close_object(json);
+    json_free(json);
+    return g_string_append_c(body, '\n');
+}
+
+static void join(void *context, void *unused G_GNUC_UNUSED)
+{
+    struct import *import = context;
+    if (!import->is_joined) {
+        pthread_join(import->thread, NULL);
+        import->is_joined = true;
+    }
+}
+
+static void on_done(void *context)
+{
+    struct import *import = context;
+    join(import, NULL);
+    if (import->conn != NULL && import->is_stored) {
+        http_reply(import->conn, HTTP_JSON, write_answer(import));
+    } else if (import->conn != NULL) {
+        http_reply_error(import->conn, &import->err);
+    }
+    g_queue_remove(&import->imports->running, import);
+    upload_free(import->upload);
+    g_free(import);
+}
+
+static void on_resume(void *context)
+{
+    struct import *import = context;
+    if (import->conn != NULL) {
+        http_pause(import->conn, false);
+    }
+}
+
+static void on_received(void *state, const struct http_fragment *fragment)
+{
+    struct import *import = state;
+    if (!upload_put(import->upload, fragment->data, fragment->size, fragment->is_last)) {
+        http_pause(import->conn, true);
+    }
+}
+
+static void on_closed(void *state)
+{
+    struct import *import = state;
+    import->conn = NULL;
+    upload_abandon(import->upload);
+}
+
+static bool start(struct import *import, struct error *err)
+{
+    struct imports *imports = import->imports;
+    if (imports->running.length == IMPORTS_MAX) {
+        return error_set(err, ERROR_BUSY, "%d imports are under way; try again soon", IMPORTS_MAX);
+    }
+    import->resume = (struct task){.run = on_resume, .context = import};
+    import->done = (struct task){.run = on_done, .context = import};
+    import->upload = upload_new(imports->mailbox, &import->resume);
+    int cause = pthread_create(&import->thread, NULL, run, import);
+    if (cause != 0) {
+        upload_free(import->upload);
+        return error_set(err, ERROR_BUSY, "cannot start a thread: %s", g_strerror(cause));
+    }
+    g_queue_push_tail(&imports->running, import);
+    return true;
+}
+
+bool imports_open(void *context, struct http_conn *conn, struct error *err)
+{
+    static const struct http_handler handler = {.closed = on_closed, .received = on_received};
+    struct import *import = g_new0(struct import, 1);
+    import->imports = context;
+    import->conn = conn;
+    if (!parse(import, conn, err) || !start(import, err)) {
+        g_free(import);
+        return false;
+    }
+    http_attach(conn, &handler, import);
+    return true;
+}
+
+void imports_stop(struct imports *imports)
+{
+    g_queue_foreach(&imports->running, join, NULL);
+}
