@@ -2,6 +2,7 @@
 #include "server/server.h"
 
 #include "common/base/log.h"
+#include "server/export/export.h"
 #include "server/http/listener.h"
 #include "server/import/import.h"
 #include "server/live/live.h"
@@ -27,6 +28,7 @@ struct server {
     struct live live;
     struct task wake_live;
     struct queries queries;
+    struct exports exports;
     struct listings listings;
     struct imports imports;
     struct http_route *routes;
@@ -59,6 +61,7 @@ static struct http_route *make_routes(struct server *server)
     static const char *const stats[] = {"q", "from", "to", "by", "of", "step", "limit", NULL};
     static const char *const fields[] = {"q", "from", "to", NULL};
     static const char *const values[] = {"q", "from", "to", "field", "limit", NULL};
+    static const char *const export[] = {"q", "from", "to", "format", "frames", NULL};
     static const char *const subscribe[] = {"q", "from", "cursor", "format", "frames", NULL};
     static const char *const import[] = {"format", "service", "at", NULL};
     const struct http_route routes[] = {
@@ -74,6 +77,8 @@ static struct http_route *make_routes(struct server *server)
          &server->queries},
         {"/api/v1/values", "The values of one field", HTTP_PLAIN, values, values_open,
          &server->queries},
+        {"/api/v1/export", "Stored events as a Chrome trace, NDJSON or CSV", HTTP_PLAIN, export,
+         export_open, &server->exports},
         {"/api/v1/subscribe", "Events as they arrive, over WebSocket or SSE",
          HTTP_PLAIN | HTTP_WEBSOCKET, subscribe, live_open, &server->live},
         {"/api/v1/import", "Stores the file that is POSTed", HTTP_POST, import, imports_open,
@@ -123,6 +128,7 @@ static bool start_workers(struct server *server, struct error *err)
         return false;
     }
     server->queries.workers = workers_start(query, server->store, server->mailbox, err);
+    server->exports.workers = server->queries.workers;
     return server->queries.workers != NULL;
 }
 
