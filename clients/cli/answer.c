@@ -8,6 +8,7 @@ enum member {
     MEMBER_CURSOR,
     MEMBER_NEXT,
     MEMBER_GAP,
+    MEMBER_LOST,
     MEMBER_OTHER,
 };
 
@@ -29,7 +30,8 @@ struct parser {
 
 static int on_key(void *context, const unsigned char *key, size_t size)
 {
-    static const char *const names[MEMBER_OTHER] = {"events", "warnings", "cursor", "next", "gap"};
+    static const char *const names[MEMBER_OTHER] = {"events", "warnings", "cursor",
+                                                    "next",   "gap",      "lost"};
     struct parser *parser = context;
     if (parser->depth == DEPTH_MEMBER) {
         parser->member = 0;
@@ -52,6 +54,16 @@ static int on_string(void *context, const unsigned char *string, size_t size)
         g_string_append_len(parser->answer->next, chars, (gssize)size);
     } else if (parser->depth == DEPTH_ITEM && parser->member == MEMBER_WARNINGS) {
         g_ptr_array_add(parser->answer->warnings, g_strndup(chars, size));
+    }
+    return true;
+}
+
+static int on_number(void *context, const char *digits, size_t size)
+{
+    struct parser *parser = context;
+    if (parser->depth == DEPTH_MEMBER && parser->member == MEMBER_LOST) {
+        g_autofree char *number = g_strndup(digits, size);
+        parser->answer->lost = g_ascii_strtoull(number, NULL, 10);
     }
     return true;
 }
@@ -128,6 +140,7 @@ bool answer_parse(struct answer *answer, struct text json)
 {
     static const yajl_callbacks callbacks = {
         .yajl_boolean = on_boolean,
+        .yajl_number = on_number,
         .yajl_string = on_string,
         .yajl_start_map = on_open_object,
         .yajl_map_key = on_key,
@@ -140,6 +153,7 @@ bool answer_parse(struct answer *answer, struct text json)
     g_string_truncate(answer->cursor, 0);
     g_string_truncate(answer->next, 0);
     answer->gap = false;
+    answer->lost = 0;
 
     struct parser parser = {.answer = answer, .json = json.data, .member = MEMBER_OTHER};
     parser.yajl = yajl_alloc(&callbacks, NULL, &parser);

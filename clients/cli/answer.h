@@ -5,12 +5,15 @@
 
 #include "common/base/text.h"
 
+#include <stdint.h>
+
 struct answer {
     GArray *events;      /* Of struct text, pointing into the JSON. */
     GPtrArray *warnings; /* Of strings. */
     GString *cursor;     /* Both empty if absent. */
     GString *next;
     bool gap;
+    uint64_t lost;
 };
 
 struct answer *answer_new(void);

@@ -1,11 +1,21 @@
 #include "clients/cli/api.h"
 
+#include "clients/cli/output.h"
+#include "clients/cli/progress.h"
+#include "common/base/clock.h"
+
 #include <curl/curl.h>
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
 #include <yajl/yajl_tree.h>
+
+#define QUIET_NS (10 * NS_PER_SECOND)
 
 enum {
     CONNECT_SECONDS = 10,
     RECEIVE_BYTES = 256 << 10,
+    SEND_BYTES = 1 << 20,
     REFUSAL_BYTES_MAX = 64 << 10,
     HTTP_OK = 200,
     HTTP_BAD_REQUEST = 400,
@@ -21,6 +31,9 @@ struct api {
     GString *body;
     GString *refusal; /* The body, if the status is not 200. */
     bool is_too_large;
+    struct curl_slist *upload_headers;
+    struct api_upload *upload; /* NULL for a GET. */
+    bool awaits_upload;        /* Its file has nothing to read for now. */
     char cause[CURL_ERROR_SIZE];
 };
 
@@ -42,6 +55,34 @@ static size_t on_data(char *data, size_t size, size_t count, void *context)
     }
     g_string_append_len(into, data, (gssize)(size * count));
     return size * count;
+}
+
+static size_t fail_upload(struct api_upload *upload, const char *cause)
+{
+    upload->trouble = cause;
+    return CURL_READFUNC_ABORT;
+}
+
+/* It never blocks, so that a refusal is heard while a pipe is silent. */
+static size_t on_read(char *into, size_t size, size_t count, void *context)
+{
+    struct api *api = context;
+    struct api_upload *upload = api->upload;
+    if (poll(&(struct pollfd){.fd = upload->fd, .events = POLLIN}, 1, 0) <= 0) {
+        api->awaits_upload = true;
+        return CURL_READFUNC_PAUSE;
+    }
+    uint64_t left_bytes = upload->bytes > 0 ? upload->bytes - upload->read_bytes : UINT64_MAX;
+    ssize_t got = read(upload->fd, into, MIN(size * count, left_bytes));
+    if (got < 0) {
+        return fail_upload(upload, g_strerror(errno));
+    }
+    if (got == 0 && upload->read_bytes < upload->bytes) {
+        return fail_upload(upload, "it became shorter meanwhile");
+    }
+    upload->read_bytes += (uint64_t)got;
+    upload->has_ended = got == 0 || upload->read_bytes == upload->bytes;
+    return (size_t)got;
 }
 
 /* For g_free(); NULL if the URL has no such part. */
@@ -96,6 +137,9 @@ static void configure(struct api *api, CURLU *url)
     (void)curl_easy_setopt(api->easy, CURLOPT_ERRORBUFFER, api->cause);
     (void)curl_easy_setopt(api->easy, CURLOPT_WRITEFUNCTION, on_data);
     (void)curl_easy_setopt(api->easy, CURLOPT_WRITEDATA, api);
+    (void)curl_easy_setopt(api->easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)SEND_BYTES);
+    (void)curl_easy_setopt(api->easy, CURLOPT_READFUNCTION, on_read);
+    (void)curl_easy_setopt(api->easy, CURLOPT_READDATA, api);
 }
 
 struct api *api_new(const char *url, struct error *err)
@@ -112,6 +156,7 @@ struct api *api_new(const char *url, struct error *err)
     api->multi = curl_multi_init();
     api->easy = curl_easy_init();
     api->refusal = g_string_new(NULL);
+    api->upload_headers = curl_slist_append(NULL, "Content-Type: application/octet-stream");
     api->base = url_without_slash(parsed);
     (void)curl_url_set(parsed, CURLUPART_USER, NULL, 0);
     (void)curl_url_set(parsed, CURLUPART_PASSWORD, NULL, 0);
@@ -129,6 +174,7 @@ void api_free(struct api *api)
     (void)curl_multi_remove_handle(api->multi, api->easy);
     curl_easy_cleanup(api->easy);
     (void)curl_multi_cleanup(api->multi);
+    curl_slist_free_all(api->upload_headers);
     curl_global_cleanup();
     g_string_free(api->refusal, true);
     g_free(api->base);
@@ -149,15 +195,53 @@ void api_add_parameter(GString *target, const char *name, const char *value)
     }
 }
 
-void api_start(struct api *api, const char *target, GString *body)
+/* With the old request removed, and its method set. */
+static void start(struct api *api, const char *target, struct api_upload *upload, GString *body)
 {
     g_autofree char *url = g_strconcat(api->base, target, NULL);
-    (void)curl_multi_remove_handle(api->multi, api->easy);
     api->body = body;
+    api->upload = upload;
+    api->awaits_upload = false;
     api->is_too_large = false;
     g_string_truncate(api->refusal, 0);
     (void)curl_easy_setopt(api->easy, CURLOPT_URL, url);
+    (void)curl_easy_setopt(api->easy, CURLOPT_HTTPHEADER,
+                           upload != NULL ? api->upload_headers : NULL);
     (void)curl_multi_add_handle(api->multi, api->easy);
+}
+
+void api_start(struct api *api, const char *target, GString *body)
+{
+    api_stop(api);
+    (void)curl_easy_setopt(api->easy, CURLOPT_HTTPGET, 1L);
+    start(api, target, NULL, body);
+}
+
+void api_start_upload(struct api *api, const char *target, struct api_upload *upload, GString *body)
+{
+    api_stop(api);
+    /* Without a length, libcurl sends chunks. */
+    curl_off_t length = upload->bytes > 0 ? (curl_off_t)upload->bytes : -1;
+    (void)curl_easy_setopt(api->easy, CURLOPT_POST, 1L);
+    (void)curl_easy_setopt(api->easy, CURLOPT_POSTFIELDSIZE_LARGE, length);
+    start(api, target, upload, body);
+}
+
+void api_stop(struct api *api)
+{
+    (void)curl_multi_remove_handle(api->multi, api->easy);
+}
+
+const char *api_header(const struct api *api, const char *name)
+{
+    struct curl_header *header = NULL;
+    CURLHcode result = curl_easy_header(api->easy, name, 0, CURLH_HEADER, -1, &header);
+    return result == CURLHE_OK ? header->value : NULL;
+}
+
+bool api_was_refused(const struct api *api)
+{
+    return http_status(api) >= HTTP_BAD_REQUEST;
 }
 
 static void explain_refusal(const struct api *api, long status, struct error *err)
@@ -167,9 +251,13 @@ static void explain_refusal(const struct api *api, long status, struct error *er
     yajl_val document = yajl_tree_parse(api->refusal->str, NULL, 0);
     yajl_val message =
         yajl_tree_get(document, (const char *[]){"error", "message", NULL}, yajl_t_string);
+    yajl_val kind = yajl_tree_get(document, (const char *[]){"error", "code", NULL}, yajl_t_string);
     if (message != NULL) {
-        error_set(err, status == HTTP_BAD_REQUEST ? ERROR_INVALID : code, "the server says: %s",
-                  message->u.string);
+        if (status == HTTP_BAD_REQUEST) {
+            bool is_limit = kind != NULL && strcmp(kind->u.string, "limit") == 0;
+            code = is_limit ? ERROR_LIMIT : ERROR_INVALID;
+        }
+        error_set(err, code, "the server says: %s", message->u.string);
     } else {
         error_set(err, code, "%s answered with status %ld; does --url name a Tailrace server?",
                   api->shown, status);
@@ -180,8 +268,10 @@ static void explain_refusal(const struct api *api, long status, struct error *er
 static enum api_state conclude(const struct api *api, CURLcode result, struct error *err)
 {
     long status = http_status(api);
-    if (status != 0 && status != HTTP_OK) {
+    if (status > HTTP_OK) {
         explain_refusal(api, status, err);
+    } else if (api->upload != NULL && api->upload->trouble != NULL) {
+        error_set(err, ERROR_IO, "cannot read it: %s", api->upload->trouble);
     } else if (api->is_too_large) {
         error_set(err, ERROR_LIMIT, "an answer from %s is larger than 1GiB", api->shown);
     } else if (result == CURLE_COULDNT_CONNECT) {
@@ -197,10 +287,26 @@ static enum api_state conclude(const struct api *api, CURLcode result, struct er
     return API_FAILED;
 }
 
+static CURLMcode wait_for_work(struct api *api, int wait_ms)
+{
+    if (!api->awaits_upload) {
+        return curl_multi_poll(api->multi, NULL, 0, wait_ms, NULL);
+    }
+    struct curl_waitfd file = {.fd = api->upload->fd, .events = CURL_WAIT_POLLIN};
+    CURLMcode trouble = curl_multi_poll(api->multi, &file, 1, wait_ms, NULL);
+    /* Resuming makes libcurl due at once, so doing it for nothing would spin. While it is paused,
+     * not even a refusal ends the request. */
+    if (api_was_refused(api) || poll(&(struct pollfd){.fd = file.fd, .events = POLLIN}, 1, 0) > 0) {
+        api->awaits_upload = false;
+        (void)curl_easy_pause(api->easy, CURLPAUSE_CONT);
+    }
+    return trouble;
+}
+
 enum api_state api_step(struct api *api, int wait_ms, struct error *err)
 {
     int count = 0;
-    CURLMcode trouble = curl_multi_poll(api->multi, NULL, 0, wait_ms, NULL);
+    CURLMcode trouble = wait_for_work(api, wait_ms);
     if (trouble == CURLM_OK) {
         trouble = curl_multi_perform(api->multi, &count);
     }
@@ -210,4 +316,22 @@ enum api_state api_step(struct api *api, int wait_ms, struct error *err)
     }
     const CURLMsg *message = curl_multi_info_read(api->multi, &count);
     return message == NULL ? API_RUNNING : conclude(api, message->data.result, err);
+}
+
+bool api_fetch(struct api *api, const char *target, GString *body, struct error *err)
+{
+    api_start(api, target, g_string_truncate(body, 0));
+    int64_t tell_ns = clock_steady_ns() + QUIET_NS;
+    struct progress progress = progress_start(clock_steady_ns());
+    enum api_state state = API_RUNNING;
+    while ((state = api_step(api, PROGRESS_EVERY_MS, err)) == API_RUNNING) {
+        int64_t now_ns = clock_steady_ns();
+        if (body->len == 0 && now_ns > tell_ns && !progress.is_wanted) {
+            output_note("still waiting for %s", api->shown);
+            tell_ns = INT64_MAX;
+        }
+        progress_show(&progress, now_ns, 0, 0, "waiting for the server");
+    }
+    progress_clear(&progress);
+    return state == API_FINISHED;
 }

@@ -39,6 +39,15 @@ enum flag {
     FLAG_FOR,
     FLAG_SORT,
     FLAG_LIMIT,
+    FLAG_BY,
+    FLAG_OF,
+    FLAG_STEP,
+    FLAG_GROUP_LIMIT,
+    FLAG_EXPORT_FORMAT,
+    FLAG_OUTPUT,
+    FLAG_IMPORT_FORMAT,
+    FLAG_IMPORT_SERVICE,
+    FLAG_AT,
     FLAG_TIMEOUT,
     FLAG_JSON,
     FLAG_COUNT,
@@ -51,6 +60,9 @@ extern const struct option_command server_command;
 extern const struct option_command collector_command;
 extern const struct option_command tail_command;
 extern const struct option_command query_command;
+extern const struct option_command stats_command;
+extern const struct option_command export_command;
+extern const struct option_command import_command;
 extern const struct option_command emit_command;
 extern const struct option_command flush_command;
 extern const struct option_command status_command;

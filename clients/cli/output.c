@@ -13,13 +13,15 @@ enum {
     INTERRUPT_GRACE_SECONDS = 2
 };
 
-static volatile sig_atomic_t interrupted;
+static volatile sig_atomic_t interrupted; /* By which signal first. */
 static volatile sig_atomic_t grace_is_over;
 
 static void on_signal(int number)
 {
     grace_is_over = number == SIGALRM;
-    interrupted = true;
+    if (interrupted == 0) {
+        interrupted = number;
+    }
     alarm(INTERRUPT_GRACE_SECONDS);
 }
 
@@ -32,36 +34,57 @@ void output_catch_interrupts(void)
     (void)sigaction(SIGALRM, &action, NULL);
 }
 
-bool output_is_interrupted(void)
+void output_catch_hang_up(void)
 {
-    return interrupted;
+    struct sigaction action;
+    if (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
+        (void)sigaction(SIGHUP, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    }
 }
 
-enum output_result output_write(const GString *text, struct error *err)
+bool output_is_interrupted(void)
 {
-    for (size_t done = 0; done < text->len;) {
+    return interrupted != 0;
+}
+
+void output_die_if_interrupted(void)
+{
+    if (interrupted != 0) {
+        (void)signal(interrupted, SIG_DFL);
+        (void)raise(interrupted);
+    }
+}
+
+enum output_result output_write_to(int fd, const char *name, struct text text, struct error *err)
+{
+    for (size_t done = 0; done < text.size;) {
         if (grace_is_over) {
             return OUTPUT_CLOSED;
         }
-        ssize_t wrote = write(STDOUT_FILENO, text->str + done, text->len - done);
+        ssize_t wrote = write(fd, text.data + done, text.size - done);
         if (wrote >= 0) {
             done += (size_t)wrote;
         } else if (errno == EPIPE) {
             return OUTPUT_CLOSED;
         } else if (errno == EAGAIN) {
-            (void)poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, -1);
+            (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
         } else if (errno != EINTR) {
-            error_from_errno(err, "cannot write the output");
+            error_from_errno(err, "cannot write %s", name);
             return OUTPUT_FAILED;
         }
     }
     return OUTPUT_WRITTEN;
 }
 
-bool output_is_closed(void)
+enum output_result output_write(const GString *text, struct error *err)
+{
+    return output_write_to(STDOUT_FILENO, "the output", (struct text){text->str, text->len}, err);
+}
+
+bool output_is_closed(int fd)
 {
     /* With no events asked for, only an error or a hang-up is reported. */
-    return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = fd}, 1, 0) > 0;
 }
 
 bool output_is_terminal(void)
@@ -89,6 +112,15 @@ void output_note(const char *format, ...)
     text_append_printable(line, text_of(message));
     g_string_append_c(line, '\n');
     (void)fputs(line->str, stderr);
+}
+
+void output_note_losses(uint64_t lost)
+{
+    if (lost > 0) {
+        output_note(
+            "warning: %s event%s lost in this range; 'tailrace query kind=loss' says where and why",
+            output_format_count(lost).text, lost == 1 ? " was" : "s were");
+    }
 }
 
 size_t output_columns(struct text text)

@@ -15,18 +15,26 @@ enum output_result {
 
 /* Blocks until all of it is written. */
 enum output_result output_write(const GString *text, struct error *err);
+/* The same for any file, which a failure calls `name`. */
+enum output_result output_write_to(int fd, const char *name, struct text text, struct error *err);
 /* Whether the reader has gone, without writing. */
-bool output_is_closed(void);
+bool output_is_closed(int fd);
 
 bool output_is_terminal(void);
 bool output_has_colour(void);
 
 /* A line on standard error, escaped so that it may quote users' text. */
 void output_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Says how many events the range of a query has lost, if any. */
+void output_note_losses(uint64_t lost);
 
 /* Makes SIGINT and SIGTERM ask the command to stop instead of killing it. */
 void output_catch_interrupts(void);
+/* SIGHUP too, except under nohup. */
+void output_catch_hang_up(void);
 bool output_is_interrupted(void);
+/* For work that was left undone: ends by that signal, so that a shell script stops too. */
+void output_die_if_interrupted(void);
 
 /* The terminal columns that printable UTF-8 takes. */
 size_t output_columns(struct text text);

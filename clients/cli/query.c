@@ -3,15 +3,11 @@
 #include "clients/cli/api.h"
 #include "clients/cli/printer.h"
 #include "clients/cli/selection.h"
-#include "common/base/clock.h"
 
 #include <inttypes.h>
 
-#define QUIET_NS (10 * NS_PER_SECOND)
-
 enum {
-    PAGE_EVENTS = 50000,
-    STEP_MS = 1000,
+    PAGE_EVENTS = 50000
 };
 
 struct query {
@@ -33,27 +29,7 @@ static bool check_flags(const struct options *options, struct error *err)
                          "--sort: '%.100s' is not time, dur or value, with or without a - in front",
                          sort);
     }
-    const char *from = options_text(options, FLAG_FROM);
-    const char *to = options_text(options, FLAG_TO);
-    if (from != NULL && to != NULL &&
-        options_number(options, FLAG_FROM) > options_number(options, FLAG_TO)) {
-        return error_set(err, ERROR_INVALID, "--from %s is later than --to %s", from, to);
-    }
-    return true;
-}
-
-static bool fetch(struct query *query, const char *target, struct error *err)
-{
-    api_start(query->api, target, g_string_truncate(query->body, 0));
-    int64_t tell_ns = clock_steady_ns() + QUIET_NS;
-    enum api_state state = API_RUNNING;
-    while ((state = api_step(query->api, STEP_MS, err)) == API_RUNNING) {
-        if (query->body->len == 0 && clock_steady_ns() > tell_ns) {
-            output_note("still waiting for %s", api_url(query->api));
-            tell_ns = INT64_MAX;
-        }
-    }
-    return state == API_FINISHED;
+    return selection_check_range(options, err);
 }
 
 static bool fetch_page(struct query *query, uint64_t events, struct error *err)
@@ -66,7 +42,7 @@ static bool fetch_page(struct query *query, uint64_t events, struct error *err)
     api_add_parameter(target, "sort", sort);
     api_add_parameter(target, "limit", limit);
     api_add_parameter(target, "page", query->answer->next->str);
-    if (!fetch(query, target->str, err)) {
+    if (!api_fetch(query->api, target->str, query->body, err)) {
         return false;
     }
     return answer_parse(query->answer, (struct text){query->body->str, query->body->len}) ||
@@ -79,6 +55,7 @@ static bool print_pages(struct query *query, struct error *err)
     uint64_t limit = (uint64_t)options_number(query->options, FLAG_LIMIT);
     limit = limit > 0 ? limit : UINT64_MAX;
     uint64_t printed = 0;
+    uint64_t lost = 0;
     do {
         if (!fetch_page(query, MIN(limit - printed, PAGE_EVENTS), err)) {
             return false;
@@ -87,6 +64,7 @@ static bool print_pages(struct query *query, struct error *err)
         if (result != OUTPUT_WRITTEN) {
             return result == OUTPUT_CLOSED;
         }
+        lost = MAX(lost, query->answer->lost); /* Each page counts the whole range. */
         printed += query->answer->events->len;
     } while (query->answer->next->len > 0 && printed < limit);
 
@@ -96,6 +74,7 @@ static bool print_pages(struct query *query, struct error *err)
         output_note("more events match than these %s; raise --limit, or give 0 for all",
                     output_format_count(printed).text);
     }
+    output_note_losses(lost);
     return true;
 }
 

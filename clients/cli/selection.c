@@ -1,7 +1,6 @@
 #include "clients/cli/selection.h"
 
 #include "clients/cli/api.h"
-#include "clients/cli/cli.h"
 #include "clients/cli/output.h"
 #include "common/base/clock.h"
 #include "common/base/timestamp.h"
@@ -51,7 +50,18 @@ char *selection_filter(const struct options *options)
     return NULL;
 }
 
-static void add_time(GString *target, const struct options *options, enum flag flag)
+bool selection_check_range(const struct options *options, struct error *err)
+{
+    const char *from = options_text(options, FLAG_FROM);
+    const char *to = options_text(options, FLAG_TO);
+    if (from != NULL && to != NULL &&
+        options_number(options, FLAG_FROM) > options_number(options, FLAG_TO)) {
+        return error_set(err, ERROR_INVALID, "--from %s is later than --to %s", from, to);
+    }
+    return true;
+}
+
+void selection_add_time(GString *target, const struct options *options, enum flag flag)
 {
     if (options_text(options, flag) != NULL) {
         api_add_parameter(target, cli_flags[flag].name,
@@ -61,6 +71,6 @@ static void add_time(GString *target, const struct options *options, enum flag f
 
 void selection_add_range(GString *target, const struct options *options)
 {
-    add_time(target, options, FLAG_FROM);
-    add_time(target, options, FLAG_TO);
+    selection_add_time(target, options, FLAG_FROM);
+    selection_add_time(target, options, FLAG_TO);
 }

@@ -7,6 +7,7 @@
 #include "common/base/clock.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 /* The server speaks at once, and then at least every 10 seconds. */
 #define FIRST_MESSAGE_NS (10 * NS_PER_SECOND)
@@ -41,7 +42,8 @@ static bool is_time_up(const struct tail *tail)
 
 static bool should_stop(const struct tail *tail)
 {
-    return tail->has_no_reader || output_is_interrupted() || is_time_up(tail) || output_is_closed();
+    return tail->has_no_reader || output_is_interrupted() || is_time_up(tail) ||
+           output_is_closed(STDOUT_FILENO);
 }
 
 static void subscribe(struct tail *tail)

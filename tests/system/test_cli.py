@@ -57,6 +57,11 @@ def scripted_server(*answers):
             self.end_headers()
             self.wfile.write(body.encode())
 
+        def do_POST(self):
+            while self.rfile.readline() not in [b"\r\n", b""]:
+                pass
+            self.do_GET()
+
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as mock:
         thread = threading.Thread(target=mock.serve_forever, args=(0.02,))
         thread.start()

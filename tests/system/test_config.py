@@ -8,7 +8,8 @@ import pytest
 
 from harness import ROOT, Server
 
-COMMANDS = ["up", "server", "collector", "tail", "query", "emit", "flush", "status", "verify"]
+COMMANDS = ["up", "server", "collector", "tail", "query", "stats", "export", "import", "emit",
+            "flush", "status", "verify"]
 
 
 def start_up(world, **options):
@@ -117,5 +118,5 @@ def test_help_is_complete_and_the_manual_has_every_flag(world, command):
     assert f"Usage: tailrace {command} " in text and "Examples:" in text
     assert max(map(len, text.splitlines())) <= 80
     manual = (ROOT / "docs" / "cli.md").read_text()
-    for flag in re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE):
+    for flag in re.findall(r"^  (?:-[a-gi-z], )?(--[a-z-]+)", text, re.MULTILINE):
         assert f"`{flag}" in manual
