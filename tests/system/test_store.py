@@ -1,5 +1,6 @@
 """Rolling, retention, recovery and a full disk, on a real server."""
 
+import contextlib
 import datetime
 import os
 import re
@@ -10,6 +11,8 @@ import websockets
 
 from harness import wait_for
 from wire import RECORD_FRAME, T0, Link, losses, numbered, numbers, records, store
+
+RECORD_COLUMN = 35
 
 
 def segments(server):
@@ -22,7 +25,10 @@ def files(server):
 
 def disk_usage(server):
     """What `du` says, in blocks or in bytes, whichever is more."""
-    entries = [path.stat() for path in [server.data, *server.data.rglob("*")]]
+    entries = []
+    for path in [server.data, *server.data.rglob("*")]:
+        with contextlib.suppress(FileNotFoundError):  # Sealing renames files meanwhile.
+            entries.append(path.stat())
     return sum(max(entry.st_size, entry.st_blocks * 512) for entry in entries)
 
 
@@ -31,9 +37,9 @@ def fill(server, frames, first=0):
     store(server, *(numbered(first + 10 * i, 10, padding=1000) for i in range(frames)))
 
 
-def corrupt_frame(path, number):
+def corrupt_record(path, number, kind=RECORD_FRAME):
     data = bytearray(path.read_bytes())
-    offset, size, _ = [record for record in records(data) if record[2] == RECORD_FRAME][number]
+    offset, size, _ = [record for record in records(data) if record[2] == kind][number]
     data[offset + size // 2] ^= 0x40
     path.write_bytes(data)
 
@@ -41,6 +47,7 @@ def corrupt_frame(path, number):
 def test_segments_roll_by_size_under_one_naming_scheme_and_are_private(world):
     server = world.server(roll_size="64KiB")
     fill(server, 40)
+    server.await_sealing()
     listed = segments(server)
     assert [s["name"] for s in listed] == [path.name for path in files(server)]
     assert [s["state"] for s in listed] == ["closed"] * (len(listed) - 1) + ["active"]
@@ -58,6 +65,7 @@ def test_an_idle_segment_rolls_by_age_and_then_nothing_is_written(world):
     marks = (server.data / "marks").read_bytes()
     fill(server, 1)
     wait_for(lambda: (server.data / "marks").read_bytes() != marks, "the roll")
+    server.await_sealing()
     assert [s["state"] for s in segments(server)] == ["closed"]
     before = {path: path.stat().st_mtime_ns for path in server.data.rglob("*")}
 
@@ -130,17 +138,18 @@ def test_a_torn_tail_is_cut_and_costs_nothing(world, server):
 def test_corrupt_segments_never_stop_start_up_and_the_books_balance(world):
     server = world.server(roll_size="64KiB")
     fill(server, 60)
+    server.await_sealing()
     listed = segments(server)
     server.kill()
     paths = files(server)
-    corrupt_frame(paths[0], 1)
+    corrupt_record(paths[0], 1, RECORD_COLUMN)
     os.truncate(paths[2], 15000)
     paths[4].unlink()
     paths[6].write_bytes(os.urandom(30000))
-    corrupt_frame(paths[-1], -1)
+    corrupt_record(paths[-1], -1)
     (server.data / "marks").write_bytes(b"nonsense")
-    lost = {0: 10, 2: listed[2]["events"] - 10, 4: listed[4]["events"], 6: listed[6]["events"],
-            len(paths) - 1: 10}
+    # The sealed ones are a single block each. The last was open, and loses only its frame.
+    lost = {**{i: listed[i]["events"] for i in [0, 2, 4, 6]}, len(paths) - 1: 10}
     assert world.tailrace("verify", server.data, check=False).returncode == 1
 
     server.start()
@@ -160,15 +169,19 @@ def test_corrupt_segments_never_stop_start_up_and_the_books_balance(world):
 def test_damage_under_a_running_server_is_found_by_its_readers(world):
     server = world.server(roll_size="64KiB")
     fill(server, 20)
+    server.await_sealing()
     listed = segments(server)
-    corrupt_frame(files(server)[0], 2)
-    files(server)[1].unlink()
-    lost = [10, listed[1]["events"]]
-    streamed = server.subscribe(from_="0").take(200 - sum(lost) + 2)
+    corrupt_record(files(server)[1], 1, RECORD_COLUMN)
+    files(server)[2].unlink()
+    corrupt_record(files(server)[-1], 0)
+    lost = [listed[1]["events"], listed[2]["events"], 10]
+    streamed = server.subscribe(from_="0").take(200 - sum(lost) + 3)
     assert losses(streamed) == [("segment_corrupt", count) for count in lost]
-    assert streamed[20]["kind"] == "loss"
+    assert streamed[listed[0]["events"]]["kind"] == "loss"
     assert server.events("kind=loss") == [event for event in streamed if event["kind"] == "loss"]
-    assert [s["damage"]["lost"] for s in segments(server)[:2]] == lost
+    assert [s["damage"]["lost"] for s in segments(server) if "damage" in s] == lost
+    [group] = server.get("/api/v1/stats", q="kind=counter")["groups"]
+    assert (group["count"], server.get("/api/v1/stats")["lost"]) == (200 - sum(lost), sum(lost))
 
 
 def minute(number):
@@ -189,7 +202,7 @@ def test_every_range_that_meets_a_hole_gets_its_loss(world, damage, roll_size, l
     elif damage == "truncated":
         os.truncate(files(server)[lost_minute], 200)
     else:
-        corrupt_frame(files(server)[0], lost_minute)
+        corrupt_record(files(server)[0], lost_minute)
 
     start, end = minute(lost_minute) - 10, minute(lost_minute) + 10
     for _ in range(2):  # The second start reads the index that the first one wrote.
