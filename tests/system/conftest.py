@@ -8,6 +8,8 @@ import pytest
 
 from harness import World
 
+pytest.register_assert_rewrite("query_checks")
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "root: needs root, to mount or to change user or namespace")

@@ -1,5 +1,6 @@
 """Runs the real programs for the system tests, each on its own directories and port."""
 
+import ctypes
 import json
 import os
 import pathlib
@@ -38,8 +39,10 @@ def memory_kib(pid, field="RssAnon"):
 
 
 def cpu_seconds(pid):
-    tasks = pathlib.Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+    """All that a process has used, in threads that have ended too."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
+    return time.clock_gettime(clock.value)
 
 
 def flags(options):

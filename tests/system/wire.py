@@ -1,6 +1,7 @@
 """Builds frames and speaks the collectors' link, so that tests choose every byte a server gets."""
 
 import asyncio
+import contextlib
 import functools
 import importlib
 import os
@@ -229,7 +230,8 @@ class Socket:
         return _run(self.socket.recv())
 
     def close(self):
-        _run(self.socket.close())
+        with contextlib.suppress(websockets.ConnectionClosed):
+            _run(self.socket.close())
 
 
 class Link(Socket):
