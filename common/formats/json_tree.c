@@ -210,13 +210,28 @@ static bool check_encoding(struct text source, struct error *err)
     return true;
 }
 
-static bool refuse_syntax(yajl_handle parser, struct error *err)
+/* Python's json module, among others, writes these bare. */
+static bool starts_non_finite(struct text source, size_t at)
 {
+    g_autofree char *word = g_strndup(source.data + at, MIN(source.size - at, strlen("Inf")));
+    return strcmp(word, "NaN") == 0 || strcmp(word, "Inf") == 0;
+}
+
+static bool refuse_syntax(yajl_handle parser, struct text source, struct error *err)
+{
+    size_t byte = MAX(1, yajl_get_bytes_consumed(parser));
+    /* yajl stops after a bad first character, but before one that follows a minus. */
+    if (starts_non_finite(source, byte - 1) || starts_non_finite(source, byte)) {
+        return error_set(err, ERROR_INVALID,
+                         "not valid JSON near byte %zu: write \"NaN\", \"Infinity\" and "
+                         "\"-Infinity\" in quotes",
+                         byte);
+    }
     unsigned char *message = yajl_get_error(parser, 0, NULL, 0);
     const char *colon = strstr((char *)message, ": ");
     const char *cause = colon == NULL ? (char *)message : colon + 2;
-    error_set(err, ERROR_INVALID, "not valid JSON near byte %zu: %.*s",
-              MAX(1, yajl_get_bytes_consumed(parser)), (int)strcspn(cause, ".\n"), cause);
+    error_set(err, ERROR_INVALID, "not valid JSON near byte %zu: %.*s", byte,
+              (int)strcspn(cause, ".\n"), cause);
     yajl_free_error(parser, message);
     return false;
 }
@@ -230,7 +245,7 @@ static bool parse(struct json_tree *tree, struct text source, struct error *err)
     }
     yajl_status status = yajl_parse(tree->parser, (const unsigned char *)source.data, source.size);
     if (status == yajl_status_error) {
-        return refuse_syntax(tree->parser, err);
+        return refuse_syntax(tree->parser, source, err);
     }
     /* A line break ends a number and is an error inside any other token, so none stays open. */
     if (status == yajl_status_ok) {

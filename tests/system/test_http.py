@@ -37,11 +37,12 @@ def at(offset_ns):
 def test_the_index_lists_routes_that_all_exist(server):
     paths = [line.split()[0] for line in server.request("/")[1].decode().splitlines()[2:]]
     assert {"/healthz", EVENTS, "/api/v1/subscribe", "/api/v1/hosts"} < set(paths)
+    refused = {"ingest": 400, "values": 400, "export": 400, "{id}": 400, "import": 405}
     for path in paths:
         response, body = ask(server, "HEAD", path)
-        assert (response.status, body) == (400 if "ingest" in path else 200, b"")
+        assert (response.status, body) == (refused.get(path.split("/")[-1], 200), b"")
     assert server.get("/healthz", probe="1") == {"status": "ok"}
-    assert server.get(EVENTS) == {"events": []}
+    assert server.get(EVENTS) == {"events": [], "lost": 0}
 
 
 def test_errors_are_json_with_the_fitting_status(server):
@@ -50,6 +51,10 @@ def test_errors_are_json_with_the_fitting_status(server):
         ("GET", "/%22%3C%0A%ff", 404, '"<'),
         ("POST", EVENTS, 405, "GET"),
         ("DELETE", "/healthz", 405, "GET"),
+        ("GET", "/api/v1/import", 405, "POST"),
+        ("GET", "/api/v1/traces/", 404, "no route"),
+        ("GET", "/api/v1/traces/a/b", 404, "no route"),
+        ("GET", "/api/v1/traces/a?id=b", 400, "unknown parameter 'id'"),
         ("GET", "/api/v1/ingest", 400, "WebSocket"),
         ("GET", "/api/v1/hosts?q=x", 400, "unknown parameter 'q'"),
         ("GET", EVENTS + "?limt=1", 400, "unknown parameter 'limt'"),
@@ -91,7 +96,35 @@ def test_requests_sent_without_waiting_are_answered_in_order(server):
         client.sendall(f"GET {EVENTS} HTTP/1.1\r\nHost: x\r\n\r\n"
                        "GET /healthz HTTP/1.0\r\n\r\n".encode())
         answers = client.makefile("rb").read()
-    assert 0 < answers.index(b'{"events":[]}') < answers.index(b'{"status":"ok"}')
+    assert 0 < answers.index(b'{"events":[]') < answers.index(b'{"status":"ok"}')
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT", "POST"])
+def test_a_body_that_no_route_wants_is_thrown_away_wherever_it_comes(server, method):
+    status = 200 if method == "GET" else 405
+    assert ask(server, method, "/healthz", body=bytes(20 << 20))[0].status == status
+    with socket.create_connection(("127.0.0.1", connect(server).port), PATIENCE_S) as client:
+        client.sendall("GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
+                       f"{method} /healthz HTTP/1.1\r\nContent-Length: 2\r\n\r\n{{}}".encode())
+        assert client.makefile("rb").read().count(b"HTTP/1.1 ") == 2
+    assert server.get("/healthz") == {"status": "ok"}
+
+
+def test_a_download_over_http_1_0_ends_cleanly_only_if_it_is_whole(server):
+    def download():
+        client = socket.create_connection(("127.0.0.1", connect(server).port), PATIENCE_S)
+        server.world.streams.append(client)
+        client.sendall(b"GET /api/v1/export?format=ndjson HTTP/1.0\r\n\r\n")
+        reader = client.makefile("rb")
+        assert b" 200 " in reader.readline()
+        return reader
+
+    store(server, [{"name": "x" * 100_000}] * 400)
+    assert download().read().count(b'"}\n') == 400
+    cut = download()
+    server.kill()
+    with pytest.raises(ConnectionResetError):
+        cut.read()
 
 
 def test_sorting_ranges_and_paging_agree_with_a_naive_sort(world):

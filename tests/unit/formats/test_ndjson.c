@@ -93,6 +93,8 @@ TEST(a_number_is_kept_exactly_or_refused)
     check_line("{'name':'a','dur':9223372036854775808}", "must fit a signed 64-bit integer");
     check_line("{'name':'a','value':1e999}", "must fit a double");
     check_line("{'name':'a','value':1e-999}", "must fit a double");
+    check_line("{'name':'a','value':NaN}", "in quotes");
+    check_line("{'name':'a','value': -Infinity}", "in quotes");
     check_line("{'name':'a','value':5e-324}", "'value':5e-324}");
     check_line("{'name':'a','value':2e0}", "'value':2.0}");
     check_line("{'name':'a','pid':9007199254740993.0}", "'pid': must be an integer");
