@@ -191,7 +191,9 @@ void api_add_parameter(GString *target, const char *name, const char *value)
 {
     if (value != NULL && *value != '\0') {
         g_string_append_printf(target, "%c%s=", strchr(target->str, '?') ? '&' : '?', name);
-        g_string_append_uri_escaped(target, value, NULL, false);
+        /* libwebsockets ends the URL at a line break, even an escaped one. */
+        g_autofree char *line = g_strdelimit(g_strdup(value), "\r\n", ' ');
+        g_string_append_uri_escaped(target, line, NULL, false);
     }
 }
 

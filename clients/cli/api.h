@@ -21,7 +21,8 @@ void api_free(struct api *api);
 /* Without any password that it had. */
 const char *api_url(const struct api *api);
 
-/* Appends a parameter to a path. A NULL or empty value is left out. */
+/* Appends a parameter to a path. A NULL or empty value is left out, and a line break becomes a
+ * space. */
 void api_add_parameter(GString *target, const char *name, const char *value);
 
 /* Starts a GET, in place of any that is under way. A successful answer's body is appended to

@@ -233,8 +233,9 @@ const struct option_command export_command = {
     .summary = "Write stored events as a Chrome trace, NDJSON or CSV",
     .arguments = "[FILTER...]",
     .arguments_max = SIZE_MAX,
-    .details = "chrome (.json) is for Perfetto, chrome://tracing and speedscope; ndjson (.ndjson,\n"
-               ".jsonl) is for scripts and 'tailrace import'; csv (.csv) is for spreadsheets.\n"
+    .details = "chrome (.json) is for Perfetto, chrome://tracing and speedscope;\n"
+               "ndjson (.ndjson, .jsonl) is for scripts and 'tailrace import';\n"
+               "csv (.csv) is for spreadsheets.\n"
                "A file is replaced only once the new one is whole.\n",
     .examples = "tailrace export service=shop --from 5m --format chrome -o trace.json\n"
                 "tailrace export 'dur>100ms' -o slow.csv\n"

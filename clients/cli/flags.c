@@ -86,7 +86,7 @@ const struct option_spec cli_flags[FLAG_COUNT] = {
     [FLAG_GROUP_LIMIT] = {"limit", OPTION_COUNT, OPTION_ASKS, "N",
         .help = "The most groups to print, largest first; 0 prints all", .fallback = "10000"},
     [FLAG_EXPORT_FORMAT] = {"format", OPTION_TEXT, OPTION_ASKS, "FORMAT",
-        .help = "chrome, ndjson or csv; by default, from the extension of the output"},
+        .help = "chrome, ndjson or csv; by default, from the file's extension"},
     [FLAG_OUTPUT] = {"output", OPTION_PATH, OPTION_ASKS, "FILE", .letter = 'o',
         .help = "The file to write, in place of standard output"},
     [FLAG_IMPORT_FORMAT] = {"format", OPTION_TEXT, OPTION_ASKS, "FORMAT",

@@ -33,6 +33,29 @@ static void point_at(const char *filter, size_t column)
     (void)fprintf(stderr, "%s%s\n%*s^\n", line->str, to < length ? "..." : "", indent, "");
 }
 
+/* A URL cannot carry a line break, and in a quoted value a space would not do for it. */
+static char *escape_quoted_breaks(const char *source)
+{
+    GString *out = g_string_new(NULL);
+    char quote = '\0';
+    bool is_escaped = false;
+    for (const char *at = source; *at != '\0'; at++) {
+        bool is_in_value = quote == '"' || quote == '\'';
+        if (is_in_value && (*at == '\n' || *at == '\r')) {
+            g_string_append_printf(out, "%s\\%c", is_escaped ? "\\" : "", *at == '\n' ? 'n' : 'r');
+        } else {
+            g_string_append_c(out, *at);
+        }
+        if (quote == '\0' && strchr("\"'`", *at) != NULL) {
+            quote = *at;
+        } else if (*at == quote && !is_escaped) {
+            quote = '\0';
+        }
+        is_escaped = is_in_value && *at == '\\' && !is_escaped;
+    }
+    return g_string_free(out, FALSE);
+}
+
 char *selection_filter(const struct options *options)
 {
     g_autofree char *source = g_strjoinv(" ", options_arguments(options));
@@ -41,7 +64,7 @@ char *selection_filter(const struct options *options)
     struct filter *filter = filter_parse(source, clock_wall_ns(), &column, &err);
     if (filter != NULL) {
         filter_free(filter);
-        return g_steal_pointer(&source);
+        return escape_quoted_breaks(source);
     }
     output_note("%s", err.message);
     if (column > 0) {

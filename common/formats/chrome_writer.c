@@ -114,7 +114,7 @@ static void name_thread(struct chrome_writer *writer, const Tailrace__Dictionary
     GString *title = g_string_truncate(writer->title, 0);
     put(title, "", name);
     if (thread->has_tid && title->len == 0) {
-        g_string_printf(title, "(tid %" PRId64 ")", thread->tid);
+        g_string_printf(title, "thread %" PRId64, thread->tid);
     }
     open_name(out, "thread", lane, title);
     append_field(out, "thread", name);

@@ -324,6 +324,12 @@ def test_query_filters_bounds_and_sorts(world, host):
     assert durations('name="a&b=c +;"', "--sort", "DUR", "dur", ">", "20ns") == [30, 40]
 
 
+def test_a_filter_of_several_lines_counts_whole(world, host):
+    store(host, marks("a", "b", 'x"\r\n\\\ny'))
+    assert [event["name"] for event in query(world, "name!=a\r\nname!=b\n")] == ['x"\r\n\\\ny']
+    assert len(query(world, 'name="x\\"\r\n\\\ny"\nor\nname=a', "--limit", "5")) == 2
+
+
 def test_the_longest_filter_reaches_the_server_and_a_longer_one_is_refused(world, host):
     name = "é" * 8188
     store(host, marks(name, "other"))

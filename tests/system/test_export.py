@@ -234,6 +234,15 @@ def test_exports_are_limited_hold_no_worker_and_end_when_their_clients_leave(ser
     server.stop()
 
 
+def test_stopping_the_server_cuts_the_exports_under_way(server):
+    store_wide(server, 50000)
+    responses = [begin(server, format=format) for format in FORMATS]
+    server.stop()
+    for response in responses:
+        with pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
+            response.read()
+
+
 def test_a_slow_export_outlives_retention(world):
     server = world.server(roll_size="16KiB", keep_size="1MiB")
     store_wide(server, 50000)

@@ -285,6 +285,7 @@ static struct chrome_lane find_lane(struct chrome_lanes *lanes, int64_t pid)
     Tailrace__Dictionary__Process process = {.has_pid = true, .pid = pid};
     Tailrace__Dictionary__Thread thread = {.has_tid = true, .tid = 1};
     Tailrace__Dictionary dictionary = {
+        .n_strings = 1,
         .strings = &empty,
         .n_processes = 1,
         .processes = &(Tailrace__Dictionary__Process *){&process},
