@@ -56,7 +56,14 @@ struct batch_parts {
     const struct text *keys; /* Of attributes. One that may be a label's brings `thread`. */
     size_t key_count;
     bool has_all_keys; /* Lists the other attributes too, with their rows but not their values. */
+    bool is_all;       /* Makes the above moot. */
+    /* Unless NULL, the only events that will be read, ascending. The others' values may be
+     * anything. */
+    const uint32_t *rows;
+    size_t row_count;
 };
+
+#define BATCH_PARTS_ALL (&(const struct batch_parts){.is_all = true})
 
 /* Read-only for users. One thread at a time, since batch_read_event() keeps scratch space. */
 struct batch {

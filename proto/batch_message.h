@@ -53,10 +53,11 @@ bool batch_validate(const struct batch *batch, struct error *err);
 
 /* The parts of that check. */
 bool batch_validate_dictionary(const Tailrace__Dictionary *dictionary, struct error *err);
-bool batch_validate_attr(const struct batch *batch, const struct batch_attr *attr,
-                         struct error *err);
-bool batch_column_is_valid(const struct batch *batch, enum batch_column column);
 bool batch_strings_are_utf8(const Tailrace__Dictionary *dictionary);
-bool batch_all_below(const uint64_t *values, size_t count, uint64_t limit);
+bool batch_attr_rows_are_valid(const struct batch *batch, const struct batch_attr *attr);
+/* The greatest value that is valid. The table that it counts into must have an entry. */
+uint64_t batch_column_most(const struct batch *batch, enum batch_column column);
+uint64_t batch_attr_most(const struct batch *batch, enum value_type type);
+bool batch_all_at_most(const uint64_t *values, size_t count, uint64_t most);
 
 #endif

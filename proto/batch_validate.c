@@ -19,15 +19,15 @@ static bool fail_unfolded(struct error *err, const char *what)
     return error_set(err, ERROR_LIMIT, "batch has an event with more than 1MiB of %s", what);
 }
 
-VECTORISED bool batch_all_below(const uint64_t *values, size_t count, uint64_t limit)
+VECTORISED bool batch_all_at_most(const uint64_t *values, size_t count, uint64_t most)
 {
-    if (values == batch_zeros()) {
-        return limit > 0;
+    if (values == batch_zeros() || most == UINT64_MAX) {
+        return true;
     }
     /* Sets the top bit for any value out of range, without a comparison, so it vectorises. */
     uint64_t outside = 0;
     for (size_t i = 0; i < count; i++) {
-        outside |= values[i] | (limit - 1 - values[i]);
+        outside |= values[i] | (most - values[i]);
     }
     return outside >> 63 == 0;
 }
@@ -160,33 +160,36 @@ static bool check_lists(const Tailrace__Dictionary *dictionary, struct error *er
 
 bool batch_validate_dictionary(const Tailrace__Dictionary *dictionary, struct error *err)
 {
+    if (dictionary->n_types == 0 || dictionary->n_threads == 0) {
+        return fail(err, "a type, thread, stack or spans index out of range");
+    }
     return check_strings(dictionary, err) && check_types(dictionary, err) &&
            check_sources(dictionary, err) && check_lists(dictionary, err);
 }
 
-bool batch_column_is_valid(const struct batch *batch, enum batch_column column)
+uint64_t batch_column_most(const struct batch *batch, enum batch_column column)
 {
-    const uint64_t *values = batch->columns[column];
     switch (column) {
     case BATCH_TYPE:
-        return batch_all_below(values, batch->count, batch->dictionary->n_types);
+        return batch->dictionary->n_types - 1;
     case BATCH_THREAD:
-        return batch_all_below(values, batch->count, batch->dictionary->n_threads);
+        return batch->dictionary->n_threads - 1;
     case BATCH_STACK:
-        return batch_all_below(values, batch->count, batch->dictionary->n_stacks);
+        return batch->dictionary->n_stacks - 1;
     case BATCH_SPANS:
-        return batch_all_below(values, batch->count, batch->dictionary->n_span_lists);
+        return batch->dictionary->n_span_lists - 1;
     case BATCH_DUR:
-        return batch_all_below(values, batch->count, UINT64_C(1) << 63);
+        return INT64_MAX;
     default:
-        return true;
+        return UINT64_MAX;
     }
 }
 
 static bool check_columns(const struct batch *batch, struct error *err)
 {
     for (int column = 0; column < BATCH_COLUMNS; column++) {
-        if (!batch_column_is_valid(batch, column)) {
+        if (!batch_all_at_most(batch->columns[column], batch->count,
+                               batch_column_most(batch, column))) {
             return fail(err, column == BATCH_DUR
                                  ? "a negative duration"
                                  : "a type, thread, stack or spans index out of range");
@@ -195,17 +198,16 @@ static bool check_columns(const struct batch *batch, struct error *err)
     return true;
 }
 
-bool batch_validate_attr(const struct batch *batch, const struct batch_attr *attr,
-                         struct error *err)
+uint64_t batch_attr_most(const struct batch *batch, enum value_type type)
 {
-    size_t strings = batch_string_count(batch);
-    if (attr->key >= strings ||
-        (attr->type == VALUE_STRING && !batch_all_below(attr->values, attr->count, strings))) {
-        return fail(err, "an attribute with a string index out of range");
+    if (type == VALUE_STRING) {
+        return batch_string_count(batch) - 1;
     }
-    if (attr->type == VALUE_BOOL && !batch_all_below(attr->values, attr->count, 2)) {
-        return fail(err, "a boolean that is not 0 or 1");
-    }
+    return type == VALUE_BOOL ? 1 : UINT64_MAX;
+}
+
+bool batch_attr_rows_are_valid(const struct batch *batch, const struct batch_attr *attr)
+{
     if (attr->rows == batch_first_rows()) {
         return true;
     }
@@ -213,10 +215,20 @@ bool batch_validate_attr(const struct batch *batch, const struct batch_attr *att
     for (size_t i = 1; i < attr->count; i++) {
         descents |= attr->rows[i] - attr->rows[i - 1] - 1;
     }
-    if (descents >> 63 != 0 || !batch_all_below(attr->rows, attr->count, batch->count)) {
-        return fail(err, "attribute rows that are out of order or range");
+    return descents >> 63 == 0 && batch_all_at_most(attr->rows, attr->count, batch->count - 1);
+}
+
+static bool check_attr(const struct batch *batch, const struct batch_attr *attr, struct error *err)
+{
+    bool fits = batch_all_at_most(attr->values, attr->count, batch_attr_most(batch, attr->type));
+    if (attr->key >= batch->dictionary->n_strings || (attr->type == VALUE_STRING && !fits)) {
+        return fail(err, "an attribute with a string index out of range");
     }
-    return true;
+    if (!fits) {
+        return fail(err, "a boolean that is not 0 or 1");
+    }
+    return batch_attr_rows_are_valid(batch, attr) ||
+           fail(err, "attribute rows that are out of order or range");
 }
 
 static bool check_attr_sizes(const struct batch *batch, struct error *err)
@@ -250,7 +262,7 @@ bool batch_validate(const struct batch *batch, struct error *err)
         return false;
     }
     for (size_t i = 0; i < batch->attr_count; i++) {
-        if (!batch_validate_attr(batch, &batch->attrs[i], err)) {
+        if (!check_attr(batch, &batch->attrs[i], err)) {
             return false;
         }
     }

@@ -4,7 +4,9 @@
 #include "proto/packed.h"
 
 enum {
-    OWN_STRINGS_BYTES_MAX = 8 << 20
+    OWN_STRINGS_BYTES_MAX = 8 << 20,
+    /* With fewer rows than this to each that is wanted, decoding them all is quicker. */
+    SKIPPED_ROWS_MIN = 16,
 };
 
 struct block_reader {
@@ -22,6 +24,7 @@ struct block_reader {
     /* Of the load at hand. */
     block_fetch *fetch;
     void *context;
+    struct unpacking events; /* Says which of them are wanted. */
 };
 
 struct block_reader *block_reader_new(void)
@@ -88,7 +91,7 @@ static bool list_attrs(struct block_reader *reader)
     return true;
 }
 
-bool block_reader_open(struct block_reader *reader, const struct record *record,
+bool block_reader_open(struct block_reader *reader, const struct record *record, uint32_t count,
                        const struct shared_dictionary *dictionary)
 {
     struct batch *batch = reader->batch;
@@ -97,9 +100,8 @@ bool block_reader_open(struct block_reader *reader, const struct record *record,
     const Tailrace__SealedBlock *head =
         message_unpack(batch->storage->arena, &tailrace__sealed_block__descriptor, record->meta,
                        record->meta_bytes);
-    if (head == NULL || head->extent == NULL || head->extent->count == 0 ||
-        head->extent->count > BATCH_EVENTS_MAX || head->n_column_bytes < BLOCK_COLUMNS ||
-        head->pieces > dictionary->pieces) {
+    if (head == NULL || head->extent == NULL || head->extent->count != count ||
+        head->n_column_bytes < BLOCK_COLUMNS || head->pieces > dictionary->pieces) {
         return false;
     }
     reader->head = head;
@@ -134,41 +136,48 @@ static bool fetch_body(struct block_reader *reader, uint64_t offset, uint32_t by
     return true;
 }
 
-/* The caller may change the values. NULL on failure. */
-static uint64_t *read_values(struct block_reader *reader, uint64_t offset, uint32_t bytes,
-                             size_t count)
+/* Gives `to` its values, which the caller may change. */
+static bool read_values(struct block_reader *reader, uint64_t offset, uint32_t bytes,
+                        struct unpacking *to)
 {
-    uint64_t *values = arena_alloc(reader->batch->storage->arena, count * sizeof *values);
-    if (values != NULL && bytes == 0) {
-        return memset(values, 0, count * sizeof *values);
+    to->values = arena_alloc(reader->batch->storage->arena, to->count * sizeof *to->values);
+    if (to->values != NULL && bytes == 0) {
+        memset(to->values, 0, to->count * sizeof *to->values);
+        return true;
     }
     ProtobufCBinaryData body;
-    bool is_sound = values != NULL && fetch_body(reader, offset, bytes, &body) &&
-                    unpacker_read(reader->unpacker, body.data, body.len, values, count);
-    return is_sound ? values : NULL;
+    return to->values != NULL && fetch_body(reader, offset, bytes, &body) &&
+           unpacker_read(reader->unpacker, body.data, body.len, to);
 }
 
-static uint64_t *read_column(struct block_reader *reader, size_t column)
+/* NULL on failure. */
+static uint64_t *read_column(struct block_reader *reader, size_t column, uint64_t most)
 {
-    return read_values(reader, column_offset(reader->head, column),
-                       reader->head->column_bytes[column], reader->batch->count);
+    struct unpacking to = reader->events;
+    to.most = most;
+    bool is_sound = read_values(reader, column_offset(reader->head, column),
+                                reader->head->column_bytes[column], &to);
+    return is_sound ? to.values : NULL;
 }
 
 static const uint64_t *read_threads(struct block_reader *reader)
 {
     const struct shared_dictionary *dictionary = reader->dictionary;
-    size_t count = reader->batch->count;
-    uint64_t *threads = read_column(reader, BATCH_THREAD);
-    const uint64_t *processes = threads == NULL ? NULL : read_column(reader, BLOCK_PROCESS);
-    if (processes == NULL || !batch_all_below(processes, count, dictionary->message.n_processes)) {
+    uint64_t *threads = read_column(reader, BATCH_THREAD, UINT64_MAX);
+    const uint64_t *processes =
+        threads == NULL ? NULL
+                        : read_column(reader, BLOCK_PROCESS, dictionary->message.n_processes - 1);
+    if (processes == NULL) {
         return NULL;
     }
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t *first = dictionary->first_threads + processes[i];
-        if (G_UNLIKELY(threads[i] >= first[1] - first[0])) {
+    const struct unpacking events = reader->events;
+    for (size_t i = 0; i < unpacking_count(&events); i++) {
+        size_t row = unpacking_row(&events, i);
+        const uint32_t *first = dictionary->first_threads + processes[row];
+        if (G_UNLIKELY(threads[row] >= first[1] - first[0])) {
             return NULL;
         }
-        threads[i] = dictionary->threads[first[0] + threads[i]];
+        threads[row] = dictionary->threads[first[0] + threads[row]];
     }
     return threads;
 }
@@ -176,16 +185,12 @@ static const uint64_t *read_threads(struct block_reader *reader)
 static bool load_column(struct block_reader *reader, enum batch_column column)
 {
     struct batch *batch = reader->batch;
-    if (column != BATCH_THREAD && reader->head->column_bytes[column] == 0) {
-        return true;
+    if (column == BATCH_THREAD) {
+        batch->columns[column] = read_threads(reader);
+    } else if (reader->head->column_bytes[column] > 0) {
+        batch->columns[column] = read_column(reader, column, batch_column_most(batch, column));
     }
-    const uint64_t *values =
-        column == BATCH_THREAD ? read_threads(reader) : read_column(reader, column);
-    if (values == NULL) {
-        return false;
-    }
-    batch->columns[column] = values;
-    return column == BATCH_THREAD || batch_column_is_valid(batch, column);
+    return batch->columns[column] != NULL;
 }
 
 /* Adds the strings to the batch's, and makes the values count into those. */
@@ -215,40 +220,53 @@ static bool load_own_strings(struct block_reader *reader, uint64_t offset,
     return true;
 }
 
+static bool load_rows(struct block_reader *reader, uint64_t offset,
+                      const Tailrace__SealedBlock__Attribute *attr, struct batch_attr *loaded)
+{
+    struct unpacking rows = {.count = attr->count, .most = UINT64_MAX};
+    if (attr->rows_bytes > 0 && !read_values(reader, offset, attr->rows_bytes, &rows)) {
+        return false;
+    }
+    loaded->rows = attr->rows_bytes > 0 ? rows.values : batch_first_rows();
+    loaded->values = batch_zeros();
+    return batch_attr_rows_are_valid(reader->batch, loaded);
+}
+
+static bool load_values(struct block_reader *reader, uint64_t offset,
+                        const Tailrace__SealedBlock__Attribute *attr, struct batch_attr *loaded)
+{
+    const struct batch *batch = reader->batch;
+    bool has_own_strings = attr->strings_bytes > 0;
+    struct unpacking to = attr->count == batch->count && !has_own_strings
+                              ? reader->events
+                              : (struct unpacking){.count = attr->count};
+    to.most = has_own_strings ? UINT64_MAX : batch_attr_most(batch, loaded->type);
+    if (!read_values(reader, offset, attr->values_bytes, &to)) {
+        return false;
+    }
+    loaded->values = to.values;
+    return !has_own_strings ||
+           (load_own_strings(reader, offset + attr->values_bytes, attr, to.values) &&
+            batch_all_at_most(to.values, to.count, batch_attr_most(batch, loaded->type)));
+}
+
 static bool load_attr(struct block_reader *reader, size_t index, uint64_t offset, bool wants_values)
 {
     const Tailrace__SealedBlock__Attribute *attr = reader->head->attributes[index];
     struct batch_attr *loaded = &reader->all_attrs[index];
-    if (loaded->rows == NULL) {
-        loaded->rows = attr->rows_bytes == 0
-                           ? batch_first_rows()
-                           : read_values(reader, offset, attr->rows_bytes, attr->count);
-        loaded->values = batch_zeros();
-    } else if (loaded->values != batch_zeros() || !wants_values) {
-        return true;
-    }
-    if (loaded->rows != NULL && wants_values) {
-        offset += attr->rows_bytes;
-        uint64_t *values = read_values(reader, offset, attr->values_bytes, attr->count);
-        if (values == NULL ||
-            (attr->strings_bytes > 0 &&
-             !load_own_strings(reader, offset + attr->values_bytes, attr, values))) {
-            return false;
-        }
-        loaded->values = values;
-    }
-    struct error ignored;
-    return loaded->rows != NULL && batch_validate_attr(reader->batch, loaded, &ignored);
+    return (loaded->rows != NULL || load_rows(reader, offset, attr, loaded)) &&
+           (!wants_values || loaded->values != batch_zeros() ||
+            load_values(reader, offset + attr->rows_bytes, attr, loaded));
 }
 
 static bool wants_key(const struct batch_parts *parts, struct text key)
 {
-    for (size_t i = 0; parts != NULL && i < parts->key_count; i++) {
+    for (size_t i = 0; i < parts->key_count; i++) {
         if (text_equal(parts->keys[i], key)) {
             return true;
         }
     }
-    return parts == NULL;
+    return parts->is_all;
 }
 
 static bool load_attrs(struct block_reader *reader, const struct batch_parts *parts)
@@ -275,7 +293,7 @@ static bool load_attrs(struct block_reader *reader, const struct batch_parts *pa
 
 static uint32_t wanted_columns(const struct batch *batch, const struct batch_parts *parts)
 {
-    if (parts == NULL) {
+    if (parts->is_all) {
         return UINT32_MAX;
     }
     uint32_t columns = parts->columns;
@@ -293,6 +311,11 @@ struct batch *block_reader_load(struct block_reader *reader, const struct batch_
 {
     reader->fetch = fetch;
     reader->context = context;
+    reader->events = (struct unpacking){.count = reader->batch->count};
+    if (parts->row_count > 0 && parts->row_count * SKIPPED_ROWS_MIN <= reader->batch->count) {
+        reader->events.rows = parts->rows;
+        reader->events.row_count = parts->row_count;
+    }
     uint32_t wanted = wanted_columns(reader->batch, parts);
     for (int column = 0; column < BATCH_COLUMNS; column++) {
         if ((wanted & ~reader->loaded_columns & BATCH_PART(column)) != 0 &&

@@ -17,13 +17,13 @@ struct block_reader *block_reader_new(void);
 /* Accepts NULL. */
 void block_reader_free(struct block_reader *reader);
 
-/* Starts on the block whose SEALED_BLOCK record this is. It is untrusted, and is not needed
- * afterwards. The dictionary is borrowed for as long as the batch is used. */
-bool block_reader_open(struct block_reader *reader, const struct record *head,
+/* Starts on the block of `count` events whose SEALED_BLOCK record this is. It is untrusted, and is
+ * not needed afterwards. The dictionary is borrowed for as long as the batch is used. */
+bool block_reader_open(struct block_reader *reader, const struct record *head, uint32_t count,
                        const struct shared_dictionary *dictionary);
 
-/* Decodes the parts that it does not have yet; NULL `parts` are all of them. Returns NULL if a
- * fetch fails or one is malformed, and then the block must be opened again. */
+/* Decodes the parts that it does not have yet. Returns NULL if a fetch fails or one is malformed.
+ * After that, or after parts with `rows`, the block must be opened again. */
 struct batch *block_reader_load(struct block_reader *reader, const struct batch_parts *parts,
                                 block_fetch *fetch, void *context);
 

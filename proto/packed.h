@@ -62,8 +62,30 @@ void packer_append(struct packer *packer, const uint64_t *values, size_t count, 
 struct unpacker *unpacker_new(void);
 /* Accepts NULL. */
 void unpacker_free(struct unpacker *unpacker);
+
+/* Where a column goes, and how much of it is wanted. */
+struct unpacking {
+    uint64_t *values;
+    size_t count;
+    /* Unless NULL, only these values need be set. They ascend, and there is at least one. */
+    const uint32_t *rows;
+    size_t row_count;
+    uint64_t most; /* A wanted value above it makes the column malformed. */
+};
+
+/* How many values are wanted, and where each of them is. */
+static inline size_t unpacking_count(const struct unpacking *unpacking)
+{
+    return unpacking->rows == NULL ? unpacking->count : unpacking->row_count;
+}
+
+static inline size_t unpacking_row(const struct unpacking *unpacking, size_t wanted)
+{
+    return unpacking->rows == NULL ? wanted : unpacking->rows[wanted];
+}
+
 /* `data` is untrusted. */
-bool unpacker_read(struct unpacker *unpacker, const uint8_t *data, size_t size, uint64_t *values,
-                   size_t count);
+bool unpacker_read(struct unpacker *unpacker, const uint8_t *data, size_t size,
+                   const struct unpacking *to);
 
 #endif

@@ -102,8 +102,7 @@ struct shared_dictionary *shared_dictionary_new(const uint8_t *data, size_t size
     const Tailrace__Dictionary *added =
         message_unpack(*entries, &tailrace__dictionary__descriptor, data, size);
     struct error ignored;
-    bool is_sound = added != NULL && batch_validate_dictionary(added, &ignored) &&
-                    added->n_types > 0 && added->n_threads > 0;
+    bool is_sound = added != NULL && batch_validate_dictionary(added, &ignored);
     struct shared_dictionary *dictionary = is_sound ? make(&empty, added, entries, pieces) : NULL;
     g_atomic_rc_box_release_full(entries, free_entries);
     return dictionary;

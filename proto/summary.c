@@ -178,8 +178,10 @@ void summary_free(struct summary *summary)
 static uint64_t *unpack(struct summary *summary, ProtobufCBinaryData column, size_t count)
 {
     uint64_t *values = arena_alloc(summary->arena, count * sizeof *values);
-    bool is_sound = values != NULL && (count == 0 || unpacker_read(summary->unpacker, column.data,
-                                                                   column.len, values, count));
+    bool is_sound =
+        values != NULL &&
+        (count == 0 || unpacker_read(summary->unpacker, column.data, column.len,
+                                     &(struct unpacking){values, count, NULL, 0, UINT64_MAX}));
     return is_sound ? values : NULL;
 }
 

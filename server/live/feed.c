@@ -152,7 +152,8 @@ static bool gather(struct draft *draft, uint64_t end, struct error *err)
             break;
         case STORE_READ_ENTRY:
             if (!can_pass_through(feed, &entry) &&
-                (batch = store_decode(draft->bench->reader, &entry, NULL, err)) == NULL) {
+                (batch = store_decode(draft->bench->reader, &entry, BATCH_PARTS_ALL, err)) ==
+                    NULL) {
                 return false;
             }
             if (!(batch == NULL ? add_unchanged(draft, &entry)

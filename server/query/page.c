@@ -66,7 +66,12 @@ static bool render_cluster(void *context, size_t task, size_t lane, struct bench
         if (result != STORE_READ_ENTRY) {
             return result == STORE_READ_END;
         }
-        struct batch *batch = store_decode(bench->reader, &entry, NULL, err);
+        struct batch_parts parts = {.is_all = true, .rows = bench->rows};
+        for (struct winner *next = winner;
+             next < end && next->position - entry.first < entry.header.events; next++) {
+            bench->rows[parts.row_count++] = next->position - entry.first;
+        }
+        struct batch *batch = store_decode(bench->reader, &entry, &parts, err);
         if (batch == NULL) {
             return false;
         }

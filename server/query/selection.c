@@ -60,8 +60,10 @@ static bool select_rows(const struct selector *selector, struct bench *bench,
             filter_select(selector->filter, batch, range.from_ns, range.to_ns, bench->rows);
         clip(selection, entry->row, end - entry->first);
     }
-    return selection->count == 0 ||
-           store_decode(bench->reader, entry, selector->parts, err) != NULL;
+    parts = selector->parts;
+    parts.rows = selection->rows;
+    parts.row_count = selection->count;
+    return selection->count == 0 || store_decode(bench->reader, entry, &parts, err) != NULL;
 }
 
 enum store_read selection_read(struct bench *bench, struct store_place *place, uint64_t end,

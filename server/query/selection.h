@@ -8,7 +8,7 @@
 struct selector {
     struct filter *filter; /* NULL wants no event, only the count of those lost. */
     struct time_range range;
-    const struct batch_parts *parts; /* What is needed of those that match. NULL is all. */
+    struct batch_parts parts; /* What is needed of those that match. */
 };
 
 /* Borrowed from the bench, until it reads again. */

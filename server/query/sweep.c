@@ -44,7 +44,8 @@ struct sweep *sweep_new(struct bench *bench, struct filter *filter, struct time_
                         enum sweep_reach reach, struct sweep_outline *outline, struct error *err)
 {
     struct sweep *sweep = g_new(struct sweep, 1);
-    *sweep = (struct sweep){.selector = {filter, range, NULL}, .from_ns = range.from_ns};
+    *sweep =
+        (struct sweep){.selector = {filter, range, *BATCH_PARTS_ALL}, .from_ns = range.from_ns};
     if (reach == SWEEP_OVERLAPPING && range.from_ns < range.to_ns) {
         sweep->selector.range.from_ns = INT64_MIN;
     }

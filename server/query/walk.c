@@ -75,7 +75,7 @@ static bool read_extent(struct walk *walk, size_t index, bool visits, size_t lan
         return true;
     }
     struct selector selector = {visits ? walk->lanes[lane].filter : NULL, walk->query->range,
-                                &visitor->parts};
+                                visitor->parts};
     struct store_place place = {.position = extent.first};
     struct selection selection;
     enum store_read result;

@@ -128,7 +128,8 @@ static bool open_block(struct sealed_reader *reader, const struct chunk *chunk)
     return refresh_dictionary(reader) &&
            read_record(reader, (struct file_span){chunk->offset, chunk->bytes}, &head) &&
            head.type == RECORD_SEALED_BLOCK &&
-           block_reader_open(reader->blocks, &head, reader->dictionary);
+           block_reader_open(reader->blocks, &head, chunk->extent.end - chunk->extent.first,
+                             reader->dictionary);
 }
 
 static bool fetch_column(void *context, uint64_t offset, uint32_t bytes, struct record *record)
@@ -146,9 +147,8 @@ struct batch *sealed_reader_block(struct sealed_reader *reader, const struct chu
     reader->block_offset = chunk->offset;
     struct batch *batch =
         is_open ? block_reader_load(reader->blocks, parts, fetch_column, reader) : NULL;
-    if (batch == NULL || batch->count != chunk->extent.end - chunk->extent.first) {
+    if (batch == NULL || parts->rows != NULL) {
         reader->block_offset = NO_BLOCK;
-        return NULL;
     }
     return batch;
 }

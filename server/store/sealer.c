@@ -92,7 +92,7 @@ static bool take_frames(struct sealer *sealer, uint64_t end, struct error *err)
         if (result != STORE_READ_ENTRY) {
             return result != STORE_READ_FAILED;
         }
-        struct batch *batch = store_decode(sealer->reader, &entry, NULL, err);
+        struct batch *batch = store_decode(sealer->reader, &entry, BATCH_PARTS_ALL, err);
         if (batch == NULL || entry.is_hole) {
             return batch != NULL;
         }

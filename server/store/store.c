@@ -19,7 +19,7 @@
 enum {
     ROLL_BYTES_MIN = 1 << 10,
     KEEP_BYTES_MIN = 64 << 10,
-    SEALER_NICENESS = 10,
+    SEALER_NICENESS = 5,
     /* The sealer lets frames gather for so long, and waits so long after a failure. */
     SEALER_PAUSE_US = 10 * 1000,
     SEALER_RETRY_US = 10 * 1000 * 1000,

@@ -199,7 +199,7 @@ enum store_read store_read(struct store_reader *reader, struct store_place *plac
                            struct time_range range, struct store_entry *entry, struct error *err);
 
 /* The events of the entry that was just read, borrowed until the next read. It has at least the
- * `parts`, or all if that is NULL, and those of earlier calls. An entry that does not decode
+ * `parts`, and those of earlier calls that had no `rows`. An entry that does not decode
  * becomes a hole. NULL if the disk fails. */
 struct batch *store_decode(struct store_reader *reader, struct store_entry *entry,
                            const struct batch_parts *parts, struct error *err);

@@ -118,7 +118,8 @@ static bool decode_blocks(struct verifier *verifier, struct segment *segment, in
     err->code = ERROR_NONE;
     for (size_t i = 0; i < segment->chunks->len && err->code == ERROR_NONE; i++) {
         const struct chunk *chunk = segment_chunk(segment, i);
-        if (chunk->run->has_blocks && sealed_reader_block(reader, chunk, NULL, err) == NULL) {
+        if (chunk->run->has_blocks &&
+            sealed_reader_block(reader, chunk, BATCH_PARTS_ALL, err) == NULL) {
             segment->info.missing += chunk->extent.end - chunk->extent.first;
         }
     }

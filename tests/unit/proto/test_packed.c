@@ -77,13 +77,27 @@ static GByteArray *pack_shape(enum shape shape, uint64_t *values, size_t count, 
 }
 
 /* From memory of its exact size, so that a sanitizer sees any read past it. */
-static bool unpack(const GByteArray *packed, size_t size, uint64_t *values, size_t count)
+static bool unpack(const GByteArray *packed, size_t size, struct unpacking to)
 {
     g_autofree uint8_t *data = g_memdup2(packed->data, size);
     struct unpacker *unpacker = unpacker_new();
-    bool done = unpacker_read(unpacker, data, size, values, count);
+    bool done = unpacker_read(unpacker, data, size, &to);
     unpacker_free(unpacker);
     return done;
+}
+
+/* They come back, unless the greatest of them is above what is allowed. */
+static void check_rows(const GByteArray *packed, const uint64_t *values, struct unpacking to)
+{
+    memset(to.values, 0xff, to.count * sizeof *values);
+    for (size_t i = 0; i < unpacking_count(&to); i++) {
+        to.most = MAX(to.most, values[unpacking_row(&to, i)]);
+    }
+    CHECK(unpack(packed, packed->len, to));
+    for (size_t i = 0; i < unpacking_count(&to); i++) {
+        CHECK_INT(to.values[unpacking_row(&to, i)], values[unpacking_row(&to, i)]);
+    }
+    CHECK(to.most-- == 0 || !unpack(packed, packed->len, to));
 }
 
 TEST(every_column_comes_back_exactly_and_every_method_is_used)
@@ -97,8 +111,13 @@ TEST(every_column_comes_back_exactly_and_every_method_is_used)
         g_autofree uint64_t *back = g_new(uint64_t, count);
         g_autoptr(GByteArray) packed =
             pack_shape(round % SHAPES, values, count, bases[round % G_N_ELEMENTS(bases)]);
-        CHECK(unpack(packed, packed->len, back, count));
-        CHECK(memcmp(values, back, count * sizeof *values) == 0);
+        check_rows(packed, values, (struct unpacking){.values = back, .count = count});
+        g_autofree uint32_t *rows = g_new(uint32_t, count);
+        struct unpacking some = {back, count, rows, 0, 0};
+        for (size_t row = below(count); row < count; row += 1 + below(100)) {
+            rows[some.row_count++] = row;
+        }
+        check_rows(packed, values, some);
         methods |= 1U << packed->data[0];
     }
     CHECK_INT(methods, (2U << PACKED_TABLE) - 1);
@@ -128,15 +147,18 @@ TEST(a_cut_column_is_refused_and_a_changed_one_stays_within_bounds)
         COUNT = 700
     };
     g_autofree uint64_t *values = g_new(uint64_t, COUNT);
+    const struct unpacking all = {values, COUNT, NULL, 0, UINT64_MAX};
+    const struct unpacking some = {values, COUNT, (const uint32_t[]){3, 300, COUNT - 1}, 3,
+                                   UINT64_MAX};
     for (enum shape shape = 0; shape < SHAPES; shape++) {
         g_autoptr(GByteArray) packed = pack_shape(shape, values, COUNT, random_bits());
-        CHECK(!unpack(packed, packed->len - 1, values, COUNT));
+        CHECK(!unpack(packed, packed->len - 1, all));
         for (int round = 0; round < 300; round++) {
-            CHECK(!unpack(packed, below(packed->len), values, COUNT));
+            CHECK(!unpack(packed, below(packed->len), all));
             size_t at = below(round % 2 == 0 ? packed->len : MIN(packed->len, 64));
             uint8_t before = packed->data[at];
             packed->data[at] = below(256);
-            (void)unpack(packed, packed->len, values, COUNT);
+            (void)unpack(packed, packed->len, round % 3 == 0 ? some : all);
             packed->data[at] = before;
         }
     }

@@ -165,7 +165,7 @@ static inline struct reading rig_read(const struct rig *rig)
     struct error err;
     while (store_read(reader, &place, bounds.end, (struct time_range){INT64_MIN, INT64_MAX}, &entry,
                       &err) == STORE_READ_ENTRY) {
-        struct batch *batch = store_decode(reader, &entry, NULL, &err);
+        struct batch *batch = store_decode(reader, &entry, BATCH_PARTS_ALL, &err);
         for (uint32_t row = 0; row < batch->count; row++) {
             struct event event;
             batch_read_event(batch, row, &event);

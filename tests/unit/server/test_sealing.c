@@ -133,7 +133,7 @@ static uint64_t digest_view(const struct rig *rig, const struct store_view *view
         struct error err;
         while (store_read(reader, &place, extent.end, TIME_RANGE_ALL, &entry, &err) ==
                STORE_READ_ENTRY) {
-            struct batch *batch = store_decode(reader, &entry, NULL, &err);
+            struct batch *batch = store_decode(reader, &entry, BATCH_PARTS_ALL, &err);
             for (uint32_t row = entry.row; row < batch->count && entry.first + row < extent.end;
                  row++) {
                 struct event event;
