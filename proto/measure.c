@@ -1,5 +1,7 @@
 #include "proto/measure.h"
 
+#include "common/base/vector.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -95,10 +97,68 @@ static void place(struct measure *measure, double number, int64_t exact, size_t 
     *bytes += sizeof exact;
 }
 
-void measure_place_integer(struct measure *measure, int64_t integer, size_t *bytes)
+void measure_add_integer(struct measure *measure, int64_t integer, size_t *bytes)
 {
+    measure->sum += integer;
+    measure->integers++;
+    measure->least = MIN(measure->least, integer);
+    measure->greatest = MAX(measure->greatest, integer);
     double number = (double)integer;
     place(measure, number, measure->reals == 0 ? integer : exact_of_real(number), bytes);
+}
+
+/* An integer that changes nothing but its measure's sum and one bucket that is there. */
+struct usual {
+    struct measure *measure;
+    uint64_t *bucket;
+    int64_t integer;
+};
+
+static inline void add_usual(struct usual usual)
+{
+    usual.measure->sum += usual.integer;
+    usual.measure->integers++;
+    (*usual.bucket)++;
+}
+
+/* Finds all the buckets before it touches any, so that their cache misses overlap. */
+VECTORISED void measure_add_many(struct measure *const *measures, const int64_t *integers,
+                                 size_t count, size_t *bytes)
+{
+    struct usual usual[MEASURE_MANY];
+    uint16_t unusual[MEASURE_MANY];
+    size_t usual_count = 0;
+    size_t unusual_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct measure *measure = measures[i];
+        int64_t integer = integers[i];
+        uint32_t at = measure_bucket((double)integer) - measure->positive.first;
+        if (G_LIKELY(at < measure->positive.size && integer >= measure->least &&
+                     integer <= measure->greatest)) {
+            __builtin_prefetch(measure->positive.counts + at, 1);
+            usual[usual_count++] = (struct usual){measure, measure->positive.counts + at, integer};
+        } else {
+            unusual[unusual_count++] = i;
+        }
+    }
+    size_t done = 0;
+    /* Where loads may not pass stores, as in many virtual machines, it pays to load four first. */
+    for (; done + 4 <= usual_count; done += 4) {
+        struct usual first = usual[done];
+        struct usual second = usual[done + 1];
+        struct usual third = usual[done + 2];
+        struct usual fourth = usual[done + 3];
+        add_usual(first);
+        add_usual(second);
+        add_usual(third);
+        add_usual(fourth);
+    }
+    for (; done < usual_count; done++) {
+        add_usual(usual[done]);
+    }
+    for (size_t i = 0; i < unusual_count; i++) {
+        measure_add_integer(measures[unusual[i]], integers[unusual[i]], bytes);
+    }
 }
 
 static void note_reals(struct measure *measure, uint64_t count, double least, double greatest,

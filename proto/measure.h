@@ -57,26 +57,15 @@ static inline uint32_t measure_bucket(double number)
     return (uint32_t)((struct value){.real = number}.bits >> MEASURE_BUCKET_SHIFT);
 }
 
-/* The slow half of measure_add_integer(). */
-void measure_place_integer(struct measure *measure, int64_t integer, size_t *bytes);
+void measure_add_integer(struct measure *measure, int64_t integer, size_t *bytes);
 
-static inline void measure_add_integer(struct measure *measure, int64_t integer, size_t *bytes)
-{
-    measure->sum += integer;
-    measure->integers++;
-    if (G_UNLIKELY(integer < measure->least)) {
-        measure->least = integer;
-    }
-    if (G_UNLIKELY(integer > measure->greatest)) {
-        measure->greatest = integer;
-    }
-    uint32_t at = measure_bucket((double)integer) - measure->positive.first;
-    if (G_LIKELY(at < measure->positive.size)) {
-        measure->positive.counts[at]++;
-    } else {
-        measure_place_integer(measure, integer, bytes);
-    }
-}
+enum {
+    MEASURE_MANY = 256
+};
+
+/* Adds each of up to MEASURE_MANY integers to its measure, several times faster than one by one. */
+void measure_add_many(struct measure *const *measures, const int64_t *integers, size_t count,
+                      size_t *bytes);
 
 /* `real` is finite. */
 void measure_add_real(struct measure *measure, double real, size_t *bytes);

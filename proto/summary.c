@@ -1,7 +1,7 @@
 #include "proto/summary.h"
 
 #include "proto/batch_builder.h"
-#include "proto/message.h"
+#include "proto/column.h"
 #include "proto/packed.h"
 #include "proto/sealed.pb-c.h"
 
@@ -62,15 +62,21 @@ void summary_builder_free(struct summary_builder *builder)
 void summary_builder_add(struct summary_builder *builder, const uint64_t *types,
                          const uint64_t *durations, size_t count)
 {
-    for (size_t i = 0; i < count && !builder->is_too_large; i++) {
-        builder->is_too_large = types[i] >= TYPES_MAX || builder->bytes > BUILT_BYTES_MAX;
-        while (!builder->is_too_large && builder->type_count <= types[i]) {
-            builder->measures[builder->type_count++] = MEASURE_EMPTY;
+    size_t type_count = (size_t)column_find_range(types, count).greatest + 1;
+    builder->is_too_large |= type_count > TYPES_MAX || builder->bytes > BUILT_BYTES_MAX;
+    if (builder->is_too_large) {
+        return;
+    }
+    while (builder->type_count < type_count) {
+        builder->measures[builder->type_count++] = MEASURE_EMPTY;
+    }
+    struct measure *measures[MEASURE_MANY];
+    for (size_t done = 0; done < count; done += MEASURE_MANY) {
+        size_t many = MIN(count - done, MEASURE_MANY);
+        for (size_t i = 0; i < many; i++) {
+            measures[i] = &builder->measures[types[done + i]];
         }
-        if (!builder->is_too_large) {
-            measure_add_integer(&builder->measures[types[i]], (int64_t)durations[i],
-                                &builder->bytes);
-        }
+        measure_add_many(measures, (const int64_t *)durations + done, many, &builder->bytes);
     }
 }
 

@@ -165,7 +165,7 @@ static bool merge(struct search *search, struct error *err)
         for (size_t i = 0; done && tally != NULL && i < tally_count(tally); i++) {
             struct group_key key;
             struct group *group = tally_group(tally, i, &key);
-            done = group->count == 0 || merge_group(&merger, group, &key, err);
+            done = group_count(group) == 0 || merge_group(&merger, group, &key, err);
         }
     }
     intern_release(&merger.known);
@@ -176,8 +176,8 @@ static int compare_groups(const void *a, const void *b)
 {
     const struct listed_group *left = a;
     const struct listed_group *right = b;
-    if (left->group->count != right->group->count) {
-        return left->group->count > right->group->count ? -1 : 1;
+    if (group_count(left->group) != group_count(right->group)) {
+        return group_count(left->group) > group_count(right->group) ? -1 : 1;
     }
     if (left->step != right->step) {
         return left->step < right->step ? -1 : 1;

@@ -97,7 +97,7 @@ static void append_figures(GString *out, struct group *group)
 {
     struct measure *measure = &group->measure;
     g_string_append(out, ",\"count\":");
-    json_append_int(out, (int64_t)group->count);
+    json_append_int(out, (int64_t)group_count(group));
     g_string_append(out, ",\"measured\":");
     json_append_int(out, (int64_t)measure_count(measure));
     if (measure_count(measure) == 0) {
@@ -175,7 +175,8 @@ static bool append_groups(struct stats *stats, const GArray *list, GString *out,
     const struct grouping *grouping = &stats->grouping;
     g_string_append(out, "\"groups\":[");
     if (list->len == 0 && grouping->by_count == 0 && grouping->step_ns == 0) {
-        append_group(out, grouping, &(struct listed_group){&(struct group){0}, 0, {"", 0}});
+        append_group(out, grouping,
+                     &(struct listed_group){&(struct group){.measure = MEASURE_EMPTY}, 0, {"", 0}});
     }
     for (size_t i = 0; i < MIN(list->len, stats->limit); i++) {
         g_string_append(out, i > 0 ? "," : "");

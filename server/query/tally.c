@@ -2,7 +2,6 @@
  * numbered, and that number makes a pair with the next key's. The step is the last key. */
 #include "server/query/tally.h"
 
-#include "common/base/vector.h"
 #include "server/query/cells.h"
 #include "server/query/keys.h"
 #include "server/query/numbering.h"
@@ -36,7 +35,7 @@ static void merge_unit(struct group *group, struct text unit)
 
 void group_merge(struct group *group, const struct group *other, size_t *bytes)
 {
-    group->count += other->count;
+    group->unmeasured += other->unmeasured;
     measure_merge(&group->measure, &other->measure, bytes);
     merge_unit(group, other->unit);
     group->has_mixed_units |= other->has_mixed_units;
@@ -142,6 +141,14 @@ static void number_steps(struct tally *tally, const struct selection *selection,
     }
 }
 
+static void number_pairs(struct numbering *pairs, uint32_t *restrict groups,
+                         const uint32_t *restrict numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        groups[i] = numbering_get(pairs, (uint64_t)groups[i] << 32 | numbers[i]);
+    }
+}
+
 static uint32_t *resize(GArray *numbers, size_t count)
 {
     return (uint32_t *)g_array_set_size(numbers, count)->data;
@@ -153,7 +160,7 @@ static const uint32_t *find_groups(struct tally *tally, const struct selection *
 {
     const struct grouping *grouping = tally->grouping;
     uint32_t *groups = resize(tally->group_numbers, selection->count);
-    size_t group_count = 1;
+    size_t needed = 1;
     if (count_levels(grouping) == 0) {
         memset(groups, 0, selection->count * sizeof *groups);
     }
@@ -161,17 +168,17 @@ static const uint32_t *find_groups(struct tally *tally, const struct selection *
         uint32_t *numbers = level == 0 ? groups : resize(tally->key_numbers, selection->count);
         if (level < grouping->by_count) {
             keys_number(tally->keys[level], selection, numbers);
-            group_count = keys_count(tally->keys[level]);
+            needed = keys_count(tally->keys[level]);
         } else {
             number_steps(tally, selection, times, time_ns, numbers);
-            group_count = tally->steps.count;
+            needed = tally->steps.count;
         }
-        for (size_t i = 0; level > 0 && i < selection->count; i++) {
-            groups[i] = numbering_get(&tally->pairs[level], (uint64_t)groups[i] << 32 | numbers[i]);
+        if (level > 0) {
+            number_pairs(&tally->pairs[level], groups, numbers, selection->count);
+            needed = tally->pairs[level].count;
         }
-        group_count = level == 0 ? group_count : tally->pairs[level].count;
     }
-    while (tally->groups->len < group_count) {
+    while (tally->groups->len < needed) {
         struct group group = {.measure = MEASURE_EMPTY};
         g_array_append_val(tally->groups, group);
     }
@@ -180,31 +187,45 @@ static const uint32_t *find_groups(struct tally *tally, const struct selection *
 
 /* Measuring. */
 
-VECTORISED static void measure_integers(struct tally *tally, const uint32_t *indexes,
-                                        const struct selection *selection, const uint64_t *values)
+static void measure_integers(struct tally *tally, const uint32_t *indexes,
+                             const struct selection *selection, const uint64_t *values)
 {
     struct group *groups = (struct group *)tally->groups->data;
-    const uint32_t *rows = selection->rows;
-    for (size_t i = 0, count = selection->count; i < count; i++) {
-        struct group *group = &groups[indexes[i]];
-        group->count++;
-        measure_add_integer(&group->measure, (int64_t)values[rows[i]], &tally->measure_bytes);
+    struct measure *measures[MEASURE_MANY];
+    int64_t integers[MEASURE_MANY];
+    for (size_t done = 0; done < selection->count; done += MEASURE_MANY) {
+        size_t many = MIN(selection->count - done, MEASURE_MANY);
+        for (size_t i = 0; i < many; i++) {
+            measures[i] = &groups[indexes[done + i]].measure;
+            integers[i] = (int64_t)values[selection->rows[done + i]];
+        }
+        measure_add_many(measures, integers, many, &tally->measure_bytes);
     }
 }
 
-/* Returns whether it was a finite number. */
-static bool measure_cell(struct tally *tally, struct group *group, size_t index)
+static void measure_some_cells(struct tally *tally, const uint32_t *indexes, const uint32_t *units,
+                               size_t first, size_t end)
 {
-    struct value value = {.type = tally->cells.types[index], .bits = tally->cells.bits[index]};
-    if (value.type == VALUE_INT) {
-        measure_add_integer(&group->measure, value.integer, &tally->measure_bytes);
-        return true;
+    struct measure *measures[MEASURE_MANY];
+    int64_t integers[MEASURE_MANY];
+    size_t many = 0;
+    for (size_t i = first; i < end; i++) {
+        struct group *group = &g_array_index(tally->groups, struct group, indexes[i]);
+        struct value value = {.type = tally->cells.types[i], .bits = tally->cells.bits[i]};
+        if (value.type == VALUE_INT) {
+            measures[many] = &group->measure;
+            integers[many++] = value.integer;
+        } else if (value.type == VALUE_DOUBLE && isfinite(value.real)) {
+            measure_add_real(&group->measure, value.real, &tally->measure_bytes);
+        } else {
+            group->unmeasured++;
+            continue;
+        }
+        if (tally->units != NULL) {
+            merge_unit(group, keys_json(tally->units, units[i]));
+        }
     }
-    if (value.type != VALUE_DOUBLE || !isfinite(value.real)) {
-        return false;
-    }
-    measure_add_real(&group->measure, value.real, &tally->measure_bytes);
-    return true;
+    measure_add_many(measures, integers, many, &tally->measure_bytes);
 }
 
 static void measure_cells(struct tally *tally, const uint32_t *indexes,
@@ -215,13 +236,10 @@ static void measure_cells(struct tally *tally, const uint32_t *indexes,
         keys_number(tally->units, selection, units);
     }
     cells_gather(&tally->cells, tally->grouping->of, selection);
-    /* Doubles of every size make a group take a megabyte. */
-    for (size_t i = 0; i < selection->count && tally->measure_bytes <= tally->bytes_max; i++) {
-        struct group *group = &g_array_index(tally->groups, struct group, indexes[i]);
-        group->count++;
-        if (measure_cell(tally, group, i) && tally->units != NULL) {
-            merge_unit(group, keys_json(tally->units, units[i]));
-        }
+    /* Doubles of every size make a group take a megabyte, so memory is watched closely. */
+    for (size_t done = 0; done < selection->count && tally->measure_bytes <= tally->bytes_max;
+         done += MEASURE_MANY) {
+        measure_some_cells(tally, indexes, units, done, MIN(done + MEASURE_MANY, selection->count));
     }
 }
 
@@ -247,7 +265,7 @@ void tally_add(struct tally *tally, const struct selection *selection)
         measure_cells(tally, indexes, selection);
     } else {
         for (size_t i = 0; i < selection->count; i++) {
-            g_array_index(tally->groups, struct group, indexes[i]).count++;
+            g_array_index(tally->groups, struct group, indexes[i]).unmeasured++;
         }
     }
 }
@@ -258,10 +276,11 @@ void tally_add_summary(struct tally *tally, const struct summary *summary,
     const uint32_t *indexes = find_groups(tally, selection, NULL, time_ns);
     for (size_t i = 0; i < selection->count; i++) {
         struct group *group = &g_array_index(tally->groups, struct group, indexes[i]);
-        group->count += summary->counts[selection->rows[i]];
-        if (tally->grouping->of != NULL) {
-            measure_merge(&group->measure, &summary->durations[selection->rows[i]],
-                          &tally->measure_bytes);
+        uint32_t type = selection->rows[i];
+        if (tally->grouping->of != NULL && measure_count(&summary->durations[type]) > 0) {
+            measure_merge(&group->measure, &summary->durations[type], &tally->measure_bytes);
+        } else {
+            group->unmeasured += summary->counts[type];
         }
     }
 }

@@ -23,11 +23,16 @@ static inline int64_t grouping_step_of(const struct grouping *grouping, int64_t 
 }
 
 struct group {
-    uint64_t count;
     struct measure measure;
+    uint64_t unmeasured;
     struct text unit; /* As JSON; empty until a value is measured. Borrowed from a tally. */
     bool has_mixed_units;
 };
+
+static inline uint64_t group_count(const struct group *group)
+{
+    return measure_count(&group->measure) + group->unmeasured;
+}
 
 /* The group then stands for the events of both. */
 void group_merge(struct group *group, const struct group *other, size_t *bytes);

@@ -46,7 +46,7 @@ static void list_keys(const struct groups *groups, GArray *list)
 {
     for (size_t i = 0; i < groups->list->len; i++) {
         const struct listed_group *listed = &g_array_index(groups->list, struct listed_group, i);
-        struct counted counted = {listed->key.data, listed->group->count, 0};
+        struct counted counted = {listed->key.data, group_count(listed->group), 0};
         g_array_append_vals(list, &counted, strcmp(counted.json, "null") != 0);
     }
 }
@@ -88,7 +88,7 @@ static bool list_entries(struct groups *groups, GArray *list, struct error *err)
              key != NULL && (entry = json_node_next(key, entry)) != NULL;) {
             json_append_string(g_string_truncate(json, 0), entry->text);
             struct counted *counted = find_entry(groups, &known, list, json);
-            counted->count += counted->last_list == i + 1 ? 0 : listed->group->count;
+            counted->count += counted->last_list == i + 1 ? 0 : group_count(listed->group);
             counted->last_list = i + 1;
         }
         done = key != NULL && groups_check_count(list->len, err);
