@@ -6,6 +6,7 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "common/base/thread.h"
 #include "common/base/units.h"
 #include "proto/labels.h"
 
@@ -155,7 +156,6 @@ static void send_the_rest(struct collector *collector)
 static void *drain_until_stopped(void *argument)
 {
     struct collector *collector = argument;
-    pthread_setname_np(pthread_self(), "drain");
     int64_t interval_ns = collector->options.flush_every_ns;
     int64_t due_ns = clock_steady_ns();
     do {
@@ -217,9 +217,9 @@ static bool start_threads(struct collector *collector, struct error *err)
         !uplink_start(collector->uplink, collector->spool, &collector->host, err)) {
         return false;
     }
-    int cause = pthread_create(&collector->thread, NULL, drain_until_stopped, collector);
-    collector->has_thread = cause == 0;
-    return cause == 0 || error_set(err, ERROR_IO, "cannot start a thread: %s", g_strerror(cause));
+    collector->has_thread =
+        thread_start(&collector->thread, "drain", drain_until_stopped, collector, err);
+    return collector->has_thread;
 }
 
 struct collector *collector_start(const struct collector_options *options, struct error *err)

@@ -83,10 +83,10 @@ struct batch_summary batch_summarise(const struct batch *batch)
             batch->dictionary->types[batch->columns[BATCH_TYPE][row]];
         if (type->kind == TAILRACE__KIND__KIND_LOSS) {
             summary.tally--;
-            summary.lost += batch_row_lost(batch, row);
+            summary.tally += batch_row_lost(batch, row);
+            summary.lost = batch_add_lost(summary.lost, batch_row_lost(batch, row));
         }
     }
-    summary.tally += summary.lost;
     return summary;
 }
 

@@ -44,7 +44,7 @@ struct batch_summary {
     int64_t first_ns; /* The least and greatest `time`. */
     int64_t last_ns;
     uint64_t lost;  /* The sum of the loss events' values. */
-    uint64_t tally; /* What it accounts for: its other events, plus `lost`. */
+    uint64_t tally; /* What it accounts for: its other events, plus those lost, modulo 2^64. */
 };
 
 #define BATCH_PART(column) (UINT32_C(1) << (column))

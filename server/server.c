@@ -2,6 +2,7 @@
 #include "server/server.h"
 
 #include "common/base/log.h"
+#include "common/base/thread.h"
 #include "server/export/export.h"
 #include "server/http/listener.h"
 #include "server/import/import.h"
@@ -17,7 +18,6 @@ enum {
     LIVE_WORKERS_MAX = 8,
     /* More than there may be cores, so that a quick query need not wait for slow ones. */
     QUERY_WORKERS = 8,
-    QUERY_NICENESS = 5,
 };
 
 struct server {
@@ -121,7 +121,7 @@ static bool start_workers(struct server *server, struct error *err)
 {
     struct workers_options live = {
         "live", CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX), 0};
-    struct workers_options query = {"query", QUERY_WORKERS, QUERY_NICENESS};
+    struct workers_options query = {"query", QUERY_WORKERS, THREAD_BACKGROUND_NICENESS};
     server->live.store = server->queries.store = server->store;
     server->live.workers = workers_start(live, server->store, server->mailbox, err);
     if (server->live.workers == NULL) {

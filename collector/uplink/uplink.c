@@ -3,6 +3,7 @@
 #include "collector/uplink/backoff.h"
 #include "collector/uplink/link.h"
 #include "common/base/log.h"
+#include "common/base/thread.h"
 
 #include <libwebsockets.h>
 #include <pthread.h>
@@ -232,7 +233,6 @@ static int on_event(struct lws *socket, enum lws_callback_reasons reason, void *
 static void *serve(void *argument)
 {
     struct uplink *uplink = argument;
-    pthread_setname_np(pthread_self(), "uplink");
     connect_now(&uplink->connect_timer);
     sync_spool(&uplink->sync_timer);
     while (!atomic_load(&uplink->is_stopping)) {
@@ -304,9 +304,8 @@ bool uplink_start(struct uplink *uplink, struct spool *spool, const struct host 
         return error_set(err, ERROR_IO, "cannot start libwebsockets");
     }
     spool_on_release(spool, wake, uplink);
-    int cause = pthread_create(&uplink->thread, NULL, serve, uplink);
-    uplink->has_thread = cause == 0;
-    return cause == 0 || error_set(err, ERROR_IO, "cannot start a thread: %s", g_strerror(cause));
+    uplink->has_thread = thread_start(&uplink->thread, "uplink", serve, uplink, err);
+    return uplink->has_thread;
 }
 
 void uplink_free(struct uplink *uplink)

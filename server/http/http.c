@@ -10,6 +10,7 @@
 #include "server/http/conn.h"
 
 #include "common/base/log.h"
+#include "common/base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -289,7 +290,6 @@ static void stop(void *context)
 static void *run(void *context)
 {
     struct http *http = context;
-    pthread_setname_np(pthread_self(), "http");
     while (!http->is_stopping) {
         (void)lws_service(http->context, 0);
     }
@@ -309,9 +309,7 @@ struct http *http_start(int listen_fd, struct mailbox *mailbox, const struct htt
         tear_down(http);
         return NULL;
     }
-    int cause = pthread_create(&http->thread, NULL, run, http);
-    if (cause != 0) {
-        error_set(err, ERROR_IO, "cannot start a thread: %s", g_strerror(cause));
+    if (!thread_start(&http->thread, "http", run, http, err)) {
         tear_down(http);
         return NULL;
     }

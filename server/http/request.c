@@ -181,11 +181,19 @@ static bool read_headers(struct http_conn *conn, struct lws *wsi, int method, st
     g_autofree char *expect = copy_header(wsi, WSI_TOKEN_HTTP_EXPECT);
     conn->is_head = method == LWSHUMETH_HEAD;
     conn->is_post = method == LWSHUMETH_POST;
-    conn->is_chunkable = version == NULL || g_ascii_strcasecmp(version, "HTTP/1.0") != 0;
+    conn->is_chunkable = version != NULL && g_ascii_strcasecmp(version, "HTTP/1.0") != 0;
     conn->expects_continue = conn->is_post && conn->is_chunkable && expect != NULL &&
                              g_ascii_strcasecmp(expect, "100-continue") == 0;
     conn->last_event_id = copy_custom_header(wsi, "last-event-id:");
     conn->content_type = copy_header(wsi, WSI_TOKEN_HTTP_CONTENT_TYPE);
+    /* The library ends the request's line at a line break that it has decoded, and the rest of the
+     * URL would go unseen. */
+    if (version == NULL) {
+        return error_set(
+            err, ERROR_INVALID,
+            "the URL has a line break, %%0A or %%0D; in a filter, write a space between "
+            "terms and \\n inside quotes");
+    }
     return body_begin(&conn->upload, length, encoding, err);
 }
 

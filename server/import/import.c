@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/json.h"
 #include "common/base/log.h"
+#include "common/base/thread.h"
 #include "server/import/format.h"
 #include "server/import/load.h"
 #include "server/import/upload.h"
@@ -70,8 +71,8 @@ static bool parse(struct import *import, const struct http_conn *conn, struct er
 
 static void *run(void *context)
 {
+    thread_be_nice(THREAD_BACKGROUND_NICENESS);
     struct import *import = context;
-    pthread_setname_np(pthread_self(), "import");
     struct source body = upload_source(import->upload);
     import->is_stored =
         load_file(import->imports->store, &body, &import->options, &import->result, &import->err);
@@ -159,10 +160,9 @@ static bool start(struct import *import, struct error *err)
     import->resume = (struct task){.run = on_resume, .context = import};
     import->done = (struct task){.run = on_done, .context = import};
     import->upload = upload_new(imports->mailbox, &import->resume);
-    int cause = pthread_create(&import->thread, NULL, run, import);
-    if (cause != 0) {
+    if (!thread_start(&import->thread, "import", run, import, err)) {
         upload_free(import->upload);
-        return error_set(err, ERROR_BUSY, "cannot start a thread: %s", g_strerror(cause));
+        return false;
     }
     g_queue_push_tail(&imports->running, import);
     return true;

@@ -94,6 +94,7 @@ enum store_read selection_next(const struct selector *selector, struct bench *be
     if (done && entry.is_hole && !was_hole) {
         done = select_rows(selector, bench, &entry, end, selection, err);
     }
+    selection->is_hole = entry.is_hole;
     return done ? STORE_READ_ENTRY : STORE_READ_FAILED;
 }
 

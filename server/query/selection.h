@@ -17,6 +17,7 @@ struct selection {
     uint64_t first; /* The position of row 0. */
     uint32_t *rows; /* Ascending. */
     uint32_t count;
+    bool is_hole;
     uint64_t lost; /* In the range, whatever the filter. */
 };
 

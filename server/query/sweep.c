@@ -86,6 +86,27 @@ static void keep_reaching(const struct sweep *sweep, struct selection *selection
     selection->count = kept;
 }
 
+static enum store_read select_next(struct sweep *sweep, struct bench *bench, uint64_t end,
+                                   struct selection *selection, struct error *err)
+{
+    struct selector selector = sweep->selector;
+    enum store_read result = selection_next(&selector, bench, &sweep->place, end, selection, err);
+    if (result != STORE_READ_ENTRY || selector.range.from_ns == sweep->from_ns) {
+        return result;
+    }
+    if (!selection->is_hole) {
+        keep_reaching(sweep, selection);
+        return result;
+    }
+    /* A hole takes its time from the range, so it is read again with the one that was asked for. */
+    struct store_place hole = {.position = selection->first};
+    selector.range.from_ns = sweep->from_ns;
+    selection->count = 0;
+    result =
+        selection_next(&selector, bench, &hole, MIN(sweep->place.position, end), selection, err);
+    return result == STORE_READ_END ? STORE_READ_ENTRY : result;
+}
+
 enum sweep_step sweep_next(struct sweep *sweep, struct bench *bench, struct sweep_rows *rows,
                            struct error *err)
 {
@@ -97,15 +118,11 @@ enum sweep_step sweep_next(struct sweep *sweep, struct bench *bench, struct swee
         }
         sweep->place.position = MAX(sweep->place.position, extent.first);
         struct selection selection;
-        enum store_read result =
-            selection_next(&sweep->selector, bench, &sweep->place, extent.end, &selection, err);
+        enum store_read result = select_next(sweep, bench, extent.end, &selection, err);
         if (result == STORE_READ_FAILED) {
             return SWEEP_FAILED;
         }
         if (result == STORE_READ_ENTRY) {
-            if (sweep->from_ns > sweep->selector.range.from_ns) {
-                keep_reaching(sweep, &selection);
-            }
             sweep->last_first = selection.first;
             *rows = (struct sweep_rows){selection.batch, selection.rows, selection.count};
             return SWEEP_ROWS;

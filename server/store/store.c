@@ -19,7 +19,6 @@
 enum {
     ROLL_BYTES_MIN = 1 << 10,
     KEEP_BYTES_MIN = 64 << 10,
-    SEALER_NICENESS = 5,
     /* The sealer lets frames gather for so long, and waits so long after a failure. */
     SEALER_PAUSE_US = 10 * 1000,
     SEALER_RETRY_US = 10 * 1000 * 1000,
@@ -161,7 +160,7 @@ static bool await_next_step(struct store *store, enum sealer_step last)
 static void *run_sealer(void *context)
 {
     struct store *store = context;
-    thread_be_nice(SEALER_NICENESS);
+    thread_be_nice(THREAD_BACKGROUND_NICENESS);
     struct sealer *sealer = sealer_new(store->disk, (struct writer_door){call_writer, store});
     while (await_next_step(store, sealer_step(sealer))) {
     }

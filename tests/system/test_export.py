@@ -138,6 +138,18 @@ def test_only_chrome_takes_spans_that_overlap_the_range(server):
     assert [e["name"] for e in lines_of(server, **bounds) + rows_of(server, **bounds)] == ["in"] * 2
 
 
+def test_a_chrome_trace_shows_the_hole_that_its_header_counts(world):
+    server = world.server(roll_size="1KiB")
+    store(server, *(numbered(10 * i, 10, padding=100, time=T0 + i * 10**10) for i in range(5)))
+    server.stop()
+    sorted((server.data / "segments").iterdir())[2].unlink()
+    server.start()
+    for start_s, lost in [(15, 10), (35, 0)]:
+        trace = trace_of(server, from_=T0 // 10**9 + start_s)
+        holes = [event for event in drawn(trace) if event["name"] == "segment_corrupt"]
+        assert (trace["otherData"]["lost"], len(holes)) == (lost, lost // 10)
+
+
 def test_nothing_to_export_is_still_a_valid_file(server):
     assert (trace_of(server)["traceEvents"], lines_of(server), rows_of(server)) == ([], [], [])
     assert export(server, "csv").startswith("\ufefftime,kind,".encode())

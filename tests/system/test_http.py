@@ -78,6 +78,12 @@ def test_errors_are_json_with_the_fitting_status(server):
             Socket(server.ws_url + path)
 
 
+@pytest.mark.parametrize("line_break", ["%0A", "%0D", "%0D%0A", "%0A%0A"])
+def test_a_line_break_in_the_url_is_refused_rather_than_cutting_it_short(server, line_break):
+    response, body = ask(server, "GET", f"/api/v1/stats?q=name=a{line_break}host=b&by=kind")
+    assert response.status == 400 and "line break" in json.loads(body)["error"]["message"]
+
+
 def test_one_connection_serves_many_requests_and_an_offer_of_http2_is_declined(server):
     store(server, numbered(0, 5000))
     connection = connect(server)
