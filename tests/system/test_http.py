@@ -48,7 +48,7 @@ def test_the_index_lists_routes_that_all_exist(server):
 def test_errors_are_json_with_the_fitting_status(server):
     for method, target, status, words in [
         ("GET", "/nope", 404, "/nope"),
-        ("GET", "/%22%3C%0A%ff", 404, '"<'),
+        ("GET", "/%22%3C%09%ff", 404, '"<'),
         ("POST", EVENTS, 405, "GET"),
         ("DELETE", "/healthz", 405, "GET"),
         ("GET", "/api/v1/import", 405, "POST"),
