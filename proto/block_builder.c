@@ -5,6 +5,7 @@
 #include "proto/column.h"
 #include "proto/packed.h"
 #include "proto/summary.h"
+#include "proto/trace_filter.h"
 
 enum {
     /* By dictionary_builder.bytes, which is about half of what the entries take in memory. */
@@ -330,6 +331,15 @@ static void add_attrs(struct block_builder *builder, Tailrace__SealedBlock *head
     block_attrs_clear(builder->attrs);
 }
 
+static uint32_t add_trace_filter(struct block_builder *builder)
+{
+    GByteArray *filter = builder->plain;
+    trace_filter_make(filter, builder->columns[BATCH_TRACE_LOW], builder->count);
+    return filter->len == 0 ? 0
+                            : append_record(builder, builder->records, RECORD_SEALED_COLUMN, NULL,
+                                            (ProtobufCBinaryData){filter->len, filter->data});
+}
+
 static Tailrace__SealedExtent describe(const struct block_builder *builder, uint64_t position)
 {
     struct column_range times = column_find_range(builder->columns[BATCH_TIME], builder->count);
@@ -365,6 +375,7 @@ struct built_block block_builder_finish(struct block_builder *builder, uint64_t 
     head.n_column_bytes = BLOCK_COLUMNS;
     head.column_bytes = column_bytes;
     add_attrs(builder, &head);
+    MESSAGE_SET(&head, trace_filter_bytes, add_trace_filter(builder));
     built.head_bytes =
         append_record(builder, out, RECORD_SEALED_BLOCK, &head.base, (ProtobufCBinaryData){0});
     g_byte_array_append(out, builder->records->data, builder->records->len);

@@ -2,6 +2,7 @@
 
 #include "proto/batch_message.h"
 #include "proto/packed.h"
+#include "proto/trace_filter.h"
 
 enum {
     OWN_STRINGS_BYTES_MAX = 8 << 20,
@@ -62,7 +63,7 @@ static uint64_t attr_bytes(const Tailrace__SealedBlock__Attribute *attr)
 
 uint64_t block_columns_bytes(const Tailrace__SealedBlock *head)
 {
-    uint64_t bytes = column_offset(head, head->n_column_bytes);
+    uint64_t bytes = column_offset(head, head->n_column_bytes) + head->trace_filter_bytes;
     for (size_t i = 0; i < head->n_attributes; i++) {
         bytes += attr_bytes(head->attributes[i]);
     }
@@ -325,4 +326,18 @@ struct batch *block_reader_load(struct block_reader *reader, const struct batch_
     }
     reader->loaded_columns |= wanted;
     return load_attrs(reader, parts) ? reader->batch : NULL;
+}
+
+bool block_reader_may_hold_trace(struct block_reader *reader, uint64_t low, block_fetch *fetch,
+                                 void *context)
+{
+    reader->fetch = fetch;
+    reader->context = context;
+    uint32_t bytes = reader->head->trace_filter_bytes;
+    ProtobufCBinaryData filter = {0};
+    if (bytes > 0 &&
+        !fetch_body(reader, block_columns_bytes(reader->head) - bytes, bytes, &filter)) {
+        return true;
+    }
+    return trace_filter_may_hold(filter.data, filter.len, low);
 }

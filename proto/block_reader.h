@@ -27,6 +27,10 @@ bool block_reader_open(struct block_reader *reader, const struct record *head, u
 struct batch *block_reader_load(struct block_reader *reader, const struct batch_parts *parts,
                                 block_fetch *fetch, void *context);
 
+/* False only if no event has a trace id with that low half. */
+bool block_reader_may_hold_trace(struct block_reader *reader, uint64_t low, block_fetch *fetch,
+                                 void *context);
+
 /* What the column records after a head take. */
 uint64_t block_columns_bytes(const Tailrace__SealedBlock *head);
 

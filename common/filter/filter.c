@@ -106,6 +106,25 @@ bool filter_is_of_types(const struct filter *filter)
     return true;
 }
 
+static uint64_t required_trace(const struct node *node)
+{
+    if (node->type == NODE_TERM) {
+        const struct term *term = node->term;
+        return term->field == FIELD_TRACE && term->comparison == COMPARE_EQUAL ? term->id_low : 0;
+    }
+    uint64_t low = 0;
+    for (const struct node *child = node->first_child;
+         node->type == NODE_ALL && child != NULL && low == 0; child = child->next_sibling) {
+        low = required_trace(child);
+    }
+    return low;
+}
+
+uint64_t filter_required_trace(const struct filter *filter)
+{
+    return required_trace(filter->syntax.root);
+}
+
 static bool term_may_match(const struct term *term, const struct filter_bounds *bounds)
 {
     const struct bounds *wanted = &term->bounds;

@@ -29,6 +29,9 @@ const struct batch_parts *filter_parts(const struct filter *filter);
 /* Whether it names only fields that all events of one type agree on. */
 bool filter_is_of_types(const struct filter *filter);
 
+/* The low half of the trace id that every match must have, or 0. */
+uint64_t filter_required_trace(const struct filter *filter);
+
 /* What is known of some events without reading them. Ends are included. */
 struct filter_bounds {
     int64_t first_ns;

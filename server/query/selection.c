@@ -27,6 +27,14 @@ static void clip(struct selection *selection, uint32_t row, uint64_t end_row)
     }
 }
 
+static bool lacks_trace(const struct filter *filter, struct bench *bench,
+                        const struct store_entry *entry)
+{
+    uint64_t low = filter_required_trace(filter);
+    return low != 0 && filter_has_met_all_fields(filter) &&
+           !store_may_hold_trace(bench->reader, entry, low);
+}
+
 /* Decodes what the filter needs, and the rest only if some event matches. */
 static bool select_rows(const struct selector *selector, struct bench *bench,
                         struct store_entry *entry, uint64_t end, struct selection *selection,
@@ -37,7 +45,7 @@ static bool select_rows(const struct selector *selector, struct bench *bench,
     bool is_whole = is_in_range && entry->row == 0 && entry->end <= end;
     *selection = (struct selection){.lost = batch_add_lost(0, entry->lost)};
     bool counts_rows = entry->lost > 0 && !is_whole;
-    if (selector->filter == NULL && !counts_rows) {
+    if (!counts_rows && (selector->filter == NULL || lacks_trace(selector->filter, bench, entry))) {
         return true;
     }
     struct batch_parts parts = {0};

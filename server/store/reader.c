@@ -277,6 +277,13 @@ enum store_read store_read(struct store_reader *reader, struct store_place *plac
     return STORE_READ_END;
 }
 
+bool store_may_hold_trace(struct store_reader *reader, const struct store_entry *entry,
+                          uint64_t low)
+{
+    return entry->frame != NULL ||
+           sealed_reader_may_hold_trace(reader->sealed, &reader->chunk, low);
+}
+
 static bool decode_frame(struct store_reader *reader, const struct store_entry *entry)
 {
     /* Subscribers at the end of the log all want the same frame, and a large one takes each of

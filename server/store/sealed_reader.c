@@ -124,12 +124,17 @@ static bool refresh_dictionary(struct sealed_reader *reader)
 
 static bool open_block(struct sealed_reader *reader, const struct chunk *chunk)
 {
+    if (reader->dictionary != NULL && reader->block_offset == chunk->offset) {
+        return true;
+    }
     struct record head;
-    return refresh_dictionary(reader) &&
-           read_record(reader, (struct file_span){chunk->offset, chunk->bytes}, &head) &&
-           head.type == RECORD_SEALED_BLOCK &&
-           block_reader_open(reader->blocks, &head, chunk->extent.end - chunk->extent.first,
-                             reader->dictionary);
+    bool is_open = refresh_dictionary(reader) &&
+                   read_record(reader, (struct file_span){chunk->offset, chunk->bytes}, &head) &&
+                   head.type == RECORD_SEALED_BLOCK &&
+                   block_reader_open(reader->blocks, &head, chunk->extent.end - chunk->extent.first,
+                                     reader->dictionary);
+    reader->block_offset = is_open ? chunk->offset : NO_BLOCK;
+    return is_open;
 }
 
 static bool fetch_column(void *context, uint64_t offset, uint32_t bytes, struct record *record)
@@ -138,15 +143,23 @@ static bool fetch_column(void *context, uint64_t offset, uint32_t bytes, struct 
     return read_record(reader, (struct file_span){reader->block_offset + offset, bytes}, record);
 }
 
+bool sealed_reader_may_hold_trace(struct sealed_reader *reader, const struct chunk *chunk,
+                                  uint64_t low)
+{
+    /* If it cannot be read, decoding the block will tell. */
+    struct error ignored;
+    begin(reader, chunk->run, &ignored);
+    return !open_block(reader, chunk) ||
+           block_reader_may_hold_trace(reader->blocks, low, fetch_column, reader);
+}
+
 struct batch *sealed_reader_block(struct sealed_reader *reader, const struct chunk *chunk,
                                   const struct batch_parts *parts, struct error *err)
 {
     begin(reader, chunk->run, err);
-    bool is_open = (reader->dictionary != NULL && reader->block_offset == chunk->offset) ||
-                   open_block(reader, chunk);
-    reader->block_offset = chunk->offset;
-    struct batch *batch =
-        is_open ? block_reader_load(reader->blocks, parts, fetch_column, reader) : NULL;
+    struct batch *batch = open_block(reader, chunk)
+                              ? block_reader_load(reader->blocks, parts, fetch_column, reader)
+                              : NULL;
     if (batch == NULL || parts->rows != NULL) {
         reader->block_offset = NO_BLOCK;
     }

@@ -12,6 +12,10 @@ struct sealed_reader *sealed_reader_new(void);
 void sealed_reader_free(struct sealed_reader *reader);
 void sealed_reader_rest(struct sealed_reader *reader);
 
+/* False only if the block has no trace id with that low half. */
+bool sealed_reader_may_hold_trace(struct sealed_reader *reader, const struct chunk *chunk,
+                                  uint64_t low);
+
 /* What these give is borrowed until the next call. Each returns NULL on damage, and then err->code
  * is ERROR_NONE, or on a failure that may pass. */
 

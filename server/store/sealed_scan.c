@@ -11,7 +11,7 @@ struct found_block {
     struct chunk chunk;
     uint32_t pieces;
     uint64_t sound_end; /* How far its records are intact, */
-    uint64_t end;       /* and how far they should be. */
+    uint64_t end;       /* and how far they must be: it can do without its trace filter. */
 };
 
 struct sealed_scan {
@@ -78,7 +78,7 @@ static bool take_block(struct sealed_scan *scan, const struct record *record, st
         return false;
     }
     block.pieces = head->pieces;
-    block.end = block.sound_end + block_columns_bytes(head);
+    block.end = block.sound_end + block_columns_bytes(head) - head->trace_filter_bytes;
     g_array_append_val(scan->blocks, block);
     return true;
 }

@@ -198,6 +198,10 @@ void store_reader_rest(struct store_reader *reader);
 enum store_read store_read(struct store_reader *reader, struct store_place *place, uint64_t end,
                            struct time_range range, struct store_entry *entry, struct error *err);
 
+/* False only if the entry that was just read has no trace id with that low half. */
+bool store_may_hold_trace(struct store_reader *reader, const struct store_entry *entry,
+                          uint64_t low);
+
 /* The events of the entry that was just read, borrowed until the next read. It has at least the
  * `parts`, and those of earlier calls that had no `rows`. An entry that does not decode
  * becomes a hole. NULL if the disk fails. */
