@@ -120,8 +120,8 @@ static bool open_store(struct server *server, const struct server_options *optio
 static bool start_workers(struct server *server, struct error *err)
 {
     struct workers_options live = {
-        "live", CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX), 0};
-    struct workers_options query = {"query", QUERY_WORKERS, THREAD_BACKGROUND_NICENESS};
+        "live", CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX), false, 0};
+    struct workers_options query = {"query", QUERY_WORKERS, true, THREAD_BACKGROUND_NICENESS};
     server->live.store = server->queries.store = server->store;
     server->live.workers = workers_start(live, server->store, server->mailbox, err);
     if (server->live.workers == NULL) {

@@ -34,7 +34,8 @@ struct workers {
     /* The last to have worked comes first: its memory is in the cache, and that of the rest may
      * never be touched. */
     GQueue idle;
-    size_t busy;
+    size_t running_jobs;
+    size_t running_lanes;
     bool is_stopping;
 };
 
@@ -86,12 +87,12 @@ static void await_work(struct worker *worker)
 static void run_job(struct workers *workers, struct bench *bench)
 {
     struct job *job = g_queue_pop_head(&workers->jobs);
-    workers->busy++;
+    workers->running_jobs++;
     g_mutex_unlock(&workers->lock);
     job->work(job->done.context, bench);
     store_reader_rest(bench->reader);
     g_mutex_lock(&workers->lock);
-    workers->busy--;
+    workers->running_jobs--;
     mailbox_post(workers->mailbox, &job->done);
 }
 
@@ -103,12 +104,12 @@ static void run_lane(struct workers *workers, struct bench *bench)
         g_queue_pop_head(&workers->shares);
     }
     share->running++;
-    workers->busy++;
+    workers->running_lanes++;
     g_mutex_unlock(&workers->lock);
     share->work(share->context, lane, bench);
     store_reader_rest(bench->reader);
     g_mutex_lock(&workers->lock);
-    workers->busy--;
+    workers->running_lanes--;
     share->running--;
     g_cond_signal(&share->finished);
 }
@@ -120,11 +121,13 @@ static void *run(void *context)
     thread_be_nice(workers->options.niceness);
     struct bench bench = bench_make(workers->store);
     g_mutex_lock(&workers->lock);
-    while (workers->jobs.length > 0 || !workers->is_stopping) {
-        if (workers->jobs.length > 0) {
+    for (;;) {
+        if (workers->jobs.length > 0 && workers->running_jobs < workers->options.count) {
             run_job(workers, &bench);
         } else if (workers->shares.length > 0) {
             run_lane(workers, &bench);
+        } else if (workers->is_stopping) {
+            break;
         } else {
             await_work(worker);
         }
@@ -139,10 +142,11 @@ struct workers *workers_start(struct workers_options options, struct store *stor
 {
     struct workers *workers = g_new(struct workers, 1);
     *workers = (struct workers){.options = options, .store = store, .mailbox = mailbox};
-    workers->cores = MIN(g_get_num_processors(), WORKERS_LANES_MAX);
-    workers->all = g_new0(struct worker, options.count);
+    workers->cores = options.has_lanes ? MIN(g_get_num_processors(), WORKERS_LANES_MAX) : 1;
+    size_t threads = options.count + workers->cores - 1;
+    workers->all = g_new0(struct worker, threads);
     g_mutex_init(&workers->lock);
-    for (; workers->started < options.count; workers->started++) {
+    for (; workers->started < threads; workers->started++) {
         struct worker *worker = &workers->all[workers->started];
         worker->workers = workers;
         worker->link.data = worker;
@@ -189,9 +193,8 @@ void workers_share(struct workers *workers, struct bench *bench, size_t lanes,
     struct share share = {.work = work, .context = context, .next_lane = 1};
     g_cond_init(&share.finished);
     g_mutex_lock(&workers->lock);
-    /* More lanes than cores gain nothing, and would keep workers from other jobs. */
-    size_t spare_cores = workers->cores - MIN(workers->busy, workers->cores);
-    share.lanes = MIN(MIN(lanes, WORKERS_LANES_MAX), 1 + spare_cores);
+    size_t busy_cores = MIN(workers->running_jobs + workers->running_lanes, workers->cores);
+    share.lanes = MIN(lanes, 1 + workers->cores - busy_cores);
     if (share.lanes > 1) {
         g_queue_push_tail(&workers->shares, &share);
     }
