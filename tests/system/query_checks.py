@@ -232,7 +232,7 @@ class Examiner:
 
     def draw_summarised_stats(self):
         step = self.chance.choice(STEPS_NS[-3:]) if self.chance.random() < 0.3 else None
-        return self.stats_check(self.scope(SUMMARISED), self.draw_by(SUMMARISED), "dur", step)
+        return self.stats_check(self.scope(SUMMARISED, 0.5), self.draw_by(SUMMARISED), "dur", step)
 
     def draw_values(self):
         scope, field = self.scope(), self.chance.choice(BUILT_IN + CUSTOM)
@@ -287,4 +287,6 @@ class Examiner:
                  self.draw_values, self.draw_fields, self.draw_trace, self.draw_export]
         whole = Scope(self.model, Junction("and", []), -math.inf, math.inf)
         return [self.export_check(whole), self.stats_check(whole, ["name"], "dur", None),
+                self.stats_check(whole, ["kind", "flight"], "dur", STEPS_NS[-1]),
+                self.stats_check(whole, ["user"], "size", None),
                 *[draw() for _ in range(rounds) for draw in draws]]

@@ -50,12 +50,14 @@ class Story:
         self.count = 0
         self.traces = [f"{bits:032x}" for bits in [1, 1 << 64, 2**128 - 1]]
 
-    def tell(self, count, is_orderly=False, is_for_import=False):
-        """Orderly events are at most a second late. NDJSON cannot spell NaN in an attribute."""
+    def tell(self, count, is_plain=False, is_for_import=False):
+        """NDJSON cannot spell NaN in an attribute, so events for an import have none."""
         events = []
         while len(events) < count:
             length = min(count - len(events), self.chance.randint(1, 30 + count // 4))
-            self.begin_episode(is_orderly, is_for_import)
+            self.begin_episode(is_for_import)
+            if is_plain:
+                self.make_plain(is_first=not events)
             events += [self.event() for _ in range(length)]
         return events
 
@@ -65,14 +67,15 @@ class Story:
     def share(self):
         return self.chance.choice([0, 0, 0.01, 0.5, 1])
 
-    def begin_episode(self, is_orderly, is_for_import):
+    def begin_episode(self, is_for_import):
         chance = self.chance
         self.kinds = [self.span] * 4 + self.some([self.mark, self.counter, self.sample])
         self.names = self.some(NAMES)
         self.places = [self.place() for _ in range(chance.randint(1, 6))]
         self.gap_ns = chance.choice([1, 3, 1000, 10**6])
-        self.lateness_ns = chance.choice([1, 5000, SECOND if is_orderly else 30 * SECOND])
-        self.distant_share = 0 if is_orderly else chance.choice([0, 0, 0.02])
+        self.lateness_ns = chance.choice([1, 5000, 30 * SECOND])
+        self.distant_share = chance.choice([0, 0, 0.02])
+        self.loss_share = 0.004
         self.median_ns = 10**chance.uniform(1, 9)
         self.oddities = INTEGERS + DOUBLES + NOT_FINITE
         self.attr_oddities = INTEGERS + DOUBLES + ([] if is_for_import else NOT_FINITE)
@@ -80,6 +83,17 @@ class Story:
             "status", "size", "ratio", "odd", "user", "version", "cached", "host", "user agent",
             "trace", "flight", "oddity"]}
         self.traces.append(f"{chance.getrandbits(128):032x}")
+
+    def make_plain(self, is_first):
+        """Few types, so that a summary is worth its bytes; times that fit in one step; columns
+        without holes; and more distinct strings than a shared dictionary takes."""
+        self.names = self.some(NAMES[:3])
+        self.kinds = [self.span] * 4 + [self.mark] * is_first
+        self.loss_share *= is_first
+        self.median_ns = 10**self.chance.uniform(4, 5)
+        self.lateness_ns = min(self.lateness_ns, SECOND)
+        self.distant_share = 0
+        self.shares.update(user=1, size=1, trace=1, flight=0.01 * is_first)
 
     def place(self):
         chance = self.chance
@@ -165,7 +179,7 @@ class Story:
     def event(self):
         chance = self.chance
         self.count += 1
-        make = self.loss if chance.random() < 0.004 else chance.choice(self.kinds)
+        make = self.loss if chance.random() < self.loss_share else chance.choice(self.kinds)
         event = {"time": self.time(), **make(), **chance.choice(self.places)}
         if attrs := self.attrs():
             event["attrs"] = attrs

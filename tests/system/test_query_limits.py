@@ -16,6 +16,7 @@ GROUPS_MAX = 250_000
 RUNNING_MAX = 8
 UNDER_WAY_MAX = 64
 STRETCHES = 100
+KNOTS = 6  # In each stretch.
 TRACE = "ab" * 16
 # It backtracks up to its work limit on each `knot`, and so is true of every event.
 SLOW = 'not knot=~"^(a|aa)+$"'
@@ -31,7 +32,7 @@ def until(count):
 def store_knots(server):
     """Makes SLOW take long, in short stretches. Needs a segment for each frame."""
     store(server, *([{"time": T0 + GROUPS_MAX + frame, "trace": TRACE,
-                      "attrs": {"knot": "a" * 60 + f"!{frame}-{n}"}} for n in range(20)]
+                      "attrs": {"knot": "a" * 60 + f"!{frame}-{n}"}} for n in range(KNOTS)]
                     for frame in range(STRETCHES)))
     server.await_sealing()
 
@@ -118,7 +119,7 @@ def test_a_query_stops_when_its_client_leaves(knotted):
             await_work(knotted)
         rest = work_of(lambda: wait_for(lambda: is_idle(knotted), f"/{route} to stop"))
         assert rest < stretch * STRETCHES / 2, route
-    assert knotted.get("/api/v1/stats")["groups"][0]["count"] == 20 * STRETCHES
+    assert knotted.get("/api/v1/stats")["groups"][0]["count"] == KNOTS * STRETCHES
 
 
 def test_the_server_stops_without_finishing_its_queries(knotted):

@@ -5,9 +5,9 @@ A failure's output ends with the URL that was answered wrongly."""
 from query_checks import Examiner
 from query_data import Story, as_json
 from query_model import Model
-from wire import store
+from wire import RECORD_SUMMARY, records, store
 
-# The events of a sealed block, and the least that give a segment summaries.
+# The events of a sealed block.
 BLOCK = 16384
 
 
@@ -73,11 +73,14 @@ def test_queries_over_many_small_segments_agree_with_a_naive_evaluator(world, ch
 
 def test_queries_over_blocks_summaries_and_imports_agree_with_a_naive_evaluator(server, chance):
     log = Log(server, chance)
-    log.send(2 * BLOCK + 100, frame_events=1500, is_orderly=True)
+    log.send(2 * BLOCK + 100, frame_events=1500, is_plain=True)
     log.roll()
     log.send(300, frame_events=100)
-    log.import_(BLOCK + 1000, is_orderly=chance.random() < 0.5)
+    log.import_(BLOCK + 1000)
     log.send(BLOCK + 2000, frame_events=1500)
     assert [s["events"] for s in server.segments()] == [
         2 * BLOCK + 100, 300, BLOCK + 1000, BLOCK + 2000]
-    log.examine(rounds=7)
+    server.await_sealing()
+    first = (server.data / "segments" / server.segments()[0]["name"]).read_bytes()
+    assert RECORD_SUMMARY in [kind for _, _, kind in records(first)]
+    log.examine(rounds=6)

@@ -3,6 +3,7 @@
 import concurrent.futures
 import http.client
 import json
+import os
 import re
 import time
 
@@ -172,20 +173,27 @@ def strays(server):
     return [n for n in names if not re.fullmatch(r"marks|synced|segments(/\d{20}\.seg)?", n)]
 
 
+def is_sealing(server):
+    return any(name.endswith(".draft") for name in os.listdir(server.data / "segments"))
+
+
 def test_kills_during_sealing_leave_each_event_once_and_no_stray_file(world, chance):
-    server, source = world.server(roll_size="150KiB"), Source()
+    server, source = world.server(roll_size="50KiB"), Source()
     total = kills = interruptions = 0
-    while kills < 12 or interruptions < 4:
-        assert kills < 200, "no kill found a seal under way"
+    while kills < 12 or interruptions < 6:
+        assert kills < 100, "no kill found a seal under way"
         frames = [source.frame(spans(chance, total + 4000 * n, 4000)) for n in range(5)]
         total += 5 * 4000
         with Link(server) as link:
             for frame in frames:
                 link.up(frame=frame)
-            time.sleep(chance.uniform(0, 0.01))
+            deadline = time.monotonic() + 1
+            while not is_sealing(server) and time.monotonic() < deadline:
+                time.sleep(0.0005)
+            time.sleep(10**chance.uniform(-4, -1.5))
             server.kill()
         kills += 1
-        interruptions += any(name.endswith(".draft") for name in strays(server))
+        interruptions += is_sealing(server)
         world.tailrace("verify", server.data)
         server.start()
         with Link(server) as link:
@@ -193,6 +201,7 @@ def test_kills_during_sealing_leave_each_event_once_and_no_stray_file(world, cha
                 link.up(frame=frame)
             link.await_ack(source)
         assert read_summaries(server) == read_columns(server) == range(total)
+    print(f"{interruptions} of {kills} kills found a seal under way")
     server.stop()
     server.start().await_sealing()
     assert strays(server) == [] and not any("damage" in s for s in server.segments())

@@ -34,6 +34,7 @@ T0 = 1_800_000_000 * 10**9  # 2027-01-15T08:00:00Z
 MASK = 2**64 - 1
 RECORD_MAGIC = b"\x89TRrec\r\n"
 RECORD_FRAME = 17
+RECORD_SUMMARY = 36
 KINDS = ["span", "mark", "counter", "sample", "loss"]
 
 
