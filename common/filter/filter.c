@@ -13,6 +13,8 @@ enum {
 struct filter {
     char *source;
     int64_t now_ns;
+    bool (*goes_on)(void *context);
+    void *context;
     struct syntax syntax;
     struct batch_parts parts;
     GArray *keys;
@@ -69,7 +71,16 @@ struct filter *filter_parse(const char *source, int64_t now_ns, size_t *error_co
 struct filter *filter_copy(const struct filter *filter)
 {
     struct error ignored;
-    return filter_parse(filter->source, filter->now_ns, NULL, &ignored);
+    struct filter *copy = filter_parse(filter->source, filter->now_ns, NULL, &ignored);
+    g_assert(copy != NULL);
+    filter_set_watch(copy, filter->goes_on, filter->context);
+    return copy;
+}
+
+void filter_set_watch(struct filter *filter, bool (*goes_on)(void *context), void *context)
+{
+    filter->goes_on = goes_on;
+    filter->context = context;
 }
 
 void filter_free(struct filter *filter)
@@ -193,6 +204,9 @@ static void narrow(struct filter *filter, const struct batch *batch, const struc
     }
     if (node->type == NODE_TERM) {
         if (node->term->regex != NULL) {
+            if (filter->goes_on != NULL && !filter->goes_on(filter->context)) {
+                return;
+            }
             regex_refill(node->term->regex);
         }
         scan_narrow(node->term->scan, batch, node->term, mask);

@@ -23,6 +23,10 @@ struct filter *filter_copy(const struct filter *filter);
 /* Accepts NULL. */
 void filter_free(struct filter *filter);
 
+/* Has it ask `goes_on` before each regex, since hundreds of them can spend minutes on one batch.
+ * Once the answer is no, what it selects is wrong. Copies ask too, from their own threads. */
+void filter_set_watch(struct filter *filter, bool (*goes_on)(void *context), void *context);
+
 bool filter_matches_all(const struct filter *filter);
 /* What filter_select() reads, besides `time` for its range. Borrowed from the filter. */
 const struct batch_parts *filter_parts(const struct filter *filter);

@@ -48,12 +48,21 @@ bool query_charge(struct query *query, size_t *charged_bytes, size_t bytes, stru
                      "other queries are using the server's --query-memory; try again shortly");
 }
 
+static bool tell_filter(void *context)
+{
+    struct error ignored;
+    return query_goes_on(context, &ignored);
+}
+
 static bool answer(struct query *query, struct bench *bench, GString *out)
 {
     if (query->range.from_ns > query->range.to_ns) {
         g_ptr_array_add(query->warnings, g_strdup("`from` is after `to`, so the range is empty"));
     }
-    if (!query->kind->answer(query, bench, out, &query->err)) {
+    filter_set_watch(query->filter, tell_filter, query);
+    /* The second check is for a filter that gave up on the last batch. */
+    if (!query->kind->answer(query, bench, out, &query->err) ||
+        !query_goes_on(query, &query->err)) {
         return false;
     }
     if (!query->skips_field_warnings || filter_has_met_all_fields(query->filter)) {

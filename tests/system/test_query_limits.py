@@ -137,6 +137,13 @@ def test_a_query_that_takes_too_long_is_refused_with_advice(world):
         assert_advises(message)
 
 
+def test_the_timeout_holds_within_one_batch_however_many_regexes_there_are(world):
+    server = world.server(query_timeout="200ms")
+    store(server, [{"attrs": {"knot": "a" * 60 + f"!{n}"}} for n in range(40)])
+    # To the end, these would take minutes, which is past the harness's patience.
+    assert "--query-timeout" in refusal(server, "stats", q=" ".join([SLOW] * 500))
+
+
 def test_only_so_many_queries_are_under_way_and_their_places_come_free(knotted):
     with asking(knotted, UNDER_WAY_MAX + 3, "stats", q=SLOW) as connections:
         wait_for(lambda: len(answered(connections)) >= 3, "the refusals")
