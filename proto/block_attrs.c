@@ -1,5 +1,7 @@
 #include "proto/block_attrs.h"
 
+#include <xxhash.h>
+
 #define OWN_STRING (UINT64_C(1) << 32)
 
 enum {
@@ -10,6 +12,11 @@ enum {
     STRING_OVERHEAD_BYTES = 16,
     SHARED_BYTES_PER_KEY = 256 << 10,
     SHARED_BYTES_MAX = 2 << 20,
+    /* Beyond those, for strings that an earlier block had as its own. Short ones cost as little
+     * there as here. */
+    RECURRING_BYTES_MAX = 4 << 20,
+    RECURRING_STRING_BYTES_MIN = 12,
+    SIGHTINGS = 1 << 16,
 };
 
 /* It lasts for the run. */
@@ -20,10 +27,19 @@ struct block_key {
     struct block_attr *last_set;
 };
 
+/* The first block to have a string with that hash, as far as is remembered. */
+struct sighting {
+    uint32_t hash;
+    uint32_t block;
+};
+
 struct block_attrs {
     struct dictionary_builder *dictionary;
     GHashTable *keys; /* A string's index, to its struct block_key. */
     size_t shared_bytes;
+    size_t recurring_bytes;
+    struct sighting *sightings; /* NULL until a string is not shared. */
+    uint32_t block;
 
     GPtrArray *columns;
     struct arena *own_text;
@@ -62,6 +78,7 @@ void block_attrs_free(struct block_attrs *attrs)
 {
     g_ptr_array_unref(attrs->columns);
     g_hash_table_unref(attrs->keys);
+    g_free(attrs->sightings);
     arena_free(attrs->own_text);
     g_array_unref(attrs->column_of_attr);
     g_array_unref(attrs->shared_of_string);
@@ -92,17 +109,37 @@ static struct block_attr *find_column(struct block_attrs *attrs, struct text nam
     return key->columns[type];
 }
 
+static bool recurs(struct block_attrs *attrs, struct text text)
+{
+    if (attrs->sightings == NULL) {
+        attrs->sightings = g_new0(struct sighting, SIGHTINGS);
+    }
+    uint64_t hash = XXH3_64bits(text.data, text.size);
+    struct sighting *sighting = &attrs->sightings[hash % SIGHTINGS];
+    if (sighting->hash != hash >> 32) {
+        *sighting = (struct sighting){hash >> 32, attrs->block};
+    }
+    return sighting->block != attrs->block;
+}
+
 /* INTERN_NONE if it is not in the dictionary and may not go there. */
 static uint32_t share(struct block_attrs *attrs, struct block_key *key, struct text text)
 {
     uint32_t index = intern_find(&attrs->dictionary->tables[DICTIONARY_STRINGS], text);
-    size_t bytes = STRING_OVERHEAD_BYTES + text.size;
-    if (index != INTERN_NONE || key->shared_bytes + bytes > SHARED_BYTES_PER_KEY ||
-        attrs->shared_bytes + bytes > SHARED_BYTES_MAX) {
+    if (index != INTERN_NONE) {
         return index;
     }
-    key->shared_bytes += bytes;
-    attrs->shared_bytes += bytes;
+    size_t bytes = STRING_OVERHEAD_BYTES + text.size;
+    if (key->shared_bytes + bytes <= SHARED_BYTES_PER_KEY &&
+        attrs->shared_bytes + bytes <= SHARED_BYTES_MAX) {
+        key->shared_bytes += bytes;
+        attrs->shared_bytes += bytes;
+    } else if (text.size >= RECURRING_STRING_BYTES_MIN &&
+               attrs->recurring_bytes + bytes <= RECURRING_BYTES_MAX && recurs(attrs, text)) {
+        attrs->recurring_bytes += bytes;
+    } else {
+        return INTERN_NONE;
+    }
     return dictionary_string(attrs->dictionary, text);
 }
 
@@ -201,4 +238,5 @@ void block_attrs_clear(struct block_attrs *attrs)
     arena_reset(attrs->own_text);
     attrs->own_bytes = 0;
     attrs->value_count = 0;
+    attrs->block++;
 }

@@ -1,6 +1,6 @@
 /* The attribute half of a block builder: a sparse column for each key and type. A key's strings go
  * into the run's dictionary until they prove too various, and from then on stay with their column,
- * where only queries that name the key pay for them. */
+ * where only queries that name the key pay for them, unless they recur from block to block. */
 #ifndef PROTO_BLOCK_ATTRS_H
 #define PROTO_BLOCK_ATTRS_H
 

@@ -103,5 +103,9 @@ bool ndjson_read_file(struct source *source, int64_t at_ns, struct event_sink *s
     bool is_read = read_pieces(&file, source, err);
     ndjson_free(file.reader);
     g_string_free(file.unended, TRUE);
+    /* A failing disk is no fault of the line. */
+    if (!is_read && err->code == ERROR_IO) {
+        return false;
+    }
     return is_read || error_prefix(err, "line %" PRIu64, file.line);
 }

@@ -15,7 +15,7 @@ struct found {
     struct intern keys;
     GByteArray *uses;
     struct arena *text;
-    size_t charged_bytes;
+    struct allowance allowance;
     /* Which threads' and processes' labels it has, of the dictionary with this id. */
     uint64_t dictionary_id;
     GArray *has_thread;
@@ -31,6 +31,9 @@ static void note(struct found *found, struct text key, uint8_t use)
 {
     uint32_t index = intern_find(&found->keys, key);
     if (index == INTERN_NONE) {
+        if (!allowance_take(&found->allowance, KEY_OVERHEAD_BYTES + key.size)) {
+            return;
+        }
         index = intern_add(&found->keys, key, found->text);
         g_byte_array_append(found->uses, &use, 1);
     }
@@ -80,11 +83,9 @@ static void note_labels(struct found *found, const struct selection *selection)
     }
 }
 
-static bool check(struct query *query, struct found *found, struct error *err)
+static bool check(const struct found *found, struct error *err)
 {
-    size_t bytes = arena_used_bytes(found->text) + found->keys.count * KEY_OVERHEAD_BYTES;
-    return groups_check_count(found->keys.count, err) &&
-           query_charge(query, &found->charged_bytes, bytes, err);
+    return groups_check_count(found->keys.count, err) && allowance_check(&found->allowance, err);
 }
 
 static bool visit(void *context, size_t lane, const struct selection *selection, struct error *err)
@@ -99,7 +100,7 @@ static bool visit(void *context, size_t lane, const struct selection *selection,
         }
     }
     note_labels(found, selection);
-    return check(search->query, found, err);
+    return check(found, err);
 }
 
 static void write_field(struct json *json, struct text name, struct text spelling,
@@ -195,13 +196,14 @@ static bool find(struct search *search, struct bench *bench, struct error *err)
             note(&search->lanes[0], other->keys.entries[i], other->uses->data[i]);
         }
     }
-    return check(search->query, &search->lanes[0], err);
+    return check(&search->lanes[0], err);
 }
 
 static bool answer(struct query *query, struct bench *bench, GString *out, struct error *err)
 {
     struct search search = {.query = query};
     for (struct found *found = search.lanes; found < search.lanes + WORKERS_LANES_MAX; found++) {
+        found->allowance.query = query;
         found->uses = g_byte_array_new();
         found->text = arena_new(SIZE_MAX);
         found->has_thread = g_array_new(FALSE, TRUE, sizeof(bool));

@@ -10,7 +10,6 @@ struct search {
     struct groups *groups;
     struct query *query;
     const struct grouping *grouping;
-    size_t charged_bytes[WORKERS_LANES_MAX];
 };
 
 bool groups_check_count(size_t count, struct error *err)
@@ -50,7 +49,8 @@ static struct tally *tally_of(struct search *search, size_t lane)
 {
     struct tally **tally = &search->groups->tallies[lane];
     if (*tally == NULL) {
-        *tally = tally_new(search->grouping, search->query->queries->memory_bytes_max);
+        search->groups->allowances[lane].query = search->query;
+        *tally = tally_new(search->grouping, &search->groups->allowances[lane]);
     }
     return *tally;
 }
@@ -59,7 +59,7 @@ static bool check_tally(struct search *search, size_t lane, struct error *err)
 {
     const struct tally *tally = search->groups->tallies[lane];
     return groups_check_count(tally_count(tally) - 1, err) &&
-           query_charge(search->query, &search->charged_bytes[lane], tally_bytes(tally), err);
+           allowance_check(&search->groups->allowances[lane], err);
 }
 
 static bool visit(void *context, size_t lane, const struct selection *selection, struct error *err)

@@ -15,6 +15,7 @@ struct listed_group {
 struct groups {
     GArray *list; /* Of struct listed_group: the largest count first, then by step and key. */
     struct tally *tallies[WORKERS_LANES_MAX];
+    struct allowance allowances[WORKERS_LANES_MAX];
     struct arena *key_text;
 };
 

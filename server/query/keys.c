@@ -15,7 +15,7 @@ enum {
 
 struct keys {
     const struct named_field *field;
-    size_t bytes_max;
+    struct allowance *allowance;
     struct intern values;
     struct arena *text;
     GString *json;
@@ -36,11 +36,11 @@ struct keys {
 /* Appends an entry's value to keys->json, or nothing if it has none. */
 typedef void render_function(struct keys *keys, uint64_t index);
 
-struct keys *keys_new(const struct named_field *field, size_t bytes_max)
+struct keys *keys_new(const struct named_field *field, struct allowance *allowance)
 {
     struct keys *keys = g_new0(struct keys, 1);
     keys->field = field;
-    keys->bytes_max = bytes_max;
+    keys->allowance = allowance;
     keys->text = arena_new(SIZE_MAX);
     keys->json = g_string_new(NULL);
     keys->entries = g_array_new(FALSE, FALSE, sizeof(uint32_t));
@@ -82,22 +82,14 @@ struct text keys_json(const struct keys *keys, uint32_t number)
     return keys->values.entries[number];
 }
 
-size_t keys_bytes(const struct keys *keys)
-{
-    size_t bytes = arena_used_bytes(keys->text) + keys->values.count * VALUE_OVERHEAD_BYTES;
-    for (int type = 0; type < VALUE_STRING; type++) {
-        bytes += numbering_bytes(&keys->bits[type]);
-    }
-    return bytes;
-}
-
 /* Of what is in keys->json, which it empties. */
 static uint32_t number_json(struct keys *keys)
 {
     struct text json = {keys->json->str, keys->json->len};
     uint32_t number = json.size == 0 ? KEY_MISSING : intern_find(&keys->values, json);
     if (number == INTERN_NONE) {
-        number = intern_add(&keys->values, json, keys->text);
+        bool has_room = allowance_take(keys->allowance, VALUE_OVERHEAD_BYTES + json.size);
+        number = has_room ? intern_add(&keys->values, json, keys->text) : KEY_MISSING;
     }
     g_string_truncate(keys->json, 0);
     return number;
@@ -183,7 +175,7 @@ static void render_list(struct keys *keys, uint64_t index)
     bool is_stack = keys->field->field == FIELD_STACK;
     const Tailrace__Dictionary__List *list =
         is_stack ? dictionary->stacks[index] : dictionary->span_lists[index];
-    if (list->n_items == 0 || arena_used_bytes(keys->text) > keys->bytes_max) {
+    if (list->n_items == 0 || !allowance_take(keys->allowance, 0)) {
         return;
     }
     for (size_t i = 0; i < list->n_items; i++) {
@@ -273,6 +265,7 @@ static inline uint32_t number_bits(struct keys *keys, enum value_type type, uint
 {
     uint32_t seen = numbering_get(&keys->bits[type], bits);
     if (G_UNLIKELY(seen == keys->of_bits[type]->len)) {
+        (void)allowance_take(keys->allowance, NUMBERING_KEY_BYTES);
         render_bits(keys, type, bits);
         uint32_t number = number_json(keys);
         g_array_append_val(keys->of_bits[type], number);
@@ -333,7 +326,7 @@ static void number_cells(struct keys *keys, const struct selection *selection, u
     }
 }
 
-static void begin(struct keys *keys, const struct batch *batch)
+void keys_begin(struct keys *keys, const struct batch *batch)
 {
     bool is_same = batch->dictionary_id != 0 && batch->dictionary_id == keys->dictionary_id;
     if (!is_same) {
@@ -346,11 +339,16 @@ static void begin(struct keys *keys, const struct batch *batch)
     keys->batch = batch;
 }
 
+uint32_t keys_number_string(struct keys *keys, const struct batch *batch, uint32_t string)
+{
+    return recall(keys, widen(keys->strings, batch->dictionary->n_strings), string, render_string);
+}
+
 void keys_number(struct keys *keys, const struct selection *selection, uint32_t *numbers)
 {
     const struct batch *batch = selection->batch;
     const Tailrace__Dictionary *dictionary = batch->dictionary;
-    begin(keys, batch);
+    keys_begin(keys, batch);
     switch (keys->field->field) {
     case FIELD_KIND:
     case FIELD_NAME:

@@ -16,11 +16,6 @@ static size_t capacity(const struct numbering *numbering)
     return ((size_t)1 << numbering->slot_bits) / 4;
 }
 
-size_t numbering_bytes(const struct numbering *numbering)
-{
-    return capacity(numbering) * (sizeof *numbering->keys + 4 * sizeof *numbering->slots);
-}
-
 static void place(struct numbering *numbering, uint32_t number)
 {
     uint32_t last = (UINT32_C(1) << numbering->slot_bits) - 1;

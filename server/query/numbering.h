@@ -6,6 +6,10 @@
 #include <glib.h>
 #include <stdint.h>
 
+enum {
+    NUMBERING_KEY_BYTES = 40 /* About what each key takes. */
+};
+
 /* Starts zeroed. */
 struct numbering {
     uint64_t *keys;
@@ -15,7 +19,6 @@ struct numbering {
 };
 
 void numbering_release(struct numbering *numbering);
-size_t numbering_bytes(const struct numbering *numbering);
 /* For a key that it lacks. */
 uint32_t numbering_add(struct numbering *numbering, uint64_t key);
 

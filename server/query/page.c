@@ -3,6 +3,10 @@
 
 #include "server/query/walk.h"
 
+enum {
+    CHARGED_BYTES = 1 << 20 /* At a time. */
+};
+
 struct winner {
     uint64_t position;
     uint32_t place; /* In the answer. */
@@ -25,6 +29,9 @@ struct page {
     GString *texts[WORKERS_LANES_MAX];
     atomic_size_t bytes;
     atomic_size_t rendered;
+    atomic_bool is_full;
+    GMutex lock;
+    size_t *charged_bytes;
 };
 
 static int compare_positions(const void *a, const void *b)
@@ -36,7 +43,20 @@ static int compare_positions(const void *a, const void *b)
 
 static bool is_full(struct page *page)
 {
-    return atomic_load(&page->bytes) > QUERY_ANSWER_BYTES_MAX;
+    return atomic_load(&page->is_full);
+}
+
+/* The text is there twice for a moment. Room that an earlier try took stays the page's. */
+static bool has_room(struct page *page, size_t before_bytes, size_t bytes)
+{
+    if (bytes > QUERY_ANSWER_BYTES_MAX || bytes / CHARGED_BYTES == before_bytes / CHARGED_BYTES) {
+        return bytes <= QUERY_ANSWER_BYTES_MAX;
+    }
+    struct error ignored;
+    g_mutex_lock(&page->lock);
+    bool is_charged = query_charge(page->query, page->charged_bytes, 2 * bytes, &ignored);
+    g_mutex_unlock(&page->lock);
+    return is_charged;
 }
 
 static void render_winner(struct page *page, struct winner *winner, struct event_json *writer,
@@ -47,7 +67,10 @@ static void render_winner(struct page *page, struct winner *winner, struct event
     winner->offset = text->len;
     event_json_append(writer, row, text);
     winner->bytes = text->len - winner->offset;
-    atomic_fetch_add(&page->bytes, winner->bytes);
+    size_t before_bytes = atomic_fetch_add(&page->bytes, winner->bytes);
+    if (!has_room(page, before_bytes, before_bytes + winner->bytes)) {
+        atomic_store(&page->is_full, true);
+    }
     atomic_fetch_add(&page->rendered, 1);
 }
 
@@ -66,6 +89,7 @@ static bool render_cluster(void *context, size_t task, size_t lane, struct bench
         if (result != STORE_READ_ENTRY) {
             return result == STORE_READ_END;
         }
+        bool is_block = entry.frame == NULL;
         struct batch_parts parts = {.is_all = true, .rows = bench->rows};
         for (struct winner *next = winner;
              next < end && next->position - entry.first < entry.header.events; next++) {
@@ -75,9 +99,14 @@ static bool render_cluster(void *context, size_t task, size_t lane, struct bench
         if (batch == NULL) {
             return false;
         }
+        /* Ranking reads few columns, so damage to another shows only now. */
+        if (entry.is_hole && is_block) {
+            atomic_store(&page->query->must_restart, true);
+            return error_set(err, ERROR_BUSY, "damage was found while the query ran");
+        }
         event_json_begin(writer, batch);
         for (; winner < end && winner->position < entry.end && !is_full(page); winner++) {
-            /* What has turned out corrupt since it was ranked is now a single loss. */
+            /* A frame that has turned corrupt since it was ranked is now a single loss. */
             if (winner->position - entry.first < batch->count) {
                 render_winner(page, winner, writer, winner->position - entry.first, lane);
             }
@@ -140,14 +169,20 @@ bool page_render(struct query *query, struct bench *bench, const uint64_t *posit
                  bool with_frames, GString *out, struct error *err)
 {
     bool done = true;
+    size_t charged_bytes = 0;
     for (size_t tried = 0; done && *count != tried;) {
         tried = *count;
         g_autoptr(GArray) clusters = g_array_new(FALSE, FALSE, sizeof(struct cluster));
-        struct page page = {.query = query, .with_frames = with_frames, .clusters = clusters};
+        struct page page = {.query = query,
+                            .with_frames = with_frames,
+                            .clusters = clusters,
+                            .charged_bytes = &charged_bytes};
+        g_mutex_init(&page.lock);
         for (size_t lane = 0; lane < WORKERS_LANES_MAX; lane++) {
             page.texts[lane] = g_string_new(NULL);
         }
         done = try_render(&page, bench, positions, count, out, err);
+        g_mutex_clear(&page.lock);
         for (size_t lane = 0; lane < WORKERS_LANES_MAX; lane++) {
             g_string_free(page.texts[lane], TRUE);
         }

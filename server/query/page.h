@@ -5,7 +5,7 @@
 #include "server/query/query.h"
 
 /* Appends the events as JSON, in the order given, with commas between them. Lowers `*count` to
- * those that fit QUERY_ANSWER_BYTES_MAX, but not below one. */
+ * those that fit QUERY_ANSWER_BYTES_MAX and the queries' memory, but not below one. */
 bool page_render(struct query *query, struct bench *bench, const uint64_t *positions, size_t *count,
                  bool with_frames, GString *out, struct error *err);
 

@@ -11,6 +11,7 @@
 enum {
     QUERIES_MAX = 64,
     UNSENT_BYTES_MAX = 256 << 20,
+    ALLOWANCE_AHEAD_BYTES = 16 << 10, /* So that lanes seldom touch the shared counts. */
     TRIMMED_BYTES_MIN = 16 << 20,
 };
 
@@ -48,6 +49,24 @@ bool query_charge(struct query *query, size_t *charged_bytes, size_t bytes, stru
                      "other queries are using the server's --query-memory; try again shortly");
 }
 
+bool allowance_take(struct allowance *allowance, size_t more_bytes)
+{
+    allowance->bytes += more_bytes;
+    if (allowance->err.code == ERROR_NONE && allowance->bytes > allowance->charged_bytes) {
+        (void)query_charge(allowance->query, &allowance->charged_bytes,
+                           allowance->bytes + ALLOWANCE_AHEAD_BYTES, &allowance->err);
+    }
+    return allowance->err.code == ERROR_NONE;
+}
+
+bool allowance_check(const struct allowance *allowance, struct error *err)
+{
+    if (allowance->err.code != ERROR_NONE) {
+        *err = allowance->err;
+    }
+    return allowance->err.code == ERROR_NONE;
+}
+
 static bool tell_filter(void *context)
 {
     struct error ignored;
@@ -77,12 +96,17 @@ static bool answer(struct query *query, struct bench *bench, GString *out)
 static void work(void *context, struct bench *bench)
 {
     struct query *query = context;
-    query->view = store_view_new(bench->store, query->range, query->end);
-    g_autoptr(GString) out = g_string_new("{");
-    if (answer(query, bench, out)) {
-        query->answer = g_steal_pointer(&out);
-    }
-    store_view_free(query->view);
+    do {
+        query->must_restart = false;
+        query->lost = 0;
+        g_ptr_array_set_size(query->warnings, 0);
+        query->view = store_view_new(bench->store, query->range, query->end);
+        g_autoptr(GString) out = g_string_new("{");
+        if (answer(query, bench, out)) {
+            query->answer = g_steal_pointer(&out);
+        }
+        store_view_free(query->view);
+    } while (query->must_restart && query_goes_on(query, &query->err));
     /* Each thread's heap would otherwise keep the most that it ever took. */
     if (query->memory_bytes >= TRIMMED_BYTES_MIN) {
         malloc_trim(0);

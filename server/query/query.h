@@ -36,6 +36,7 @@ struct query {
     struct store_view *view;
     uint64_t lost;
     GPtrArray *warnings;
+    atomic_bool must_restart;  /* With a failure: its view is out of date. */
     bool skips_field_warnings; /* Lets it pass events by before it has met every field. */
 
     struct http_conn *conn; /* NULL once the client has left. */
@@ -68,5 +69,18 @@ bool query_goes_on(struct query *query, struct error *err);
 /* Says that something of the query's, which was counted as `*charged_bytes`, now takes `bytes`.
  * Fails past the limit. */
 bool query_charge(struct query *query, size_t *charged_bytes, size_t bytes, struct error *err);
+
+/* What one lane has charged, for code that asks for room as it grows. */
+struct allowance {
+    struct query *query;
+    size_t charged_bytes;
+    size_t bytes;
+    struct error err; /* Once it has been refused. */
+};
+
+/* Adds `more_bytes`. Once that fails it always does. */
+bool allowance_take(struct allowance *allowance, size_t more_bytes);
+/* Passes a refusal on. */
+bool allowance_check(const struct allowance *allowance, struct error *err);
 
 #endif

@@ -10,12 +10,13 @@
 
 struct tally {
     const struct grouping *grouping;
-    size_t bytes_max;
+    struct allowance *allowance;
     struct keys *keys[GROUPING_KEYS_MAX];
     struct numbering steps;
     struct numbering pairs[GROUPING_KEYS_MAX + 1]; /* For each level but the first. */
     GArray *groups;
     size_t measure_bytes;
+    size_t taken_measure_bytes;
 
     struct keys *units;
     struct cells cells;
@@ -46,17 +47,17 @@ static void clear_group(void *group)
     measure_release(&((struct group *)group)->measure);
 }
 
-struct tally *tally_new(const struct grouping *grouping, size_t bytes_max)
+struct tally *tally_new(const struct grouping *grouping, struct allowance *allowance)
 {
     static const struct named_field unit = {.field = FIELD_UNIT};
     struct tally *tally = g_new0(struct tally, 1);
     tally->grouping = grouping;
-    tally->bytes_max = bytes_max;
+    tally->allowance = allowance;
     for (size_t i = 0; i < grouping->by_count; i++) {
-        tally->keys[i] = keys_new(&grouping->by[i], bytes_max);
+        tally->keys[i] = keys_new(&grouping->by[i], allowance);
     }
     if (grouping->of != NULL && grouping->of->field == FIELD_VALUE) {
-        tally->units = keys_new(&unit, bytes_max);
+        tally->units = keys_new(&unit, allowance);
     }
     tally->groups = g_array_new(FALSE, FALSE, sizeof(struct group));
     g_array_set_clear_func(tally->groups, clear_group);
@@ -81,16 +82,6 @@ void tally_free(struct tally *tally)
     g_array_unref(tally->group_numbers);
     g_array_unref(tally->key_numbers);
     g_free(tally);
-}
-
-size_t tally_bytes(const struct tally *tally)
-{
-    size_t bytes = tally->groups->len * sizeof(struct group) + tally->measure_bytes +
-                   numbering_bytes(&tally->steps);
-    for (size_t i = 0; i < tally->grouping->by_count; i++) {
-        bytes += keys_bytes(tally->keys[i]) + numbering_bytes(&tally->pairs[i + 1]);
-    }
-    return bytes;
 }
 
 size_t tally_count(const struct tally *tally)
@@ -179,6 +170,8 @@ static const uint32_t *find_groups(struct tally *tally, const struct selection *
         }
     }
     while (tally->groups->len < needed) {
+        (void)allowance_take(tally->allowance,
+                             sizeof(struct group) + count_levels(grouping) * NUMBERING_KEY_BYTES);
         struct group group = {.measure = MEASURE_EMPTY};
         g_array_append_val(tally->groups, group);
     }
@@ -186,6 +179,15 @@ static const uint32_t *find_groups(struct tally *tally, const struct selection *
 }
 
 /* Measuring. */
+
+/* Doubles of every size make a group take a megabyte, so it is asked often. */
+static bool has_room(struct tally *tally)
+{
+    size_t more_bytes =
+        tally->measure_bytes - MIN(tally->taken_measure_bytes, tally->measure_bytes);
+    tally->taken_measure_bytes += more_bytes;
+    return allowance_take(tally->allowance, more_bytes);
+}
 
 static void measure_integers(struct tally *tally, const uint32_t *indexes,
                              const struct selection *selection, const uint64_t *values)
@@ -236,9 +238,7 @@ static void measure_cells(struct tally *tally, const uint32_t *indexes,
         keys_number(tally->units, selection, units);
     }
     cells_gather(&tally->cells, tally->grouping->of, selection);
-    /* Doubles of every size make a group take a megabyte, so memory is watched closely. */
-    for (size_t done = 0; done < selection->count && tally->measure_bytes <= tally->bytes_max;
-         done += MEASURE_MANY) {
+    for (size_t done = 0; done < selection->count && has_room(tally); done += MEASURE_MANY) {
         measure_some_cells(tally, indexes, units, done, MIN(done + MEASURE_MANY, selection->count));
     }
 }
@@ -268,6 +268,7 @@ void tally_add(struct tally *tally, const struct selection *selection)
             g_array_index(tally->groups, struct group, indexes[i]).unmeasured++;
         }
     }
+    (void)has_room(tally);
 }
 
 void tally_add_summary(struct tally *tally, const struct summary *summary,
@@ -283,4 +284,5 @@ void tally_add_summary(struct tally *tally, const struct summary *summary,
             group->unmeasured += summary->counts[type];
         }
     }
+    (void)has_room(tally);
 }

@@ -2,6 +2,7 @@
 #ifndef SERVER_QUERY_TALLY_H
 #define SERVER_QUERY_TALLY_H
 
+#include "server/query/query.h"
 #include "server/query/selection.h"
 
 enum {
@@ -39,8 +40,8 @@ void group_merge(struct group *group, const struct group *other, size_t *bytes);
 
 struct tally;
 
-/* Borrows the grouping. Once tally_bytes() is past `bytes_max`, the groups may be wrong. */
-struct tally *tally_new(const struct grouping *grouping, size_t bytes_max);
+/* Borrows both. Once the allowance is refused, the groups are wrong. */
+struct tally *tally_new(const struct grouping *grouping, struct allowance *allowance);
 /* Accepts NULL. */
 void tally_free(struct tally *tally);
 
@@ -49,7 +50,6 @@ void tally_add(struct tally *tally, const struct selection *selection);
 void tally_add_summary(struct tally *tally, const struct summary *summary,
                        const struct selection *selection, int64_t time_ns);
 
-size_t tally_bytes(const struct tally *tally);
 /* One of them may have no event. */
 size_t tally_count(const struct tally *tally);
 

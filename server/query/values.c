@@ -1,6 +1,5 @@
-/* GET /api/v1/values: the groups of one field, without their figures. */
-#include "common/base/json.h"
-#include "common/formats/json_tree.h"
+/* GET /api/v1/values: the groups of one field without their figures, or the entries of a list. */
+#include "server/query/entries.h"
 #include "server/query/groups.h"
 #include "server/query/parameters.h"
 #include "server/query/routes.h"
@@ -13,12 +12,6 @@ struct values {
     struct query query;
     GArray *fields; /* Just one. */
     size_t limit;
-};
-
-struct counted {
-    const char *json;
-    uint64_t count;
-    size_t last_list; /* The group that counted it last, plus one. */
 };
 
 static bool parse(struct query *query, const struct http_conn *conn, struct error *err)
@@ -46,80 +39,27 @@ static void list_keys(const struct groups *groups, GArray *list)
 {
     for (size_t i = 0; i < groups->list->len; i++) {
         const struct listed_group *listed = &g_array_index(groups->list, struct listed_group, i);
-        struct counted counted = {listed->key.data, group_count(listed->group), 0};
-        g_array_append_vals(list, &counted, strcmp(counted.json, "null") != 0);
+        struct counted_value counted = {text_of(listed->key.data), group_count(listed->group)};
+        g_array_append_vals(list, &counted, !text_equal(counted.json, text_of("null")));
     }
 }
 
-static int compare_counted(const void *a, const void *b)
+static bool append_values(struct values *values, const GArray *list, bool has_events, GString *out,
+                          struct error *err)
 {
-    const struct counted *left = a;
-    const struct counted *right = b;
-    if (left->count != right->count) {
-        return left->count > right->count ? -1 : 1;
-    }
-    return strcmp(left->json, right->json);
-}
-
-static struct counted *find_entry(struct groups *groups, struct intern *known, GArray *list,
-                                  const GString *json)
-{
-    struct text with_nul = {json->str, json->len + 1};
-    uint32_t place = intern_find(known, with_nul);
-    if (place == INTERN_NONE) {
-        place = intern_add(known, with_nul, groups->key_text);
-        struct counted counted = {.json = known->entries[place].data};
-        g_array_append_val(list, counted);
-    }
-    return &g_array_index(list, struct counted, place);
-}
-
-/* The keys are lists. An event counts once for each distinct entry of its own. */
-static bool list_entries(struct groups *groups, GArray *list, struct error *err)
-{
-    struct json_tree *tree = json_tree_new();
-    struct intern known = {0};
-    g_autoptr(GString) json = g_string_new(NULL);
-    bool done = true;
-    for (size_t i = 0; done && i < groups->list->len; i++) {
-        const struct listed_group *listed = &g_array_index(groups->list, struct listed_group, i);
-        const struct json_node *key = json_tree_read(tree, text_of(listed->key.data), err);
-        for (const struct json_node *entry = NULL;
-             key != NULL && (entry = json_node_next(key, entry)) != NULL;) {
-            json_append_string(g_string_truncate(json, 0), entry->text);
-            struct counted *counted = find_entry(groups, &known, list, json);
-            counted->count += counted->last_list == i + 1 ? 0 : group_count(listed->group);
-            counted->last_list = i + 1;
-        }
-        done = key != NULL && groups_check_count(list->len, err);
-    }
-    intern_release(&known);
-    json_tree_free(tree);
-    g_array_sort(list, compare_counted);
-    return done;
-}
-
-static bool append_values(struct values *values, struct groups *groups,
-                          const struct named_field *field, GString *out, struct error *err)
-{
-    g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct counted));
-    if (field->field != FIELD_STACK && field->field != FIELD_SPANS) {
-        list_keys(groups, list);
-    } else if (!list_entries(groups, list, err)) {
-        return false;
-    }
     g_string_append(out, "\"values\":[");
     for (size_t i = 0; i < MIN(list->len, values->limit); i++) {
-        const struct counted *counted = &g_array_index(list, struct counted, i);
-        g_string_append_printf(out, "%s{\"value\":%s,\"count\":%" G_GUINT64_FORMAT "}",
-                               i > 0 ? "," : "", counted->json, counted->count);
+        const struct counted_value *counted = &g_array_index(list, struct counted_value, i);
+        g_string_append_printf(out, "%s{\"value\":%.*s,\"count\":%" G_GUINT64_FORMAT "}",
+                               i > 0 ? "," : "", (int)counted->json.size, counted->json.data,
+                               counted->count);
         if (!groups_check_answer(out, err)) {
             return false;
         }
     }
     groups_end_list(out, list->len, values->limit);
-    if (list->len == 0 && groups->list->len > 0) {
-        groups_warn_unmet(&values->query, field);
+    if (list->len == 0 && has_events) {
+        groups_warn_unmet(&values->query, &g_array_index(values->fields, struct named_field, 0));
     }
     return true;
 }
@@ -128,10 +68,21 @@ static bool answer(struct query *query, struct bench *bench, GString *out, struc
 {
     struct values *values = (struct values *)query;
     const struct named_field *field = &g_array_index(values->fields, struct named_field, 0);
+    g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct counted_value));
+    if (field->field == FIELD_STACK || field->field == FIELD_SPANS) {
+        struct entries *entries = entries_new(query, field);
+        bool done = entries_count(entries, bench, list, err) &&
+                    append_values(values, list, entries_have_events(entries), out, err);
+        entries_free(entries);
+        return done;
+    }
     struct grouping grouping = {.by = field, .by_count = 1};
     struct groups groups = {0};
-    bool done = groups_find(&groups, query, bench, &grouping, err) &&
-                append_values(values, &groups, field, out, err);
+    bool done = groups_find(&groups, query, bench, &grouping, err);
+    if (done) {
+        list_keys(&groups, list);
+        done = append_values(values, list, groups.list->len > 0, out, err);
+    }
     groups_clear(&groups);
     return done;
 }

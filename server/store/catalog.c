@@ -109,7 +109,7 @@ void catalog_list_chunks(struct catalog *catalog, struct time_range range, uint6
             continue;
         }
         uint64_t first = segment->info.first;
-        if (segment->draft != NULL) {
+        if (segment->draft != NULL && !segment_has_damaged_run(segment->draft)) {
             list_chunks(segment->draft, first, end, range, chunks, runs);
             first = segment->draft->info.end;
         }

@@ -29,6 +29,7 @@ struct disk *disk_open(const char *path, uint64_t keep_bytes, struct error *err)
 {
     struct disk *disk = g_new0(struct disk, 1);
     disk->path = g_strdup(path);
+    disk->keep_bytes = keep_bytes;
     disk->dir_fd = disk->segments_fd = disk->synced_fd = disk->fd = -1;
     disk->marks = marks_new(keep_bytes);
     disk->unwritten = g_byte_array_new();

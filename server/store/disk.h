@@ -8,6 +8,7 @@
 
 struct disk {
     char *path;
+    uint64_t keep_bytes;
     int dir_fd; /* Holds the lock. */
     int segments_fd;
     struct segment_files *files;

@@ -233,6 +233,11 @@ bool draft_add(struct draft *draft, struct batch *batch, uint32_t row, struct er
     return true;
 }
 
+bool draft_is_damaged(const struct draft *draft)
+{
+    return segment_has_damaged_run(draft->segment);
+}
+
 uint64_t draft_written_end(const struct draft *draft)
 {
     return draft->segment->info.end;

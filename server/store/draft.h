@@ -26,6 +26,8 @@ void draft_free(struct draft *draft);
 
 /* Takes the batch's events from `row` on. Fails with ERROR_LIMIT past what one file can hold. */
 bool draft_add(struct draft *draft, struct batch *batch, uint32_t row, struct error *err);
+/* Whether a query has found one of its blocks unreadable. */
+bool draft_is_damaged(const struct draft *draft);
 /* The position after the last block. */
 uint64_t draft_written_end(const struct draft *draft);
 /* Writes the events that wait for their block to fill, if any. */

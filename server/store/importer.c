@@ -7,21 +7,18 @@
 struct store_import {
     const struct disk *disk;
     struct writer_door door;
-    uint64_t keep_bytes;
     struct batch_builder *builder;
     GByteArray *encoded;
     struct batch *batch;
     struct draft *draft; /* NULL while the builder has all the events. */
 };
 
-struct store_import *importer_new(const struct disk *disk, struct writer_door door,
-                                  uint64_t keep_bytes)
+struct store_import *importer_new(const struct disk *disk, struct writer_door door)
 {
     struct store_import *import = g_new(struct store_import, 1);
     *import = (struct store_import){
         .disk = disk,
         .door = door,
-        .keep_bytes = keep_bytes,
         .builder = batch_builder_new(),
         .encoded = g_byte_array_new(),
         .batch = batch_new(),
@@ -45,11 +42,11 @@ void store_import_free(struct store_import *import)
 static bool check_size(void *context, uint64_t bytes, struct error *err)
 {
     const struct store_import *import = context;
-    return bytes <= import->keep_bytes / 3 * 2 ||
+    return bytes <= import->disk->keep_bytes / 3 * 2 ||
            error_set(err, ERROR_LIMIT,
                      "once stored, the events would take more than two thirds of the server's "
                      "--keep-size, %s; raise it, or import less",
-                     units_format_size(import->keep_bytes).text);
+                     units_format_size(import->disk->keep_bytes).text);
 }
 
 static bool stage_batch(struct store_import *import, struct error *err)

@@ -6,7 +6,6 @@
 #include "server/store/writer.h"
 
 /* Borrows the recovered disk. */
-struct store_import *importer_new(const struct disk *disk, struct writer_door door,
-                                  uint64_t keep_bytes);
+struct store_import *importer_new(const struct disk *disk, struct writer_door door);
 
 #endif

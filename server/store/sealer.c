@@ -12,6 +12,10 @@ enum {
     /* Gives a segment's own marks 2 MiB for streams and as much for hosts. */
     MARKS_KEEP_BYTES = 64 << 20,
     ROOM_AHEAD_SHARE = 8,
+    /* Blocks are usually smaller than their frames. They may be a quarter larger, plus the lesser
+     * of these. */
+    GROWTH_BYTES_MAX = 4 << 20,
+    GROWTH_SHARE_OF_KEEP = 32,
 };
 
 struct sealer {
@@ -24,6 +28,7 @@ struct sealer {
     /* The segment at hand, if there is a draft. */
     struct draft *draft;
     uint64_t first;
+    uint64_t source_bytes;
     uint64_t taken_end;
     struct store_place place;
     struct marks *marks;
@@ -48,6 +53,10 @@ static bool reserve(struct sealer *sealer, uint64_t bytes, struct error *err)
 static bool make_room(void *context, uint64_t bytes, struct error *err)
 {
     struct sealer *sealer = context;
+    uint64_t growth_bytes = MIN(sealer->disk->keep_bytes / GROWTH_SHARE_OF_KEEP, GROWTH_BYTES_MAX);
+    if (bytes > sealer->source_bytes / 4 * 5 + growth_bytes) {
+        return error_set(err, ERROR_LIMIT, "its events take less room as they are");
+    }
     return bytes <= sealer->room_bytes || reserve(sealer, bytes + bytes / ROOM_AHEAD_SHARE, err);
 }
 
@@ -126,7 +135,9 @@ static bool finish(struct sealer *sealer, const struct store_segment *source, st
 static bool work_on(struct sealer *sealer, const struct store_segment *source, bool *is_idle,
                     struct error *err)
 {
-    if (sealer->draft != NULL && sealer->first != source->first) {
+    sealer->source_bytes = source->bytes;
+    if (sealer->draft != NULL &&
+        (sealer->first != source->first || draft_is_damaged(sealer->draft))) {
         drop_draft(sealer);
     }
     if (sealer->draft == NULL) {

@@ -1,7 +1,8 @@
 /* Seals the segments of a store, the oldest first. It follows the active one as it grows, so that
  * queries read blocks for all but the newest events, and little is left to do when it closes.
  *
- * A segment with damage is never sealed: its file may be worth salvaging. The sealer has no thread
+ * A segment with damage is never sealed, since its file may be worth salvaging, nor one that would
+ * grow much, since retention would then remove others. The sealer has no thread
  * and no clock. One thread at a time; every call may wait for the disk and the writer. */
 #ifndef SERVER_STORE_SEALER_H
 #define SERVER_STORE_SEALER_H

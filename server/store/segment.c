@@ -69,6 +69,16 @@ void segment_bind(struct segment *segment, struct segment_files *files,
     }
 }
 
+bool segment_has_damaged_run(const struct segment *segment)
+{
+    for (size_t i = 0; i < segment->runs->len; i++) {
+        if (atomic_load(&((struct run *)segment->runs->pdata[i])->is_damaged)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void segment_move(struct segment *segment, uint64_t first)
 {
     uint64_t distance = first - segment->info.first;

@@ -65,6 +65,7 @@ bool segment_parse_name(const char *name, uint64_t *first);
 /* Gives it and its runs their file, unless they have it. */
 void segment_bind(struct segment *segment, struct segment_files *files,
                   struct dictionary_cache *dictionaries);
+bool segment_has_damaged_run(const struct segment *segment);
 /* Moves one that is not bound to other positions, and names it after them. */
 void segment_move(struct segment *segment, uint64_t first);
 

@@ -85,19 +85,24 @@ static void close_if_open(int fd)
     }
 }
 
-void segment_file_settle(struct segment_file *file)
+static void let_go(struct segment_file *file, bool has_name)
 {
     pthread_mutex_lock(&file->files->lock);
-    file->has_name = true;
+    file->has_name = has_name;
     int fd = take_fd(file);
     pthread_mutex_unlock(&file->files->lock);
     close_if_open(fd);
 }
 
+void segment_file_settle(struct segment_file *file)
+{
+    let_go(file, true);
+}
+
 static void release(void *box)
 {
     struct segment_file *file = box;
-    segment_file_settle(file);
+    let_go(file, false);
     g_free(file->name);
 }
 

@@ -26,7 +26,6 @@ enum {
 
 struct store {
     struct disk *disk;
-    uint64_t keep_bytes;
 
     struct writer *writer;
     /* Of struct store_append. The store itself means stop, and `errands` that one waits there. */
@@ -180,7 +179,6 @@ struct store *store_open(const struct store_options *options, struct error *err)
     }
     struct store *store = g_new0(struct store, 1);
     store->disk = disk;
-    store->keep_bytes = options->limits.keep_bytes;
     store->writer = writer_new(disk, options);
     store->queue = g_async_queue_new();
     store->errands = g_async_queue_new();
@@ -222,7 +220,7 @@ void store_close(struct store *store)
 
 struct store_import *store_import_new(struct store *store)
 {
-    return importer_new(store->disk, (struct writer_door){call_writer, store}, store->keep_bytes);
+    return importer_new(store->disk, (struct writer_door){call_writer, store});
 }
 
 void store_append(struct store *store, struct store_append *append)

@@ -1,5 +1,6 @@
 """Heavy queries hold up nothing else, stop when their clients leave, and meet stated limits."""
 
+import collections
 import contextlib
 import http.client
 import json
@@ -9,7 +10,7 @@ import time
 
 import pytest
 
-from harness import PATIENCE_S, cpu_seconds, wait_for
+from harness import PATIENCE_S, SANITIZED, cpu_seconds, memory_kib, wait_for
 from wire import T0, Link, numbered, numbers, store
 
 GROUPS_MAX = 250_000
@@ -197,3 +198,32 @@ def test_groups_keep_to_the_memory_that_all_queries_share(world):
     with asking(server, RUNNING_MAX, "stats", q=SLOW, **last(count)) as connections:
         assert_busy(wait_for(lambda: answered(connections), "a refusal")[0])
     wait_for(lambda: fits(count), "the memory to be given back")
+
+
+def test_the_functions_of_many_stacks_take_the_memory_of_the_functions_alone(world):
+    server = world.server(query_memory="1MiB")
+    stacks = [[f"function_{n >> shift & 3}_{shift}" for shift in range(0, 16, 2)]
+              for n in range(20000)]
+    store(server, *([{"stack": stack} for stack in stacks[n::2]] for n in range(2)))
+    values = server.get("/api/v1/values", field="stack")["values"]
+    assert {value["value"]: value["count"] for value in values} == collections.Counter(
+        function for stack in stacks for function in stack)
+    assert "--query-memory" in refusal(server, "stats", by="stack")
+
+
+def test_one_batch_of_long_keys_is_refused_before_it_has_taken_the_memory(world):
+    server = world.server(query_memory="8MiB")
+    names = [f"{n}" + "x" * 4000 for n in range(4)]
+    store(server, [{"stack": [names[n >> shift & 3] for shift in range(0, 14, 2)]}
+                   for n in range(8000)])
+    before_kib = memory_kib(server.pid, "VmHWM")
+    assert "--query-memory" in refusal(server, "stats", by="stack")
+    assert SANITIZED or memory_kib(server.pid, "VmHWM") - before_kib < 32 << 10
+
+
+def test_a_page_that_does_not_fit_the_memory_ends_early_and_the_next_goes_on(world):
+    server = world.server(query_memory="8MiB")
+    store(server, numbered(0, 3000, attrs={"text": "x" * 4000}))
+    answer = server.get("/api/v1/events", limit=3000)
+    assert 500 < len(answer["events"]) < 1500 and "next" in answer
+    assert numbers(server.events(limit=3000)) == list(range(3000))

@@ -184,6 +184,57 @@ def test_damage_under_a_running_server_is_found_by_its_readers(world):
     assert (group["count"], server.get("/api/v1/stats")["lost"]) == (200 - sum(lost), sum(lost))
 
 
+def test_damage_to_a_column_that_ranking_does_not_read_still_gives_a_whole_answer(server):
+    store(server, numbered(0, 300, name="old"))
+    server.stop()
+    store(server.start(), numbered(300, 300, name="new", padding=8))
+    server.stop()
+    server.start().await_sealing()
+    corrupt_record(files(server)[1], -1, RECORD_COLUMN)
+    answer = server.get("/api/v1/events", q="kind=counter", limit=100)
+    assert numbers(answer["events"]) == list(range(299, 199, -1)) and answer["lost"] == 300
+
+
+def test_damage_to_a_draft_costs_nothing_once_it_is_found(server):
+    store(server, numbered(0, 20000))
+    draft = wait_for(lambda: next(server.data.rglob("*.draft"), None), "the draft")
+    wait_for(lambda: draft.stat().st_size > 0, "its first block")
+    with open(draft, "r+b") as file:
+        file.seek(-1, os.SEEK_END)
+        file.write(bytes([draft.read_bytes()[-1] ^ 1]))
+    assert numbers(server.events()) == list(range(20000))
+    server.stop()
+    server.start().await_sealing()
+    assert numbers(server.events()) == list(range(20000))
+
+
+def test_strings_that_recur_from_block_to_block_are_shared(server, chance):
+    texts = [chance.randbytes(1000).hex() for _ in range(600)]
+    events = [{"time": T0 + n, "attrs": {"sql": chance.choice(texts)}} for n in range(30000)]
+    store(server, events, events, events, events)
+    [frames] = segments(server)
+    server.stop()
+    server.start().await_sealing()
+    assert segments(server)[0]["bytes"] < 0.7 * frames["bytes"]
+    assert len(server.get("/api/v1/values", field="sql")["values"]) == 600
+
+
+def test_a_segment_that_sealing_would_swell_stays_as_it_is_and_costs_no_other(world):
+    server = world.server(keep_size="4MiB")
+    store(server, numbered(0, 1000))
+    server.stop()
+    events = [{"time": T0 + n, "attrs": {f"k{n % 5000}": n}} for n in range(30000)]
+    store(server.start(), events)
+    server.stop()
+    store(server.start(), numbered(1000, 1000))
+    server.stop()
+    server.start()
+    wait_for(lambda: segments(server)[-1]["sealed"], "sealing")
+    assert [(s["events"], s["sealed"]) for s in segments(server)] == [
+        (1000, True), (30000, False), (1000, True)]
+    assert "less room as they are" in server.log()
+
+
 def minute(number):
     """In Unix seconds, and in the past."""
     return T0 // 10**9 - 10**8 + 60 * number

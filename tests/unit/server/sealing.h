@@ -21,7 +21,7 @@ static inline struct sealer *rig_sealer(struct rig *rig)
 
 static inline struct store_import *rig_import(struct rig *rig)
 {
-    return importer_new(rig->disk, (struct writer_door){rig_call, rig}, rig->limits.keep_bytes);
+    return importer_new(rig->disk, (struct writer_door){rig_call, rig});
 }
 
 static inline void rig_catch_up(struct sealer *sealer)
