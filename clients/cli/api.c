@@ -19,6 +19,7 @@ enum {
     REFUSAL_BYTES_MAX = 64 << 10,
     HTTP_OK = 200,
     HTTP_BAD_REQUEST = 400,
+    HTTP_NOT_FOUND = 404,
     HTTP_TOO_MANY_REQUESTS = 429,
     HTTP_SERVER_ERROR = 500,
 };
@@ -259,7 +260,9 @@ static void explain_refusal(const struct api *api, long status, struct error *er
             bool is_limit = kind != NULL && strcmp(kind->u.string, "limit") == 0;
             code = is_limit ? ERROR_LIMIT : ERROR_INVALID;
         }
-        error_set(err, code, "the server says: %s", message->u.string);
+        error_set(err, code, "the server says: %s%s", message->u.string,
+                  status == HTTP_NOT_FOUND ? " (it may be an older Tailrace than this command)"
+                                           : "");
     } else {
         error_set(err, code, "%s answered with status %ld; does --url name a Tailrace server?",
                   api->shown, status);

@@ -26,10 +26,31 @@ struct download {
     bool is_in_quotes;
 };
 
+/* The program that a file's name promises, or NULL. */
+static const char *compressor_of(const char *path)
+{
+    static const char *const programs[][2] = {
+        {".gz", "gzip"}, {".zst", "zstd"}, {".xz", "xz"}, {".bz2", "bzip2"}};
+    g_autofree char *lower = g_ascii_strdown(path, -1);
+    for (size_t i = 0; i < G_N_ELEMENTS(programs); i++) {
+        if (g_str_has_suffix(lower, programs[i][0])) {
+            return programs[i][1];
+        }
+    }
+    return NULL;
+}
+
 static const struct file_format *choose_format(const struct options *options, struct error *err)
 {
     const char *name = options_text(options, FLAG_EXPORT_FORMAT);
     const char *path = options_text(options, FLAG_OUTPUT);
+    const char *compressor = path == NULL ? NULL : compressor_of(path);
+    if (compressor != NULL) {
+        error_set(err, ERROR_INVALID,
+                  "export does not compress; leave out -o, give --format, and add '| %s > FILE'",
+                  compressor);
+        return NULL;
+    }
     const struct file_format *format =
         name == NULL && path != NULL ? file_format_of_path(path) : NULL;
     return format != NULL ? format : file_format_named("--format", name, err);

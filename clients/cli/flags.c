@@ -84,7 +84,7 @@ const struct option_spec cli_flags[FLAG_COUNT] = {
     [FLAG_STEP] = {"step", OPTION_DURATION, OPTION_ASKS, "DURATION",
         .help = "Split each group into buckets of time this long"},
     [FLAG_GROUP_LIMIT] = {"limit", OPTION_COUNT, OPTION_ASKS, "N",
-        .help = "The most groups to print, largest first; 0 prints all", .fallback = "10000"},
+        .help = "The largest so many groups; 0 prints all (default: 10000, or all with --step)"},
     [FLAG_EXPORT_FORMAT] = {"format", OPTION_TEXT, OPTION_ASKS, "FORMAT",
         .help = "chrome, ndjson or csv; by default, from the file's extension"},
     [FLAG_OUTPUT] = {"output", OPTION_PATH, OPTION_ASKS, "FILE", .letter = 'o',

@@ -256,7 +256,7 @@ static int run_import(const struct options *options)
         .api = api,
         .target = target,
         .body = body,
-        .tree = json_tree_new(),
+        .tree = json_tree_new(UINT32_MAX),
         .first_ns = INT64_MAX,
         .last_ns = INT64_MIN,
         .has_failed = !check_files(options_arguments(options)),

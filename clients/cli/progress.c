@@ -72,7 +72,7 @@ void progress_show(struct progress *progress, int64_t now_ns, uint64_t done, uin
         append_bar(line, (double)MIN(done, total) / (double)total);
     }
     int64_t seconds = (now_ns - progress->start_ns) / NS_PER_SECOND;
-    g_string_append_printf(line, "%s  ", units_format_duration(seconds * NS_PER_SECOND).text);
+    g_string_append_printf(line, "after %s  ", units_format_duration(seconds * NS_PER_SECOND).text);
     text_append_printable(line, text_of(text));
     size_t room = room_columns();
     size_t columns = cut_to_fit(line, room);

@@ -9,12 +9,22 @@
 #include <inttypes.h>
 
 enum {
-    GROUPS_MAX = 250000 /* The server has no more. */
+    GROUPS_DEFAULT = 10000,
+    GROUPS_MAX = 250000, /* The server has no more. */
 };
+
+static bool has_steps(const struct options *options)
+{
+    return options_text(options, FLAG_STEP) != NULL;
+}
 
 static GString *make_target(const struct options *options, const char *filter)
 {
     int64_t limit = options_number(options, FLAG_GROUP_LIMIT);
+    /* A series without its smallest buckets would look whole, and mislead. */
+    if (options_text(options, FLAG_GROUP_LIMIT) == NULL && !has_steps(options)) {
+        limit = GROUPS_DEFAULT;
+    }
     g_autofree char *groups =
         g_strdup_printf("%" PRId64, limit > 0 && limit < GROUPS_MAX ? limit : GROUPS_MAX);
     GString *target = g_string_new("/api/v1/stats");
@@ -59,8 +69,9 @@ static int print(const struct options *options, const struct json_node *reply)
     if (reply_count(largest, "count") == 0) {
         output_note("no events match");
     } else if (more > 0) {
-        output_note("%s more group%s left out; raise --limit, or give 0 for all",
-                    output_format_count(more).text, more == 1 ? " is" : "s are");
+        output_note("%s more group%s left out%s; raise --limit, or give 0 for all",
+                    output_format_count(more).text, more == 1 ? " is" : "s are",
+                    has_steps(options) ? ", so the series has holes" : "");
     }
     reply_note_warnings(reply, "");
     output_note_losses(reply_count(reply, "lost"));
@@ -93,7 +104,7 @@ static int run_stats(const struct options *options)
     }
     struct error err;
     g_autoptr(GString) target = make_target(options, filter);
-    struct json_tree *tree = json_tree_new();
+    struct json_tree *tree = json_tree_new(UINT32_MAX);
     struct api *api = api_new(options_text(options, FLAG_URL), &err);
     const struct json_node *reply = NULL;
     if (api != NULL && selection_check_range(options, &err)) {

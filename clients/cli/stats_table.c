@@ -82,7 +82,8 @@ static void widen_layout(struct layout *layout, const struct json_node *group)
     layout->time_bytes = MAX(layout->time_bytes, time_bytes);
     layout->has_figures |= measured > 0;
     layout->has_unmeasured |= measured > 0 && measured != reply_count(group, "count");
-    layout->has_other_units |= other_unit(layout, group).size > 0;
+    layout->has_other_units |=
+        reply_member(layout->keys, "unit") == NULL && other_unit(layout, group).size > 0;
 }
 
 static const struct json_node *next_key(const struct layout *layout, const struct json_node *key)
@@ -132,6 +133,9 @@ static void add_key(struct table *table, const struct json_node *value)
 {
     if (value == NULL || value->type == JSON_NULL) {
         table_add(table, STYLE_FAINT, text_of(NO_VALUE));
+    } else if (value->type == JSON_NUMBER && text_equal(value->key, text_of("dur"))) {
+        /* Not rounded, since two keys must not look alike. */
+        table_addf(table, STYLE_PLAIN, "%sns", value->text.data);
     } else if (value->type == JSON_STRING && !needs_quotes(value->text)) {
         table_add(table, STYLE_PLAIN, value->text);
     } else {

@@ -142,7 +142,7 @@ GArray *field_parse_list(const char *list, size_t most, struct error *err)
     for (const char *at = list; at != NULL;) {
         const char *end = find_comma(at);
         if (parsed->len == most) {
-            error_set(err, ERROR_LIMIT, "it may name at most %zu field%s", most,
+            error_set(err, ERROR_INVALID, "it may name at most %zu field%s", most,
                       most == 1 ? "" : "s");
             return NULL;
         }

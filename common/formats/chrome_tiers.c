@@ -12,12 +12,17 @@ struct extent {
     int64_t end_ns;
 };
 
+struct ring {
+    unsigned count;
+    unsigned newest;
+    struct extent spans[CHROME_TIER_SPANS];
+};
+
 struct tier {
     struct tier *next;
     int64_t last_end_ns;
-    unsigned count;
-    unsigned newest; /* In the ring. */
-    struct extent ring[CHROME_TIER_SPANS];
+    struct ring latest;
+    struct ring outermost; /* Reaches further back. */
 };
 
 struct chrome_tiers {
@@ -53,13 +58,10 @@ static bool encloses(struct extent outer, struct extent inner)
     return outer.start_ns <= inner.start_ns && inner.end_ns <= outer.end_ns;
 }
 
-static bool crosses_any(const struct tier *tier, struct extent span)
+static bool crosses_ring(const struct ring *ring, struct extent span)
 {
-    if (span.start_ns >= tier->last_end_ns) {
-        return false;
-    }
-    for (unsigned age = 0; age < tier->count; age++) {
-        struct extent other = tier->ring[(tier->newest - age) % CHROME_TIER_SPANS];
+    for (unsigned age = 0; age < ring->count; age++) {
+        struct extent other = ring->spans[(ring->newest - age) % CHROME_TIER_SPANS];
         bool overlaps = other.start_ns < span.end_ns && span.start_ns < other.end_ns;
         if (overlaps && !encloses(span, other) && !encloses(other, span)) {
             return true;
@@ -68,16 +70,30 @@ static bool crosses_any(const struct tier *tier, struct extent span)
     return false;
 }
 
-/* Spans mostly come in the order of their ends, so a parent can stand for its children. */
+static bool crosses_any(const struct tier *tier, struct extent span)
+{
+    return span.start_ns < tier->last_end_ns &&
+           (crosses_ring(&tier->latest, span) || crosses_ring(&tier->outermost, span));
+}
+
+static void push(struct ring *ring, struct extent span)
+{
+    ring->newest++;
+    ring->spans[ring->newest % CHROME_TIER_SPANS] = span;
+    ring->count = MIN(ring->count + 1, CHROME_TIER_SPANS);
+}
+
 static void remember(struct tier *tier, struct extent span)
 {
-    while (tier->count > 0 && encloses(span, tier->ring[tier->newest % CHROME_TIER_SPANS])) {
-        tier->newest--;
-        tier->count--;
+    /* Spans mostly come in the order of their ends, so a parent can stand for its children. */
+    struct ring *outermost = &tier->outermost;
+    while (outermost->count > 0 &&
+           encloses(span, outermost->spans[outermost->newest % CHROME_TIER_SPANS])) {
+        outermost->newest--;
+        outermost->count--;
     }
-    tier->newest++;
-    tier->ring[tier->newest % CHROME_TIER_SPANS] = span;
-    tier->count = MIN(tier->count + 1, CHROME_TIER_SPANS);
+    push(outermost, span);
+    push(&tier->latest, span);
     tier->last_end_ns = MAX(tier->last_end_ns, span.end_ns);
 }
 

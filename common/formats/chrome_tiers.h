@@ -10,11 +10,11 @@
 #include <stdint.h>
 
 enum {
-    CHROME_TIER_SPANS = 64, /* Remembered of each tier, not counting those inside a later one. */
+    CHROME_TIER_SPANS = 64, /* Of each tier, the latest so many and as many outermost ones. */
     CHROME_TIERS_MAX = 256, /* Of a thread. The last takes all that is left. */
 };
 
-/* One thread at a time. At most about 8 MiB. */
+/* One thread at a time. At most about 16 MiB. */
 struct chrome_tiers;
 
 struct chrome_tiers *chrome_tiers_new(void);

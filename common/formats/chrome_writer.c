@@ -198,6 +198,12 @@ static void render_type(void *context, uint64_t index, GString *out)
         RENDER_LITERAL(out, ",\"cat\":");
         json_append_string(out, batch_string(batch, type->category));
     }
+    /* Viewers tell counters apart by name and id alone. */
+    if ((enum event_kind)type->kind == EVENT_COUNTER &&
+        batch_string(batch, type->category).size > 0) {
+        RENDER_LITERAL(out, ",\"id\":");
+        json_append_string(out, batch_string(batch, type->category));
+    }
     /* chrome://tracing's name for red. */
     if (type->unfinished || (enum event_kind)type->kind == EVENT_LOSS) {
         RENDER_LITERAL(out, ",\"cname\":\"terrible\"");

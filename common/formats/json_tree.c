@@ -13,6 +13,7 @@ struct json_tree {
     struct json_node *nodes;
     uint32_t count;
     uint32_t capacity;
+    uint32_t nodes_max;
     GString *strings; /* Sized before reading, so that it never moves under the nodes. */
     char *strings_end;
     struct text key; /* For the next node. */
@@ -20,9 +21,10 @@ struct json_tree {
     size_t depth;
 };
 
-struct json_tree *json_tree_new(void)
+struct json_tree *json_tree_new(uint32_t nodes_max)
 {
     struct json_tree *tree = g_new0(struct json_tree, 1);
+    tree->nodes_max = nodes_max;
     tree->strings = g_string_new(NULL);
     return tree;
 }
@@ -47,11 +49,11 @@ static struct text keep(struct json_tree *tree, const void *data, size_t size)
 
 static bool grow(struct json_tree *tree)
 {
-    if (tree->capacity == JSON_TREE_NODES_MAX) {
-        return error_set(tree->err, ERROR_LIMIT, "the JSON has more than %d values",
-                         JSON_TREE_NODES_MAX);
+    if (tree->capacity == tree->nodes_max) {
+        return error_set(tree->err, ERROR_LIMIT, "the JSON has more than %u values",
+                         tree->nodes_max);
     }
-    tree->capacity = MAX(64, 2 * tree->capacity);
+    tree->capacity = MIN(2 * (uint64_t)tree->capacity + 64, tree->nodes_max);
     tree->nodes = g_renew(struct json_node, tree->nodes, tree->capacity);
     return true;
 }

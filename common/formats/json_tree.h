@@ -8,8 +8,7 @@
 #include <stdint.h>
 
 enum {
-    JSON_TREE_DEPTH_MAX = 64,
-    JSON_TREE_NODES_MAX = 1 << 19,
+    JSON_TREE_DEPTH_MAX = 64
 };
 
 enum json_type {
@@ -32,7 +31,8 @@ struct json_node {
 /* One thread at a time. It can be read into again and again, which reuses its memory. */
 struct json_tree;
 
-struct json_tree *json_tree_new(void);
+/* It refuses a document with more than `nodes_max` values. */
+struct json_tree *json_tree_new(uint32_t nodes_max);
 /* Accepts NULL. */
 void json_tree_free(struct json_tree *tree);
 

@@ -4,6 +4,11 @@
 #include "common/formats/event_reader.h"
 #include "proto/batch_builder.h"
 
+enum {
+    LINE_VALUES_MAX = 1 << 19,
+    EXCERPT_CHARACTERS = 24,
+};
+
 struct ndjson {
     struct json_tree *tree;
     struct event_reader *events;
@@ -12,7 +17,7 @@ struct ndjson {
 struct ndjson *ndjson_new(void)
 {
     struct ndjson *reader = g_new(struct ndjson, 1);
-    *reader = (struct ndjson){json_tree_new(), event_reader_new()};
+    *reader = (struct ndjson){json_tree_new(LINE_VALUES_MAX), event_reader_new()};
     return reader;
 }
 
@@ -46,11 +51,32 @@ static bool check_event(const struct event *event, struct error *err)
     return true;
 }
 
+/* A line that does not even start as JSON is from another kind of file, which its start shows. */
+static void explain_foreign_line(struct text line, struct error *err)
+{
+    while (g_ascii_isspace(line.data[0])) {
+        line = (struct text){line.data + 1, line.size - 1};
+    }
+    if (line.data[0] == '{' || line.data[0] == '[' ||
+        !g_str_has_prefix(err->message, "not valid JSON")) {
+        return;
+    }
+    g_autofree char *start =
+        g_utf8_make_valid(line.data, (gssize)MIN(line.size, 4 * EXCERPT_CHARACTERS));
+    g_autofree char *excerpt =
+        g_utf8_substring(start, 0, MIN(g_utf8_strlen(start, -1), EXCERPT_CHARACTERS));
+    error_set(
+        err, ERROR_INVALID,
+        "not valid JSON: it starts with '%s'; write one event a line, like {\"name\":\"deploy\"}",
+        excerpt);
+}
+
 static bool read_event(struct ndjson *reader, struct text line, int64_t now_ns, struct event *event,
                        struct error *err)
 {
     const struct json_node *root = json_tree_read(reader->tree, line, err);
     if (root == NULL) {
+        explain_foreign_line(line, err);
         return false;
     }
     if (root->type != JSON_OBJECT) {

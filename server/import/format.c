@@ -65,6 +65,11 @@ source_reader *format_by_content(struct text head, struct error *err)
         }
     }
     head = skip_opening(head);
+    if (starts_with(head, "\"events\":")) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "the file is an answer of /api/v1/events; export its events as ndjson instead");
+        return NULL;
+    }
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
         for (const char *const *mark = formats[i].marks; *mark != NULL; mark++) {
             if (starts_with(head, *mark)) {

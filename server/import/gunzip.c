@@ -70,6 +70,12 @@ static bool unpack(struct gunzip *gunzip, struct error *err)
 {
     z_stream *stream = &gunzip->stream;
     if (gunzip->state == GUNZIP_AFTER_MEMBER) {
+        /* Tapes and some archivers pad a file with zeros, which gzip itself accepts. */
+        if (*stream->next_in == 0) {
+            stream->next_in++;
+            stream->avail_in--;
+            return true;
+        }
         (void)inflateReset(stream);
     }
     uInt avail_in = stream->avail_in;

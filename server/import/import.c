@@ -95,9 +95,12 @@ static GString *write_answer(const struct import *import)
         json_time(json, "first_time", result->first_ns);
         json_time(json, "last_time", result->last_ns);
     }
-    if (result->events > 0 && import->has_at && !result->uses_at) {
+    if (result->events == 0 || (import->has_at && !result->uses_at)) {
         json_open_array(json, "warnings");
-        json_string(json, NULL, "at is for events without a time, and each of these has its own");
+        json_string(json, NULL,
+                    result->events == 0
+                        ? "the file has no events"
+                        : "at is for events without a time, and each of these has its own");
         json_close_array(json);
     }
     json_close_object(json);

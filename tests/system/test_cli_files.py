@@ -117,6 +117,8 @@ def spans(name, *durations, **fields):
     (["stats", "dur>"], "^"),
     (["export"], "--format is missing; it must be chrome, ndjson or csv"),
     (["export", "-o", "x.txt"], "--format is missing"),
+    (["export", "--format", "csv", "-o", "x.csv.GZ"], "'| gzip > FILE'"),
+    (["stats", "--of", "dur,value"], "at most 1 field"),
     (["export", "--format", "pprof", "-o", "x.csv"], "exports no profiles"),
     (["export", "--format", "csv", "-o"], "-o needs a value"),
     (["export", "-o", "x.csv", "--from", "1m", "--to", "5m"], "is later than"),
@@ -209,6 +211,12 @@ def test_stats_json_is_the_servers_groups_up_to_the_limit(world, server):
     assert groups("--limit", "0") == (everything, "")
     assert groups("--limit", "2")[0] == everything[:2]
     assert "2 more groups are left out; raise --limit" in groups()[1]
+
+
+def test_a_series_has_all_its_buckets_unless_a_limit_is_given(world, server):
+    store(server, [{"kind": "span", "time": T0 + 1000 * n, "dur": n} for n in range(60000)])
+    assert len(world.tailrace("stats", "--step", "1us").stdout.splitlines()) == 1 + 60000
+    assert "has holes" in world.tailrace("stats", "--step", "1us", "--limit", "5").stderr
 
 
 def test_a_query_past_a_limit_is_a_failure_not_wrong_usage(world):
@@ -326,7 +334,8 @@ def test_a_long_export_shows_a_bar_on_a_terminal_only_and_wipes_it(world, accept
     wait_for(lambda: "waiting for the server" in terminal.read())
     for client in clients:
         client.sendall(EXPORT_HEAD + TWO_LINES)
-    wait_for(lambda: re.search(r"\r\[#{10}\.{10}\]  50%  \w+  2 events, 6B", terminal.read()))
+    bar = r"\r\[#{10}\.{10}\]  50%  after \w+  2 events, 6B"
+    wait_for(lambda: re.search(bar, terminal.read()))
     for client in clients:
         client.sendall(TWO_LINES + b"0\r\n\r\n")
     assert terminal.final_screen() == "tailrace: wrote 4 events (12B) to 'a.ndjson'\n"
@@ -334,12 +343,13 @@ def test_a_long_export_shows_a_bar_on_a_terminal_only_and_wipes_it(world, accept
 
 
 def test_a_long_import_shows_a_bar_that_fits_the_terminal(world, accept):
-    terminal = Terminal(world, "import", write("\x1b" + "日" * 50, "{}\n"), width=60)
+    terminal = Terminal(world, "import", write("\x1b" + "日" * 50, "{}\n"), width=66)
     client = accept(until=b"{}\n")
-    wait_for(lambda: re.search(r"\[#{20}\] 100%  \w+  3B, storing  \\u001b日", terminal.read()))
+    bar = r"\[#{20}\] 100%  after \w+  3B, storing  \\u001b日"
+    wait_for(lambda: re.search(bar, terminal.read()))
     client.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 12\r\n\r\n{"events":1}')
     assert terminal.final_screen() == ""
-    assert max(map(columns, terminal.shown.decode().split("\r"))) < 60
+    assert max(map(columns, terminal.shown.decode().split("\r"))) < 66
 
 
 # import
@@ -357,7 +367,8 @@ def test_import_takes_files_and_pipes_and_says_where_to_look(world, server):
     with command.process.stdin as pipe:
         pipe.write(lines(2).encode())
     write("fifo", lines(3))
-    assert (command.wait(), command.errors()) == (0, "")
+    assert (command.wait(), command.errors()) == (
+        0, "tailrace: empty: warning: the file has no events\n")
     *said, advice = command.out_path.read_text().splitlines()
     assert said == ["a: stored 1 event", "standard input: stored 2 events",
                     "fifo: stored 3 events", "empty: stored 0 events", "z: stored 4 events",

@@ -116,6 +116,13 @@ def test_a_chrome_trace_shows_every_kind_at_its_exact_time(server):
     assert (loss["args"]["tailrace.value"], trace["otherData"]["lost"]) == (3, 3)
 
 
+def test_counters_of_one_name_in_two_categories_get_two_tracks(server):
+    store(server, numbered(0, 1, name="depth", category="in") +
+          numbered(1, 1, name="depth", category="out"))
+    assert [(event["name"], event["id"]) for event in drawn(trace_of(server))] == [
+        ("depth", "in"), ("depth", "out")]
+
+
 def test_equal_pids_on_two_hosts_stay_apart_and_are_named(server):
     store(server, *[[{**SHOP, "host": host}] for host in ["web1", "web2", "web1", "web2"]])
     trace = trace_of(server)

@@ -191,6 +191,8 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(server):
         (CLEAN.encode("utf-16-be"), "line 1: the text is UTF-16"),
         (CLEAN.encode("latin-1"), "line 1: the text is not UTF-8"),
         (CLEAN.replace("\n", "").encode(), "--data-binary"),
+        (b"\xef\xbb\xbftime,kind,name\r\n", "it starts with 'time,kind,name'"),
+        (b'{"events":[],"lost":0}', "export its events as ndjson"),
         (b'[{"name":"a"}]', "no array around them"),
         (b'{\n  "name": "a"\n}', "whole on one line"),
         (b'{"name":"%s"}' % (b"x" * 300_000), "the limit is 256KiB"),
@@ -205,6 +207,10 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(server):
     ]:
         assert words in refusal(server, file), file[:80]
     assert server.events() == []
+
+
+def test_gzip_data_may_be_padded_with_zeros(server):
+    assert load(server, (gzip.compress(lines(10)) + bytes(512)) * 2)["events"] == 20
 
 
 def test_parameters_set_the_service_and_the_time_of_events_that_have_none(server):
@@ -310,7 +316,8 @@ def test_a_client_is_told_to_continue_only_if_its_body_is_wanted(server):
 
 def test_a_post_without_a_body_is_an_empty_file_and_bad_framing_is_refused(server):
     for headers, body in [((), b""), (("Content-Length: 0",), b""), ((CHUNKED,), chunk(b""))]:
-        assert answer_to(begin(server, *headers, body=body)) == (200, {"events": 0, "skipped": 0})
+        assert answer_to(begin(server, *headers, body=body)) == (
+            200, {"events": 0, "skipped": 0, "warnings": ["the file has no events"]})
     for headers in [(CHUNKED,), (CHUNKED, "Content-Length: 1"), ("Content-Length: -1",),
                     ("Content-Length: 1", "Content-Length: 2"), ("Transfer-Encoding: gzip",)]:
         status, answer = answer_to(begin(server, *headers, body=chunk(lines(1)) + b"}"))

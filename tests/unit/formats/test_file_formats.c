@@ -139,7 +139,7 @@ static const struct json_node *member(const struct json_node *object, const char
 static GArray *lanes_of(const struct event *events, size_t count, size_t batch_events)
 {
     g_autoptr(GString) file = write_file(&chrome_format, events, count, batch_events);
-    struct json_tree *tree = json_tree_new();
+    struct json_tree *tree = json_tree_new(UINT32_MAX);
     struct error err = {0};
     const struct json_node *root = json_tree_read(tree, (struct text){file->str, file->len}, &err);
     CHECK_STRING(err.message, "");
@@ -263,6 +263,15 @@ TEST(spans_that_nest_stay_together_in_any_order)
         int64_t time_ns = (int64_t)sample_below(1024) / dur_ns * dur_ns;
         CHECK_INT(chrome_tiers_place(tiers, 1, time_ns, dur_ns, false), 0);
     }
+    chrome_tiers_free(tiers);
+}
+
+TEST(spans_that_cross_inside_a_parent_are_parted)
+{
+    struct chrome_tiers *tiers = chrome_tiers_new();
+    CHECK_INT(chrome_tiers_place(tiers, 1, 2, 3, false), 0);
+    CHECK_INT(chrome_tiers_place(tiers, 1, 0, 10, false), 0);
+    CHECK_INT(chrome_tiers_place(tiers, 1, 3, 4, false), 1);
     chrome_tiers_free(tiers);
 }
 
