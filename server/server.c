@@ -2,7 +2,6 @@
 #include "server/server.h"
 
 #include "common/base/log.h"
-#include "common/base/thread.h"
 #include "server/export/export.h"
 #include "server/http/listener.h"
 #include "server/import/import.h"
@@ -120,8 +119,8 @@ static bool open_store(struct server *server, const struct server_options *optio
 static bool start_workers(struct server *server, struct error *err)
 {
     struct workers_options live = {
-        "live", CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX), false, 0};
-    struct workers_options query = {"query", QUERY_WORKERS, true, THREAD_BACKGROUND_NICENESS};
+        .name = "live", .count = CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX)};
+    struct workers_options query = {"query", QUERY_WORKERS, .has_lanes = true, .gives_way = true};
     server->live.store = server->queries.store = server->store;
     server->live.workers = workers_start(live, server->store, server->mailbox, err);
     if (server->live.workers == NULL) {

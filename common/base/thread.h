@@ -9,12 +9,7 @@
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *context), void *context,
                   struct error *err);
 
-enum {
-    /* A third of the usual share of a core: enough to get on, too little to hold others up. */
-    THREAD_BACKGROUND_NICENESS = 5
-};
-
-/* Makes the calling thread give way to others, as `nice` does for a process. */
-void thread_be_nice(int increment);
+/* Makes the calling thread give way to the others, for long work that nobody's ack waits for. */
+void thread_give_way(void);
 
 #endif

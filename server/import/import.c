@@ -71,7 +71,7 @@ static bool parse(struct import *import, const struct http_conn *conn, struct er
 
 static void *run(void *context)
 {
-    thread_be_nice(THREAD_BACKGROUND_NICENESS);
+    thread_give_way();
     struct import *import = context;
     struct source body = upload_source(import->upload);
     import->is_stored =

@@ -118,7 +118,9 @@ static void *run(void *context)
 {
     struct worker *worker = context;
     struct workers *workers = worker->workers;
-    thread_be_nice(workers->options.niceness);
+    if (workers->options.gives_way) {
+        thread_give_way();
+    }
     struct bench bench = bench_make(workers->store);
     g_mutex_lock(&workers->lock);
     for (;;) {

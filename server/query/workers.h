@@ -27,7 +27,7 @@ struct workers_options {
     const char *name;
     size_t count;   /* So many jobs run at once. */
     bool has_lanes; /* Adds threads for workers_share(), so that its lanes keep no job waiting. */
-    int niceness;
+    bool gives_way;
 };
 
 struct workers;

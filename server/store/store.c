@@ -159,7 +159,7 @@ static bool await_next_step(struct store *store, enum sealer_step last)
 static void *run_sealer(void *context)
 {
     struct store *store = context;
-    thread_be_nice(THREAD_BACKGROUND_NICENESS);
+    thread_give_way();
     struct sealer *sealer = sealer_new(store->disk, (struct writer_door){call_writer, store});
     while (await_next_step(store, sealer_step(sealer))) {
     }
