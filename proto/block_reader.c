@@ -5,6 +5,7 @@
 #include "proto/trace_filter.h"
 
 enum {
+    LINE_BYTES = 64,
     OWN_STRINGS_BYTES_MAX = 8 << 20,
     /* With fewer rows than this to each that is wanted, decoding them all is quicker. */
     SKIPPED_ROWS_MIN = 16,
@@ -141,7 +142,10 @@ static bool fetch_body(struct block_reader *reader, uint64_t offset, uint32_t by
 static bool read_values(struct block_reader *reader, uint64_t offset, uint32_t bytes,
                         struct unpacking *to)
 {
-    to->values = arena_alloc(reader->batch->storage->arena, to->count * sizeof *to->values);
+    /* On a cache line, so that no vector store straddles two. */
+    char *room =
+        arena_alloc(reader->batch->storage->arena, to->count * sizeof *to->values + LINE_BYTES);
+    to->values = room == NULL ? NULL : (uint64_t *)(room + (0 - (uintptr_t)room) % LINE_BYTES);
     if (to->values != NULL && bytes == 0) {
         memset(to->values, 0, to->count * sizeof *to->values);
         return true;

@@ -1,7 +1,5 @@
 #include "proto/measure.h"
 
-#include "common/base/vector.h"
-
 #include <float.h>
 #include <math.h>
 
@@ -97,7 +95,22 @@ static void place(struct measure *measure, double number, int64_t exact, size_t 
     *bytes += sizeof exact;
 }
 
-void measure_add_integer(struct measure *measure, int64_t integer, size_t *bytes)
+static long double bucket_start(uint32_t bucket)
+{
+    return (struct value){.bits = (uint64_t)bucket << MEASURE_BUCKET_SHIFT}.real;
+}
+
+/* What this finds stays true, since the ends and the buckets only widen. */
+static void find_usual(struct measure *measure)
+{
+    if (measure->positive.size > 0) {
+        long double start = MAX(ceill(bucket_start(measure->positive.first)), measure->least);
+        measure->first_usual = (uint64_t)MIN(start, measure->greatest);
+        measure->usual_count = (uint64_t)measure->greatest - measure->first_usual + 1;
+    }
+}
+
+void measure_add_unusual(struct measure *measure, int64_t integer, size_t *bytes)
 {
     measure->sum += integer;
     measure->integers++;
@@ -105,59 +118,8 @@ void measure_add_integer(struct measure *measure, int64_t integer, size_t *bytes
     measure->greatest = MAX(measure->greatest, integer);
     double number = (double)integer;
     place(measure, number, measure->reals == 0 ? integer : exact_of_real(number), bytes);
-}
-
-/* An integer that changes nothing but its measure's sum and one bucket that is there. */
-struct usual {
-    struct measure *measure;
-    uint64_t *bucket;
-    int64_t integer;
-};
-
-static inline void add_usual(struct usual usual)
-{
-    usual.measure->sum += usual.integer;
-    usual.measure->integers++;
-    (*usual.bucket)++;
-}
-
-/* Finds all the buckets before it touches any, so that their cache misses overlap. */
-VECTORISED void measure_add_many(struct measure *const *measures, const int64_t *integers,
-                                 size_t count, size_t *bytes)
-{
-    struct usual usual[MEASURE_MANY];
-    uint16_t unusual[MEASURE_MANY];
-    size_t usual_count = 0;
-    size_t unusual_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct measure *measure = measures[i];
-        int64_t integer = integers[i];
-        uint32_t at = measure_bucket((double)integer) - measure->positive.first;
-        if (G_LIKELY(at < measure->positive.size && integer >= measure->least &&
-                     integer <= measure->greatest)) {
-            __builtin_prefetch(measure->positive.counts + at, 1);
-            usual[usual_count++] = (struct usual){measure, measure->positive.counts + at, integer};
-        } else {
-            unusual[unusual_count++] = i;
-        }
-    }
-    size_t done = 0;
-    /* Where loads may not pass stores, as in many virtual machines, it pays to load four first. */
-    for (; done + 4 <= usual_count; done += 4) {
-        struct usual first = usual[done];
-        struct usual second = usual[done + 1];
-        struct usual third = usual[done + 2];
-        struct usual fourth = usual[done + 3];
-        add_usual(first);
-        add_usual(second);
-        add_usual(third);
-        add_usual(fourth);
-    }
-    for (; done < usual_count; done++) {
-        add_usual(usual[done]);
-    }
-    for (size_t i = 0; i < unusual_count; i++) {
-        measure_add_integer(measures[unusual[i]], integers[unusual[i]], bytes);
+    if (integer > 0) {
+        find_usual(measure);
     }
 }
 
@@ -270,7 +232,7 @@ static int64_t select_rank(int64_t *items, int count, int rank)
 /* For integers, the middle of the whole numbers in it, so that small ones come back exactly. */
 static long double bucket_middle(uint32_t bucket, bool is_integer)
 {
-    long double start = (struct value){.bits = (uint64_t)bucket << MEASURE_BUCKET_SHIFT}.real;
+    long double start = bucket_start(bucket);
     long double middle =
         (struct value){.bits = (2 * (uint64_t)bucket + 1) << (MEASURE_BUCKET_SHIFT - 1)}.real;
     return is_integer ? MAX(start, ceill(middle) - 1) : middle;

@@ -23,12 +23,15 @@ struct buckets {
 
 /* Starts as MEASURE_EMPTY. Calls that may allocate add to the `bytes` that they are given. */
 struct measure {
-    __int128 sum; /* These four are of the integers. */
-    int64_t least;
-    int64_t greatest;
+    __int128 sum; /* Of the integers, as are `least` and `greatest`. */
     uint64_t integers;
     struct buckets positive;
+    /* So many integers from the first on are no new end, and have a bucket in `positive`. */
+    uint64_t first_usual;
+    uint64_t usual_count;
 
+    int64_t least;
+    int64_t greatest;
     struct buckets negative;
     uint64_t zeros;
     /* Integers while there are no others, then doubles in a form that sorts as integers do. */
@@ -57,15 +60,32 @@ static inline uint32_t measure_bucket(double number)
     return (uint32_t)((struct value){.real = number}.bits >> MEASURE_BUCKET_SHIFT);
 }
 
-void measure_add_integer(struct measure *measure, int64_t integer, size_t *bytes);
+/* The two halves of measure_add_integer(). The first gives NULL if the integer is for the second.
+ * Else it leaves the caller to add 1 to a bucket, before any call that may allocate. */
+static inline uint64_t *measure_add_usual(struct measure *measure, int64_t integer)
+{
+    if (G_UNLIKELY((uint64_t)integer - measure->first_usual >= measure->usual_count)) {
+        return NULL;
+    }
+    measure->sum += (uint64_t)integer;
+    measure->integers++;
+    uint64_t *bucket =
+        &measure->positive.counts[measure_bucket((double)integer) - measure->positive.first];
+    __builtin_prefetch(bucket, 1);
+    return bucket;
+}
 
-enum {
-    MEASURE_MANY = 256
-};
+void measure_add_unusual(struct measure *measure, int64_t integer, size_t *bytes);
 
-/* Adds each of up to MEASURE_MANY integers to its measure, several times faster than one by one. */
-void measure_add_many(struct measure *const *measures, const int64_t *integers, size_t count,
-                      size_t *bytes);
+static inline void measure_add_integer(struct measure *measure, int64_t integer, size_t *bytes)
+{
+    uint64_t *bucket = measure_add_usual(measure, integer);
+    if (bucket != NULL) {
+        (*bucket)++;
+    } else {
+        measure_add_unusual(measure, integer, bytes);
+    }
+}
 
 /* `real` is finite. */
 void measure_add_real(struct measure *measure, double real, size_t *bytes);

@@ -70,13 +70,8 @@ void summary_builder_add(struct summary_builder *builder, const uint64_t *types,
     while (builder->type_count < type_count) {
         builder->measures[builder->type_count++] = MEASURE_EMPTY;
     }
-    struct measure *measures[MEASURE_MANY];
-    for (size_t done = 0; done < count; done += MEASURE_MANY) {
-        size_t many = MIN(count - done, MEASURE_MANY);
-        for (size_t i = 0; i < many; i++) {
-            measures[i] = &builder->measures[types[done + i]];
-        }
-        measure_add_many(measures, (const int64_t *)durations + done, many, &builder->bytes);
+    for (size_t i = 0; i < count; i++) {
+        measure_add_integer(&builder->measures[types[i]], (int64_t)durations[i], &builder->bytes);
     }
 }
 

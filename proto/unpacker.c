@@ -3,6 +3,7 @@
 
 #include "common/base/vector.h"
 #include "proto/column.h"
+#include "proto/narrow_bins.h"
 
 #include <string.h>
 #include <zstd.h>
@@ -293,7 +294,7 @@ static bool read_some_bins(const struct bins *bins, const struct packed_header *
 /* Reads the first `count`. With a scale of 1 the origin goes in at once, and one pass does it. */
 static bool read_first_bins(const struct bins *plain_bins, const struct packed_header *header,
                             const uint8_t *symbols, struct bit_reader *reader, uint64_t *values,
-                            size_t count)
+                            size_t count, bool is_narrow)
 {
     uint64_t early_origin = header->scale == 1 ? header->origin : 0;
     struct bins bins = *plain_bins;
@@ -305,7 +306,10 @@ static bool read_first_bins(const struct bins *plain_bins, const struct packed_h
         if (!prepare_run(reader)) {
             return false;
         }
-        if (header->method == PACKED_BINS) {
+        if (is_narrow && run == RUN_VALUES) {
+            reader->bit = narrow_bins_read(symbols + done, reader->bytes, reader->bit, early_origin,
+                                           values + done, run);
+        } else if (header->method == PACKED_BINS) {
             read_run(&bins, symbols + done, reader, values + done, run);
         } else {
             sum_run(&bins, symbols + done, reader, done == 0 ? early_origin : values[done - 1],
@@ -330,13 +334,15 @@ static bool read_binned(struct unpacker *unpacker, const struct parts *parts,
     bool done = false;
     if (header->method == PACKED_STEPS) {
         size_t count = to->rows == NULL ? to->count : to->rows[to->row_count - 1] + 1;
-        done = read_first_bins(&unpacker->steps, header, symbols, &reader, to->values, count);
+        done =
+            read_first_bins(&unpacker->steps, header, symbols, &reader, to->values, count, false);
     } else if (to->rows != NULL) {
         done = read_some_bins(&unpacker->bins, header, symbols, &reader, to);
     } else {
-        done = read_first_bins(&unpacker->bins, header, symbols, &reader, to->values, to->count);
-        unsigned __int128 end = (unsigned __int128)8
-                                << find_greatest_symbol(symbols, to->count) / 4;
+        uint8_t greatest = find_greatest_symbol(symbols, to->count);
+        done = read_first_bins(&unpacker->bins, header, symbols, &reader, to->values, to->count,
+                               narrow_bins_serve(greatest));
+        unsigned __int128 end = (unsigned __int128)8 << greatest / 4;
         unpacker->bound = capped(header->origin + header->scale * end);
     }
     return done && reader.bit <= 8 * reader.size;

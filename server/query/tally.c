@@ -2,11 +2,17 @@
  * numbered, and that number makes a pair with the next key's. The step is the last key. */
 #include "server/query/tally.h"
 
+#include "common/base/vector.h"
 #include "server/query/cells.h"
 #include "server/query/keys.h"
 #include "server/query/numbering.h"
 
 #include <math.h>
+
+enum {
+    ROOM_CHECK_ROWS = 64,
+    RUN_ROWS = 128,
+};
 
 struct tally {
     const struct grouping *grouping;
@@ -189,45 +195,55 @@ static bool has_room(struct tally *tally)
     return allowance_take(tally->allowance, more_bytes);
 }
 
-static void measure_integers(struct tally *tally, const uint32_t *indexes,
-                             const struct selection *selection, const uint64_t *values)
+/* Finds the buckets of a run before it counts in any, so that their cache misses overlap. */
+VECTORISED static void measure_run(struct tally *tally, const uint32_t *indexes,
+                                   const uint32_t *rows, size_t count, const uint64_t *values)
 {
     struct group *groups = (struct group *)tally->groups->data;
-    struct measure *measures[MEASURE_MANY];
-    int64_t integers[MEASURE_MANY];
-    for (size_t done = 0; done < selection->count; done += MEASURE_MANY) {
-        size_t many = MIN(selection->count - done, MEASURE_MANY);
-        for (size_t i = 0; i < many; i++) {
-            measures[i] = &groups[indexes[done + i]].measure;
-            integers[i] = (int64_t)values[selection->rows[done + i]];
+    uint64_t *buckets[RUN_ROWS];
+    size_t unusual[RUN_ROWS];
+    size_t unusual_count = 0;
+    uint64_t spare = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        buckets[i] = measure_add_usual(&groups[indexes[i]].measure, (int64_t)values[rows[i]]);
+        if (G_UNLIKELY(buckets[i] == NULL)) {
+            buckets[i] = &spare;
+            unusual[unusual_count++] = i;
         }
-        measure_add_many(measures, integers, many, &tally->measure_bytes);
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        (*buckets[i])++;
+    }
+    for (const size_t *at = unusual; at < unusual + unusual_count; at++) {
+        measure_add_unusual(&groups[indexes[*at]].measure, (int64_t)values[rows[*at]],
+                            &tally->measure_bytes);
     }
 }
 
-static void measure_some_cells(struct tally *tally, const uint32_t *indexes, const uint32_t *units,
-                               size_t first, size_t end)
+static void measure_integers(struct tally *tally, const uint32_t *indexes,
+                             const struct selection *selection, const uint64_t *values)
 {
-    struct measure *measures[MEASURE_MANY];
-    int64_t integers[MEASURE_MANY];
-    size_t many = 0;
-    for (size_t i = first; i < end; i++) {
-        struct group *group = &g_array_index(tally->groups, struct group, indexes[i]);
-        struct value value = {.type = tally->cells.types[i], .bits = tally->cells.bits[i]};
-        if (value.type == VALUE_INT) {
-            measures[many] = &group->measure;
-            integers[many++] = value.integer;
-        } else if (value.type == VALUE_DOUBLE && isfinite(value.real)) {
-            measure_add_real(&group->measure, value.real, &tally->measure_bytes);
-        } else {
-            group->unmeasured++;
-            continue;
-        }
-        if (tally->units != NULL) {
-            merge_unit(group, keys_json(tally->units, units[i]));
-        }
+    for (size_t done = 0; done < selection->count; done += RUN_ROWS) {
+        measure_run(tally, indexes + done, selection->rows + done,
+                    MIN(selection->count - done, RUN_ROWS), values);
     }
-    measure_add_many(measures, integers, many, &tally->measure_bytes);
+}
+
+/* Returns whether it was a finite number. */
+static bool measure_cell(struct tally *tally, struct group *group, size_t index)
+{
+    struct value value = {.type = tally->cells.types[index], .bits = tally->cells.bits[index]};
+    if (value.type == VALUE_INT) {
+        measure_add_integer(&group->measure, value.integer, &tally->measure_bytes);
+        return true;
+    }
+    if (value.type != VALUE_DOUBLE || !isfinite(value.real)) {
+        return false;
+    }
+    measure_add_real(&group->measure, value.real, &tally->measure_bytes);
+    return true;
 }
 
 static void measure_cells(struct tally *tally, const uint32_t *indexes,
@@ -238,8 +254,13 @@ static void measure_cells(struct tally *tally, const uint32_t *indexes,
         keys_number(tally->units, selection, units);
     }
     cells_gather(&tally->cells, tally->grouping->of, selection);
-    for (size_t done = 0; done < selection->count && has_room(tally); done += MEASURE_MANY) {
-        measure_some_cells(tally, indexes, units, done, MIN(done + MEASURE_MANY, selection->count));
+    for (size_t i = 0; i < selection->count && (i % ROOM_CHECK_ROWS > 0 || has_room(tally)); i++) {
+        struct group *group = &g_array_index(tally->groups, struct group, indexes[i]);
+        if (!measure_cell(tally, group, i)) {
+            group->unmeasured++;
+        } else if (tally->units != NULL) {
+            merge_unit(group, keys_json(tally->units, units[i]));
+        }
     }
 }
 

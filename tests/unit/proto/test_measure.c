@@ -31,7 +31,7 @@ static void add(struct measure *measure, struct value value)
 {
     size_t bytes = 0;
     if (value.type == VALUE_INT) {
-        measure_add_many(&measure, &value.integer, 1, &bytes);
+        measure_add_integer(measure, value.integer, &bytes);
     } else {
         measure_add_real(measure, value.real, &bytes);
     }

@@ -123,6 +123,28 @@ TEST(every_column_comes_back_exactly_and_every_method_is_used)
     CHECK_INT(methods, (2U << PACKED_TABLE) - 1);
 }
 
+TEST(bins_of_every_width_come_back)
+{
+    enum {
+        COUNT = 1000
+    };
+    uint64_t values[COUNT];
+    uint64_t back[COUNT];
+    struct packer *packer = packer_new();
+    for (unsigned bits = 9; bits <= 58; bits++) {
+        /* Runs of the widest numbers, and others of any width. */
+        for (size_t i = 0; i < COUNT; i++) {
+            uint64_t widest = UINT64_C(1) << (bits - 1) | random_bits() >> (65 - bits);
+            values[i] = 77 + (i % 100 < 20 ? widest : widest >> below(bits + 1));
+        }
+        g_autoptr(GByteArray) packed = g_byte_array_new();
+        packer_append(packer, values, COUNT, packed);
+        CHECK_INT(packed->data[0], PACKED_BINS);
+        check_rows(packed, values, (struct unpacking){.values = back, .count = COUNT});
+    }
+    packer_free(packer);
+}
+
 TEST(columns_take_little_more_than_their_entropy)
 {
     enum {
