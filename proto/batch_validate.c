@@ -240,11 +240,12 @@ static bool check_attr_sizes(const struct batch *batch, struct error *err)
     if (batch->attr_count * 2 * (UNFOLDED_ITEM_BYTES + longest) <= UNFOLDED_BYTES_MAX) {
         return true;
     }
-    g_autofree size_t *row_bytes = g_new0(size_t, batch->count);
+    g_autoptr(GArray) row_bytes = g_array_new(FALSE, TRUE, sizeof(size_t));
+    g_array_set_size(row_bytes, batch->count);
     for (const struct batch_attr *attr = batch->attrs; attr < batch->attrs + batch->attr_count;
          attr++) {
         for (size_t i = 0; i < attr->count; i++) {
-            size_t *bytes = &row_bytes[attr->rows[i]];
+            size_t *bytes = &g_array_index(row_bytes, size_t, attr->rows[i]);
             count_string(batch->dictionary, attr->key, bytes);
             count_string(batch->dictionary, attr->type == VALUE_STRING ? attr->values[i] : 0,
                          bytes);

@@ -18,14 +18,10 @@ enum {
 
 static void *join(const void *before, size_t before_bytes, const void *added, size_t added_bytes)
 {
-    char *joined = g_malloc(before_bytes + added_bytes + 1);
-    if (before_bytes > 0) {
-        memcpy(joined, before, before_bytes);
-    }
-    if (added_bytes > 0) {
-        memcpy(joined + before_bytes, added, added_bytes);
-    }
-    return joined;
+    GByteArray *joined = g_byte_array_sized_new(before_bytes + added_bytes);
+    g_byte_array_append(joined, before, before_bytes);
+    g_byte_array_append(joined, added, added_bytes);
+    return g_byte_array_free(joined, FALSE);
 }
 
 /* A counting sort of the threads by process. */
@@ -48,13 +44,14 @@ static void index_threads(struct shared_dictionary *dictionary)
 
 static void index_labels(struct shared_dictionary *dictionary)
 {
-    const struct batch source = {.dictionary = &dictionary->message};
-    g_autofree bool *is_listed = g_new0(bool, source.dictionary->n_strings);
+    const Tailrace__Dictionary *message = &dictionary->message;
+    bool *is_listed = g_new0(bool, message->n_strings);
     dictionary->label_text = arena_new(SIZE_MAX);
-    for (size_t i = 0; i < source.dictionary->n_processes; i++) {
-        const Tailrace__Dictionary__Process *process = source.dictionary->processes[i];
+    for (size_t i = 0; i < message->n_processes; i++) {
+        const Tailrace__Dictionary__Process *process = message->processes[i];
         for (size_t at = 0; at < process->n_labels; at += 2) {
-            struct text key = batch_string(&source, process->labels[at]);
+            const ProtobufCBinaryData *string = &message->strings[process->labels[at]];
+            struct text key = {(const char *)string->data, string->len};
             if (!is_listed[process->labels[at]] &&
                 intern_find(&dictionary->label_keys, key) == INTERN_NONE) {
                 intern_add(&dictionary->label_keys, key, dictionary->label_text);
@@ -62,6 +59,7 @@ static void index_labels(struct shared_dictionary *dictionary)
             is_listed[process->labels[at]] = true;
         }
     }
+    g_free(is_listed);
 }
 
 static struct shared_dictionary *make(const Tailrace__Dictionary *before,

@@ -182,7 +182,8 @@ const char *field_likely_meant(enum field field, const char *key)
 static bool is_word(struct text key)
 {
     for (size_t i = 0; i < key.size; i++) {
-        if (!g_ascii_isalnum(key.data[i]) && memchr("_.-", key.data[i], 3) == NULL) {
+        char letter = key.data[i];
+        if (!g_ascii_isalnum(letter) && letter != '_' && letter != '.' && letter != '-') {
             return false;
         }
     }

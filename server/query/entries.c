@@ -128,7 +128,7 @@ static void merge_equal(GArray *list)
 bool entries_count(struct entries *entries, struct bench *bench, GArray *list, struct error *err)
 {
     struct visitor visitor = {
-        .context = entries, .parts = {BATCH_PART(entries->column)}, .visit = visit};
+        .context = entries, .parts = {.columns = BATCH_PART(entries->column)}, .visit = visit};
     if (!walk_events(entries->query, bench, &visitor, err)) {
         return false;
     }

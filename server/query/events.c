@@ -165,12 +165,8 @@ static bool answer(struct query *query, struct bench *bench, GString *out, struc
                          events->trace);
     }
     size_t count = MIN(best.count, events->limit);
-    g_autofree uint64_t *positions = g_new(uint64_t, count);
-    for (size_t i = 0; i < count; i++) {
-        positions[i] = rank_position(events->sort, ranks[i]);
-    }
     g_string_append(out, "\"events\":[");
-    if (!page_render(query, bench, positions, &count, events->with_frames, out, err)) {
+    if (!page_render(query, bench, events->sort, ranks, &count, events->with_frames, out, err)) {
         return false;
     }
     g_string_append_c(out, ']');

@@ -10,6 +10,13 @@ enum {
     IS_LABEL = 1 << VALUE_TYPES,
 };
 
+/* Built-in fields have two more types than attributes. */
+enum {
+    SHOWN_TIME = VALUE_TYPES,
+    SHOWN_DURATION,
+    SHOWN_TYPES,
+};
+
 /* The keys that have been met. */
 struct found {
     struct intern keys;
@@ -103,16 +110,22 @@ static bool visit(void *context, size_t lane, const struct selection *selection,
     return check(found, err);
 }
 
+/* `types` has a bit for each. */
 static void write_field(struct json *json, struct text name, struct text spelling,
-                        const char *source, const char *const *types)
+                        const char *source, unsigned types)
 {
+    static const char *const names[SHOWN_TYPES] = {
+        [VALUE_INT] = "int",       [VALUE_DOUBLE] = "double", [VALUE_BOOL] = "bool",
+        [VALUE_STRING] = "string", [SHOWN_TIME] = "time",     [SHOWN_DURATION] = "duration"};
     json_open_object(json, NULL);
     json_text(json, "name", name);
     json_text(json, "field", spelling);
     json_string(json, "source", source);
     json_open_array(json, "types");
-    for (; *types != NULL; types++) {
-        json_string(json, NULL, *types);
+    for (int type = VALUE_INT; type < SHOWN_TYPES; type++) {
+        if ((types >> type & 1) != 0) {
+            json_string(json, NULL, names[type]);
+        }
     }
     json_close_array(json);
     json_close_object(json);
@@ -120,32 +133,29 @@ static void write_field(struct json *json, struct text name, struct text spellin
 
 static void write_built_in(struct json *json)
 {
-    static const char *const types[FIELD_ATTR][3] = {
-        [FIELD_TIME] = {"time"},   [FIELD_DUR] = {"duration"},    [FIELD_VALUE] = {"int", "double"},
-        [FIELD_PID] = {"int"},     [FIELD_UNFINISHED] = {"bool"}, [FIELD_TID] = {"int"},
-        [FIELD_FLIGHT] = {"bool"},
+    static const unsigned types[FIELD_ATTR] = {
+        [FIELD_TIME] = 1 << SHOWN_TIME,
+        [FIELD_DUR] = 1 << SHOWN_DURATION,
+        [FIELD_VALUE] = 1 << VALUE_INT | 1 << VALUE_DOUBLE,
+        [FIELD_PID] = 1 << VALUE_INT,
+        [FIELD_TID] = 1 << VALUE_INT,
+        [FIELD_UNFINISHED] = 1 << VALUE_BOOL,
+        [FIELD_FLIGHT] = 1 << VALUE_BOOL,
     };
-    static const char *const string[] = {"string", NULL};
     for (enum field field = 0; field < FIELD_ATTR; field++) {
         struct text name = text_of(field_name(field));
-        write_field(json, name, name, "event", types[field][0] != NULL ? types[field] : string);
+        write_field(json, name, name, "event",
+                    types[field] != 0 ? types[field] : 1 << VALUE_STRING);
     }
 }
 
 static void write_key(struct json *json, enum field field, struct text key, unsigned uses)
 {
-    static const char *const names[VALUE_TYPES] = {NULL, "int", "double", "bool", "string"};
-    unsigned own_uses = field == FIELD_LABEL ? 1 << VALUE_STRING : uses;
-    const char *types[VALUE_TYPES] = {NULL};
-    for (size_t type = VALUE_INT, count = 0; type < VALUE_TYPES; type++) {
-        if ((own_uses >> type & 1) != 0) {
-            types[count++] = names[type];
-        }
-    }
     g_autoptr(GString) spelling = g_string_new(NULL);
     field_append_spelling(spelling, field, key, uses > IS_LABEL);
     write_field(json, key, (struct text){spelling->str, spelling->len},
-                field == FIELD_LABEL ? "labels" : "attrs", types);
+                field == FIELD_LABEL ? "labels" : "attrs",
+                field == FIELD_LABEL ? 1 << VALUE_STRING : uses & (IS_LABEL - 1));
 }
 
 static int compare_keys(const void *a, const void *b, void *context)

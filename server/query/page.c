@@ -24,6 +24,7 @@ struct cluster {
 
 struct page {
     struct query *query;
+    struct sort sort;
     bool with_frames;
     GArray *clusters;
     GString *texts[WORKERS_LANES_MAX];
@@ -130,7 +131,7 @@ static void list_clusters(struct page *page, struct winner *winners, size_t coun
 static void append_in_order(const struct page *page, const struct winner *winners, size_t count,
                             GString *out)
 {
-    g_autofree const struct winner **placed = g_new(const struct winner *, count);
+    const struct winner **placed = g_new(const struct winner *, count);
     for (size_t i = 0; i < count; i++) {
         placed[winners[i].place] = &winners[i];
     }
@@ -142,15 +143,16 @@ static void append_in_order(const struct page *page, const struct winner *winner
                                 placed[i]->bytes);
         }
     }
+    g_free(placed);
 }
 
 /* Appends them all, or nothing if they are too large, and then lowers `*count`. */
-static bool try_render(struct page *page, struct bench *bench, const uint64_t *positions,
+static bool try_render(struct page *page, struct bench *bench, const struct rank *ranks,
                        size_t *count, GString *out, struct error *err)
 {
     g_autofree struct winner *winners = g_new(struct winner, *count);
     for (size_t i = 0; i < *count; i++) {
-        winners[i] = (struct winner){.position = positions[i], .place = i};
+        winners[i] = (struct winner){.position = rank_position(page->sort, ranks[i]), .place = i};
     }
     qsort(winners, *count, sizeof *winners, compare_positions);
     list_clusters(page, winners, *count);
@@ -165,8 +167,9 @@ static bool try_render(struct page *page, struct bench *bench, const uint64_t *p
     return true;
 }
 
-bool page_render(struct query *query, struct bench *bench, const uint64_t *positions, size_t *count,
-                 bool with_frames, GString *out, struct error *err)
+bool page_render(struct query *query, struct bench *bench, struct sort sort,
+                 const struct rank *ranks, size_t *count, bool with_frames, GString *out,
+                 struct error *err)
 {
     bool done = true;
     size_t charged_bytes = 0;
@@ -174,6 +177,7 @@ bool page_render(struct query *query, struct bench *bench, const uint64_t *posit
         tried = *count;
         g_autoptr(GArray) clusters = g_array_new(FALSE, FALSE, sizeof(struct cluster));
         struct page page = {.query = query,
+                            .sort = sort,
                             .with_frames = with_frames,
                             .clusters = clusters,
                             .charged_bytes = &charged_bytes};
@@ -181,7 +185,7 @@ bool page_render(struct query *query, struct bench *bench, const uint64_t *posit
         for (size_t lane = 0; lane < WORKERS_LANES_MAX; lane++) {
             page.texts[lane] = g_string_new(NULL);
         }
-        done = try_render(&page, bench, positions, count, out, err);
+        done = try_render(&page, bench, ranks, count, out, err);
         g_mutex_clear(&page.lock);
         for (size_t lane = 0; lane < WORKERS_LANES_MAX; lane++) {
             g_string_free(page.texts[lane], TRUE);

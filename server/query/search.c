@@ -108,8 +108,8 @@ bool search_run(struct query *query, struct bench *bench, struct sort sort,
     g_mutex_init(&search.lock);
     struct visitor visitor = {
         .context = &search,
-        .parts = {BATCH_PART(sort.column) |
-                  (sort.column == BATCH_VALUE ? BATCH_PART(BATCH_TYPE) : 0)},
+        .parts = {.columns = BATCH_PART(sort.column) |
+                             (sort.column == BATCH_VALUE ? BATCH_PART(BATCH_TYPE) : 0)},
         .visit = visit,
         .order = order,
         .can_pass_by = can_pass_by,

@@ -160,7 +160,7 @@ void marks_encode(const struct marks *marks, enum record_type type, uint64_t sto
 
 static void load_host(struct hosts *hosts, const Tailrace__Marks__Host *saved)
 {
-    g_autofree char **labels = g_new0(char *, saved->n_labels + 1);
+    char **labels = g_new0(char *, saved->n_labels + 1);
     for (size_t i = 0; i < saved->n_labels / 2 * 2; i++) {
         labels[i] = saved->labels[i];
     }
@@ -171,6 +171,7 @@ static void load_host(struct hosts *hosts, const Tailrace__Marks__Host *saved)
         host.labels = NULL;
     }
     hosts_note(hosts, &host);
+    g_free(labels);
 }
 
 void marks_load(struct marks *marks, const Tailrace__Marks *saved, bool with_hosts)

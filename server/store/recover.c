@@ -40,16 +40,17 @@ static void replay(struct disk *disk, const struct scan *scan)
 static void replay_sealed(struct disk *disk, int fd, const struct segment *segment)
 {
     size_t bytes = MIN(segment->marks.bytes, SEALED_RECORD_BYTES_MAX);
-    g_autofree uint8_t *data = g_malloc(bytes);
-    struct record record;
-    if (bytes == 0 || segment->info.end <= disk->marks_position ||
-        file_read_at(fd, data, bytes, (off_t)segment->marks.offset) != (ssize_t)bytes ||
-        !record_read(data, bytes, &record) || record.type != RECORD_SEALED_MARKS) {
+    if (bytes == 0 || segment->info.end <= disk->marks_position) {
         return;
     }
     struct arena *arena = arena_new(MARKS_ARENA_BYTES);
-    const Tailrace__Marks *saved =
-        message_unpack(arena, &tailrace__marks__descriptor, record.meta, record.meta_bytes);
+    uint8_t *data = arena_alloc(arena, bytes);
+    struct record record;
+    bool is_sound = file_read_at(fd, data, bytes, (off_t)segment->marks.offset) == (ssize_t)bytes &&
+                    record_read(data, bytes, &record) && record.type == RECORD_SEALED_MARKS;
+    const Tailrace__Marks *saved = !is_sound ? NULL
+                                             : message_unpack(arena, &tailrace__marks__descriptor,
+                                                              record.meta, record.meta_bytes);
     if (saved != NULL) {
         marks_load(disk->marks, saved, segment->info.first >= disk->marks_position);
     }
