@@ -100,13 +100,20 @@ static long double bucket_start(uint32_t bucket)
     return (struct value){.bits = (uint64_t)bucket << MEASURE_BUCKET_SHIFT}.real;
 }
 
-/* What this finds stays true, since the ends and the buckets only widen. */
+/* What this finds stays true, since the ends and the buckets only widen. It does not count on the
+ * buckets reaching `greatest`, which may have come from a file. */
 static void find_usual(struct measure *measure)
 {
-    if (measure->positive.size > 0) {
-        long double start = MAX(ceill(bucket_start(measure->positive.first)), measure->least);
-        measure->first_usual = (uint64_t)MIN(start, measure->greatest);
-        measure->usual_count = (uint64_t)measure->greatest - measure->first_usual + 1;
+    const struct buckets *buckets = &measure->positive;
+    if (buckets->size == 0) {
+        return;
+    }
+    long double first = MAX(ceill(bucket_start(buckets->first)), measure->least);
+    double last_in_buckets = nextafter((double)bucket_start(buckets->first + buckets->size), 0);
+    long double last = MIN(floorl(last_in_buckets), measure->greatest);
+    if (first <= last) {
+        measure->first_usual = (uint64_t)first;
+        measure->usual_count = (uint64_t)last - measure->first_usual + 1;
     }
 }
 

@@ -200,6 +200,9 @@ static bool read_measure(uint64_t *const *columns, size_t type, uint64_t *cells,
         .greatest = (int64_t)columns[GREATEST][type],
         .integers = count,
     };
+    if (measure->least < 0 || measure->least > measure->greatest) {
+        return false;
+    }
     if (count <= MEASURE_EXACT_MAX) {
         measure->exact = (int64_t *)cells;
         measure->exact_count = size;
@@ -209,6 +212,9 @@ static bool read_measure(uint64_t *const *columns, size_t type, uint64_t *cells,
     measure->positive = (struct buckets){cells, (uint32_t)first, size};
     measure->zeros = count;
     for (uint32_t i = 0; i < size; i++) {
+        if (cells[i] > measure->zeros) {
+            return false;
+        }
         measure->zeros -= cells[i];
     }
     return count <= UINT32_MAX &&

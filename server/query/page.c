@@ -53,9 +53,8 @@ static bool has_room(struct page *page, size_t before_bytes, size_t bytes)
     if (bytes > QUERY_ANSWER_BYTES_MAX || bytes / CHARGED_BYTES == before_bytes / CHARGED_BYTES) {
         return bytes <= QUERY_ANSWER_BYTES_MAX;
     }
-    struct error ignored;
     g_mutex_lock(&page->lock);
-    bool is_charged = query_charge(page->query, page->charged_bytes, 2 * bytes, &ignored);
+    bool is_charged = query_charge_if_spare(page->query, page->charged_bytes, 2 * bytes);
     g_mutex_unlock(&page->lock);
     return is_charged;
 }
@@ -100,10 +99,11 @@ static bool render_cluster(void *context, size_t task, size_t lane, struct bench
         if (batch == NULL) {
             return false;
         }
-        /* Ranking reads few columns, so damage to another shows only now. */
+        /* Ranking reads few columns, so damage to another shows only now. The other
+         * clusters go on, so that one pass finds all of theirs. */
         if (entry.is_hole && is_block) {
             atomic_store(&page->query->must_restart, true);
-            return error_set(err, ERROR_BUSY, "damage was found while the query ran");
+            return true;
         }
         event_json_begin(writer, batch);
         for (; winner < end && winner->position < entry.end && !is_full(page); winner++) {
@@ -158,6 +158,9 @@ static bool try_render(struct page *page, struct bench *bench, const struct rank
     list_clusters(page, winners, *count);
     if (!walk_tasks(page->query, bench, page->clusters->len, render_cluster, page, err)) {
         return false;
+    }
+    if (page->query->must_restart) {
+        return error_set(err, ERROR_BUSY, "damage was found while the query ran");
     }
     if (is_full(page) && *count > 1) {
         *count = MAX(page->rendered * 3 / 4, 1);

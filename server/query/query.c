@@ -27,26 +27,48 @@ bool query_goes_on(struct query *query, struct error *err)
                      units_format_duration(query->queries->timeout_ns).text);
 }
 
-bool query_charge(struct query *query, size_t *charged_bytes, size_t bytes, struct error *err)
+static void give_back(struct query *query, size_t bytes)
+{
+    atomic_fetch_sub(&query->memory_bytes, bytes);
+    atomic_fetch_sub(&query->queries->memory_bytes, bytes);
+}
+
+/* Fails if all queries together would then take more than `most_bytes`. */
+static bool charge(struct query *query, size_t *charged_bytes, size_t bytes, size_t most_bytes,
+                   struct error *err)
 {
     if (bytes <= *charged_bytes) {
         return true;
     }
     struct queries *queries = query->queries;
     size_t more = bytes - *charged_bytes;
-    *charged_bytes = bytes;
     size_t own = atomic_fetch_add(&query->memory_bytes, more) + more;
     size_t all = atomic_fetch_add(&queries->memory_bytes, more) + more;
-    if (own > queries->memory_bytes_max) {
-        return error_set(err, ERROR_LIMIT,
-                         "the query needs more memory than the server's --query-memory, %s; narrow "
-                         "it with `q`, `from` and `to`, group by less, or take a longer `step`",
-                         units_format_size(queries->memory_bytes_max).text);
-    }
     /* One that takes next to nothing is not to blame. */
-    return all <= queries->memory_bytes_max || own <= queries->memory_bytes_max / QUERIES_MAX ||
-           error_set(err, ERROR_BUSY,
-                     "other queries are using the server's --query-memory; try again shortly");
+    if (all <= most_bytes || own <= most_bytes / QUERIES_MAX) {
+        *charged_bytes = bytes;
+        return true;
+    }
+    give_back(query, more);
+    if (own <= most_bytes) {
+        return error_set(err, ERROR_BUSY,
+                         "other queries are using the server's --query-memory; try again shortly");
+    }
+    return error_set(err, ERROR_LIMIT,
+                     "the query needs more memory than the server's --query-memory, %s; narrow "
+                     "it with `q`, `from` and `to`, group by less, or take a longer `step`",
+                     units_format_size(queries->memory_bytes_max).text);
+}
+
+bool query_charge(struct query *query, size_t *charged_bytes, size_t bytes, struct error *err)
+{
+    return charge(query, charged_bytes, bytes, query->queries->memory_bytes_max, err);
+}
+
+bool query_charge_if_spare(struct query *query, size_t *charged_bytes, size_t bytes)
+{
+    struct error ignored;
+    return charge(query, charged_bytes, bytes, query->queries->memory_bytes_max / 2, &ignored);
 }
 
 bool allowance_take(struct allowance *allowance, size_t more_bytes)
@@ -106,12 +128,12 @@ static void work(void *context, struct bench *bench)
             query->answer = g_steal_pointer(&out);
         }
         store_view_free(query->view);
+        /* Each thread's heap would otherwise keep the most that it ever took. */
+        if (query->memory_bytes >= TRIMMED_BYTES_MIN) {
+            malloc_trim(0);
+        }
+        give_back(query, query->memory_bytes);
     } while (query->must_restart && query_goes_on(query, &query->err));
-    /* Each thread's heap would otherwise keep the most that it ever took. */
-    if (query->memory_bytes >= TRIMMED_BYTES_MIN) {
-        malloc_trim(0);
-    }
-    atomic_fetch_sub(&query->queries->memory_bytes, query->memory_bytes);
 }
 
 static void query_free(struct query *query)

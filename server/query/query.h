@@ -69,6 +69,8 @@ bool query_goes_on(struct query *query, struct error *err);
 /* Says that something of the query's, which was counted as `*charged_bytes`, now takes `bytes`.
  * Fails past the limit. */
 bool query_charge(struct query *query, size_t *charged_bytes, size_t bytes, struct error *err);
+/* The same for what it can do without, which leaves half of the memory to the rest. */
+bool query_charge_if_spare(struct query *query, size_t *charged_bytes, size_t bytes);
 
 /* What one lane has charged, for code that asks for room as it grows. */
 struct allowance {

@@ -222,7 +222,7 @@ def test_one_batch_of_long_keys_is_refused_before_it_has_taken_the_memory(world)
 
 
 def test_a_page_that_does_not_fit_the_memory_ends_early_and_the_next_goes_on(world):
-    server = world.server(query_memory="8MiB")
+    server = world.server(query_memory="16MiB")
     store(server, numbered(0, 3000, attrs={"text": "x" * 4000}))
     answer = server.get("/api/v1/events", limit=3000)
     assert 500 < len(answer["events"]) < 1500 and "next" in answer

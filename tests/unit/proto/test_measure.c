@@ -77,6 +77,24 @@ TEST(quantiles_are_exact_for_few_and_within_the_bound_for_many_however_they_were
     }
 }
 
+TEST(a_merged_measure_whose_end_is_past_its_buckets_is_not_trusted)
+{
+    uint64_t count = 1000;
+    struct measure forged = {.integers = count,
+                             .least = 1000,
+                             .greatest = INT64_MAX,
+                             .has_buckets = true,
+                             .positive = {&count, measure_bucket(1000), 1}};
+    struct measure measure = MEASURE_EMPTY;
+    size_t bytes = 0;
+    measure_merge(&measure, &forged, &bytes);
+    measure_add_integer(&measure, 1001, &bytes);
+    measure_add_integer(&measure, 1000000000, &bytes);
+    CHECK(measure.positive.first + measure.positive.size > measure_bucket(1e9));
+    CHECK(llabs(measure_quantile(&measure, 100).integer - 1000000000) < 8000000);
+    measure_release(&measure);
+}
+
 TEST(the_extremes_of_both_types_are_measured)
 {
     struct measure integers = MEASURE_EMPTY;
