@@ -11,6 +11,8 @@ enum {
     /* By dictionary_builder.bytes, which is about half of what the entries take in memory. */
     PIECE_FULL_BYTES = 2 << 20,
     DICTIONARY_FULL_BYTES = 8 << 20,
+    /* While events hardly share their entries, a large dictionary only costs memory. */
+    UNSHARED_DICTIONARY_FULL_BYTES = 1 << 20,
     RUN_BLOCKS = 1024,
 };
 
@@ -43,6 +45,8 @@ struct block_builder {
     uint32_t pieces;
     uint32_t written_entries[DICTIONARY_TABLES];
     size_t written_bytes;
+    /* How many blocks in a row have added more entries than they had events. The first may well. */
+    uint32_t unshared_blocks;
 
     uint32_t count;
     uint64_t lost;
@@ -124,7 +128,10 @@ bool block_builder_is_full(const struct block_builder *builder)
 
 bool block_builder_run_is_full(const struct block_builder *builder)
 {
-    return builder->blocks >= RUN_BLOCKS || builder->dictionary.bytes >= DICTIONARY_FULL_BYTES;
+    return builder->blocks >= RUN_BLOCKS ||
+           builder->dictionary.bytes >= (builder->unshared_blocks > 1
+                                             ? UNSHARED_DICTIONARY_FULL_BYTES
+                                             : DICTIONARY_FULL_BYTES);
 }
 
 /* Adding. */
@@ -268,15 +275,19 @@ static void append_new_entries(struct block_builder *builder, struct built_block
                                GByteArray *out)
 {
     if (builder->dictionary.bytes == builder->written_bytes) {
+        builder->unshared_blocks = 0;
         return;
     }
     built->piece_bytes = append_piece(builder, false, out);
     built->piece = (struct text){(const char *)builder->piece->data, builder->piece->len};
     builder->pieces++;
     builder->written_bytes = builder->dictionary.bytes;
+    size_t added = 0;
     for (int table = 0; table < DICTIONARY_TABLES; table++) {
+        added += builder->dictionary.tables[table].count - builder->written_entries[table];
         builder->written_entries[table] = builder->dictionary.tables[table].count;
     }
+    builder->unshared_blocks = added > builder->count ? builder->unshared_blocks + 1 : 0;
 }
 
 /* Adds it to `records` unless it is all zeros, and returns the record's size. */

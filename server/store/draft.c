@@ -145,15 +145,24 @@ static void show(struct draft *draft, const struct chunk *chunk, struct text pie
     catalog_add_draft_block(draft->disk->catalog, draft->options.first, chunk);
 }
 
-/* Keeps the record that `append` makes only if it costs little beside the run's `run_bytes`. */
-static struct file_span append_extra(struct draft *draft, uint64_t run_bytes,
+static uint64_t pieces_bytes(const struct run *run)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < run->pieces->len; i++) {
+        bytes += g_array_index(run->pieces, struct file_span, i).bytes;
+    }
+    return bytes;
+}
+
+/* Keeps the record that `append` makes only if it takes no more than `bytes_max`. */
+static struct file_span append_extra(struct draft *draft, uint64_t bytes_max,
                                      void (*append)(struct block_builder *builder, GByteArray *out))
 {
     struct file_span span = {file_bytes(draft), 0};
     size_t before = draft->unwritten->len;
     append(draft->builder, draft->unwritten);
     size_t bytes = draft->unwritten->len - before;
-    if (bytes <= MIN(EXTRA_FREE_BYTES + run_bytes / EXTRA_SHARE, SEALED_RECORD_BYTES_MAX)) {
+    if (bytes <= MIN(bytes_max, SEALED_RECORD_BYTES_MAX)) {
         span.bytes = bytes;
     }
     g_byte_array_set_size(draft->unwritten, before + span.bytes);
@@ -163,19 +172,20 @@ static struct file_span append_extra(struct draft *draft, uint64_t run_bytes,
 static bool finish_run(struct draft *draft, struct error *err)
 {
     struct run *run = draft->run;
-    uint64_t run_bytes = file_bytes(draft) - draft->run_offset;
+    uint64_t extra_bytes = EXTRA_FREE_BYTES + (file_bytes(draft) - draft->run_offset) / EXTRA_SHARE;
     /* Reading a single block is as quick as reading its summary. */
     if (draft->segment->info.end - draft->run_first >= BLOCK_EVENTS) {
-        run->whole = append_extra(draft, run_bytes, block_builder_append_dictionary);
-        run->summary = append_extra(draft, run_bytes, block_builder_append_summary);
+        /* It packs better than its pieces, but seldom twice as well, and takes memory to try. */
+        if (pieces_bytes(run) <= 2 * extra_bytes) {
+            run->whole = append_extra(draft, extra_bytes, block_builder_append_dictionary);
+        }
+        run->summary = append_extra(draft, extra_bytes, block_builder_append_summary);
     }
     if (!write_out(draft, err)) {
         return false;
     }
     atomic_store(&run->summarised_blocks, run->summary.bytes > 0 ? draft->run_blocks : 0);
-    if (draft->dictionary != NULL) {
-        run_keep_dictionary(run, draft->dictionary, true);
-    }
+    run_drop_dictionary(run);
     forget_run(draft);
     return true;
 }

@@ -51,15 +51,20 @@ static struct shared_dictionary *take_dictionary(struct run *run)
     return g_steal_pointer(&run->dictionary);
 }
 
-static void release(void *box)
+void run_drop_dictionary(struct run *run)
 {
-    struct run *run = box;
     if (run->cache != NULL) {
         pthread_mutex_lock(&run->cache->lock);
         struct shared_dictionary *dictionary = take_dictionary(run);
         pthread_mutex_unlock(&run->cache->lock);
         shared_dictionary_unref(dictionary);
     }
+}
+
+static void release(void *box)
+{
+    struct run *run = box;
+    run_drop_dictionary(run);
     segment_file_unref(run->file);
     g_array_unref(run->pieces);
     pthread_mutex_destroy(&run->loading);

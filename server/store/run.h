@@ -49,5 +49,7 @@ void run_unref(struct run *run);
 struct shared_dictionary *run_dictionary(struct run *run);
 /* Takes a reference. Only a dictionary that can be loaded again is ever dropped. */
 void run_keep_dictionary(struct run *run, struct shared_dictionary *dictionary, bool can_be_loaded);
+/* For a run that has been written, whose dictionary no query may ever want. */
+void run_drop_dictionary(struct run *run);
 
 #endif
