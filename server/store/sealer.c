@@ -22,8 +22,9 @@ struct sealer {
     const struct disk *disk;
     struct writer_door door;
     struct store_reader *reader;
-    uint64_t passed_end; /* Segments that start below it are sealed, or will never be. */
-    uint64_t room_bytes; /* What the writer counts for the draft. */
+    uint64_t passed_end;            /* Segments that start below it are sealed, or will never be. */
+    struct store_bounds refused_at; /* When it last got no room. Zeros before that. */
+    uint64_t room_bytes;            /* What the writer counts for the draft. */
 
     /* The segment at hand, if there is a draft. */
     struct draft *draft;
@@ -159,8 +160,10 @@ static bool work_on(struct sealer *sealer, const struct store_segment *source, b
 
 enum sealer_step sealer_step(struct sealer *sealer)
 {
+    struct store_bounds bounds = catalog_bounds(sealer->disk->catalog);
     struct store_segment source;
-    if (!catalog_find_unsealed(sealer->disk->catalog, &sealer->passed_end, &source)) {
+    if ((bounds.first == sealer->refused_at.first && bounds.end == sealer->refused_at.end) ||
+        !catalog_find_unsealed(sealer->disk->catalog, &sealer->passed_end, &source)) {
         drop_draft(sealer);
         return SEALER_IDLE;
     }
@@ -176,6 +179,10 @@ enum sealer_step sealer_step(struct sealer *sealer)
     drop_draft(sealer);
     if (err.code == ERROR_LIMIT) {
         sealer->passed_end = source.first + 1;
+    } else if (err.code == ERROR_BUSY) {
+        sealer->refused_at = bounds;
+    } else {
+        return SEALER_FAILED;
     }
-    return SEALER_FAILED;
+    return SEALER_WORKED;
 }

@@ -27,6 +27,7 @@ struct writer {
     void (*grew)(void *context);
     void *context;
     GArray *pending;
+    uint64_t opened_end;
     uint64_t synced_end;
     uint64_t end; /* With the pending frames. */
     bool is_failing;
@@ -48,7 +49,7 @@ struct writer *writer_new(struct disk *disk, const struct store_options *options
     writer->limits.roll_every_ns =
         MIN(limits->roll_every_ns, limits->keep_for_ns / SEGMENTS_KEPT_MIN);
     writer->pending = g_array_new(FALSE, FALSE, sizeof(struct pending));
-    writer->synced_end = writer->end = catalog_bounds(disk->catalog).end;
+    writer->opened_end = writer->synced_end = writer->end = catalog_bounds(disk->catalog).end;
     writer->owes_marks = disk->marks_position < writer->end;
     writer->builder = batch_builder_new();
     writer->loss_frame = g_byte_array_new();
@@ -334,7 +335,16 @@ void writer_append(struct writer *writer, struct store_append *append, int64_t n
 bool writer_reserve_draft(struct writer *writer, void *argument, int64_t now_ns, struct error *err)
 {
     writer_commit(writer);
-    writer->disk->draft_bytes = *(const uint64_t *)argument;
+    struct disk *disk = writer->disk;
+    uint64_t before_bytes = disk->draft_bytes;
+    disk->draft_bytes = *(const uint64_t *)argument;
+    /* Merely opening a full store, as after an upgrade, must remove nothing. */
+    if (writer->end == writer->opened_end && disk->draft_bytes > before_bytes &&
+        disk_used_bytes(disk, 0) > writer->limits.keep_bytes) {
+        disk->draft_bytes = before_bytes;
+        return error_set(err, ERROR_BUSY,
+                         "the store is at --keep-size; sealing waits for new events");
+    }
     return retain(writer, 0, now_ns, err);
 }
 

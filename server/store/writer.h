@@ -38,7 +38,8 @@ static inline bool writer_call(struct writer_door door, writer_errand *errand, v
     return door.call(door.context, errand, argument, err);
 }
 
-/* Makes room for the sealer's draft to grow to so many bytes, a uint64_t. */
+/* Makes room for the sealer's draft to grow to so many bytes, a uint64_t. Until something new
+ * has been stored it removes nothing for that, and fails with ERROR_BUSY. */
 writer_errand writer_reserve_draft;
 /* The argument of these two is a struct sealed_file; see disk_replace() and disk_adopt(). */
 writer_errand writer_adopt_sealed;

@@ -231,6 +231,25 @@ TEST(retention_of_a_segment_that_is_being_sealed_leaves_no_draft)
     rig_stop(&rig);
 }
 
+TEST(a_full_store_loses_nothing_to_sealing_until_new_events_come)
+{
+    struct rig rig = rig_start((struct store_limits){128 << 10, HOUR_NS, 1 << 20, 1000 * HOUR_NS});
+    rig.padding_bytes = 1000;
+    rig_store(&rig, 100, 10);
+    rig_roll(&rig);
+    rig.limits.keep_bytes = disk_used_bytes(rig.disk, 0);
+    rig_stop(&rig);
+    rig_open(&rig);
+    struct sealer *sealer = rig_sealer(&rig);
+    rig_catch_up(sealer);
+    CHECK(rig_read(&rig).events == 1000 && !rig_segment(&rig, 0).is_sealed);
+    rig_store(&rig, 1, 10);
+    rig_catch_up(sealer);
+    CHECK(rig_segment(&rig, 0).is_sealed);
+    sealer_free(sealer);
+    rig_stop(&rig);
+}
+
 TEST(sealed_segments_still_tell_which_frames_were_taken)
 {
     struct rig rig = rig_start(LARGE);
