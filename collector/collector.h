@@ -3,6 +3,7 @@
 #define COLLECTOR_COLLECTOR_H
 
 #include "common/base/error.h"
+#include "common/http/options.h"
 
 #include <stdint.h>
 
@@ -16,6 +17,7 @@ struct collector_options {
     const char *categories; /* `all`, `none` or `a,b`. */
     int64_t flush_every_ns;
     uint64_t spool_bytes;
+    struct http_options metrics; /* Its `listen` is NULL for no port. */
 };
 
 struct collector;

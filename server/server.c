@@ -3,7 +3,6 @@
 
 #include "common/base/log.h"
 #include "server/export/export.h"
-#include "server/http/listener.h"
 #include "server/import/import.h"
 #include "server/live/live.h"
 #include "server/openapi/openapi.h"
@@ -20,7 +19,6 @@ enum {
 };
 
 struct server {
-    char *url;
     struct mailbox *mailbox;
     struct store *store;
     struct ingest *ingest;
@@ -64,31 +62,33 @@ static struct http_route *make_routes(struct server *server)
     static const char *const subscribe[] = {"q", "from", "cursor", "format", "frames", NULL};
     static const char *const import[] = {"format", "service", "at", NULL};
     const struct http_route routes[] = {
-        {"/", "This list", HTTP_PLAIN, NULL, open_index, server},
-        {"/healthz", "Whether the server is alive", HTTP_PLAIN, NULL, open_health, NULL},
-        {"/api/v1/events", "Stored events, filtered and sorted", HTTP_PLAIN, events, events_open,
-         &server->queries},
-        {"/api/v1/traces/{id}", "The events of one trace", HTTP_PLAIN, events, traces_open,
-         &server->queries},
-        {"/api/v1/stats", "Counts, sums and quantiles, by any fields", HTTP_PLAIN, stats,
+        {"/", "This list", HTTP_PLAIN, ROLE_READ, NULL, open_index, server},
+        {"/healthz", "Whether the server is alive", HTTP_PLAIN, ROLE_ANYONE, NULL, open_health,
+         NULL},
+        {"/api/v1/events", "Stored events, filtered and sorted", HTTP_PLAIN, ROLE_READ, events,
+         events_open, &server->queries},
+        {"/api/v1/traces/{id}", "The events of one trace", HTTP_PLAIN, ROLE_READ, events,
+         traces_open, &server->queries},
+        {"/api/v1/stats", "Counts, sums and quantiles, by any fields", HTTP_PLAIN, ROLE_READ, stats,
          stats_open, &server->queries},
-        {"/api/v1/fields", "The fields that events have", HTTP_PLAIN, fields, fields_open,
+        {"/api/v1/fields", "The fields that events have", HTTP_PLAIN, ROLE_READ, fields,
+         fields_open, &server->queries},
+        {"/api/v1/values", "The values of one field", HTTP_PLAIN, ROLE_READ, values, values_open,
          &server->queries},
-        {"/api/v1/values", "The values of one field", HTTP_PLAIN, values, values_open,
-         &server->queries},
-        {"/api/v1/export", "Stored events as a Chrome trace, NDJSON or CSV", HTTP_PLAIN, export,
-         export_open, &server->exports},
+        {"/api/v1/export", "Stored events as a Chrome trace, NDJSON or CSV", HTTP_PLAIN, ROLE_READ,
+         export, export_open, &server->exports},
         {"/api/v1/subscribe", "Events as they arrive, over WebSocket or SSE",
-         HTTP_PLAIN | HTTP_WEBSOCKET, subscribe, live_open, &server->live},
-        {"/api/v1/import", "Stores the file that is POSTed", HTTP_POST, import, imports_open,
-         &server->imports},
-        {"/api/v1/hosts", "The hosts that have connected", HTTP_PLAIN, none, listings_open_hosts,
-         &server->listings},
-        {"/api/v1/segments", "The files of the log", HTTP_PLAIN, none, listings_open_segments,
-         &server->listings},
-        {"/api/v1/ingest", "The collectors' WebSocket", HTTP_WEBSOCKET, none, ingest_open,
-         server->ingest},
-        {"/api/v1/openapi.json", "All routes, described", HTTP_PLAIN, none, openapi_open, NULL},
+         HTTP_PLAIN | HTTP_WEBSOCKET, ROLE_READ, subscribe, live_open, &server->live},
+        {"/api/v1/import", "Stores the file that is POSTed", HTTP_POST, ROLE_INGEST, import,
+         imports_open, &server->imports},
+        {"/api/v1/hosts", "The hosts that have connected", HTTP_PLAIN, ROLE_READ, none,
+         listings_open_hosts, &server->listings},
+        {"/api/v1/segments", "The files of the log", HTTP_PLAIN, ROLE_READ, none,
+         listings_open_segments, &server->listings},
+        {"/api/v1/ingest", "The collectors' WebSocket", HTTP_WEBSOCKET, ROLE_INGEST, none,
+         ingest_open, server->ingest},
+        {"/api/v1/openapi.json", "All routes, described", HTTP_PLAIN, ROLE_READ, none, openapi_open,
+         NULL},
         {0},
     };
     return g_memdup2(routes, sizeof routes);
@@ -133,8 +133,8 @@ static bool start_workers(struct server *server, struct error *err)
 
 static bool start(struct server *server, const struct server_options *options, struct error *err)
 {
-    struct listen_address address;
-    if (!listener_parse(options->listen, &address, err)) {
+    server->http = http_new(&options->http, err);
+    if (server->http == NULL) {
         return false;
     }
     if (options->query_timeout_ns <= 0 || options->query_memory_bytes == 0) {
@@ -152,12 +152,7 @@ static bool start(struct server *server, const struct server_options *options, s
     server->listings = (struct listings){server->store, server->ingest};
     server->imports = (struct imports){.store = server->store, .mailbox = server->mailbox};
     server->routes = make_routes(server);
-    int listen_fd = listener_open(&address, &server->url, err);
-    if (listen_fd < 0) {
-        return false;
-    }
-    server->http = http_start(listen_fd, server->mailbox, server->routes, err);
-    return server->http != NULL;
+    return http_start(server->http, server->mailbox, server->routes, err);
 }
 
 struct server *server_start(const struct server_options *options, struct error *err)
@@ -167,13 +162,13 @@ struct server *server_start(const struct server_options *options, struct error *
         server_stop(server);
         return NULL;
     }
-    log_info("listening on %s", server->url);
+    log_info("listening on %s", server_url(server));
     return server;
 }
 
 const char *server_url(const struct server *server)
 {
-    return server->url;
+    return http_url(server->http);
 }
 
 void server_stop(struct server *server)
@@ -193,6 +188,5 @@ void server_stop(struct server *server)
     mailbox_free(server->mailbox);
     ingest_free(server->ingest);
     g_free(server->routes);
-    g_free(server->url);
     g_free(server);
 }

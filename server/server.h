@@ -3,13 +3,14 @@
 #define SERVER_SERVER_H
 
 #include "common/base/error.h"
+#include "common/http/options.h"
 
 #include <stdint.h>
 
 /* Strings are borrowed until server_stop(). */
 struct server_options {
     const char *data_dir;
-    const char *listen; /* `HOST:PORT`; port 0 picks a free one. */
+    struct http_options http;
     uint64_t roll_bytes;
     int64_t roll_every_ns;
     uint64_t keep_bytes;

@@ -1,5 +1,6 @@
 #include "clients/cli/api.h"
 
+#include "clients/cli/cli.h"
 #include "clients/cli/output.h"
 #include "clients/cli/progress.h"
 #include "common/base/clock.h"
@@ -143,8 +144,9 @@ static void configure(struct api *api, CURLU *url)
     (void)curl_easy_setopt(api->easy, CURLOPT_READDATA, api);
 }
 
-struct api *api_new(const char *url, struct error *err)
+struct api *api_new(const struct options *options, struct error *err)
 {
+    const char *url = options_text(options, FLAG_URL);
     CURLU *parsed = curl_url();
     if (!parse_url(parsed, url)) {
         error_set(err, ERROR_INVALID, "--url: '%.200s' is not a URL like http://127.0.0.1:7717",

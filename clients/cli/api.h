@@ -2,7 +2,7 @@
 #ifndef CLIENTS_CLI_API_H
 #define CLIENTS_CLI_API_H
 
-#include "common/base/error.h"
+#include "common/base/options.h"
 #include "common/base/text.h"
 
 #include <stdint.h>
@@ -13,8 +13,8 @@ enum {
 
 struct api;
 
-/* A wrong URL is ERROR_INVALID. */
-struct api *api_new(const char *url, struct error *err);
+/* Reads CLIENT_FLAGS, and borrows the options. A wrong setting is ERROR_INVALID. */
+struct api *api_new(const struct options *options, struct error *err);
 /* Accepts NULL. */
 void api_free(struct api *api);
 

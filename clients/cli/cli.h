@@ -22,8 +22,17 @@ enum flag {
     FLAG_KEEP_FOR,
     FLAG_QUERY_TIMEOUT,
     FLAG_QUERY_MEMORY,
+    FLAG_TOKENS,
+    FLAG_NO_AUTH,
+    FLAG_TLS_CERT,
+    FLAG_TLS_KEY,
+    FLAG_ALLOW_ORIGIN,
+    FLAG_ALLOW_HOST,
     FLAG_URL,
     FLAG_UP_URL,
+    FLAG_TOKEN,
+    FLAG_TOKEN_FILE,
+    FLAG_CA,
     FLAG_STATE,
     FLAG_RUN_DIR,
     FLAG_HOST,
@@ -31,6 +40,7 @@ enum flag {
     FLAG_FLUSH_EVERY,
     FLAG_SPOOL_SIZE,
     FLAG_CATEGORIES,
+    FLAG_METRICS_LISTEN,
     FLAG_SERVICE,
     FLAG_LABELS,
     FLAG_FROM,
@@ -52,6 +62,9 @@ enum flag {
     FLAG_JSON,
     FLAG_COUNT,
 };
+
+/* Those of every command that talks to the server. */
+#define CLIENT_FLAGS FLAG_URL, FLAG_TOKEN, FLAG_TOKEN_FILE, FLAG_CA
 
 extern const struct option_spec cli_flags[FLAG_COUNT];
 

@@ -50,11 +50,26 @@ static void wait_for_stop(void)
     log_info("stopping on SIG%s", sigabbrev_np(number));
 }
 
+static struct http_options read_port(const struct options *options, enum flag listen,
+                                     const char *listen_flag)
+{
+    return (struct http_options){
+        .listen = options_text(options, listen),
+        .listen_flag = listen_flag,
+        .tokens_path = options_text(options, FLAG_TOKENS),
+        .no_auth = options_number(options, FLAG_NO_AUTH) != 0,
+        .certificate_path = options_text(options, FLAG_TLS_CERT),
+        .key_path = options_text(options, FLAG_TLS_KEY),
+        .allowed_origins = options_text(options, FLAG_ALLOW_ORIGIN),
+        .allowed_hosts = options_text(options, FLAG_ALLOW_HOST),
+    };
+}
+
 static struct server *start_server(const struct options *options, struct error *err)
 {
     struct server_options settings = {
         .data_dir = options_text(options, FLAG_DATA),
-        .listen = options_text(options, FLAG_LISTEN),
+        .http = read_port(options, FLAG_LISTEN, "--listen"),
         .roll_bytes = (uint64_t)options_number(options, FLAG_ROLL_SIZE),
         .roll_every_ns = options_number(options, FLAG_ROLL_EVERY),
         .keep_bytes = (uint64_t)options_number(options, FLAG_KEEP_SIZE),
@@ -77,6 +92,7 @@ static struct collector *start_collector(const struct options *options, const ch
         .categories = options_text(options, FLAG_CATEGORIES),
         .flush_every_ns = options_number(options, FLAG_FLUSH_EVERY),
         .spool_bytes = (uint64_t)options_number(options, FLAG_SPOOL_SIZE),
+        .metrics = read_port(options, FLAG_METRICS_LISTEN, "--metrics-listen"),
     };
     return collector_start(&settings, err);
 }
@@ -129,7 +145,9 @@ static int run_up(const struct options *options)
         FLAG_QUERY_TIMEOUT, FLAG_QUERY_MEMORY
 #define COLLECTOR_FLAGS                                                                            \
     FLAG_STATE, FLAG_RUN_DIR, FLAG_HOST, FLAG_HOST_LABELS, FLAG_FLUSH_EVERY, FLAG_SPOOL_SIZE,      \
-        FLAG_CATEGORIES
+        FLAG_CATEGORIES, FLAG_METRICS_LISTEN
+#define PORT_FLAGS                                                                                 \
+    FLAG_TOKENS, FLAG_NO_AUTH, FLAG_TLS_CERT, FLAG_TLS_KEY, FLAG_ALLOW_ORIGIN, FLAG_ALLOW_HOST
 
 const struct option_command up_command = {
     .name = "up",
@@ -138,7 +156,8 @@ const struct option_command up_command = {
                "reads the sections [up], [server] and [collector].\n",
     .examples = "tailrace up\n"
                 "tailrace up --data ./traces --keep-size 1GiB\n",
-    .options = (const int[]){SERVER_FLAGS, COLLECTOR_FLAGS, FLAG_UP_URL, FLAG_CONFIG, FLAG_END},
+    .options = (const int[]){SERVER_FLAGS, PORT_FLAGS, COLLECTOR_FLAGS, FLAG_UP_URL, FLAG_CONFIG,
+                             FLAG_END},
     .sections = (const char *const[]){"server", "collector", NULL},
     .run = run_up,
 };
@@ -149,7 +168,7 @@ const struct option_command server_command = {
     .details = "It runs until Ctrl-C or SIGTERM. One server holds a data directory at a time.\n",
     .examples = "tailrace server --data /var/lib/tailrace --keep-for 30d\n"
                 "tailrace server --config /etc/tailrace.ini\n",
-    .options = (const int[]){SERVER_FLAGS, FLAG_CONFIG, FLAG_END},
+    .options = (const int[]){SERVER_FLAGS, PORT_FLAGS, FLAG_CONFIG, FLAG_END},
     .run = run_server,
 };
 
@@ -160,6 +179,6 @@ const struct option_command collector_command = {
                "spool on disk.\n",
     .examples = "tailrace collector --host web1 --labels zone=eu,tier=front\n"
                 "tailrace collector --categories http,db --flush-every 250ms\n",
-    .options = (const int[]){FLAG_URL, COLLECTOR_FLAGS, FLAG_CONFIG, FLAG_END},
+    .options = (const int[]){CLIENT_FLAGS, COLLECTOR_FLAGS, PORT_FLAGS, FLAG_CONFIG, FLAG_END},
     .run = run_collector,
 };

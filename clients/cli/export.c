@@ -243,7 +243,7 @@ static int run_export(const struct options *options)
     if (download.format == NULL || !selection_check_range(options, &err)) {
         return cli_fail(options, &err);
     }
-    download.api = api_new(options_text(options, FLAG_URL), &err);
+    download.api = api_new(options, &err);
     bool done = download.api != NULL && export_to_file(&download, options, filter, &err);
     api_free(download.api);
     return done ? CLI_DONE : cli_fail(options, &err);
@@ -261,7 +261,7 @@ const struct option_command export_command = {
     .examples = "tailrace export service=shop --from 5m --format chrome -o trace.json\n"
                 "tailrace export 'dur>100ms' -o slow.csv\n"
                 "tailrace export --format ndjson | zstd > all.ndjson.zst\n",
-    .options = (const int[]){FLAG_EXPORT_FORMAT, FLAG_FROM, FLAG_TO, FLAG_OUTPUT, FLAG_URL,
+    .options = (const int[]){FLAG_EXPORT_FORMAT, FLAG_FROM, FLAG_TO, FLAG_OUTPUT, CLIENT_FLAGS,
                              FLAG_CONFIG, FLAG_END},
     .run = run_export,
 };

@@ -241,8 +241,7 @@ static int run_import(const struct options *options)
 {
     struct error err;
     const char *format = options_text(options, FLAG_IMPORT_FORMAT);
-    struct api *api =
-        check_format(format, &err) ? api_new(options_text(options, FLAG_URL), &err) : NULL;
+    struct api *api = check_format(format, &err) ? api_new(options, &err) : NULL;
     if (api == NULL) {
         return cli_fail(options, &err);
     }
@@ -279,7 +278,7 @@ const struct option_command import_command = {
                "or not at all. Importing a file twice stores its events twice.\n",
     .examples = "tailrace import monday.ndjson tuesday.ndjson.gz\n"
                 "zstd -dc all.ndjson.zst | tailrace import - --service replay\n",
-    .options = (const int[]){FLAG_IMPORT_FORMAT, FLAG_IMPORT_SERVICE, FLAG_AT, FLAG_JSON, FLAG_URL,
-                             FLAG_CONFIG, FLAG_END},
+    .options = (const int[]){FLAG_IMPORT_FORMAT, FLAG_IMPORT_SERVICE, FLAG_AT, FLAG_JSON,
+                             CLIENT_FLAGS, FLAG_CONFIG, FLAG_END},
     .run = run_import,
 };

@@ -89,7 +89,7 @@ static int run_query(const struct options *options)
     struct query query = {
         .options = options,
         .filter = filter,
-        .api = api_new(options_text(options, FLAG_URL), &err),
+        .api = api_new(options, &err),
         .printer = printer_new(options_number(options, FLAG_JSON)),
         .answer = answer_new(),
         .body = body,
@@ -112,7 +112,7 @@ const struct option_command query_command = {
     .examples = "tailrace query 'service=shop status>=500' --from 15m\n"
                 "tailrace query kind=span --sort -dur --limit 10\n"
                 "tailrace query --sort time --limit 0 --json > all.ndjson\n",
-    .options = (const int[]){FLAG_FROM, FLAG_TO, FLAG_SORT, FLAG_LIMIT, FLAG_JSON, FLAG_URL,
+    .options = (const int[]){FLAG_FROM, FLAG_TO, FLAG_SORT, FLAG_LIMIT, FLAG_JSON, CLIENT_FLAGS,
                              FLAG_CONFIG, FLAG_END},
     .run = run_query,
 };

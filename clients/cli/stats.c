@@ -105,7 +105,7 @@ static int run_stats(const struct options *options)
     struct error err;
     g_autoptr(GString) target = make_target(options, filter);
     struct json_tree *tree = json_tree_new(UINT32_MAX);
-    struct api *api = api_new(options_text(options, FLAG_URL), &err);
+    struct api *api = api_new(options, &err);
     const struct json_node *reply = NULL;
     if (api != NULL && selection_check_range(options, &err)) {
         reply = ask(api, target->str, tree, &err);
@@ -127,6 +127,6 @@ const struct option_command stats_command = {
                 "tailrace stats 'name=\"GET /cart\"' --by host,status --step 1m --from 10m\n"
                 "tailrace stats kind=counter --by name --of value\n",
     .options = (const int[]){FLAG_BY, FLAG_OF, FLAG_STEP, FLAG_FROM, FLAG_TO, FLAG_GROUP_LIMIT,
-                             FLAG_JSON, FLAG_URL, FLAG_CONFIG, FLAG_END},
+                             FLAG_JSON, CLIENT_FLAGS, FLAG_CONFIG, FLAG_END},
     .run = run_stats,
 };

@@ -187,7 +187,7 @@ static int run_tail(const struct options *options)
     struct tail tail = {
         .options = options,
         .filter = filter,
-        .api = api_new(options_text(options, FLAG_URL), &err),
+        .api = api_new(options, &err),
         .sse = sse_new(),
         .answer = answer_new(),
         .printer = printer_new(options_number(options, FLAG_JSON)),
@@ -214,7 +214,7 @@ const struct option_command tail_command = {
     .examples = "tailrace tail\n"
                 "tailrace tail 'service=shop dur>5ms' --from 10m\n"
                 "tailrace tail kind=loss --json --for 1h\n",
-    .options =
-        (const int[]){FLAG_FROM, FLAG_CURSOR, FLAG_FOR, FLAG_JSON, FLAG_URL, FLAG_CONFIG, FLAG_END},
+    .options = (const int[]){FLAG_FROM, FLAG_CURSOR, FLAG_FOR, FLAG_JSON, CLIENT_FLAGS, FLAG_CONFIG,
+                             FLAG_END},
     .run = run_tail,
 };

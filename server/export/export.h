@@ -3,7 +3,7 @@
 #ifndef SERVER_EXPORT_EXPORT_H
 #define SERVER_EXPORT_EXPORT_H
 
-#include "server/http/http.h"
+#include "common/http/http.h"
 #include "server/query/workers.h"
 
 struct exports {

@@ -2,7 +2,7 @@
 #ifndef SERVER_IMPORT_IMPORT_H
 #define SERVER_IMPORT_IMPORT_H
 
-#include "server/http/http.h"
+#include "common/http/http.h"
 #include "server/store/store.h"
 
 /* The route's context. */

@@ -3,7 +3,7 @@
 #define SERVER_IMPORT_UPLOAD_H
 
 #include "common/formats/source.h"
-#include "server/http/mailbox.h"
+#include "common/http/mailbox.h"
 
 struct upload;
 

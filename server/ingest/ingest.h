@@ -7,7 +7,7 @@
 #ifndef SERVER_INGEST_INGEST_H
 #define SERVER_INGEST_INGEST_H
 
-#include "server/http/http.h"
+#include "common/http/http.h"
 #include "server/store/store.h"
 
 struct ingest;

@@ -1,6 +1,6 @@
 #include "server/ingest/message.h"
 
-#include "server/http/http.h"
+#include "common/http/http.h"
 
 #include <inttypes.h>
 

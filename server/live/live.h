@@ -4,7 +4,7 @@
 #ifndef SERVER_LIVE_LIVE_H
 #define SERVER_LIVE_LIVE_H
 
-#include "server/http/http.h"
+#include "common/http/http.h"
 #include "server/query/workers.h"
 
 struct live {

@@ -2,7 +2,7 @@
 #ifndef SERVER_OPENAPI_OPENAPI_H
 #define SERVER_OPENAPI_OPENAPI_H
 
-#include "server/http/http.h"
+#include "common/http/http.h"
 
 bool openapi_open(void *context, struct http_conn *conn, struct error *err);
 

@@ -3,7 +3,7 @@
 #define SERVER_QUERY_PARAMETERS_H
 
 #include "common/filter/filter.h"
-#include "server/http/http.h"
+#include "common/http/http.h"
 
 bool parameter_time(const struct http_conn *conn, const char *name, int64_t now_ns, int64_t *ns,
                     struct error *err);

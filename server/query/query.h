@@ -4,7 +4,7 @@
 #define SERVER_QUERY_QUERY_H
 
 #include "common/filter/filter.h"
-#include "server/http/http.h"
+#include "common/http/http.h"
 #include "server/query/workers.h"
 
 #include <stdatomic.h>

@@ -3,7 +3,7 @@
 #define SERVER_QUERY_WORKERS_H
 
 #include "common/formats/event_json.h"
-#include "server/http/mailbox.h"
+#include "common/http/mailbox.h"
 #include "server/store/store.h"
 
 /* One thread's tools, which a job borrows while it runs. The reader rests after each. */

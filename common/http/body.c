@@ -1,4 +1,4 @@
-#include "server/http/body.h"
+#include "common/http/body.h"
 
 #include <glib.h>
 #include <string.h>

@@ -1,9 +1,10 @@
 /* What the files of this folder share. */
-#ifndef SERVER_HTTP_CONN_H
-#define SERVER_HTTP_CONN_H
+#ifndef COMMON_HTTP_CONN_H
+#define COMMON_HTTP_CONN_H
 
-#include "server/http/body.h"
-#include "server/http/http.h"
+#include "common/http/body.h"
+#include "common/http/http.h"
+#include "common/http/listener.h"
 
 #include <libwebsockets.h>
 #include <pthread.h>
@@ -14,6 +15,8 @@ enum {
 };
 
 struct http {
+    struct listen_address address;
+    char *url;
     const struct http_route *routes;
     struct mailbox *mailbox;
     struct lws_context *context;
@@ -24,6 +27,7 @@ struct http {
     int fd_limit;
     uint64_t *read_bytes; /* By descriptor: how much had been read when its last reply ended. */
     pthread_t thread;
+    bool has_thread;
     struct task stop;
     bool is_stopping;
     GByteArray *outgoing; /* With the room that libwebsockets wants in front. */

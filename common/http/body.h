@@ -1,6 +1,6 @@
 /* Finds a request's body among the bytes that follow its headers, by a length or by chunks. */
-#ifndef SERVER_HTTP_BODY_H
-#define SERVER_HTTP_BODY_H
+#ifndef COMMON_HTTP_BODY_H
+#define COMMON_HTTP_BODY_H
 
 #include "common/base/error.h"
 

@@ -1,6 +1,6 @@
 /* The listening socket. */
-#ifndef SERVER_HTTP_LISTENER_H
-#define SERVER_HTTP_LISTENER_H
+#ifndef COMMON_HTTP_LISTENER_H
+#define COMMON_HTTP_LISTENER_H
 
 #include "common/base/error.h"
 

@@ -1,5 +1,5 @@
 /* The sending side of a connection. */
-#include "server/http/conn.h"
+#include "common/http/conn.h"
 
 #include "common/base/json.h"
 

@@ -6,7 +6,7 @@
  * - It closes with a body unread, and the reset that follows can destroy an early answer.
  * - If it read a request before the previous reply had ended, it takes the headers for the body and
  *   may loop for ever. Such a body is refused. */
-#include "server/http/conn.h"
+#include "common/http/conn.h"
 
 #include <errno.h>
 #include <fcntl.h>

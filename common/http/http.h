@@ -1,11 +1,12 @@
 /* HTTP, server-sent events and WebSockets on one port and one thread, which must never wait for
  * the disk or a query. Routes, handlers and mailbox tasks run on it, and only they may use a
  * connection. */
-#ifndef SERVER_HTTP_HTTP_H
-#define SERVER_HTTP_HTTP_H
+#ifndef COMMON_HTTP_HTTP_H
+#define COMMON_HTTP_HTTP_H
 
 #include "common/base/text.h"
-#include "server/http/mailbox.h"
+#include "common/http/mailbox.h"
+#include "common/http/options.h"
 
 #include <stdint.h>
 
@@ -24,11 +25,20 @@ enum http_transport {
     HTTP_DELETE = 8,
 };
 
+/* Who may ask, where there are tokens. An admin may ask anything. */
+enum role {
+    ROLE_ADMIN,
+    ROLE_READ,
+    ROLE_INGEST,
+    ROLE_ANYONE, /* No token is needed, and no Host or Origin is checked. */
+};
+
 /* Routes may share a path if their methods differ. */
 struct http_route {
     const char *path; /* Its last segment may be `{name}`, which is then a parameter. */
     const char *summary;
     unsigned transports;
+    enum role role;
     const char *const *parameters; /* Ends in NULL; any other is refused. NULL takes anything. */
     /* Replies, or attaches a handler, or fails, and then the error is the reply. */
     bool (*open)(void *context, struct http_conn *conn, struct error *err);
@@ -37,11 +47,15 @@ struct http_route {
 
 struct http;
 
-/* Takes the listening socket, and borrows the mailbox and the routes, of which the last has no
+/* Checks the settings and reads their files. A wrong one is ERROR_INVALID. */
+struct http *http_new(const struct http_options *options, struct error *err);
+/* Listens, and starts the thread. Borrows the mailbox and the routes, of which the last has no
  * path. */
-struct http *http_start(int listen_fd, struct mailbox *mailbox, const struct http_route *routes,
-                        struct error *err);
-/* Ends the thread, and closes every connection from the calling one. Accepts NULL. */
+bool http_start(struct http *http, struct mailbox *mailbox, const struct http_route *routes,
+                struct error *err);
+/* Such as `https://0.0.0.0:7717`, once it has started. */
+const char *http_url(const struct http *http);
+/* Ends the thread, closes every connection from the calling one, and frees it. Accepts NULL. */
 void http_stop(struct http *http);
 
 /* While a route opens. */

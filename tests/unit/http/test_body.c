@@ -1,4 +1,4 @@
-#include "server/http/body.h"
+#include "common/http/body.h"
 
 #include "tests/unit/unit.h"
 

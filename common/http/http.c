@@ -7,7 +7,7 @@
  *   than the limit that request.c states.
  * - It takes any offer of HTTP/2 in clear text, which curl and Java make and replies here cannot
  *   use. */
-#include "server/http/conn.h"
+#include "common/http/conn.h"
 
 #include "common/base/log.h"
 #include "common/base/thread.h"
@@ -276,7 +276,10 @@ static void tear_down(struct http *http)
     if (http->dead_fd >= 0) {
         (void)close(http->dead_fd);
     }
-    (void)close(http->listen_fd);
+    if (http->listen_fd >= 0) {
+        (void)close(http->listen_fd);
+    }
+    g_free(http->url);
     g_byte_array_unref(http->outgoing);
     g_free(http->read_bytes);
     g_free(http);
@@ -296,31 +299,43 @@ static void *run(void *context)
     return NULL;
 }
 
-struct http *http_start(int listen_fd, struct mailbox *mailbox, const struct http_route *routes,
-                        struct error *err)
+struct http *http_new(const struct http_options *options, struct error *err)
 {
     struct http *http = g_new0(struct http, 1);
-    http->routes = routes;
-    http->mailbox = mailbox;
-    http->listen_fd = listen_fd;
+    http->listen_fd = http->epoll_fd = http->dead_fd = -1;
     http->stop = (struct task){.run = stop, .context = http};
     http->outgoing = g_byte_array_set_size(g_byte_array_new(), LWS_PRE);
-    if (!set_up(http, err)) {
-        tear_down(http);
-        return NULL;
-    }
-    if (!thread_start(&http->thread, "http", run, http, err)) {
+    if (!listener_parse(options->listen, &http->address, err)) {
         tear_down(http);
         return NULL;
     }
     return http;
 }
 
+bool http_start(struct http *http, struct mailbox *mailbox, const struct http_route *routes,
+                struct error *err)
+{
+    http->routes = routes;
+    http->mailbox = mailbox;
+    http->listen_fd = listener_open(&http->address, &http->url, err);
+    http->has_thread = http->listen_fd >= 0 && set_up(http, err) &&
+                       thread_start(&http->thread, "http", run, http, err);
+    return http->has_thread;
+}
+
+const char *http_url(const struct http *http)
+{
+    return http->url;
+}
+
 void http_stop(struct http *http)
 {
-    if (http != NULL) {
+    if (http == NULL) {
+        return;
+    }
+    if (http->has_thread) {
         mailbox_post(http->mailbox, &http->stop);
         pthread_join(http->thread, NULL);
-        tear_down(http);
     }
+    tear_down(http);
 }

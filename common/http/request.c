@@ -1,7 +1,7 @@
 /* From a request's line and headers to its route. */
-#include "server/http/conn.h"
+#include "common/http/conn.h"
 
-#include "server/http/listener.h"
+#include "common/http/listener.h"
 
 enum {
     QUERY_BYTES_MAX = 32 << 10

@@ -1,4 +1,4 @@
-#include "server/http/listener.h"
+#include "common/http/listener.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

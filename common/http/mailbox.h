@@ -1,7 +1,7 @@
 /* Work that other threads hand to the HTTP thread. A task is part of the object that it acts on
  * and is queued at most once, so the queue is never longer than there are such objects. */
-#ifndef SERVER_HTTP_MAILBOX_H
-#define SERVER_HTTP_MAILBOX_H
+#ifndef COMMON_HTTP_MAILBOX_H
+#define COMMON_HTTP_MAILBOX_H
 
 #include "common/base/error.h"
 

@@ -1,4 +1,4 @@
-#include "server/http/mailbox.h"
+#include "common/http/mailbox.h"
 
 #include <glib.h>
 #include <pthread.h>

@@ -1,0 +1,27 @@
+/* Writes Prometheus's text format to a string. A family is declared once, and its samples follow.
+ */
+#ifndef COMMON_BASE_METRICS_H
+#define COMMON_BASE_METRICS_H
+
+#include "common/base/text.h"
+
+#define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+/* For metrics_sample(): key, value, key, value. */
+#define METRICS_LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+enum metric_type {
+    METRIC_COUNTER,
+    METRIC_GAUGE,
+    METRIC_HISTOGRAM,
+};
+
+void metrics_declare(GString *out, enum metric_type type, const char *name, const char *help);
+/* `labels` is key, value, ..., NULL; or NULL. Keys must be valid names. Values may be any bytes. */
+void metrics_sample(GString *out, const char *name, const char *const *labels, double value);
+
+/* A family of one sample without labels. */
+void metrics_counter(GString *out, const char *name, const char *help, double value);
+void metrics_gauge(GString *out, const char *name, const char *help, double value);
+
+#endif
