@@ -3,6 +3,7 @@
 #include "collector/control/control_socket.h"
 #include "collector/control/requests.h"
 #include "collector/drain/categories.h"
+#include "collector/monitor/port.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -42,6 +43,8 @@ struct collector {
     struct drain *drain;
     struct uplink *uplink;
     struct control_socket *control;
+    struct monitor *monitor;
+    struct port *port; /* May be NULL. */
     struct requests requests;
     pthread_t thread;
     bool has_thread;
@@ -75,6 +78,12 @@ static bool read_settings(struct collector *collector, struct error *err)
         return error_set(err, ERROR_INVALID, "--spool-size is %s; it must be at least %s",
                          units_format_size(options->spool_bytes).text,
                          units_format_size(SPOOL_BYTES_MIN).text);
+    }
+    if (options->metrics.listen != NULL) {
+        collector->port = port_new(&options->metrics, err);
+        if (collector->port == NULL) {
+            return false;
+        }
     }
     collector->host = (struct host){options->host, collector->labels};
     collector->uplink = uplink_new(options->url, err);
@@ -120,9 +129,11 @@ static bool wait_and_serve(struct collector *collector, int64_t deadline_ns)
         [WAIT_CONTROL] = {collector->control ? control_socket_fd(collector->control) : -1, POLLIN,
                           0},
     };
+    monitor_end_work(collector->monitor);
     int64_t left_ns = deadline_ns - clock_steady_ns();
     left_ns = MAX(left_ns, 0);
     ppoll(waits, WAITS, &(struct timespec){left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND}, NULL);
+    monitor_begin_work(collector->monitor, clock_steady_ns());
 
     eventfd_t count;
     bool has_room = waits[WAIT_ROOM].revents != 0 && eventfd_read(waits[WAIT_ROOM].fd, &count) == 0;
@@ -158,6 +169,7 @@ static void *drain_until_stopped(void *argument)
     struct collector *collector = argument;
     int64_t interval_ns = collector->options.flush_every_ns;
     int64_t due_ns = clock_steady_ns();
+    monitor_begin_work(collector->monitor, due_ns);
     do {
         int64_t now_ns = clock_steady_ns();
         if (now_ns >= due_ns) {
@@ -195,6 +207,19 @@ static bool open_state(struct collector *collector, struct error *err)
     collector->timebase = timebase_open(collector->state_fd);
     collector->outbox = outbox_new(collector->spool, collector->memo, collector->timebase);
     collector->drain = drain_new(collector->run_dir, collector->outbox, &collector->host);
+    collector->monitor = monitor_new(collector->drain, collector->uplink);
+    return true;
+}
+
+static bool start_port(struct collector *collector, struct error *err)
+{
+    if (collector->port == NULL) {
+        return true;
+    }
+    if (!port_start(collector->port, collector->monitor, err)) {
+        return false;
+    }
+    log_info("the collector's metrics are at %s/metrics", http_url(port_http(collector->port)));
     return true;
 }
 
@@ -230,12 +255,17 @@ struct collector *collector_start(const struct collector_options *options, struc
     collector->state_fd = -1;
     collector->stop_fd = -1;
     if (!read_settings(collector, err) || !open_state(collector, err) ||
-        !start_threads(collector, err)) {
+        !start_port(collector, err) || !start_threads(collector, err)) {
         collector_stop(collector);
         return NULL;
     }
     log_info("collecting from %s as host %s", options->run_dir, options->host);
     return collector;
+}
+
+void collector_write_metrics(struct collector *collector, GString *out)
+{
+    monitor_write_metrics(collector->monitor, out);
 }
 
 void collector_stop(struct collector *collector)
@@ -244,9 +274,12 @@ void collector_stop(struct collector *collector)
         return;
     }
     if (collector->has_thread) {
+        monitor_set_stopping(collector->monitor);
         (void)eventfd_write(collector->stop_fd, 1);
         pthread_join(collector->thread, NULL);
     }
+    port_free(collector->port);
+    monitor_free(collector->monitor);
     control_socket_free(collector->control);
     uplink_free(collector->uplink);
     drain_free(collector->drain);

@@ -5,6 +5,7 @@
 #include "common/base/error.h"
 #include "common/http/options.h"
 
+#include <glib.h>
 #include <stdint.h>
 
 /* Strings are borrowed until collector_stop(). */
@@ -25,6 +26,10 @@ struct collector;
 /* Returns once it is running, on threads of its own that inherit the caller's signal mask, in
  * which SIGBUS must not be blocked. A wrong setting is ERROR_INVALID. One to a process. */
 struct collector *collector_start(const struct collector_options *options, struct error *err);
+
+/* Appends its metrics, but not the process's, in Prometheus's text format. Any thread; it waits
+ * for neither a drain nor the disk. */
+void collector_write_metrics(struct collector *collector, GString *out);
 
 /* Drains once more, gives a connected server a few seconds to acknowledge, and frees it.
  * Accepts NULL. */

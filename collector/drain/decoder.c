@@ -107,7 +107,7 @@ void decoder_add_own(struct decoder *decoder, struct event event, uint64_t ticks
 
 void decoder_add_damage(struct decoder *decoder, uint64_t least_events)
 {
-    struct event loss = event_loss_of_at_least("pool_corrupt", (int64_t)least_events, 0);
+    struct event loss = event_loss_of_at_least(POOL_CORRUPT_LOSS, (int64_t)least_events, 0);
     add_own_at(decoder, &loss, clock_wall_ns());
 }
 

@@ -190,6 +190,27 @@ static bool harvest_pools(struct drain *drain, enum drain_scope scope)
     return has_room && outbox_commit(outbox, SPOOL_EVENTS, &drain->stall);
 }
 
+static void measure_pools(struct drain *drain, bool took_all)
+{
+    struct drain_report *report = &drain->last_round;
+    report->used_bytes = 0;
+    report->fullest_ratio = 0;
+    GPtrArray *pools = drain->run_dir->pools;
+    for (guint i = 0; i < pools->len; i++) {
+        struct pool_file *pool = pools->pdata[i];
+        if (pool->header == NULL) {
+            continue;
+        }
+        if (!took_all) {
+            pages_list(pool, drain->harvest.leases);
+            pool->used_pages = drain->harvest.leases->len;
+        }
+        double pages = (double)(pool->identity.block_count * POOL_PAGES_PER_BLOCK);
+        report->used_bytes += pool->used_pages * POOL_PAGE_BYTES;
+        report->fullest_ratio = MAX(report->fullest_ratio, (double)pool->used_pages / pages);
+    }
+}
+
 static bool drain_listed(struct drain *drain, enum drain_scope scope, bool is_link_up,
                          int64_t now_ns)
 {
@@ -198,6 +219,7 @@ static bool drain_listed(struct drain *drain, enum drain_scope scope, bool is_li
     uint64_t frames = outbox->frames;
     bool took_all = harvest_pools(drain, scope);
     set_stalled(drain, !took_all, now_ns);
+    measure_pools(drain, took_all);
     if (!took_all) {
         if (outbox->frames != frames) {
             drain->stalled_since_ns = now_ns;
@@ -229,5 +251,8 @@ bool drain_round(struct drain *drain, enum drain_scope scope, bool is_link_up, i
     if (scope == DRAIN_ALL && run_dir->has_unlisted) {
         log_warn(RUN_DIR_TOO_MANY_POOLS);
     }
+    drain->last_round.ended_wall_ns = clock_wall_ns();
+    drain->last_round.duration_ns = clock_steady_ns() - now_ns;
+    drain->last_round.total_ns += drain->last_round.duration_ns;
     return took_all && !run_dir->has_unlisted;
 }

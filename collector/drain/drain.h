@@ -5,6 +5,15 @@
 #include "collector/drain/harvest.h"
 #include "collector/drain/run_dir.h"
 
+struct drain_report {
+    int64_t ended_wall_ns; /* 0 before the first round. */
+    int64_t duration_ns;
+    int64_t total_ns; /* Of all rounds so far. */
+    /* Of the pools as they were before they were emptied, also those that are gone since. */
+    uint64_t used_bytes;
+    double fullest_ratio;
+};
+
 struct drain {
     struct run_dir *run_dir;
     const struct host *host;
@@ -12,6 +21,7 @@ struct drain {
     guint rounds;
     int64_t stalled_since_ns; /* 0 unless the spool refused the last round. */
     struct error stall;
+    struct drain_report last_round;
 };
 
 /* Borrows its arguments. First applies the spool's last note again. */

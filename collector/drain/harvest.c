@@ -3,19 +3,10 @@
 #include "collector/drain/open_spans.h"
 #include "common/base/log.h"
 
-static const char *loss_name(int cause)
+static const char *counter_name(int counter)
 {
-    static const char *const names[POOL_LOSSES] = {
-        [POOL_LOSS_POOL_FULL] = "pool_full",
-        [POOL_LOSS_SPOOL_FULL] = SPOOL_FULL_LOSS,
-        [POOL_LOSS_RUN_DIR_FULL] = "run_dir_full",
-        [POOL_LOSS_NO_POOL] = "no_pool",
-        [POOL_LOSS_TOO_DEEP] = "too_deep",
-        [POOL_LOSS_TOO_MANY_SPANS] = "too_many_spans",
-        [POOL_LOSS_TOO_MANY_THREADS] = "too_many_threads",
-        [POOL_LOSS_REENTRY] = "reentry",
-    };
-    return names[cause] != NULL ? names[cause] : "unknown";
+    int cause = loss_of_pool_counter(counter);
+    return cause == LOSS_OTHER ? "unknown" : loss_name(cause);
 }
 
 static bool make_room(struct harvest *harvest, struct error *err)
@@ -49,6 +40,7 @@ static bool add_pages(struct harvest *harvest, struct pool_file *pool, struct er
 {
     pool->drained_leases = atomic_load(&pool->header->leases);
     pages_list(pool, harvest->leases);
+    pool->used_pages = harvest->leases->len;
     bool was_busy = false;
     for (guint i = 0; i < harvest->leases->len; i++) {
         struct page_lease lease = g_array_index(harvest->leases, struct page_lease, i);
@@ -87,7 +79,7 @@ static void add_losses(struct harvest *harvest, struct pool_file *pool)
         uint64_t reported = pool->header->ledger.reported[cause];
         if (lost > reported) {
             decoder_add_own(harvest->decoder,
-                            event_loss(loss_name(cause), (int64_t)(lost - reported), 0),
+                            event_loss(counter_name(cause), (int64_t)(lost - reported), 0),
                             pool_file_last_loss_ticks(pool));
             part_of(harvest, pool)->ledger.reported[cause] = lost;
         }
@@ -247,8 +239,7 @@ uint64_t harvest_count(struct harvest *harvest, struct pool_file *pool)
     g_autoptr(GArray) open_spans = open_spans_find(pool);
     uint64_t events = count_waiting(harvest, pool, open_spans);
     for (int cause = 0; cause < POOL_LOSSES; cause++) {
-        uint64_t lost = pool_file_lost(pool, cause);
-        events += lost - MIN(lost, pool->header->ledger.reported[cause]);
+        events += pool_file_unreported(pool, cause);
     }
     return events;
 }

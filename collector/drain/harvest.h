@@ -4,8 +4,6 @@
 
 #include "collector/drain/decoder.h"
 
-#define SPOOL_FULL_LOSS "spool_full"
-
 struct harvest {
     struct outbox *outbox;
     struct decoder *decoder;

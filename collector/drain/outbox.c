@@ -59,6 +59,7 @@ void outbox_add(struct outbox *outbox, const struct event *event)
     if (event->kind == EVENT_LOSS && event->value.type == VALUE_INT && event->name.size > 0) {
         g_autofree char *cause = g_strndup(event->name.data, MIN(event->name.size, 100));
         add_count(outbox->pending_losses, cause, event->value.bits);
+        outbox->pending_lost[loss_of_name(event->name)] += (double)MAX(event->value.integer, 0);
     }
 }
 
@@ -66,6 +67,9 @@ static void count_spooled(struct outbox *outbox, uint32_t events)
 {
     outbox->events += events;
     outbox->frames++;
+    for (int known = 0; known < LOSS_CAUSES; known++) {
+        outbox->lost[known] += outbox->pending_lost[known];
+    }
     GHashTableIter losses;
     void *cause;
     void *count;
@@ -108,6 +112,7 @@ void outbox_drop(struct outbox *outbox)
     batch_builder_clear(outbox->builder);
     note_drop(outbox->note);
     g_hash_table_remove_all(outbox->pending_losses);
+    memset(outbox->pending_lost, 0, sizeof outbox->pending_lost);
     outbox->emit_id = 0;
     outbox->arrears_reported = 0;
     outbox->batch_number++;

@@ -3,6 +3,7 @@
 #define COLLECTOR_DRAIN_OUTBOX_H
 
 #include "collector/clock/timebase.h"
+#include "collector/drain/losses.h"
 #include "collector/drain/note.h"
 #include "collector/spool/memo.h"
 #include "collector/spool/spool.h"
@@ -21,11 +22,13 @@ struct outbox {
     struct memo *memo;
     struct timebase *timebase;
     GHashTable *pending_losses;
+    double pending_lost[LOSS_CAUSES];
 
     /* What has been spooled since the collector started. */
     uint64_t events;
     uint64_t frames;
     GHashTable *losses; /* A cause, to a pointer to its count. */
+    double lost[LOSS_CAUSES]; /* The same for metrics, whose labels are not for `emit` to choose. */
 };
 
 /* Borrows its arguments. */

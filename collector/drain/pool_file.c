@@ -180,6 +180,13 @@ uint64_t pool_file_lost(const struct pool_file *pool, int cause)
     return MIN(lost, INT64_MAX);
 }
 
+uint64_t pool_file_unreported(const struct pool_file *pool, int cause)
+{
+    uint64_t lost = pool_file_lost(pool, cause);
+    uint64_t reported = pool->header->ledger.reported[cause];
+    return lost - MIN(lost, reported);
+}
+
 uint64_t pool_file_last_loss_ticks(const struct pool_file *pool)
 {
     uint64_t last = 0;

@@ -31,6 +31,7 @@ struct pool_file {
     uint64_t gated_sites;    /* The sites below this have their gates set by the current rule. */
     uint64_t drained_leases; /* The lease count when it was last drained. */
     uint64_t events;         /* Spooled by this collector. */
+    uint64_t used_pages;     /* When it was last drained, or found the spool full. */
     bool is_resident;        /* Its pages count in our resident memory. */
     bool is_done;            /* All is spooled, so the file can go. */
 };
@@ -66,5 +67,7 @@ bool pool_file_site_name(const struct pool_file *pool, uint64_t site, struct poo
 /* The events that the program has counted as lost, and when it last lost one. */
 uint64_t pool_file_lost(const struct pool_file *pool, int cause);
 uint64_t pool_file_last_loss_ticks(const struct pool_file *pool);
+/* Those of them that no frame has reported yet. */
+uint64_t pool_file_unreported(const struct pool_file *pool, int cause);
 
 #endif

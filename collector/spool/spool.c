@@ -88,9 +88,21 @@ void spool_free(struct spool *spool)
     g_free(spool);
 }
 
-struct spool_status spool_status(struct spool *spool)
+/* Takes a file's frames to have come at an even pace. */
+static int64_t oldest_wall_ns(const struct spool_file *file)
 {
-    pthread_mutex_lock(&spool->lock);
+    if (file->acknowledged < file->start.sequence || file->acknowledged + 1 >= file->end.sequence) {
+        return file->first_wall_ns;
+    }
+    double share = (double)(file->acknowledged + 1 - file->start.sequence) /
+                   (double)(file->end.sequence - 1 - file->start.sequence);
+    return file->first_wall_ns +
+           (int64_t)(share * (double)(file->last_wall_ns - file->first_wall_ns));
+}
+
+/* With the lock held. */
+static struct spool_status read_status(const struct spool *spool)
+{
     struct spool_status status = {
         .stream = spool->next.stream,
         .bytes = spool->bytes,
@@ -103,8 +115,28 @@ struct spool_status spool_status(struct spool *spool)
         /* A file with no intact frame still has its loss to declare. */
         status.waiting_frames += file->end.sequence > first ? file->end.sequence - first : 1;
     }
+    if (spool->files.head != NULL) {
+        status.oldest_wall_ns = oldest_wall_ns(spool->files.head->data);
+    }
+    return status;
+}
+
+struct spool_status spool_status(struct spool *spool)
+{
+    pthread_mutex_lock(&spool->lock);
+    struct spool_status status = read_status(spool);
     pthread_mutex_unlock(&spool->lock);
     return status;
+}
+
+bool spool_try_status(struct spool *spool, struct spool_status *status)
+{
+    if (pthread_mutex_trylock(&spool->lock) != 0) {
+        return false;
+    }
+    *status = read_status(spool);
+    pthread_mutex_unlock(&spool->lock);
+    return true;
 }
 
 const Tailrace__Note *spool_last_note(const struct spool *spool)
@@ -189,6 +221,7 @@ static bool open_file(struct spool *spool, const GByteArray *head, struct error 
         .has_start = true,
         .start = spool->next,
         .end = spool->next,
+        .first_wall_ns = clock_wall_ns(),
     };
     spool->current_fd = fd;
     spool->bytes += heads->len;
@@ -276,6 +309,7 @@ void spool_release(struct spool *spool)
     pthread_mutex_lock(&spool->lock);
     struct spool_file *file = spool->current;
     file->end = spool->next;
+    file->last_wall_ns = clock_wall_ns();
     file->bytes += spool->record->len;
     if (file->unsynced_since_ns == 0) {
         file->unsynced_since_ns = clock_steady_ns();

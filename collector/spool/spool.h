@@ -25,9 +25,13 @@ struct spool_status {
     uint64_t limit_bytes;
     uint64_t spooled_frames; /* Those found at the start, and all since. */
     uint64_t waiting_frames;
+    int64_t oldest_wall_ns; /* About when the first of those was spooled. */
 };
 
+/* Waits while a frame is being written. */
 struct spool_status spool_status(struct spool *spool);
+/* Returns false instead, and leaves `status` as it is. */
+bool spool_try_status(struct spool *spool, struct spool_status *status);
 
 /* ---- For the thread that appends ---- */
 

@@ -1,5 +1,6 @@
 #include "collector/spool/spool_file.h"
 
+#include "common/base/clock.h"
 #include "common/base/file.h"
 
 #include <errno.h>
@@ -124,12 +125,23 @@ static void reach(struct spool_survey *survey, const struct frame_name *place)
     }
 }
 
+static void take_times(struct spool_file *file, const struct statx *status)
+{
+    struct statx_timestamp last = status->stx_mtime;
+    bool knows_birth = (status->stx_mask & STATX_BTIME) != 0;
+    /* A copy is born after its last change. */
+    struct statx_timestamp first =
+        knows_birth && status->stx_btime.tv_sec < last.tv_sec ? status->stx_btime : last;
+    file->first_wall_ns = first.tv_sec * NS_PER_SECOND + first.tv_nsec;
+    file->last_wall_ns = last.tv_sec * NS_PER_SECOND + last.tv_nsec;
+}
+
 bool spool_file_survey(int dir_fd, uint64_t number, struct spool_survey *survey, struct error *err)
 {
     struct spool_file_name name = spool_file_name(number);
-    struct stat status = {0};
-    (void)fstatat(dir_fd, name.text, &status, 0);
-    *survey = (struct spool_survey){.bytes = (uint64_t)status.st_size};
+    struct statx status = {0};
+    (void)statx(dir_fd, name.text, 0, STATX_SIZE | STATX_MTIME | STATX_BTIME, &status);
+    *survey = (struct spool_survey){.bytes = status.stx_size};
     g_autoptr(GByteArray) bytes = g_byte_array_new();
     if (!spool_file_read(dir_fd, number, 0, survey->bytes, bytes, err)) {
         return false;
@@ -167,6 +179,7 @@ bool spool_file_survey(int dir_fd, uint64_t number, struct spool_survey *survey,
         survey->file->number = number;
         survey->file->bytes = survey->bytes;
         survey->file->has_start = has_start;
+        take_times(survey->file, &status);
     }
     if (last_frame.size > 0) {
         survey->last_note = tailrace__note__unpack(NULL, last_frame.meta_bytes, last_frame.meta);

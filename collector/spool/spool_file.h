@@ -13,6 +13,10 @@ struct spool_file {
     struct frame_name start; /* Without has_start, that of its first intact frame. */
     struct frame_name end;   /* The name that a further frame would have. */
 
+    /* When its first and last frames were written. */
+    int64_t first_wall_ns;
+    int64_t last_wall_ns;
+
     /* Kept by the spool. */
     uint64_t acknowledged; /* The greatest sequence that the server has. */
     int64_t unsynced_since_ns;
