@@ -3,6 +3,7 @@
 #include "collector/control/control_socket.h"
 #include "collector/control/requests.h"
 #include "collector/drain/categories.h"
+#include "collector/last_flush.h"
 #include "collector/monitor/port.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
@@ -18,14 +19,12 @@
 
 #define FLUSH_EVERY_MIN_NS (10 * NS_PER_MS)
 #define FLUSH_EVERY_MAX_NS (3600 * NS_PER_SECOND)
-#define STOP_PATIENCE_NS (3 * NS_PER_SECOND)
 
 enum {
     HOST_BYTES_MAX = 255,
     LABELS_BYTES_MAX = 4096,
     /* Each short process leaves some 100 KiB in the run directory until it is drained. */
     CREATIONS_PER_ROUND = 64,
-    STOP_POLL_US = 5000,
 };
 
 struct collector {
@@ -95,7 +94,8 @@ static bool run_round(struct collector *collector, enum drain_scope scope)
 {
     /* Until a first attempt has failed, there is no reason to think the server is away. */
     struct uplink_status link = uplink_status(collector->uplink);
-    return drain_round(collector->drain, scope, link.failure[0] == '\0', clock_steady_ns());
+    enum drain_patience patience = link.failure[0] == '\0' ? DRAIN_GIVE_UP_LATER : DRAIN_GIVE_UP_NOW;
+    return drain_round(collector->drain, scope, patience, clock_steady_ns());
 }
 
 static void run_timed_round(struct collector *collector)
@@ -149,21 +149,6 @@ static bool wait_and_serve(struct collector *collector, int64_t deadline_ns)
     return waits[WAIT_STOP].revents == 0;
 }
 
-/* What is left stays in the pools and the spool, for the next start. */
-static void send_the_rest(struct collector *collector)
-{
-    int64_t deadline_ns = clock_steady_ns() + STOP_PATIENCE_NS;
-    bool took_all = false;
-    do {
-        took_all = took_all || drain_round(collector->drain, DRAIN_ALL, true, clock_steady_ns());
-        if (took_all && spool_status(collector->spool).waiting_frames == 0) {
-            return;
-        }
-        g_usleep(STOP_POLL_US);
-    } while (uplink_status(collector->uplink).failure[0] == '\0' &&
-             clock_steady_ns() < deadline_ns);
-}
-
 static void *drain_until_stopped(void *argument)
 {
     struct collector *collector = argument;
@@ -179,7 +164,7 @@ static void *drain_until_stopped(void *argument)
             run_timed_round(collector);
         }
     } while (wait_and_serve(collector, due_ns));
-    send_the_rest(collector);
+    last_flush(collector->drain, collector->uplink);
     return NULL;
 }
 
@@ -274,6 +259,7 @@ void collector_stop(struct collector *collector)
         return;
     }
     if (collector->has_thread) {
+        atomic_store(&collector->drain->harvest.deadline_ns, clock_steady_ns() + LAST_FLUSH_NS);
         monitor_set_stopping(collector->monitor);
         (void)eventfd_write(collector->stop_fd, 1);
         pthread_join(collector->thread, NULL);

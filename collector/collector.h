@@ -31,8 +31,7 @@ struct collector *collector_start(const struct collector_options *options, struc
  * for neither a drain nor the disk. */
 void collector_write_metrics(struct collector *collector, GString *out);
 
-/* Drains once more, gives a connected server a few seconds to acknowledge, and frees it.
- * Accepts NULL. */
+/* Flushes, for up to 7 s, and frees it. Accepts NULL. */
 void collector_stop(struct collector *collector);
 
 #endif

@@ -115,10 +115,8 @@ void requests_answer(void *context, const uint8_t *data, size_t size, GByteArray
         reply.error = err.message;
         MESSAGE_SET(&reply, retry, err.code == ERROR_BUSY && link.is_up);
     } else if (request->drain) {
-        /* Whoever asks is about to wait for the link, so its being down is no reason to give up
-         * on the pools of ended programs. */
         MESSAGE_SET(&progress, drained,
-                    drain_round(requests->drain, DRAIN_ALL, true, clock_steady_ns()));
+                    drain_round(requests->drain, DRAIN_ALL, DRAIN_KEEP_POOLS, clock_steady_ns()));
     }
     bool wants_status = request != NULL && request->status;
     if (!link.is_up && !wants_status) {

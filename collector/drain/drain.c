@@ -211,20 +211,22 @@ static void measure_pools(struct drain *drain, bool took_all)
     }
 }
 
-static bool drain_listed(struct drain *drain, enum drain_scope scope, bool is_link_up,
+static bool drain_listed(struct drain *drain, enum drain_scope scope, enum drain_patience patience,
                          int64_t now_ns)
 {
     struct outbox *outbox = drain->harvest.outbox;
     timebase_observe(outbox->timebase);
     uint64_t frames = outbox->frames;
     bool took_all = harvest_pools(drain, scope);
-    set_stalled(drain, !took_all, now_ns);
+    bool is_stalled = !took_all && !harvest_is_overdue(&drain->harvest, clock_steady_ns());
+    set_stalled(drain, is_stalled, now_ns);
     measure_pools(drain, took_all);
-    if (!took_all) {
+    if (is_stalled) {
         if (outbox->frames != frames) {
             drain->stalled_since_ns = now_ns;
         }
-        if (!is_link_up || now_ns - drain->stalled_since_ns > STALL_PATIENCE_NS) {
+        bool has_waited = now_ns - drain->stalled_since_ns > STALL_PATIENCE_NS;
+        if (patience == DRAIN_GIVE_UP_NOW || (patience == DRAIN_GIVE_UP_LATER && has_waited)) {
             log_warn("events are waiting in their pools: %s", drain->stall.message);
             give_up_dead_pools(drain);
         }
@@ -233,7 +235,7 @@ static bool drain_listed(struct drain *drain, enum drain_scope scope, bool is_li
     return took_all;
 }
 
-bool drain_round(struct drain *drain, enum drain_scope scope, bool is_link_up, int64_t now_ns)
+bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patience patience, int64_t now_ns)
 {
     struct run_dir *run_dir = drain->run_dir;
     /* A round that passed the waiting pools by would take the spool for mended. */
@@ -245,9 +247,10 @@ bool drain_round(struct drain *drain, enum drain_scope scope, bool is_link_up, i
         if (scope == DRAIN_ALL || run_dir->creations > 0) {
             run_dir_scan(run_dir);
         }
-        took_all = drain_listed(drain, scope, is_link_up, now_ns);
+        took_all = drain_listed(drain, scope, patience, now_ns);
     } while (scope == DRAIN_ALL && run_dir->has_unlisted &&
-             run_dir->pools->len < run_dir->pools_max);
+             run_dir->pools->len < run_dir->pools_max &&
+             !harvest_is_overdue(&drain->harvest, clock_steady_ns()));
     if (scope == DRAIN_ALL && run_dir->has_unlisted) {
         log_warn(RUN_DIR_TOO_MANY_POOLS);
     }

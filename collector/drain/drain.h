@@ -33,7 +33,14 @@ enum drain_scope {
     DRAIN_FILLING, /* Only the pools that have leased many pages since they were last drained. */
 };
 
+/* When a full spool makes a round count ended programs' pools as lost, and delete them. */
+enum drain_patience {
+    DRAIN_GIVE_UP_NOW,   /* The server is away. */
+    DRAIN_GIVE_UP_LATER, /* Once the server has taken nothing for a while. */
+    DRAIN_KEEP_POOLS,    /* Never: the caller is about to wait for the link. */
+};
+
 /* Returns whether the spool took everything. */
-bool drain_round(struct drain *drain, enum drain_scope scope, bool is_link_up, int64_t now_ns);
+bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patience patience, int64_t now_ns);
 
 #endif

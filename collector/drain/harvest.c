@@ -1,6 +1,7 @@
 #include "collector/drain/harvest.h"
 
 #include "collector/drain/open_spans.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 
 static const char *counter_name(int counter)
@@ -11,7 +12,14 @@ static const char *counter_name(int counter)
 
 static bool make_room(struct harvest *harvest, struct error *err)
 {
-    return !outbox_is_full(harvest->outbox) || outbox_commit(harvest->outbox, SPOOL_EVENTS, err);
+    if (!outbox_is_full(harvest->outbox)) {
+        return true;
+    }
+    if (!outbox_commit(harvest->outbox, SPOOL_EVENTS, err)) {
+        return false;
+    }
+    return !harvest_is_overdue(harvest, clock_steady_ns()) ||
+           error_set(err, ERROR_BUSY, "the time for draining is up");
 }
 
 static struct note_pool *part_of(struct harvest *harvest, struct pool_file *pool)

@@ -8,9 +8,17 @@ struct harvest {
     struct outbox *outbox;
     struct decoder *decoder;
     GArray *leases; /* Scratch, of struct page_lease. */
+    /* On the steady clock; 0 for none. Any thread may set it. */
+    _Atomic int64_t deadline_ns;
 };
 
-/* Commits the outbox whenever it fills, and fails if that does. The caller commits the rest. */
+static inline bool harvest_is_overdue(const struct harvest *harvest, int64_t now_ns)
+{
+    int64_t deadline_ns = atomic_load(&harvest->deadline_ns);
+    return deadline_ns != 0 && now_ns > deadline_ns;
+}
+
+/* Commits the outbox whenever it fills, and fails if that does or the deadline has passed. The caller commits the rest. */
 bool harvest_pool(struct harvest *harvest, struct pool_file *pool, struct error *err);
 
 /* For a dead program's pool while the spool is full: adds only how many events it holds, as a loss,

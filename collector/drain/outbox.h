@@ -27,7 +27,7 @@ struct outbox {
     /* What has been spooled since the collector started. */
     uint64_t events;
     uint64_t frames;
-    GHashTable *losses; /* A cause, to a pointer to its count. */
+    GHashTable *losses;       /* A cause, to a pointer to its count. */
     double lost[LOSS_CAUSES]; /* The same for metrics, whose labels are not for `emit` to choose. */
 };
 

@@ -203,3 +203,13 @@ void run_dir_sweep(struct run_dir *run_dir)
         }
     }
 }
+
+unsigned run_dir_programs(const struct run_dir *run_dir)
+{
+    unsigned programs = 0;
+    for (guint i = 0; i < run_dir->pools->len; i++) {
+        const struct pool_file *pool = run_dir->pools->pdata[i];
+        programs += pool->header != NULL && pool->is_alive;
+    }
+    return programs;
+}

@@ -35,6 +35,9 @@ void run_dir_scan(struct run_dir *run_dir);
 /* Adds that pool if it is there and new, whatever the limit. */
 void run_dir_add(struct run_dir *run_dir, uint64_t id);
 
+/* How many programs were running when their pools were last inspected. */
+unsigned run_dir_programs(const struct run_dir *run_dir);
+
 /* Deletes the pools that are done, and forgets foreign ones that somebody else has deleted. */
 void run_dir_sweep(struct run_dir *run_dir);
 

@@ -73,6 +73,7 @@ static struct figures gather(const struct monitor *monitor)
     struct figures figures = {
         .events = outbox->events,
         .frames = outbox->frames,
+        .processes = run_dir_programs(drain->run_dir),
         .is_spool_full = drain->stalled_since_ns != 0,
         .round = drain->last_round,
         .spool = spool_status(monitor->spool),
@@ -85,7 +86,6 @@ static struct figures gather(const struct monitor *monitor)
     for (guint i = 0; i < pools->len; i++) {
         const struct pool_file *pool = pools->pdata[i];
         if (pool->header != NULL) {
-            figures.processes += pool->is_alive;
             figures.pool_bytes += pool->identity.block_count * POOL_BLOCK_BYTES;
         }
     }
