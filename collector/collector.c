@@ -94,7 +94,8 @@ static bool run_round(struct collector *collector, enum drain_scope scope)
 {
     /* Until a first attempt has failed, there is no reason to think the server is away. */
     struct uplink_status link = uplink_status(collector->uplink);
-    enum drain_patience patience = link.failure[0] == '\0' ? DRAIN_GIVE_UP_LATER : DRAIN_GIVE_UP_NOW;
+    enum drain_patience patience =
+        link.failure[0] == '\0' ? DRAIN_GIVE_UP_LATER : DRAIN_GIVE_UP_NOW;
     return drain_round(collector->drain, scope, patience, clock_steady_ns());
 }
 

@@ -95,8 +95,8 @@ static char *describe_obstacle(const struct flush *flush, const struct spool_sta
 {
     struct uplink_status link = uplink_status(flush->uplink);
     if (spool->waiting_frames > 0 && !link.is_up) {
-        return g_strconcat("the server is away: ",
-                           link.failure[0] != '\0' ? link.failure : "no answer", NULL);
+        return g_strconcat(
+            "the server is away: ", link.failure[0] != '\0' ? link.failure : "no answer", NULL);
     }
     if (spool->waiting_frames == 0 && flush->drain->stalled_since_ns != 0) {
         return g_strdup(flush->drain->stall.message);

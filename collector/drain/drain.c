@@ -235,7 +235,8 @@ static bool drain_listed(struct drain *drain, enum drain_scope scope, enum drain
     return took_all;
 }
 
-bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patience patience, int64_t now_ns)
+bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patience patience,
+                 int64_t now_ns)
 {
     struct run_dir *run_dir = drain->run_dir;
     /* A round that passed the waiting pools by would take the spool for mended. */

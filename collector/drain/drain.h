@@ -41,6 +41,7 @@ enum drain_patience {
 };
 
 /* Returns whether the spool took everything. */
-bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patience patience, int64_t now_ns);
+bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patience patience,
+                 int64_t now_ns);
 
 #endif

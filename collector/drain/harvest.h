@@ -18,7 +18,8 @@ static inline bool harvest_is_overdue(const struct harvest *harvest, int64_t now
     return deadline_ns != 0 && now_ns > deadline_ns;
 }
 
-/* Commits the outbox whenever it fills, and fails if that does or the deadline has passed. The caller commits the rest. */
+/* Commits the outbox whenever it fills, and fails if that does or the deadline has passed. The
+ * caller commits the rest. */
 bool harvest_pool(struct harvest *harvest, struct pool_file *pool, struct error *err);
 
 /* For a dead program's pool while the spool is full: adds only how many events it holds, as a loss,
