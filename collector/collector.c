@@ -85,7 +85,7 @@ static bool read_settings(struct collector *collector, struct error *err)
         }
     }
     collector->host = (struct host){options->host, collector->labels};
-    collector->uplink = uplink_new(options->url, err);
+    collector->uplink = uplink_new(options->url, &options->credentials, err);
     return collector->uplink != NULL &&
            categories_parse(options->categories, &collector->rule, err);
 }
@@ -252,6 +252,14 @@ struct collector *collector_start(const struct collector_options *options, struc
 void collector_write_metrics(struct collector *collector, GString *out)
 {
     monitor_write_metrics(collector->monitor, out);
+}
+
+void collector_reload(struct collector *collector)
+{
+    if (collector->port != NULL) {
+        http_reload(port_http(collector->port));
+    }
+    uplink_hurry(collector->uplink);
 }
 
 void collector_stop(struct collector *collector)

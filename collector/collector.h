@@ -3,6 +3,7 @@
 #define COLLECTOR_COLLECTOR_H
 
 #include "common/base/error.h"
+#include "common/http/credentials.h"
 #include "common/http/options.h"
 
 #include <glib.h>
@@ -11,6 +12,7 @@
 /* Strings are borrowed until collector_stop(). */
 struct collector_options {
     const char *url;
+    struct credentials credentials;
     const char *state_dir;
     const char *run_dir;
     const char *host;
@@ -30,6 +32,9 @@ struct collector *collector_start(const struct collector_options *options, struc
 /* Appends its metrics, but not the process's, in Prometheus's text format. Any thread; it waits
  * for neither a drain nor the disk. */
 void collector_write_metrics(struct collector *collector, GString *out);
+
+/* Takes up new tokens and certificates. Call it from the thread that will stop it. */
+void collector_reload(struct collector *collector);
 
 /* Flushes, for up to 7 s, and frees it. Accepts NULL. */
 void collector_stop(struct collector *collector);

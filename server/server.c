@@ -162,13 +162,13 @@ struct server *server_start(const struct server_options *options, struct error *
         server_stop(server);
         return NULL;
     }
-    log_info("listening on %s", server_url(server));
+    log_info("listening on %s", http_url(server->http));
     return server;
 }
 
-const char *server_url(const struct server *server)
+struct http *server_port(const struct server *server)
 {
-    return http_url(server->http);
+    return server->http;
 }
 
 void server_stop(struct server *server)

@@ -25,8 +25,8 @@ struct server;
  * signal mask. It logs `listening on URL`. A wrong setting is ERROR_INVALID. */
 struct server *server_start(const struct server_options *options, struct error *err);
 
-/* Such as `http://127.0.0.1:7717`. */
-const char *server_url(const struct server *server);
+/* For http_own_url(), http_own_token() and http_reload(). */
+struct http *server_port(const struct server *server);
 
 /* Syncs what it has taken, and frees it. Accepts NULL. */
 void server_stop(struct server *server);

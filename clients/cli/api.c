@@ -20,6 +20,7 @@ enum {
     REFUSAL_BYTES_MAX = 64 << 10,
     HTTP_OK = 200,
     HTTP_BAD_REQUEST = 400,
+    HTTP_UNAUTHORIZED = 401,
     HTTP_NOT_FOUND = 404,
     HTTP_TOO_MANY_REQUESTS = 429,
     HTTP_SERVER_ERROR = 500,
@@ -28,6 +29,8 @@ enum {
 struct api {
     char *base;
     char *shown;
+    bool has_token;
+    const char *ca_path;
     CURLM *multi;
     CURL *easy;
     GString *body;
@@ -144,13 +147,31 @@ static void configure(struct api *api, CURLU *url)
     (void)curl_easy_setopt(api->easy, CURLOPT_READDATA, api);
 }
 
+static void use_credentials(struct api *api, const char *token, const char *ca_path)
+{
+    api->has_token = token != NULL || strcmp(api->base, api->shown) != 0;
+    api->ca_path = ca_path;
+    if (token != NULL) {
+        (void)curl_easy_setopt(api->easy, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+        (void)curl_easy_setopt(api->easy, CURLOPT_XOAUTH2_BEARER, token);
+    }
+    if (ca_path != NULL) {
+        (void)curl_easy_setopt(api->easy, CURLOPT_CAINFO, ca_path);
+        (void)curl_easy_setopt(api->easy, CURLOPT_CAPATH, NULL);
+    }
+}
+
 struct api *api_new(const struct options *options, struct error *err)
 {
+    struct credentials credentials = cli_credentials(options);
+    g_autofree char *token = NULL;
+    if (!credentials_read_token(&credentials, &token, err)) {
+        return NULL;
+    }
     const char *url = options_text(options, FLAG_URL);
     CURLU *parsed = curl_url();
     if (!parse_url(parsed, url)) {
-        error_set(err, ERROR_INVALID, "--url: '%.200s' is not a URL like http://127.0.0.1:7717",
-                  url);
+        credentials_refuse_url(url, err);
         curl_url_cleanup(parsed);
         return NULL;
     }
@@ -165,6 +186,7 @@ struct api *api_new(const struct options *options, struct error *err)
     (void)curl_url_set(parsed, CURLUPART_PASSWORD, NULL, 0);
     api->shown = url_without_slash(parsed);
     configure(api, parsed);
+    use_credentials(api, token, credentials.ca_path);
     curl_url_cleanup(parsed);
     return api;
 }
@@ -257,7 +279,10 @@ static void explain_refusal(const struct api *api, long status, struct error *er
     yajl_val message =
         yajl_tree_get(document, (const char *[]){"error", "message", NULL}, yajl_t_string);
     yajl_val kind = yajl_tree_get(document, (const char *[]){"error", "code", NULL}, yajl_t_string);
-    if (message != NULL) {
+    if (status == HTTP_UNAUTHORIZED && !api->has_token) {
+        error_set(err, code, "%s needs a token; set TAILRACE_TOKEN, or give --token-file",
+                  api->shown);
+    } else if (message != NULL) {
         if (status == HTTP_BAD_REQUEST) {
             bool is_limit = kind != NULL && strcmp(kind->u.string, "limit") == 0;
             code = is_limit ? ERROR_LIMIT : ERROR_INVALID;
@@ -285,6 +310,15 @@ static enum api_state conclude(const struct api *api, CURLcode result, struct er
         error_set(err, ERROR_BUSY,
                   "cannot connect to %s; start a server with 'tailrace up', or check --url",
                   api->shown);
+    } else if (result == CURLE_PEER_FAILED_VERIFICATION) {
+        error_set(err, ERROR_BUSY,
+                  "the certificate of %s is not trusted (%s); check --ca and --url", api->shown,
+                  api->cause);
+    } else if (result == CURLE_SSL_CACERT_BADFILE && api->ca_path != NULL) {
+        error_set(err, ERROR_INVALID, "cannot read --ca '%s' as PEM certificates", api->ca_path);
+    } else if (result == CURLE_SSL_CONNECT_ERROR) {
+        error_set(err, ERROR_BUSY, "the TLS handshake with %s failed (%s); does it serve TLS?",
+                  api->shown, api->cause);
     } else if (result != CURLE_OK) {
         error_set(err, ERROR_BUSY, "the connection to %s failed: %s", api->shown,
                   *api->cause != '\0' ? api->cause : curl_easy_strerror(result));

@@ -18,3 +18,13 @@ int cli_print(const GString *result)
     }
     return CLI_DONE;
 }
+
+struct credentials cli_credentials(const struct options *options)
+{
+    bool is_in_file = options_outranks(options, FLAG_TOKEN_FILE, FLAG_TOKEN);
+    return (struct credentials){
+        .token = is_in_file ? NULL : options_text(options, FLAG_TOKEN),
+        .token_path = is_in_file ? options_text(options, FLAG_TOKEN_FILE) : NULL,
+        .ca_path = options_text(options, FLAG_CA),
+    };
+}

@@ -4,6 +4,7 @@
 #define CLIENTS_CLI_CLI_H
 
 #include "common/base/options.h"
+#include "common/http/credentials.h"
 
 enum cli_status {
     CLI_DONE,
@@ -80,6 +81,9 @@ extern const struct option_command emit_command;
 extern const struct option_command flush_command;
 extern const struct option_command status_command;
 extern const struct option_command verify_command;
+
+/* Borrows the options. Of --token and --token-file it takes the one from the earlier source. */
+struct credentials cli_credentials(const struct options *options);
 
 /* Prints the failure, with where the options that it mentions were set, and returns the exit
  * status: ERROR_INVALID is wrong usage. */

@@ -4,6 +4,7 @@
 #include "collector/collector.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/http/http.h"
 #include "server/server.h"
 
 #include <signal.h>
@@ -13,24 +14,43 @@ enum {
     LOG_FLUSH_SECONDS = 5
 };
 
-static sigset_t stop_signals(void)
+/* Either may be NULL. */
+struct daemons {
+    struct server *server;
+    struct collector *collector;
+};
+
+static bool can_reload(const struct options *options)
+{
+    static const enum flag flags[] = {FLAG_TOKENS, FLAG_TLS_CERT, FLAG_TOKEN, FLAG_TOKEN_FILE,
+                                      FLAG_CA};
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
+        if (options_text(options, flags[i]) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static sigset_t awaited_signals(const struct options *options)
 {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
-    /* Once blocked it would be delivered even under nohup. */
+    /* Once blocked it is delivered even under nohup, where it must not stop the process. */
     struct sigaction hang_up;
-    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN) {
+    if (can_reload(options) ||
+        (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)) {
         sigaddset(&signals, SIGHUP);
     }
     return signals;
 }
 
 /* Comes before any thread, since each inherits the signal mask. */
-static void prepare_process(void)
+static void prepare_process(const struct options *options)
 {
-    sigset_t signals = stop_signals();
+    sigset_t signals = awaited_signals(options);
     (void)pthread_sigmask(SIG_BLOCK, &signals, NULL);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -39,15 +59,32 @@ static void prepare_process(void)
     }
 }
 
-static void wait_for_stop(void)
+static void reload(struct daemons daemons)
 {
-    sigset_t signals = stop_signals();
-    const struct timespec pause = {.tv_sec = LOG_FLUSH_SECONDS};
-    int number = 0;
-    while ((number = sigtimedwait(&signals, NULL, &pause)) < 0) {
-        log_flush_repeats(clock_steady_ns());
+    log_info("reloading on SIGHUP");
+    if (daemons.server != NULL) {
+        http_reload(server_port(daemons.server));
     }
-    log_info("stopping on SIG%s", sigabbrev_np(number));
+    if (daemons.collector != NULL) {
+        collector_reload(daemons.collector);
+    }
+}
+
+static void wait_for_stop(const struct options *options, struct daemons daemons)
+{
+    sigset_t signals = awaited_signals(options);
+    const struct timespec pause = {.tv_sec = LOG_FLUSH_SECONDS};
+    for (;;) {
+        int number = sigtimedwait(&signals, NULL, &pause);
+        if (number < 0) {
+            log_flush_repeats(clock_steady_ns());
+        } else if (number == SIGHUP && can_reload(options)) {
+            reload(daemons);
+        } else {
+            log_info("stopping on SIG%s", sigabbrev_np(number));
+            return;
+        }
+    }
 }
 
 static struct http_options read_port(const struct options *options, enum flag listen,
@@ -81,10 +118,11 @@ static struct server *start_server(const struct options *options, struct error *
 }
 
 static struct collector *start_collector(const struct options *options, const char *url,
-                                         struct error *err)
+                                         struct credentials credentials, struct error *err)
 {
     struct collector_options settings = {
         .url = url,
+        .credentials = credentials,
         .state_dir = options_text(options, FLAG_STATE),
         .run_dir = options_text(options, FLAG_RUN_DIR),
         .host = options_text(options, FLAG_HOST),
@@ -98,15 +136,14 @@ static struct collector *start_collector(const struct options *options, const ch
 }
 
 /* `err` is NULL if all has started. */
-static int serve(const struct options *options, struct server *server, struct collector *collector,
-                 struct error *err)
+static int serve(const struct options *options, struct daemons daemons, struct error *err)
 {
     if (err == NULL) {
-        wait_for_stop();
+        wait_for_stop(options, daemons);
     }
     /* The collector first, so that the server is there for its last events. */
-    collector_stop(collector);
-    server_stop(server);
+    collector_stop(daemons.collector);
+    server_stop(daemons.server);
     log_flush_repeats(INT64_MAX);
     return err == NULL ? CLI_DONE : cli_fail(options, err);
 }
@@ -114,30 +151,41 @@ static int serve(const struct options *options, struct server *server, struct co
 static int run_server(const struct options *options)
 {
     struct error err;
-    prepare_process();
-    struct server *server = start_server(options, &err);
-    return serve(options, server, NULL, server == NULL ? &err : NULL);
+    prepare_process(options);
+    struct daemons daemons = {.server = start_server(options, &err)};
+    return serve(options, daemons, daemons.server == NULL ? &err : NULL);
 }
 
 static int run_collector(const struct options *options)
 {
     struct error err;
-    prepare_process();
-    struct collector *collector = start_collector(options, options_text(options, FLAG_URL), &err);
-    return serve(options, NULL, collector, collector == NULL ? &err : NULL);
+    prepare_process(options);
+    const char *url = options_text(options, FLAG_URL);
+    struct daemons daemons = {.collector =
+                                  start_collector(options, url, cli_credentials(options), &err)};
+    return serve(options, daemons, daemons.collector == NULL ? &err : NULL);
+}
+
+static struct collector *start_own_collector(const struct options *options, const struct http *port,
+                                             struct error *err)
+{
+    const char *url = options_text(options, FLAG_UP_URL);
+    if (url != NULL) {
+        return start_collector(options, url, cli_credentials(options), err);
+    }
+    struct credentials own = {.token = http_own_token(port), .is_own_server = true};
+    return start_collector(options, http_own_url(port), own, err);
 }
 
 static int run_up(const struct options *options)
 {
     struct error err;
-    prepare_process();
-    struct server *server = start_server(options, &err);
-    struct collector *collector = NULL;
-    if (server != NULL) {
-        const char *url = options_text(options, FLAG_UP_URL);
-        collector = start_collector(options, url != NULL ? url : server_url(server), &err);
+    prepare_process(options);
+    struct daemons daemons = {.server = start_server(options, &err)};
+    if (daemons.server != NULL) {
+        daemons.collector = start_own_collector(options, server_port(daemons.server), &err);
     }
-    return serve(options, server, collector, collector == NULL ? &err : NULL);
+    return serve(options, daemons, daemons.collector == NULL ? &err : NULL);
 }
 
 #define SERVER_FLAGS                                                                               \
@@ -156,8 +204,8 @@ const struct option_command up_command = {
                "reads the sections [up], [server] and [collector].\n",
     .examples = "tailrace up\n"
                 "tailrace up --data ./traces --keep-size 1GiB\n",
-    .options = (const int[]){SERVER_FLAGS, PORT_FLAGS, COLLECTOR_FLAGS, FLAG_UP_URL, FLAG_CONFIG,
-                             FLAG_END},
+    .options = (const int[]){SERVER_FLAGS, PORT_FLAGS, COLLECTOR_FLAGS, FLAG_UP_URL, FLAG_TOKEN,
+                             FLAG_TOKEN_FILE, FLAG_CA, FLAG_CONFIG, FLAG_END},
     .sections = (const char *const[]){"server", "collector", NULL},
     .run = run_up,
 };
@@ -165,8 +213,11 @@ const struct option_command up_command = {
 const struct option_command server_command = {
     .name = "server",
     .summary = "Store the collectors' events, and serve subscriptions and queries",
-    .details = "It runs until Ctrl-C or SIGTERM. One server holds a data directory at a time.\n",
+    .details = "It runs until Ctrl-C or SIGTERM. One server holds a data directory at a time.\n"
+               "Beyond loopback it needs --tokens or --no-auth. SIGHUP reloads the tokens and the\n"
+               "certificate.\n",
     .examples = "tailrace server --data /var/lib/tailrace --keep-for 30d\n"
+                "tailrace server --listen :7717 --tokens tokens --tls-cert c.pem --tls-key k.pem\n"
                 "tailrace server --config /etc/tailrace.ini\n",
     .options = (const int[]){SERVER_FLAGS, PORT_FLAGS, FLAG_CONFIG, FLAG_END},
     .run = run_server,
@@ -178,6 +229,7 @@ const struct option_command collector_command = {
     .details = "It runs until Ctrl-C or SIGTERM. While the server is away, events wait in the\n"
                "spool on disk.\n",
     .examples = "tailrace collector --host web1 --labels zone=eu,tier=front\n"
+                "tailrace collector --url https://traces:7717 --ca ca.pem --token-file token\n"
                 "tailrace collector --categories http,db --flush-every 250ms\n",
     .options = (const int[]){CLIENT_FLAGS, COLLECTOR_FLAGS, PORT_FLAGS, FLAG_CONFIG, FLAG_END},
     .run = run_collector,

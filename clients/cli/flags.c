@@ -58,10 +58,10 @@ const struct option_spec cli_flags[FLAG_COUNT] = {
     /* The URL that is configured for a host's clients must not lead `up` away from itself. */
     [FLAG_UP_URL] = {"url", OPTION_TEXT, OPTION_ASKS, "URL",
         .help = "Where the collector sends, if not to this server"},
-    [FLAG_TOKEN] = {"token", OPTION_TEXT, OPTION_CONFIGURES, "TOKEN",
+    [FLAG_TOKEN] = {"token", OPTION_SECRET, OPTION_CONFIGURES, "TOKEN",
         .help = "A token for the server; other users can see a flag, but not a variable"},
     [FLAG_TOKEN_FILE] = {"token-file", OPTION_PATH, OPTION_CONFIGURES, "FILE",
-        .help = "A file that holds the token, read for each connection"},
+        .help = "A file that holds the token"},
     [FLAG_CA] = {"ca", OPTION_PATH, OPTION_CONFIGURES, "FILE",
         .help = "PEM certificates to trust for https, in place of the system's"},
     [FLAG_STATE] = {"state", OPTION_PATH, OPTION_CONFIGURES, "DIR",

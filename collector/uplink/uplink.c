@@ -2,6 +2,7 @@
 
 #include "collector/uplink/backoff.h"
 #include "collector/uplink/link.h"
+#include "collector/uplink/trust.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
 
@@ -31,6 +32,8 @@ struct uplink {
     GUri *uri;
     char *authority;
     char *path;
+    const struct credentials *credentials;
+    struct trust *trust; /* NULL without TLS. */
     struct spool *spool;
     const struct host *host;
     struct lws_context *context;
@@ -40,6 +43,7 @@ struct uplink {
     atomic_bool is_hurried;
 
     /* The thread's own. */
+    char *token;
     struct lws *socket;
     bool is_attempting; /* From the start of a connection until its end is handled. */
     bool is_open;
@@ -88,6 +92,13 @@ static void on_connection_end(struct uplink *uplink, const char *failure)
     lws_sul_schedule(uplink->context, 0, &uplink->connect_timer, connect_now, wait_ns / NS_PER_US);
 }
 
+static bool read_credentials(struct uplink *uplink, struct error *err)
+{
+    g_free(uplink->token);
+    return credentials_read_token(uplink->credentials, &uplink->token, err) &&
+           (uplink->trust == NULL || trust_refresh(uplink->trust, err));
+}
+
 static void connect_now(lws_sorted_usec_list_t *timer)
 {
     static const lws_retry_bo_t keep_alive = {
@@ -96,21 +107,29 @@ static void connect_now(lws_sorted_usec_list_t *timer)
     };
     struct uplink *uplink = lws_container_of(timer, struct uplink, connect_timer);
     int port = g_uri_get_port(uplink->uri);
+    bool is_tls = uplink->trust != NULL;
+    int usual_port = is_tls ? 443 : 80;
+    /* The name is checked by trust.c. */
+    int tls_flags = is_tls ? LCCSCF_USE_SSL | LCCSCF_SKIP_SERVER_CERT_HOSTNAME_CHECK : 0;
     struct lws_client_connect_info info = {
         .context = uplink->context,
         .address = g_uri_get_host(uplink->uri),
-        .port = port < 0 ? 80 : port,
+        .port = port < 0 ? usual_port : port,
         .path = uplink->path,
         .host = uplink->authority,
         .protocol = SUBPROTOCOL,
-        .ssl_connection = LCCSCF_HTTP_NO_FOLLOW_REDIRECT,
+        .ssl_connection = LCCSCF_HTTP_NO_FOLLOW_REDIRECT | tls_flags,
+        .alpn = "http/1.1",
         .retry_and_idle_policy = &keep_alive,
         .pwsi = &uplink->socket,
     };
     uplink->is_attempting = true;
     uplink->attempted_ns = clock_steady_ns();
     uplink->close_reason[0] = '\0';
-    if (lws_client_connect_via_info(&info) == NULL) {
+    struct error err;
+    if (!read_credentials(uplink, &err)) {
+        on_connection_end(uplink, err.message);
+    } else if (lws_client_connect_via_info(&info) == NULL) {
         on_connection_end(uplink, "no connection");
     }
 }
@@ -174,17 +193,49 @@ static void on_wake(struct uplink *uplink)
     }
 }
 
+static char *explain_failure(const struct uplink *uplink, unsigned status, const char *words)
+{
+    const char *refusal = uplink->trust != NULL ? trust_refusal(uplink->trust) : NULL;
+    if (refusal != NULL) {
+        return g_strdup_printf("its certificate is not trusted (%s); check --ca and --url",
+                               refusal);
+    }
+    if (status == HTTP_STATUS_UNAUTHORIZED) {
+        return g_strdup(uplink->token != NULL
+                            ? "it refuses the token as wrong (HTTP 401)"
+                            : "it needs a token (HTTP 401); give --token or --token-file");
+    }
+    if (status == HTTP_STATUS_FORBIDDEN && uplink->token != NULL) {
+        return g_strdup("it forbids the link (HTTP 403); the token needs the role ingest");
+    }
+    if (status >= HTTP_STATUS_OK) {
+        bool may_want_tls = status == HTTP_STATUS_BAD_REQUEST && uplink->trust == NULL;
+        return g_strdup_printf("it answered HTTP %u instead of taking the link%s", status,
+                               may_want_tls ? "; if it serves TLS, use https://" : "");
+    }
+    /* The library's own words for this are only OpenSSL's numbers. */
+    if (words != NULL && strstr(words, "SSL") != NULL) {
+        return g_strdup("the TLS handshake failed; if it does not serve TLS, use http://");
+    }
+    return g_strdup_printf("no connection (%s)", words != NULL ? words : "closed");
+}
+
 static void on_connect_error(struct uplink *uplink, struct lws *socket, const char *words)
 {
-    char failure[160];
-    unsigned status = lws_http_client_http_response(socket);
-    if (status >= HTTP_STATUS_OK) {
-        g_snprintf(failure, sizeof failure, "it answered HTTP %u instead of taking the link",
-                   status);
-    } else {
-        g_snprintf(failure, sizeof failure, "no connection (%s)", words != NULL ? words : "closed");
-    }
+    g_autofree char *failure =
+        explain_failure(uplink, lws_http_client_http_response(socket), words);
     on_connection_end(uplink, failure);
+}
+
+static int add_token(const struct uplink *uplink, struct lws *socket, unsigned char **at,
+                     size_t room)
+{
+    if (uplink->token == NULL) {
+        return 0;
+    }
+    g_autofree char *value = g_strconcat("Bearer ", uplink->token, NULL);
+    return lws_add_http_header_by_token(socket, WSI_TOKEN_HTTP_AUTHORIZATION,
+                                        (unsigned char *)value, (int)strlen(value), at, *at + room);
 }
 
 static int on_event(struct lws *socket, enum lws_callback_reasons reason, void *user G_GNUC_UNUSED,
@@ -192,6 +243,8 @@ static int on_event(struct lws *socket, enum lws_callback_reasons reason, void *
 {
     struct uplink *uplink = lws_context_user(lws_get_context(socket));
     switch (reason) {
+    case LWS_CALLBACK_CLIENT_APPEND_HANDSHAKE_HEADER:
+        return add_token(uplink, socket, data, size);
     case LWS_CALLBACK_CLIENT_ESTABLISHED:
         uplink->socket = socket;
         uplink->is_open = true;
@@ -249,23 +302,28 @@ static bool parse_url(struct uplink *uplink, const char *url, struct error *err)
     const char *host = uplink->uri == NULL ? NULL : g_uri_get_host(uplink->uri);
     if (host == NULL || host[0] == '\0' || g_uri_get_query(uplink->uri) != NULL ||
         g_uri_get_userinfo(uplink->uri) != NULL ||
-        !g_strv_contains((const char *[]){"http", "ws", NULL}, g_uri_get_scheme(uplink->uri))) {
-        return error_set(err, ERROR_INVALID, "--url '%.200s' is not like http://127.0.0.1:7717",
-                         url);
+        !g_strv_contains((const char *[]){"http", "ws", "https", "wss", NULL},
+                         g_uri_get_scheme(uplink->uri))) {
+        return credentials_refuse_url(url, err);
     }
     const char *authority = strstr(uplink->url, "://") + strlen("://");
     uplink->authority = g_strndup(authority, strcspn(authority, "/#"));
     uplink->path = g_build_path("/", "/", g_uri_get_path(uplink->uri), ROUTE, NULL);
-    return true;
+    if (g_strv_contains((const char *[]){"http", "ws", NULL}, g_uri_get_scheme(uplink->uri))) {
+        return true;
+    }
+    uplink->trust = trust_new(uplink->credentials, host, err);
+    return uplink->trust != NULL;
 }
 
-struct uplink *uplink_new(const char *url, struct error *err)
+struct uplink *uplink_new(const char *url, const struct credentials *credentials, struct error *err)
 {
     struct uplink *uplink = g_new0(struct uplink, 1);
+    uplink->credentials = credentials;
     uplink->up = g_byte_array_new();
     uplink->down = g_byte_array_new();
     pthread_mutex_init(&uplink->lock, NULL);
-    if (!parse_url(uplink, url, err)) {
+    if (!parse_url(uplink, url, err) || !read_credentials(uplink, err)) {
         uplink_free(uplink);
         return NULL;
     }
@@ -299,6 +357,10 @@ bool uplink_start(struct uplink *uplink, struct spool *spool, const struct host 
         /* Left unset, the library would send even loopback traffic to $http_proxy. */
         .http_proxy_address = "",
     };
+    if (uplink->trust != NULL) {
+        info.options = LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT;
+        info.provided_client_ssl_ctx = trust_context(uplink->trust);
+    }
     uplink->context = lws_create_context(&info);
     if (uplink->context == NULL) {
         return error_set(err, ERROR_IO, "cannot start libwebsockets");
@@ -327,6 +389,8 @@ void uplink_free(struct uplink *uplink)
     g_clear_pointer(&uplink->uri, g_uri_unref);
     g_byte_array_unref(uplink->up);
     g_byte_array_unref(uplink->down);
+    trust_free(uplink->trust);
+    g_free(uplink->token);
     g_free(uplink->url);
     g_free(uplink->authority);
     g_free(uplink->path);

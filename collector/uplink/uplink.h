@@ -4,11 +4,14 @@
 
 #include "collector/host.h"
 #include "collector/spool/spool.h"
+#include "common/http/credentials.h"
 
 struct uplink;
 
-/* Checks the URL. Nothing is sent until uplink_start(). */
-struct uplink *uplink_new(const char *url, struct error *err);
+/* Checks the URL and the credentials, which it borrows and reads again for each connection. Nothing
+ * is sent until uplink_start(). */
+struct uplink *uplink_new(const char *url, const struct credentials *credentials,
+                          struct error *err);
 /* Borrows both until uplink_free(). */
 bool uplink_start(struct uplink *uplink, struct spool *spool, const struct host *host,
                   struct error *err);

@@ -42,6 +42,28 @@ ssize_t file_read_at(int fd, void *data, size_t size, off_t offset)
     return (ssize_t)done;
 }
 
+char *file_read_text(const char *path, const char *kind, struct error *err)
+{
+    FILE *file = fopen(path, "re");
+    if (file == NULL) {
+        error_from_errno(err, "cannot open the %s '%s'", kind, path);
+        return NULL;
+    }
+    g_autofree char *content = g_malloc0(FILE_TEXT_BYTES_MAX + 1);
+    size_t size = fread(content, 1, FILE_TEXT_BYTES_MAX + 1, file);
+    bool loaded = !ferror(file) || error_from_errno(err, "cannot read the %s '%s'", kind, path);
+    (void)fclose(file);
+    if (loaded && size > FILE_TEXT_BYTES_MAX) {
+        loaded = error_set(err, ERROR_LIMIT, "the %s '%s' is larger than 1MiB", kind, path);
+    }
+    if (loaded && strlen(content) < size) {
+        loaded =
+            error_set(err, ERROR_INVALID,
+                      "the %s '%s' has NUL bytes, as UTF-16 does; save it as UTF-8", kind, path);
+    }
+    return loaded ? g_steal_pointer(&content) : NULL;
+}
+
 bool file_replace(int dir_fd, const char *name, const void *data, size_t size, mode_t mode,
                   enum file_durability durability, struct error *err)
 {

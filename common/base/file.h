@@ -12,6 +12,13 @@ bool file_write_at(int fd, const void *data, size_t size, off_t offset);
 /* Reads until `size` bytes or the end of the file. Returns how many, or -1 with errno set. */
 ssize_t file_read_at(int fd, void *data, size_t size, off_t offset);
 
+enum {
+    FILE_TEXT_BYTES_MAX = 1 << 20
+};
+
+/* All of a file that a person wrote, for g_free(). `kind` names it in messages: "config file". */
+char *file_read_text(const char *path, const char *kind, struct error *err);
+
 enum file_durability {
     FILE_ATOMIC,  /* A killed process leaves the old or the new content. */
     FILE_DURABLE, /* So does a power cut, and the new content once the call has returned. */

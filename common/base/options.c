@@ -262,6 +262,8 @@ static bool convert(struct options *options, int id, int64_t now_ns, struct erro
     case OPTION_PATH:
     case OPTION_CONFIG:
         return resolve_path(options, setting, err);
+    case OPTION_SECRET:
+        return true;
     case OPTION_SWITCH:
         return parse_switch(setting->text, &setting->number, err);
     case OPTION_COUNT:
@@ -367,6 +369,13 @@ const char *options_text(const struct options *options, int id)
 int64_t options_number(const struct options *options, int id)
 {
     return options->settings[id].number;
+}
+
+bool options_outranks(const struct options *options, int id, int other_id)
+{
+    enum source source = options->settings[id].source;
+    enum source other = options->settings[other_id].source;
+    return source != SOURCE_NONE && (other == SOURCE_NONE || source < other);
 }
 
 char **options_arguments(const struct options *options)

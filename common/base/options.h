@@ -11,6 +11,7 @@
 enum option_type {
     OPTION_TEXT,
     OPTION_LIST,     /* Text in which commas part the items; repeating the flag adds to it. */
+    OPTION_SECRET,   /* Text that no message quotes. */
     OPTION_PATH,     /* `~/` is the home directory. In a file, it is relative to that file. */
     OPTION_CONFIG,   /* The path of the config file. */
     OPTION_SWITCH,   /* The number 0 or 1. Its flag needs no value. */
@@ -91,6 +92,8 @@ void options_free(struct options *options);
 const char *options_text(const struct options *options, int id);
 /* 0 if it has no value. */
 int64_t options_number(const struct options *options, int id);
+/* Whether the first has a value from an earlier source than the second. */
+bool options_outranks(const struct options *options, int id, int other_id);
 /* The words that are not flags, after the command's name, then NULL. */
 char **options_arguments(const struct options *options);
 

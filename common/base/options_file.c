@@ -1,14 +1,11 @@
 #include "common/base/options_file.h"
 
+#include "common/base/file.h"
 #include "common/base/options_table.h"
 
 #include <ini.h>
 #include <stdio.h>
 #include <string.h>
-
-enum {
-    FILE_BYTES_MAX = 1 << 20
-};
 
 struct entry {
     const struct option_command *section; /* NULL if it is for all commands. */
@@ -25,28 +22,6 @@ struct reader {
     bool failed;
     struct error *err;
 };
-
-static char *load(const char *path, struct error *err)
-{
-    FILE *file = fopen(path, "re");
-    if (file == NULL) {
-        error_from_errno(err, "cannot open the config file '%s'", path);
-        return NULL;
-    }
-    g_autofree char *content = g_malloc0(FILE_BYTES_MAX + 1);
-    size_t size = fread(content, 1, FILE_BYTES_MAX + 1, file);
-    bool loaded = !ferror(file) || error_from_errno(err, "cannot read the config file '%s'", path);
-    (void)fclose(file);
-    if (loaded && size > FILE_BYTES_MAX) {
-        loaded = error_set(err, ERROR_LIMIT, "the config file '%s' is larger than 1MiB", path);
-    }
-    if (loaded && strlen(content) < size) {
-        loaded =
-            error_set(err, ERROR_INVALID,
-                      "the config file '%s' has NUL bytes, as UTF-16 does; save it as UTF-8", path);
-    }
-    return loaded ? g_steal_pointer(&content) : NULL;
-}
 
 /* Hands inih one line at a time, since it does not tell the handler which line it is on. */
 static char *next_line(char *line, int capacity, void *context)
@@ -193,7 +168,7 @@ static void configure_inih(void)
     ini_allow_inline_comments = false;
     ini_stop_on_first_error = true;
     ini_use_stack = false;
-    ini_max_line = FILE_BYTES_MAX + 3;
+    ini_max_line = FILE_TEXT_BYTES_MAX + 3;
     ini_initial_alloc = ini_max_line;
 }
 
@@ -215,7 +190,7 @@ bool options_file_read(const struct option_program *program, const struct option
                        const char *path, options_file_found *found, void *context,
                        struct error *err)
 {
-    g_autofree char *content = load(path, err);
+    g_autofree char *content = file_read_text(path, "config file", err);
     if (content == NULL) {
         return false;
     }

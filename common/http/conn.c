@@ -17,7 +17,14 @@ struct http_conn *conn_new(struct http *http, struct lws *wsi, enum conn_mode mo
     conn->wsi = wsi;
     conn->mode = mode;
     conn->headers = g_string_new(NULL);
-    (void)lws_get_peer_simple(wsi, conn->peer, sizeof conn->peer);
+    conn->place.data = conn;
+    g_queue_push_tail_link(&http->conns, &conn->place);
+    conn->tunnel = tunnel_hold(http->sockets[lws_get_socket_fd(wsi)].tunnel);
+    if (conn->tunnel != NULL) {
+        g_strlcpy(conn->peer, tunnel_peer(conn->tunnel), sizeof conn->peer);
+    } else {
+        (void)lws_get_peer_simple(wsi, conn->peer, sizeof conn->peer);
+    }
     lws_set_opaque_user_data(wsi, conn);
     return conn;
 }
@@ -66,6 +73,10 @@ void conn_free(struct http_conn *conn)
         conn->http->unsent_bytes -= conn->body->len;
         g_string_free(conn->body, TRUE);
     }
+    g_queue_unlink(&conn->http->conns, &conn->place);
+    tunnel_release(conn->tunnel);
+    g_free(conn->token_digest);
+    g_free(conn->allowed_origin);
     g_free(conn->last_event_id);
     g_free(conn->content_type);
     g_free(conn);
@@ -90,13 +101,15 @@ void http_add_header(struct http_conn *conn, const char *name, const char *value
     g_string_append_printf(conn->headers, "%s: %s\r\n", name, value);
 }
 
-static const char *status_phrase(unsigned status)
+const char *conn_status_phrase(unsigned status)
 {
     switch (status) {
     case HTTP_STATUS_OK:
         return "OK";
     case HTTP_STATUS_BAD_REQUEST:
         return "Bad Request";
+    case HTTP_STATUS_UNAUTHORIZED:
+        return "Unauthorized";
     case HTTP_STATUS_FORBIDDEN:
         return "Forbidden";
     case HTTP_STATUS_REQUEST_TIMEOUT:
@@ -109,20 +122,29 @@ static const char *status_phrase(unsigned status)
         return "URI Too Long";
     case HTTP_STATUS_SERVICE_UNAVAILABLE:
         return "Service Unavailable";
-    default:
+    case HTTP_STATUS_INTERNAL_SERVER_ERROR:
         return "Internal Server Error";
+    default:
+        return NULL;
     }
 }
 
 /* The caller adds how the body is delimited, and the blank line. */
 static void begin_head(struct http_conn *conn, unsigned status, const char *content_type)
 {
+    conn->http->answers[status]++;
     conn->head = g_string_new(NULL);
     g_string_printf(conn->head,
                     "HTTP/1.1 %u %s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"
                     "X-Content-Type-Options: nosniff\r\n",
-                    status, status_phrase(status), content_type);
+                    status, conn_status_phrase(status), content_type);
     g_string_append(conn->head, conn->headers->str);
+    if (conn->allowed_origin != NULL) {
+        g_string_append_printf(conn->head,
+                               "Access-Control-Allow-Origin: %s\r\n"
+                               "Access-Control-Expose-Headers: *\r\n",
+                               conn->allowed_origin);
+    }
     if (status == HTTP_STATUS_SERVICE_UNAVAILABLE) {
         g_string_append(conn->head, "Retry-After: 1\r\n");
     }
@@ -189,11 +211,16 @@ size_t http_unsent_bytes(const struct http_conn *conn)
     return conn->http->unsent_bytes;
 }
 
+static int wire_fd(const struct http_conn *conn)
+{
+    return conn->tunnel != NULL ? tunnel_wire_fd(conn->tunnel) : lws_get_socket_fd(conn->wsi);
+}
+
 /* Without chunks, only a reset tells the client that a stream was cut. */
 static void reset_on_close(const struct http_conn *conn, bool is_on)
 {
     struct linger linger = {.l_onoff = is_on};
-    (void)setsockopt(lws_get_socket_fd(conn->wsi), SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
+    (void)setsockopt(wire_fd(conn), SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
 }
 
 void http_start_stream(struct http_conn *conn, const char *content_type)
@@ -207,8 +234,7 @@ void http_start_stream(struct http_conn *conn, const char *content_type)
     if (strcmp(content_type, HTTP_EVENT_STREAM) != 0) {
         /* Only the kernel knows whether a slow client still takes bytes. */
         unsigned stall_ms = STALL_SECONDS * 1000;
-        (void)setsockopt(lws_get_socket_fd(conn->wsi), IPPROTO_TCP, TCP_USER_TIMEOUT, &stall_ms,
-                         sizeof stall_ms);
+        (void)setsockopt(wire_fd(conn), IPPROTO_TCP, TCP_USER_TIMEOUT, &stall_ms, sizeof stall_ms);
         reset_on_close(conn, !conn->is_chunkable && !conn->is_head);
     }
     if (!raw_adopt(conn)) {

@@ -5,6 +5,9 @@
 #include "common/http/body.h"
 #include "common/http/http.h"
 #include "common/http/listener.h"
+#include "common/http/site.h"
+#include "common/http/tls.h"
+#include "common/http/tokens.h"
 
 #include <libwebsockets.h>
 #include <pthread.h>
@@ -12,11 +15,28 @@
 enum {
     RECEIVE_BYTES = 128 << 10,
     STALL_SECONDS = 60, /* For a client to send more of a body, or to take a piece of a reply. */
+    STATUSES = 600,
+};
+
+/* What is known of a socket that libwebsockets serves, until another has its number. */
+struct socket_note {
+    struct tunnel *tunnel; /* NULL without TLS. */
+    uint64_t read_bytes;   /* When its last reply ended. */
 };
 
 struct http {
+    struct http_options options;
     struct listen_address address;
     char *url;
+    char *own_url;
+    char *own_token;
+    struct site *site;
+    bool takes_any_host;
+    struct tokens *tokens;           /* NULL if none is needed. */
+    struct certificate *certificate; /* NULL without TLS, as is the next. */
+    struct tls *tls;
+    bool has_reload_failed;
+
     const struct http_route *routes;
     struct mailbox *mailbox;
     struct lws_context *context;
@@ -25,7 +45,9 @@ struct http {
     int epoll_fd; /* The listener, the mailbox, and connections that wait for their reply. */
     int dead_fd;  /* A socket that is connected to nothing. */
     int fd_limit;
-    uint64_t *read_bytes; /* By descriptor: how much had been read when its last reply ended. */
+    struct socket_note *sockets; /* By descriptor. */
+    GQueue conns;
+    uint64_t answers[STATUSES];
     pthread_t thread;
     bool has_thread;
     struct task stop;
@@ -48,12 +70,18 @@ enum conn_mode {
 
 struct http_conn {
     struct http *http;
+    GList place;           /* In http->conns. */
+    struct tunnel *tunnel; /* NULL without TLS. */
     struct lws *wsi;
     struct lws *old_wsi; /* After the move to a raw socket, until the library has closed it. */
     enum conn_mode mode;
     char peer[64];
     const struct http_handler *handler;
     void *state;
+
+    enum role role;
+    char *token_digest;
+    char *allowed_origin; /* Another site, whose page may read the answer. */
 
     GHashTable *parameters; /* Until the route has opened. */
     char *last_event_id;
@@ -81,6 +109,27 @@ struct http_conn {
 
 /* http.c: closes the socket if too many are open. */
 bool http_keep_socket(const struct http *http, int fd);
+
+/* settings.c */
+bool settings_read(struct http *http, struct error *err);
+void settings_free(struct http *http);
+
+/* gate.c */
+
+/* What a request's headers say of where it comes from. Absent ones are NULL. */
+struct caller {
+    const char *host;
+    const char *origin;
+    const char *fetch_site;
+    const char *fetch_dest;
+    const char *authorization;
+    bool is_options;
+};
+
+/* Replies if the request may not go on. */
+bool gate_admit(struct http_conn *conn, const struct caller *caller, enum role role);
+/* Drops the connections whose token no longer serves, and returns how many. */
+unsigned gate_drop_withdrawn(struct http *http);
 
 /* raw.c */
 bool raw_adopt(struct http_conn *conn);
@@ -112,6 +161,8 @@ bool conn_watch(struct http_conn *conn, uint32_t events);
 void conn_unwatch(struct http_conn *conn);
 void conn_schedule_tick(const struct http_conn *conn);
 void conn_stop_library_reads(struct http_conn *conn, bool is_stopped);
+/* NULL for a status that is never sent. */
+const char *conn_status_phrase(unsigned status);
 void conn_refuse(struct http_conn *conn, unsigned status, const char *code, const char *message);
 /* Returns what a libwebsockets callback should. It may free the connection. */
 int conn_write(struct http_conn *conn);

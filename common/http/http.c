@@ -43,6 +43,24 @@ bool http_keep_socket(const struct http *http, int fd)
     return true;
 }
 
+static void adopt(struct http *http, int wire_fd)
+{
+    int on = 1;
+    (void)setsockopt(wire_fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    int fd = wire_fd;
+    struct tunnel *tunnel = NULL;
+    if (http->tls != NULL) {
+        tunnel = tunnel_open(http->tls, http->certificate, wire_fd, &fd);
+        if (tunnel == NULL || !http_keep_socket(http, fd)) {
+            tunnel_release(tunnel);
+            return;
+        }
+    }
+    tunnel_release(http->sockets[fd].tunnel);
+    http->sockets[fd] = (struct socket_note){.tunnel = tunnel};
+    (void)lws_adopt_socket_vhost(http->vhost, fd); /* Closes it on failure. */
+}
+
 static void accept_all(struct http *http)
 {
     for (;;) {
@@ -56,13 +74,9 @@ static void accept_all(struct http *http)
             }
             return;
         }
-        if (!http_keep_socket(http, fd)) {
-            continue;
+        if (http_keep_socket(http, fd)) {
+            adopt(http, fd);
         }
-        http->read_bytes[fd] = 0;
-        int on = 1;
-        (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-        (void)lws_adopt_socket_vhost(http->vhost, fd); /* Closes it on failure. */
     }
 }
 
@@ -76,6 +90,8 @@ static void serve_epoll(struct http *http)
             accept_all(http);
         } else if (source == http->mailbox) {
             mailbox_run(http->mailbox);
+        } else if (source == http->tls) {
+            tls_serve(http->tls);
         } else if (events[i].events == EPOLLIN) {
             raw_read(source);
         } else {
@@ -231,12 +247,13 @@ static int set_descriptor_limit(void)
 static bool set_up(struct http *http, struct error *err)
 {
     http->fd_limit = set_descriptor_limit();
-    http->read_bytes = g_new0(uint64_t, http->fd_limit);
+    http->sockets = g_new0(struct socket_note, http->fd_limit);
     http->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     http->dead_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (http->epoll_fd < 0 || http->dead_fd < 0 ||
         !watch(http, http->listen_fd, EPOLLIN | EPOLLET, http) ||
-        !watch(http, mailbox_fd(http->mailbox), EPOLLIN, http->mailbox)) {
+        !watch(http, mailbox_fd(http->mailbox), EPOLLIN, http->mailbox) ||
+        (http->tls != NULL && !watch(http, tls_fd(http->tls), EPOLLIN, http->tls))) {
         return error_from_errno(err, "cannot watch the listening socket");
     }
     lws_set_log_level(0, NULL);
@@ -280,8 +297,13 @@ static void tear_down(struct http *http)
         (void)close(http->listen_fd);
     }
     g_free(http->url);
+    g_free(http->own_url);
     g_byte_array_unref(http->outgoing);
-    g_free(http->read_bytes);
+    for (int fd = 0; fd < http->fd_limit; fd++) {
+        tunnel_release(http->sockets[fd].tunnel);
+    }
+    g_free(http->sockets);
+    settings_free(http);
     g_free(http);
 }
 
@@ -305,7 +327,8 @@ struct http *http_new(const struct http_options *options, struct error *err)
     http->listen_fd = http->epoll_fd = http->dead_fd = -1;
     http->stop = (struct task){.run = stop, .context = http};
     http->outgoing = g_byte_array_set_size(g_byte_array_new(), LWS_PRE);
-    if (!listener_parse(options->listen, &http->address, err)) {
+    http->options = *options;
+    if (!settings_read(http, err)) {
         tear_down(http);
         return NULL;
     }
@@ -317,7 +340,12 @@ bool http_start(struct http *http, struct mailbox *mailbox, const struct http_ro
 {
     http->routes = routes;
     http->mailbox = mailbox;
-    http->listen_fd = listener_open(&http->address, &http->url, err);
+    http->listen_fd = listener_open(&http->address, http->options.listen_flag, err);
+    const char *scheme = http->tls != NULL ? "https://" : "http://";
+    g_autofree char *address = listener_describe(&http->address);
+    g_autofree char *local = listener_describe_local(&http->address);
+    http->url = g_strconcat(scheme, address, NULL);
+    http->own_url = g_strconcat(scheme, local, NULL);
     http->has_thread = http->listen_fd >= 0 && set_up(http, err) &&
                        thread_start(&http->thread, "http", run, http, err);
     return http->has_thread;
@@ -326,6 +354,11 @@ bool http_start(struct http *http, struct mailbox *mailbox, const struct http_ro
 const char *http_url(const struct http *http)
 {
     return http->url;
+}
+
+const char *http_own_url(const struct http *http)
+{
+    return http->own_url;
 }
 
 void http_stop(struct http *http)

@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "common/http/mailbox.h"
 #include "common/http/options.h"
+#include "common/http/role.h"
 
 #include <stdint.h>
 
@@ -23,14 +24,6 @@ enum http_transport {
     HTTP_WEBSOCKET = 2,
     HTTP_POST = 4, /* The handler is given the body. */
     HTTP_DELETE = 8,
-};
-
-/* Who may ask, where there are tokens. An admin may ask anything. */
-enum role {
-    ROLE_ADMIN,
-    ROLE_READ,
-    ROLE_INGEST,
-    ROLE_ANYONE, /* No token is needed, and no Host or Origin is checked. */
 };
 
 /* Routes may share a path if their methods differ. */
@@ -55,8 +48,18 @@ bool http_start(struct http *http, struct mailbox *mailbox, const struct http_ro
                 struct error *err);
 /* Such as `https://0.0.0.0:7717`, once it has started. */
 const char *http_url(const struct http *http);
+/* For a client in the same process: a URL that reaches the port, and an ingest token, which is NULL
+ * if none is needed. */
+const char *http_own_url(const struct http *http);
+const char *http_own_token(const struct http *http);
+/* Reads the tokens and the certificate again, and logs the outcome. What cannot be read stays as it
+ * was. Call it from the thread that will call http_stop(). */
+void http_reload(struct http *http);
 /* Ends the thread, closes every connection from the calling one, and frees it. Accepts NULL. */
 void http_stop(struct http *http);
+
+/* On the HTTP thread. */
+void http_write_metrics(const struct http *http, GString *out);
 
 /* While a route opens. */
 

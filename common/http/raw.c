@@ -14,37 +14,43 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
-static uint64_t received_bytes(int fd)
+static uint64_t received_bytes(const struct http_conn *conn)
 {
+    if (conn->tunnel != NULL) {
+        return tunnel_received_bytes(conn->tunnel);
+    }
     struct tcp_info info = {0};
     socklen_t size = sizeof info;
-    (void)getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    (void)getsockopt(lws_get_socket_fd(conn->wsi), IPPROTO_TCP, TCP_INFO, &info, &size);
     return info.tcpi_bytes_received;
 }
 
 /* The library does not say what it holds, but the kernel says what it has read. */
-static uint64_t read_bytes(int fd)
+static uint64_t read_bytes(const struct http_conn *conn)
 {
     for (;;) {
-        uint64_t received = received_bytes(fd);
+        uint64_t received = received_bytes(conn);
         int unread = 0;
-        (void)ioctl(fd, FIONREAD, &unread);
-        if (received == received_bytes(fd)) {
+        (void)ioctl(lws_get_socket_fd(conn->wsi), FIONREAD, &unread);
+        if (received == received_bytes(conn)) {
             return received - (uint64_t)unread;
         }
     }
 }
 
+static struct socket_note *note_of(const struct http_conn *conn)
+{
+    return &conn->http->sockets[lws_get_socket_fd(conn->wsi)];
+}
+
 void raw_note_reply(const struct http_conn *conn)
 {
-    int fd = lws_get_socket_fd(conn->wsi);
-    conn->http->read_bytes[fd] = read_bytes(fd);
+    note_of(conn)->read_bytes = read_bytes(conn);
 }
 
 bool raw_was_read_ahead(const struct http_conn *conn)
 {
-    int fd = lws_get_socket_fd(conn->wsi);
-    return read_bytes(fd) <= conn->http->read_bytes[fd] + 1; /* A FIN counts as a byte. */
+    return read_bytes(conn) <= note_of(conn)->read_bytes + 1; /* A FIN counts as a byte. */
 }
 
 /* The old socket's number is given to a dead one, so that the library can neither read from the

@@ -1,8 +1,6 @@
 /* From a request's line and headers to its route. */
 #include "common/http/conn.h"
 
-#include "common/http/listener.h"
-
 enum {
     QUERY_BYTES_MAX = 32 << 10
 };
@@ -146,26 +144,26 @@ static void refuse_method(struct http_conn *conn, const char *path, unsigned tra
     conn_refuse(conn, HTTP_STATUS_METHOD_NOT_ALLOWED, "method_not_allowed", message);
 }
 
-/* Replies if there is none. */
-static const struct http_route *find_route(struct http_conn *conn, const char *path, int method)
+/* If there is none, `others` has the ways in which that path may be asked. */
+static const struct http_route *find_route(const struct http *http, const char *path, int method,
+                                           unsigned *others)
 {
-    unsigned others = 0;
-    for (const struct http_route *route = conn->http->routes; route->path != NULL; route++) {
+    for (const struct http_route *route = http->routes; route->path != NULL; route++) {
         if (serves_path(route, path)) {
             if ((route->transports & transports_of(method)) != 0) {
                 return route;
             }
-            others |= route->transports;
+            *others |= route->transports;
         }
     }
-    if (others != 0) {
-        refuse_method(conn, path, others);
-    } else {
-        struct error err;
-        error_set(&err, ERROR_NOT_FOUND, "there is no route '%.200s'; GET / lists them", path);
-        http_reply_error(conn, &err);
-    }
     return NULL;
+}
+
+static void refuse_path(struct http_conn *conn, const char *path)
+{
+    struct error err;
+    error_set(&err, ERROR_NOT_FOUND, "there is no route '%.200s'; GET / lists them", path);
+    http_reply_error(conn, &err);
 }
 
 static bool is_reading(int method)
@@ -197,21 +195,20 @@ static bool read_headers(struct http_conn *conn, struct lws *wsi, int method, st
     return body_begin(&conn->upload, length, encoding, err);
 }
 
-/* A browser lets any page post here, but says which. A page that has pointed its own name at this
- * address agrees with Host, so Host must be a loopback address too. */
-static bool is_from_foreign_page(struct lws *wsi)
+static bool admit(struct http_conn *conn, struct lws *wsi, int method, enum role role)
 {
-    g_autofree char *origin = copy_header(wsi, WSI_TOKEN_ORIGIN);
     g_autofree char *host = copy_header(wsi, WSI_TOKEN_HOST);
-    if (origin == NULL || host == NULL) {
-        return origin != NULL;
-    }
-    g_autofree char *own = g_strconcat("http://", host, NULL);
-    g_autofree char *with_port = g_strconcat(host, ":80", NULL);
-    struct listen_address address;
-    struct error err;
-    return g_ascii_strcasecmp(origin, own) != 0 ||
-           !(listener_parse(host, &address, &err) || listener_parse(with_port, &address, &err));
+    g_autofree char *origin = copy_header(wsi, WSI_TOKEN_ORIGIN);
+    g_autofree char *fetch_site = copy_custom_header(wsi, "sec-fetch-site:");
+    g_autofree char *fetch_dest = copy_custom_header(wsi, "sec-fetch-dest:");
+    g_autofree char *authorization = copy_header(wsi, WSI_TOKEN_HTTP_AUTHORIZATION);
+    struct caller caller = {.host = host,
+                            .origin = origin,
+                            .fetch_site = fetch_site,
+                            .fetch_dest = fetch_dest,
+                            .authorization = authorization,
+                            .is_options = method == LWSHUMETH_OPTIONS};
+    return gate_admit(conn, &caller, role);
 }
 
 static void open_route(struct http_conn *conn, struct lws *wsi, const struct http_route *route,
@@ -232,14 +229,15 @@ static void open_route(struct http_conn *conn, struct lws *wsi, const struct htt
 
 static void dispatch(struct http_conn *conn, struct lws *wsi, int method, char *path)
 {
-    const struct http_route *route = find_route(conn, path, method);
-    if (route == NULL) {
+    unsigned others = 0;
+    const struct http_route *route = find_route(conn->http, path, method, &others);
+    if (!admit(conn, wsi, method, route != NULL ? route->role : ROLE_ANY_TOKEN)) {
         return;
     }
-    if (!is_reading(method) && is_from_foreign_page(wsi)) {
-        conn_refuse(
-            conn, HTTP_STATUS_FORBIDDEN, "forbidden",
-            "the request's Origin is not this server; a page of another site may not write");
+    if (route == NULL && others != 0) {
+        refuse_method(conn, path, others);
+    } else if (route == NULL) {
+        refuse_path(conn, path);
     } else if (lws_hdr_total_length(wsi, WSI_TOKEN_HTTP_URI_ARGS) > QUERY_BYTES_MAX) {
         conn_refuse(conn, HTTP_STATUS_REQ_URI_TOO_LONG, "limit",
                     "the parameters are past the limit of 32KiB; shorten the filter");

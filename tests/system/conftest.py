@@ -7,6 +7,7 @@ import tempfile
 import pytest
 
 from harness import World
+from pki import TOKENS, Authority, write_tokens
 
 pytest.register_assert_rewrite("query_checks")
 
@@ -48,3 +49,17 @@ def server(world):
 @pytest.fixture
 def collector(world, server):
     return world.collector(server)
+
+
+@pytest.fixture
+def authority(world):
+    return Authority(world.path)
+
+
+@pytest.fixture
+def secure_server(world, authority):
+    """With TLS and the tokens of pki.py. Its methods ask as an admin."""
+    server = world.server(tokens=write_tokens(world.path / "tokens"), **authority.issue())
+    server.token = TOKENS["admin"]
+    server.context = authority.context()
+    return server

@@ -19,8 +19,6 @@ SANITIZED = bool(re.search(r"TAILRACE_SANITIZE:STRING=\w", (BUILD / "CMakeCache.
 # Only a failing test waits this long.
 PATIENCE_S = 60
 
-_opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
 
 def wait_for(condition, what="the condition", timeout=PATIENCE_S):
     """Returns the first true result of `condition`."""
@@ -46,10 +44,11 @@ def cpu_seconds(pid):
 
 
 def flags(options):
-    """{"roll_size": "1MiB"} becomes ["--roll-size", "1MiB"]."""
+    """{"roll_size": "1MiB"} becomes ["--roll-size", "1MiB"]. True is a switch, None no flag."""
     words = []
     for name, value in options.items():
-        words += ["--" + name.replace("_", "-"), str(value)]
+        flag = "--" + name.replace("_", "-")
+        words += [] if value is None else [flag] if value is True else [flag, str(value)]
     return words
 
 
@@ -90,6 +89,12 @@ class Daemon:
         self.process.wait()
         self.process = None
 
+    def reload(self, outcome):
+        """Sends SIGHUP, and waits until it logs the pattern `outcome`."""
+        logged = len(self.log())
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: re.search(outcome, self.log()[logged:]), outcome)
+
     def stop(self):
         """Ends it cleanly, which is when the sanitizers report leaks."""
         process, self.process = self.process, None
@@ -101,8 +106,8 @@ class Daemon:
 class Stream:
     """A subscription over SSE."""
 
-    def __init__(self, url):
-        self.response = _opener.open(url, timeout=PATIENCE_S)
+    def __init__(self, response):
+        self.response = response
         self.cursor = None
 
     def message(self):
@@ -127,12 +132,16 @@ class Stream:
 
 
 class Server(Daemon):
+    # How its methods get in: a token, and an ssl.SSLContext.
+    token = None
+    context = None
+
     def start(self, **options):
         self.options.update(options)
-        self.url = self.launch(r"listening on (http://\S+:\d+)\s").group(1)
+        self.url = self.launch(r"listening on (https?://\S+:\d+)\s").group(1)
         # A restart keeps the port, so that collectors find it again.
-        self.options["listen"] = self.url.removeprefix("http://")
-        self.ws_url = "ws://" + self.options["listen"]
+        self.options["listen"] = self.url.split("://")[1]
+        self.ws_url = self.url.replace("http", "ws", 1)
         self.data = pathlib.Path(self.options["data"])
         return self
 
@@ -141,10 +150,22 @@ class Server(Daemon):
         named = {name.rstrip("_"): value for name, value in parameters.items()}
         return self.url + path + ("?" + urllib.parse.urlencode(named) if named else "")
 
+    def headers(self):
+        return {"Authorization": f"Bearer {self.token}"} if self.token else {}
+
+    def open(self, url, body=None, headers=()):
+        opener = urllib.request.OpenerDirector()
+        for handler in [urllib.request.HTTPHandler(), urllib.request.HTTPDefaultErrorHandler(),
+                        urllib.request.HTTPSHandler(context=self.context),
+                        urllib.request.HTTPErrorProcessor()]:
+            opener.add_handler(handler)
+        request = urllib.request.Request(url, body, {**self.headers(), **dict(headers)})
+        return opener.open(request, timeout=PATIENCE_S)
+
     def request(self, path, **parameters):
         """Returns the status and the body."""
         try:
-            with _opener.open(self.address(path, **parameters), timeout=PATIENCE_S) as response:
+            with self.open(self.address(path, **parameters)) as response:
                 return response.status, response.read()
         except urllib.error.HTTPError as error:
             return error.code, error.read()
@@ -168,9 +189,8 @@ class Server(Daemon):
     def import_events(self, events):
         """Takes the JSON objects of docs/events.md, and returns the answer."""
         body = "".join(json.dumps(event) + "\n" for event in events).encode()
-        request = urllib.request.Request(self.address("/api/v1/import", format="ndjson"), body,
-                                         {"Content-Type": "application/x-ndjson"})
-        with _opener.open(request, timeout=PATIENCE_S) as response:
+        with self.open(self.address("/api/v1/import", format="ndjson"), body,
+                       {"Content-Type": "application/x-ndjson"}) as response:
             return json.load(response)
 
     def segments(self):
@@ -182,7 +202,7 @@ class Server(Daemon):
                  "sealing", timeout)
 
     def subscribe(self, **parameters):
-        stream = Stream(self.address("/api/v1/subscribe", **parameters))
+        stream = Stream(self.open(self.address("/api/v1/subscribe", **parameters)))
         self.world.streams.append(stream)
         return stream
 

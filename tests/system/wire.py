@@ -211,10 +211,11 @@ def _run(awaitable):
 class Socket:
     """A WebSocket that does nothing between calls, so that it can stand for a stalled client."""
 
-    def __init__(self, url, subprotocols=None):
+    def __init__(self, url, subprotocols=None, **keywords):
         async def connect():
             return await websockets.connect(url, subprotocols=subprotocols, ping_interval=None,
-                                            max_size=2**20, max_queue=1, close_timeout=0.1)
+                                            max_size=2**20, max_queue=1, close_timeout=0.1,
+                                            **keywords)
 
         self.socket = _run(connect())
 
@@ -237,7 +238,8 @@ class Socket:
 
 class Link(Socket):
     def __init__(self, server, host="web1", labels=(), hello=True):
-        super().__init__(server.ws_url + "/api/v1/ingest", ["tailrace.v1"])
+        super().__init__(server.ws_url + "/api/v1/ingest", ["tailrace.v1"],
+                         ssl=server.context, extra_headers=server.headers())
         self.source = Source()
         self.marks = {}
         self.refusals = []

@@ -1,0 +1,33 @@
+/* The tokens that a port takes. Only their digests are kept, so that looking one up takes a time
+ * that says nothing of how near a guess was. */
+#ifndef COMMON_HTTP_TOKENS_H
+#define COMMON_HTTP_TOKENS_H
+
+#include "common/base/error.h"
+#include "common/http/role.h"
+
+struct tokens;
+
+/* Reads lines of `ROLE TOKEN`, and warns of weak ones. Any failure is ERROR_INVALID. */
+struct tokens *tokens_load(const char *path, struct error *err);
+/* Accepts NULL. */
+void tokens_free(struct tokens *tokens);
+
+void tokens_add(struct tokens *tokens, enum role role, const char *token);
+
+/* Of the token in an Authorization header, Bearer or Basic, for g_free(). NULL if it has none. */
+char *tokens_digest_header(const char *authorization);
+
+enum verdict {
+    VERDICT_ALLOWED,
+    VERDICT_NO_TOKEN,
+    VERDICT_WRONG_TOKEN,
+    VERDICT_WRONG_ROLE,
+};
+
+/* `digest` may be NULL. */
+enum verdict tokens_judge(const struct tokens *tokens, const char *digest, enum role needed);
+
+const char *role_name(enum role role);
+
+#endif
