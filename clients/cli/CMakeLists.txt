@@ -1,7 +1,15 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_executable(tailrace_cli ${sources})
-set_target_properties(tailrace_cli PROPERTIES OUTPUT_NAME tailrace)
-target_link_libraries(tailrace_cli PRIVATE tailrace_collector tailrace_server tailrace_filter
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+add_library(tailrace_commands STATIC ${sources})
+target_link_libraries(tailrace_commands PUBLIC tailrace_collector tailrace_server tailrace_filter
                       tailrace_formats PkgConfig::CURL PkgConfig::NANOMSG)
 
+add_executable(tailrace_cli main.c)
+set_target_properties(tailrace_cli PROPERTIES OUTPUT_NAME tailrace)
+target_link_libraries(tailrace_cli PRIVATE tailrace_commands)
 install(TARGETS tailrace_cli DESTINATION bin)
+
+# The build has to run the program that writes these.
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  add_subdirectory(reference)
+endif()

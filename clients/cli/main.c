@@ -1,5 +1,6 @@
 #include "clients/cli/cli.h"
 
+#include "clients/cli/commands.h"
 #include "clients/cli/output.h"
 #include "common/base/clock.h"
 
@@ -7,27 +8,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
-
-static const struct option_command *const commands[] = {
-    &up_command,    &server_command, &collector_command, &tail_command,
-    &query_command, &stats_command,  &export_command,    &import_command,
-    &emit_command,  &flush_command,  &status_command,    &verify_command,
-    NULL,
-};
-
-static const struct option_program program = {
-    .name = "tailrace",
-    .summary = "Tailrace is tail -f for a fleet's traces",
-    .examples = "tailrace up\n"
-                "echo '{\"name\":\"deploy\"}' | tailrace emit\n"
-                "tailrace tail 'service=shop dur>5ms'\n"
-                "tailrace query --from 1h --sort -dur --limit 10\n"
-                "tailrace stats kind=span --by name --from 1h\n"
-                "tailrace export --from 5m --format chrome -o trace.json\n",
-    .specs = cli_flags,
-    .spec_count = FLAG_COUNT,
-    .commands = commands,
-};
 
 /* Otherwise the first file that we open would become a closed stream, and get its output. */
 static void occupy_standard_streams(void)
@@ -51,7 +31,7 @@ static int run(const struct option_command *command, char *const *words)
 {
     struct error err;
     struct options *options =
-        options_parse(&program, command, words, environ, clock_wall_ns(), &err);
+        options_parse(&cli_program, command, words, environ, clock_wall_ns(), &err);
     if (options == NULL) {
         return refuse(command, &err);
     }
@@ -70,7 +50,7 @@ int main(int argc, char **argv)
     char *const *words = argv + MIN(argc, 1);
     struct options_intent intent;
     struct error err;
-    if (!options_read_intent(&program, words, &intent, &err)) {
+    if (!options_read_intent(&cli_program, words, &intent, &err)) {
         return refuse(NULL, &err);
     }
     if (intent.action == OPTIONS_RUN) {
@@ -80,7 +60,7 @@ int main(int argc, char **argv)
     if (intent.action == OPTIONS_VERSION) {
         g_string_append(text, "tailrace " TAILRACE_VERSION "\n");
     } else {
-        options_append_help(text, &program, intent.command);
+        options_append_help(text, &cli_program, intent.command);
     }
     if (intent.action == OPTIONS_NOTHING) {
         (void)fputs(text->str, stderr);
