@@ -10,13 +10,16 @@ enum {
 struct port {
     struct http *http;
     struct mailbox *mailbox;
+    struct monitor *monitor;
     struct http_route routes[ROUTES + 1];
 };
 
-static bool open_metrics(void *monitor, struct http_conn *conn, struct error *err G_GNUC_UNUSED)
+static bool open_metrics(void *context, struct http_conn *conn, struct error *err G_GNUC_UNUSED)
 {
+    struct port *port = context;
     GString *page = g_string_new(NULL);
-    monitor_write_metrics(monitor, page);
+    monitor_write_metrics(port->monitor, page);
+    http_write_metrics(port->http, page);
     metrics_write_process(page);
     http_reply(conn, METRICS_CONTENT_TYPE, page);
     return true;
@@ -53,12 +56,13 @@ struct port *port_new(const struct http_options *options, struct error *err)
 bool port_start(struct port *port, struct monitor *monitor, struct error *err)
 {
     const struct http_route routes[ROUTES] = {
-        {"/metrics", "Prometheus metrics", HTTP_PLAIN, ROLE_READ, NULL, open_metrics, monitor},
+        {"/metrics", "Prometheus metrics", HTTP_PLAIN, ROLE_READ, NULL, open_metrics, port},
         {"/healthz", "Whether the collector is alive", HTTP_PLAIN, ROLE_ANYONE, NULL, open_health,
          monitor},
         {"/readyz", "Whether it is draining", HTTP_PLAIN, ROLE_ANYONE, NULL, open_readiness,
          monitor},
     };
+    port->monitor = monitor;
     memcpy(port->routes, routes, sizeof routes);
     return http_start(port->http, port->mailbox, port->routes, err);
 }
