@@ -5,6 +5,7 @@
 #include "server/export/export.h"
 #include "server/import/import.h"
 #include "server/live/live.h"
+#include "server/metrics/metrics.h"
 #include "server/openapi/openapi.h"
 #include "server/query/listings.h"
 #include "server/query/routes.h"
@@ -28,6 +29,7 @@ struct server {
     struct exports exports;
     struct listings listings;
     struct imports imports;
+    struct metrics metrics;
     struct http_route *routes;
     struct http *http;
 };
@@ -50,6 +52,15 @@ static bool open_health(void *context G_GNUC_UNUSED, struct http_conn *conn,
     return true;
 }
 
+static bool open_ready(void *context, struct http_conn *conn, struct error *err)
+{
+    struct store_health health = store_health(context);
+    if (health.trouble[0] != '\0') {
+        return error_set(err, ERROR_BUSY, "the server cannot store events: %s", health.trouble);
+    }
+    return open_health(NULL, conn, err);
+}
+
 static struct http_route *make_routes(struct server *server)
 {
     static const char *const none[] = {NULL};
@@ -65,6 +76,10 @@ static struct http_route *make_routes(struct server *server)
         {"/", "This list", HTTP_PLAIN, ROLE_READ, NULL, open_index, server},
         {"/healthz", "Whether the server is alive", HTTP_PLAIN, ROLE_ANYONE, NULL, open_health,
          NULL},
+        {"/readyz", "Whether the server can store events", HTTP_PLAIN, ROLE_ANYONE, NULL,
+         open_ready, server->store},
+        {"/metrics", "The server's metrics and its rules', for Prometheus", HTTP_PLAIN, ROLE_READ,
+         NULL, metrics_open, &server->metrics},
         {"/api/v1/events", "Stored events, filtered and sorted", HTTP_PLAIN, ROLE_READ, events,
          events_open, &server->queries},
         {"/api/v1/traces/{id}", "The events of one trace", HTTP_PLAIN, ROLE_READ, events,
@@ -131,6 +146,24 @@ static bool start_workers(struct server *server, struct error *err)
     return server->queries.workers != NULL;
 }
 
+static bool start_metrics(struct server *server, const struct server_options *options,
+                          struct error *err)
+{
+    struct workers_options worker = {"metrics", 1, .gives_way = true};
+    server->metrics = (struct metrics){
+        .store = server->store,
+        .ingest = server->ingest,
+        .live = &server->live,
+        .queries = &server->queries,
+        .exports = &server->exports,
+        .imports = &server->imports,
+        .write_more = options->write_metrics,
+        .more_context = options->metrics_context,
+        .workers = workers_start(worker, server->store, server->mailbox, err),
+    };
+    return server->metrics.workers != NULL;
+}
+
 static bool start(struct server *server, const struct server_options *options, struct error *err)
 {
     server->http = http_new(&options->http, err);
@@ -152,7 +185,8 @@ static bool start(struct server *server, const struct server_options *options, s
     server->listings = (struct listings){server->store, server->ingest};
     server->imports = (struct imports){.store = server->store, .mailbox = server->mailbox};
     server->routes = make_routes(server);
-    return http_start(server->http, server->mailbox, server->routes, err);
+    return start_metrics(server, options, err) &&
+           http_start(server->http, server->mailbox, server->routes, err);
 }
 
 struct server *server_start(const struct server_options *options, struct error *err)
@@ -179,6 +213,7 @@ void server_stop(struct server *server)
     /* With the connections closed, the tasks that are left only free what they belong to. */
     http_stop(server->http);
     imports_stop(&server->imports);
+    workers_stop(server->metrics.workers);
     workers_stop(server->queries.workers);
     workers_stop(server->live.workers);
     store_close(server->store);

@@ -5,6 +5,7 @@
 #include "common/base/error.h"
 #include "common/http/options.h"
 
+#include <glib.h>
 #include <stdint.h>
 
 /* Strings are borrowed until server_stop(). */
@@ -17,6 +18,10 @@ struct server_options {
     int64_t keep_for_ns;
     int64_t query_timeout_ns;
     uint64_t query_memory_bytes;
+    /* Appends more families to /metrics, but not the process's. It runs on a thread of the
+     * server's, one call at a time, until server_stop() returns. May be NULL. */
+    void (*write_metrics)(void *context, GString *out);
+    void *metrics_context;
 };
 
 struct server;

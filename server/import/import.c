@@ -117,10 +117,22 @@ static void join(void *context, void *unused G_GNUC_UNUSED)
     }
 }
 
+static void count_result(const struct import *import)
+{
+    if (import->is_stored) {
+        import->imports->stored++;
+    } else if (import->err.code == ERROR_IO) {
+        import->imports->failed++;
+    } else {
+        import->imports->refused++;
+    }
+}
+
 static void on_done(void *context)
 {
     struct import *import = context;
     join(import, NULL);
+    count_result(import);
     if (import->conn != NULL && import->is_stored) {
         http_reply(import->conn, HTTP_JSON, write_answer(import));
     } else if (import->conn != NULL) {
@@ -178,6 +190,7 @@ bool imports_open(void *context, struct http_conn *conn, struct error *err)
     import->imports = context;
     import->conn = conn;
     if (!parse(import, conn, err) || !start(import, err)) {
+        import->imports->refused++;
         g_free(import);
         return false;
     }

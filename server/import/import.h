@@ -10,6 +10,10 @@ struct imports {
     struct store *store;
     struct mailbox *mailbox;
     GQueue running; /* Starts as zeros. At most 8; further ones are refused as busy. */
+    /* Those that have ended. */
+    uint64_t stored;
+    uint64_t refused;
+    uint64_t failed; /* By the disk's fault. */
 };
 
 bool imports_open(void *context, struct http_conn *conn, struct error *err);

@@ -26,6 +26,7 @@ struct ingest {
     GQueue paused;           /* Links, the longest paused first. */
     size_t waiting_bytes;
     size_t reserved_bytes;
+    struct ingest_counts counts;
 };
 
 /* It lives until it has closed and the store has given back its appends. */
@@ -54,6 +55,7 @@ struct append {
     struct link *link;
     void *memory; /* Holds the frame or the cause. */
     size_t charged_bytes;
+    int64_t submitted_ns;
 };
 
 struct ingest *ingest_new(struct store *store, struct mailbox *mailbox)
@@ -80,6 +82,24 @@ void ingest_free(struct ingest *ingest)
 bool ingest_is_connected(const struct ingest *ingest, const char *host)
 {
     return g_hash_table_contains(ingest->link_counts, host);
+}
+
+GHashTable *ingest_copy_connected(const struct ingest *ingest)
+{
+    GHashTable *copy = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, ingest->link_counts);
+    for (void *host = NULL; g_hash_table_iter_next(&iterator, &host, NULL);) {
+        g_hash_table_add(copy, g_strdup(host));
+    }
+    return copy;
+}
+
+struct ingest_counts ingest_counts(const struct ingest *ingest)
+{
+    struct ingest_counts counts = ingest->counts;
+    counts.waiting_bytes = ingest->waiting_bytes;
+    return counts;
 }
 
 static void count_link(struct ingest *ingest, const char *host, int change)
@@ -208,6 +228,20 @@ static void answer_append(struct link *link, const struct store_append *stored)
     http_want_write(link->conn);
 }
 
+static void count_frame(struct ingest_counts *counts, const struct append *append)
+{
+    const struct store_append *stored = &append->stored;
+    if (!stored->taken && stored->sender->failure.code == ERROR_INVALID) {
+        counts->invalid++;
+    } else if (!stored->taken) {
+        counts->unwritten++;
+    } else if (stored->is_duplicate) {
+        counts->duplicate++;
+    } else {
+        metrics_timing_add(&counts->until_durable, clock_steady_ns() - append->submitted_ns);
+    }
+}
+
 static void finish_append(void *context)
 {
     struct append *append = context;
@@ -215,6 +249,9 @@ static void finish_append(void *context)
     struct ingest *ingest = link->ingest;
     link->waiting_bytes -= append->charged_bytes;
     ingest->waiting_bytes -= append->charged_bytes;
+    if (append->stored.frame != NULL) {
+        count_frame(&ingest->counts, append);
+    }
     if (link->conn != NULL) {
         answer_append(link, &append->stored);
     }
@@ -268,6 +305,7 @@ static void submit(struct link *link, struct store_append stored, void *memory, 
         .link = link,
         .memory = memory,
         .charged_bytes = APPEND_BYTES + bytes,
+        .submitted_ns = clock_steady_ns(),
     };
     append->stored.sender = &link->sender;
     append->stored.done = on_stored;
@@ -314,6 +352,7 @@ static void take_message(struct link *link)
     struct ingest *ingest = link->ingest;
     if (!up_parse(link->message, link->message_bytes, ingest->arena, ingest->batch, &up, &fault)) {
         fault.is_refusal = fault.is_refusal && link->sender.host != NULL;
+        ingest->counts.invalid += link->sender.host != NULL;
         fail_link(link, &fault);
         return;
     }
@@ -375,6 +414,7 @@ static void on_received(void *state, const struct http_fragment *fragment)
     }
     if (fragment->more_bytes > UP_BYTES_MAX ||
         link->message_bytes + fragment->size + fragment->more_bytes > UP_BYTES_MAX) {
+        link->ingest->counts.invalid += link->sender.host != NULL;
         fail_link_for(link, CLOSE_TOO_LARGE, "the message is past the limit of 1MiB");
         return;
     }

@@ -7,6 +7,7 @@
 #ifndef SERVER_INGEST_INGEST_H
 #define SERVER_INGEST_INGEST_H
 
+#include "common/base/metrics.h"
 #include "common/http/http.h"
 #include "server/store/store.h"
 
@@ -20,5 +21,18 @@ void ingest_free(struct ingest *ingest);
 bool ingest_open(void *context, struct http_conn *conn, struct error *err);
 
 bool ingest_is_connected(const struct ingest *ingest, const char *host);
+/* The names of the hosts that are, as a set that the caller frees. */
+GHashTable *ingest_copy_connected(const struct ingest *ingest);
+
+/* Of frames. */
+struct ingest_counts {
+    uint64_t duplicate;
+    uint64_t invalid;
+    uint64_t unwritten;
+    struct metrics_timing until_durable;
+    size_t waiting_bytes;
+};
+
+struct ingest_counts ingest_counts(const struct ingest *ingest);
 
 #endif

@@ -153,18 +153,37 @@ static bool has_room_for(const struct http_conn *conn, const GString *body, stru
                      "too many large answers wait for their clients; lower the limit or try again");
 }
 
+static enum query_result result_of(const struct error *err)
+{
+    switch (err->code) {
+    case ERROR_LIMIT:
+        return QUERY_LIMIT;
+    case ERROR_BUSY:
+        return QUERY_BUSY;
+    case ERROR_IO:
+        return QUERY_FAILED;
+    default:
+        return QUERY_INVALID;
+    }
+}
+
 static void finish(void *context)
 {
     struct query *query = context;
     g_autoptr(GString) body = query->answer;
+    enum query_result result = QUERY_CANCELLED;
     if (query->conn != NULL && body != NULL && has_room_for(query->conn, body, &query->err)) {
         http_reply(query->conn, HTTP_JSON, g_steal_pointer(&body));
+        result = QUERY_OK;
     } else if (query->conn != NULL) {
         if (query->err.code != ERROR_NOT_FOUND) {
             log_warn("a query failed: %s", query->err.message);
         }
         http_reply_error(query->conn, &query->err);
+        result = result_of(&query->err);
     }
+    query->queries->results[result]++;
+    metrics_timing_add(&query->queries->durations, clock_steady_ns() - query->started_ns);
     query->queries->count--;
     query_free(query);
 }
@@ -194,6 +213,7 @@ bool query_open(struct queries *queries, const struct query_kind *kind, struct h
 {
     static const struct http_handler handler = {.closed = on_closed};
     if (queries->count >= QUERIES_MAX) {
+        queries->results[QUERY_BUSY]++;
         return error_set(err, ERROR_BUSY, "too many queries are under way; try again shortly");
     }
     struct query *query = g_malloc0(kind->size);
@@ -205,8 +225,10 @@ bool query_open(struct queries *queries, const struct query_kind *kind, struct h
     query->warnings = g_ptr_array_new_with_free_func(g_free);
     query->conn = conn;
     query->job = (struct job){work, {.run = finish, .context = query}};
-    query->deadline_ns = clock_steady_ns() + MIN(queries->timeout_ns, INT64_MAX / 2);
+    query->started_ns = clock_steady_ns();
+    query->deadline_ns = query->started_ns + MIN(queries->timeout_ns, INT64_MAX / 2);
     if (!parse(query, conn, err)) {
+        queries->results[result_of(err)]++;
         query_free(query);
         return false;
     }

@@ -3,6 +3,7 @@
 #ifndef SERVER_QUERY_QUERY_H
 #define SERVER_QUERY_QUERY_H
 
+#include "common/base/metrics.h"
 #include "common/filter/filter.h"
 #include "common/http/http.h"
 #include "server/query/workers.h"
@@ -14,13 +15,27 @@ enum {
     QUERY_GROUPS_MAX = 250000,
 };
 
+enum query_result {
+    QUERY_OK,
+    QUERY_INVALID,
+    QUERY_LIMIT,
+    QUERY_BUSY,
+    QUERY_CANCELLED,
+    QUERY_FAILED,
+    QUERY_RESULTS,
+};
+
 struct queries {
     struct store *store;
     struct workers *workers;
     int64_t timeout_ns;
     uint64_t memory_bytes_max;
-    size_t count; /* Under way. The HTTP thread's. */
     atomic_size_t memory_bytes;
+
+    /* The HTTP thread's. */
+    size_t count; /* Under way. */
+    uint64_t results[QUERY_RESULTS];
+    struct metrics_timing durations;
 };
 
 /* The first member of each kind's own struct. */
@@ -41,6 +56,7 @@ struct query {
 
     struct http_conn *conn; /* NULL once the client has left. */
     struct job job;
+    int64_t started_ns; /* By the steady clock. */
     int64_t deadline_ns;
     atomic_bool is_cancelled;
     atomic_size_t memory_bytes;

@@ -2,12 +2,16 @@
 
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "server/store/draft.h"
 #include "server/store/survey.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
+
+#define TRIAL_FILE "trial" DRAFT_SUFFIX
 
 enum {
     WRITE_BYTES = 128 << 10, /* Smaller frames share a write. */
@@ -188,6 +192,26 @@ void disk_discard(struct disk *disk)
     disk->needs_cut = true;
     struct error ignored; /* The next write tries again, and reports it. */
     (void)cut_failed_write(disk, &ignored);
+}
+
+uint64_t disk_free_bytes(const struct disk *disk)
+{
+    struct statvfs system;
+    bool is_writable =
+        fstatvfs(disk->segments_fd, &system) == 0 && (system.f_flag & ST_RDONLY) == 0;
+    return is_writable ? (uint64_t)system.f_bavail * system.f_frsize : 0;
+}
+
+bool disk_try_writing(const struct disk *disk, size_t bytes, struct error *err)
+{
+    int fd = openat(disk->segments_fd, TRIAL_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                    SEGMENT_FILE_MODE);
+    g_autofree void *zeros = g_malloc0(bytes);
+    bool done = (fd >= 0 && file_write_at(fd, zeros, bytes, 0) && fdatasync(fd) == 0) ||
+                error_from_errno(err, "cannot write in '%s/" SEGMENT_DIRECTORY "'", disk->path);
+    (void)unlinkat(disk->segments_fd, TRIAL_FILE, 0);
+    close_fd(&fd);
+    return done;
 }
 
 bool disk_roll(struct disk *disk, struct error *err)

@@ -49,6 +49,11 @@ bool disk_sync(struct disk *disk, uint64_t end, struct error *err);
 /* After a failure of either: forgets all that is not synced. */
 void disk_discard(struct disk *disk);
 
+/* What the file system has left for this user. */
+uint64_t disk_free_bytes(const struct disk *disk);
+/* Writes and syncs so many bytes in a file, and removes it. */
+bool disk_try_writing(const struct disk *disk, size_t bytes, struct error *err);
+
 /* The rest need all appended frames synced and in the catalog. */
 
 /* Closes the active segment. On failure it stays active. */

@@ -12,9 +12,12 @@
 #include "server/store/view.h"
 
 #include <semaphore.h>
+#include <stdatomic.h>
 
-/* Deadlines are by the wall clock, which may be set while the thread sleeps. */
-#define SLEEP_NS_MAX (60 * NS_PER_SECOND)
+/* The disk is looked at this often. That also bounds a sleep, whose deadline is by the wall clock,
+ * which may be set meanwhile. */
+#define CHECK_EVERY_NS (2 * NS_PER_SECOND)
+#define STUCK_NS (30 * NS_PER_SECOND)
 
 enum {
     ROLL_BYTES_MIN = 1 << 10,
@@ -33,6 +36,7 @@ struct store {
     GAsyncQueue *errands;
     pthread_t writer_thread;
     bool is_writing;
+    _Atomic int64_t checked_ns; /* By the steady clock. */
 
     pthread_t sealer_thread;
     bool is_sealing;
@@ -108,14 +112,25 @@ static void tell_sealer(struct store *store, bool *news)
     g_mutex_unlock(&store->lock);
 }
 
+/* Returns how long it is until the next time. */
+static int64_t check_disk_if_due(struct store *store, int64_t now_ns)
+{
+    if (now_ns - store->checked_ns >= CHECK_EVERY_NS) {
+        store->checked_ns = now_ns;
+        writer_check_disk(store->writer);
+    }
+    return store->checked_ns + CHECK_EVERY_NS - now_ns;
+}
+
 static void *run_writer(void *context)
 {
     struct store *store = context;
     for (;;) {
         int64_t due_ns = writer_maintain(store->writer, clock_wall_ns());
         tell_sealer(store, &store->has_changed);
+        int64_t check_ns = check_disk_if_due(store, clock_steady_ns());
         int64_t sleep_ns = due_ns - clock_wall_ns();
-        sleep_ns = CLAMP(sleep_ns, 0, SLEEP_NS_MAX);
+        sleep_ns = CLAMP(sleep_ns, 0, check_ns);
         void *item = g_async_queue_timeout_pop(store->queue, sleep_ns / NS_PER_US + 1);
         if (item != NULL && !write_group(store, item)) {
             return NULL;
@@ -186,6 +201,8 @@ struct store *store_open(const struct store_options *options, struct error *err)
     g_cond_init(&store->woken);
     /* What expired while the server was down is gone before anyone can ask for it. */
     (void)writer_maintain(store->writer, clock_wall_ns());
+    store->checked_ns = clock_steady_ns();
+    writer_check_disk(store->writer);
     store->is_writing = thread_start(&store->writer_thread, "store", run_writer, store, err);
     store->is_sealing =
         store->is_writing && thread_start(&store->sealer_thread, "seal", run_sealer, store, err);
@@ -243,6 +260,15 @@ GPtrArray *store_list_hosts(struct store *store)
     GPtrArray *hosts = hosts_list(marks_hosts(store->disk->marks));
     g_ptr_array_sort(hosts, compare_hosts);
     return hosts;
+}
+
+struct store_health store_health(struct store *store)
+{
+    struct store_health health = writer_health(store->writer);
+    if (clock_steady_ns() - store->checked_ns > CHECK_EVERY_NS + STUCK_NS) {
+        g_strlcpy(health.trouble, "a write has taken more than 30s", sizeof health.trouble);
+    }
+    return health;
 }
 
 struct store_bounds store_bounds(struct store *store)

@@ -50,8 +50,9 @@ struct store_append {
 
     /* Called once, on the store's thread, and in order for one sender. It must not block. */
     void (*done)(struct store_append *append);
-    bool taken;    /* If not, sender->failure says why. */
-    uint64_t mark; /* The sequence that may be acknowledged. */
+    bool taken;        /* If not, sender->failure says why. */
+    bool is_duplicate; /* Of a frame that was taken before. */
+    uint64_t mark;     /* The sequence that may be acknowledged. */
 };
 
 /* Borrows `append` and all it points at until done(). The queue holds only what callers have lent
@@ -73,6 +74,24 @@ struct store_host {
 void store_note_host(struct store *store, const struct store_host *host);
 /* Copies, by name. The array frees them. */
 GPtrArray *store_list_hosts(struct store *store);
+
+/* Health. */
+
+struct store_health {
+    struct store_limits limits;
+    /* Made durable since it was opened. */
+    uint64_t events;
+    uint64_t frames;
+    uint64_t bytes;
+    uint64_t lost;
+    uint64_t write_failures;
+
+    uint64_t used_bytes; /* Against keep_bytes. */
+    uint64_t free_bytes; /* Of the file system. */
+    char trouble[128];   /* Why it cannot store now, without a path. Empty if it can. */
+};
+
+struct store_health store_health(struct store *store);
 
 /* Listing. Ranges of positions include `first` and exclude `end`. */
 

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "server/store/health.h"
 
 #include <inttypes.h>
 
@@ -30,7 +31,7 @@ struct writer {
     uint64_t opened_end;
     uint64_t synced_end;
     uint64_t end; /* With the pending frames. */
-    bool is_failing;
+    struct health *health;
     bool owes_marks;
     struct batch_builder *builder;
     GByteArray *loss_frame;
@@ -51,6 +52,7 @@ struct writer *writer_new(struct disk *disk, const struct store_options *options
     writer->pending = g_array_new(FALSE, FALSE, sizeof(struct pending));
     writer->opened_end = writer->synced_end = writer->end = catalog_bounds(disk->catalog).end;
     writer->owes_marks = disk->marks_position < writer->end;
+    writer->health = health_new(disk, limits);
     writer->builder = batch_builder_new();
     writer->loss_frame = g_byte_array_new();
     return writer;
@@ -59,6 +61,7 @@ struct writer *writer_new(struct disk *disk, const struct store_options *options
 void writer_free(struct writer *writer)
 {
     g_array_unref(writer->pending);
+    health_free(writer->health);
     batch_builder_free(writer->builder);
     g_byte_array_unref(writer->loss_frame);
     g_free(writer);
@@ -86,8 +89,8 @@ static void finish_pending(struct writer *writer)
 /* Takes back all that was done since the last commit. */
 static void abandon(struct writer *writer, const struct error *err)
 {
-    log_warn("%s; frames are refused until writing works again", err->message);
-    writer->is_failing = true;
+    health_note_failure(writer->health,
+                        disk_active_bytes(writer->disk) - writer->disk->synced_bytes, err);
     disk_discard(writer->disk);
     writer->end = writer->synced_end;
     for (size_t i = writer->pending->len; i-- > 0;) {
@@ -106,6 +109,7 @@ static void publish(struct writer *writer, const struct segment_frame *frame)
     catalog_add_frame(writer->disk->catalog, frame);
     marks_note_frame(writer->disk->marks, &frame->header, frame->host, frame->arrived_ns,
                      frame->lost);
+    health_note_frame(writer->health, frame);
 }
 
 static bool commit(struct writer *writer, struct error *err)
@@ -116,10 +120,7 @@ static bool commit(struct writer *writer, struct error *err)
             return false;
         }
         writer->synced_end = writer->end;
-        if (writer->is_failing) {
-            log_info("writing to '%s' works again", writer->disk->path);
-            writer->is_failing = false;
-        }
+        health_note_success(writer->health);
     }
     for (size_t i = 0; i < writer->pending->len; i++) {
         const struct pending *pending = &g_array_index(writer->pending, struct pending, i);
@@ -215,6 +216,7 @@ int64_t writer_maintain(struct writer *writer, int64_t now_ns)
     if (writer->owes_marks) {
         save_marks(writer);
     }
+    health_note_size(writer->health);
     if (!done) {
         return later_by(now_ns, RETRY_NS);
     }
@@ -227,6 +229,16 @@ int64_t writer_maintain(struct writer *writer, int64_t now_ns)
         due_ns = MIN(due_ns, later_by(writer->disk->created_ns, writer->limits.roll_every_ns));
     }
     return due_ns;
+}
+
+void writer_check_disk(struct writer *writer)
+{
+    health_check(writer->health);
+}
+
+struct store_health writer_health(struct writer *writer)
+{
+    return health_read(writer->health);
 }
 
 void writer_close(struct writer *writer)
@@ -311,6 +323,7 @@ static bool take(struct writer *writer, struct pending *pending, int64_t now_ns,
         marks_set(writer->disk->marks, &append->name.stream, after);
     }
     append->taken = true;
+    append->is_duplicate = append->frame != NULL && previous < mark;
     append->mark = after.sequence;
     return true;
 }
@@ -364,12 +377,14 @@ bool writer_adopt_sealed(struct writer *writer, void *argument, int64_t now_ns G
 bool writer_adopt_import(struct writer *writer, void *argument, int64_t now_ns, struct error *err)
 {
     struct disk *disk = writer->disk;
+    const struct segment *segment = ((struct sealed_file *)argument)->segment;
     writer_commit(writer);
     if ((disk->fd >= 0 && !disk_roll(disk, err)) || !disk_adopt(disk, argument, err)) {
         return false;
     }
     writer->synced_end = writer->end = catalog_bounds(disk->catalog).end;
     writer->owes_marks = true;
+    health_note_import(writer->health, segment);
     writer->grew(writer->context);
     (void)writer_maintain(writer, now_ns);
     return true;

@@ -21,6 +21,11 @@ void writer_commit(struct writer *writer);
 /* Rolls and removes what is due. Returns when to call again if nothing arrives, or INT64_MAX. */
 int64_t writer_maintain(struct writer *writer, int64_t now_ns);
 
+/* Looks whether the disk can be written to. Call it every few seconds, after a commit. */
+void writer_check_disk(struct writer *writer);
+/* Any thread may ask, and it does not wait for the disk. */
+struct store_health writer_health(struct writer *writer);
+
 /* Errands: what the sealer and imports ask of the writer, from threads of their own. */
 
 typedef bool writer_errand(struct writer *writer, void *argument, int64_t now_ns,
