@@ -29,7 +29,8 @@ def measure_server(world):
         links = [fleet.Uplink(server, f"idle-{n}") for n in range(hosts)]
         wait_for(lambda: len(server.get("/api/v1/hosts")["hosts"]) == hosts, "the links")
         if hosts == LINKS:
-            row("Server's memory for a link", f"{(memory_kib(server.pid) - idle_kib) / hosts:.0f} KiB")
+            row("Server's memory for a link",
+                f"{(memory_kib(server.pid) - idle_kib) / hosts:.0f} KiB")
         before = cpu_seconds(server.pid)
         links += fleet.send_fleet(world, server, EVENTS, hosts)
         wait_for(lambda: all(segment["sealed"] for segment in server.segments()), "sealing")
