@@ -21,7 +21,6 @@ enum {
     HTTP_OK = 200,
     HTTP_BAD_REQUEST = 400,
     HTTP_UNAUTHORIZED = 401,
-    HTTP_NOT_FOUND = 404,
     HTTP_TOO_MANY_REQUESTS = 429,
     HTTP_SERVER_ERROR = 500,
 };
@@ -287,9 +286,9 @@ static void explain_refusal(const struct api *api, long status, struct error *er
             bool is_limit = kind != NULL && strcmp(kind->u.string, "limit") == 0;
             code = is_limit ? ERROR_LIMIT : ERROR_INVALID;
         }
+        bool lacks_route = g_str_has_prefix(message->u.string, "there is no route");
         error_set(err, code, "the server says: %s%s", message->u.string,
-                  status == HTTP_NOT_FOUND ? " (it may be an older Tailrace than this command)"
-                                           : "");
+                  lacks_route ? " (it may be an older Tailrace than this command)" : "");
     } else {
         error_set(err, code, "%s answered with status %ld; does --url name a Tailrace server?",
                   api->shown, status);
@@ -359,15 +358,14 @@ enum api_state api_step(struct api *api, int wait_ms, struct error *err)
     return message == NULL ? API_RUNNING : conclude(api, message->data.result, err);
 }
 
-bool api_fetch(struct api *api, const char *target, GString *body, struct error *err)
+static bool await_answer(struct api *api, struct error *err)
 {
-    api_start(api, target, g_string_truncate(body, 0));
     int64_t tell_ns = clock_steady_ns() + QUIET_NS;
     struct progress progress = progress_start(clock_steady_ns());
     enum api_state state = API_RUNNING;
     while ((state = api_step(api, PROGRESS_EVERY_MS, err)) == API_RUNNING) {
         int64_t now_ns = clock_steady_ns();
-        if (body->len == 0 && now_ns > tell_ns && !progress.is_wanted) {
+        if (api->body->len == 0 && now_ns > tell_ns && !progress.is_wanted) {
             output_note("still waiting for %s", api->shown);
             tell_ns = INT64_MAX;
         }
@@ -375,4 +373,24 @@ bool api_fetch(struct api *api, const char *target, GString *body, struct error 
     }
     progress_clear(&progress);
     return state == API_FINISHED;
+}
+
+bool api_fetch(struct api *api, const char *target, GString *body, struct error *err)
+{
+    api_start(api, target, g_string_truncate(body, 0));
+    return await_answer(api, err);
+}
+
+bool api_send(struct api *api, const char *method, const char *target, const char *request,
+              GString *body, struct error *err)
+{
+    api_stop(api);
+    (void)curl_easy_setopt(api->easy, CURLOPT_POSTFIELDSIZE, (long)strlen(request));
+    (void)curl_easy_setopt(api->easy, CURLOPT_POSTFIELDS, request);
+    (void)curl_easy_setopt(api->easy, CURLOPT_CUSTOMREQUEST, method);
+    start(api, target, NULL, g_string_truncate(body, 0));
+    bool is_answered = await_answer(api, err);
+    (void)curl_easy_setopt(api->easy, CURLOPT_CUSTOMREQUEST, NULL);
+    (void)curl_easy_setopt(api->easy, CURLOPT_POSTFIELDS, NULL);
+    return is_answered;
 }

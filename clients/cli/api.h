@@ -63,5 +63,8 @@ bool api_was_refused(const struct api *api);
 
 /* A whole GET, in place of what `body` held. It says so if the wait is long. */
 bool api_fetch(struct api *api, const char *target, GString *body, struct error *err);
+/* The same for a POST or a DELETE, with a short body. */
+bool api_send(struct api *api, const char *method, const char *target, const char *request,
+              GString *body, struct error *err);
 
 #endif

@@ -59,6 +59,11 @@ enum flag {
     FLAG_IMPORT_FORMAT,
     FLAG_IMPORT_SERVICE,
     FLAG_AT,
+    FLAG_RULE_FILTER,
+    FLAG_RULE_BY,
+    FLAG_RULE_OF,
+    FLAG_BUCKETS,
+    FLAG_MAX_SERIES,
     FLAG_TIMEOUT,
     FLAG_JSON,
     FLAG_COUNT,
@@ -77,6 +82,7 @@ extern const struct option_command query_command;
 extern const struct option_command stats_command;
 extern const struct option_command export_command;
 extern const struct option_command import_command;
+extern const struct option_command rule_command;
 extern const struct option_command emit_command;
 extern const struct option_command flush_command;
 extern const struct option_command status_command;

@@ -34,3 +34,28 @@ void reply_note_warnings(const struct json_node *reply, const char *lead)
         }
     }
 }
+
+const struct json_node *reply_fetch(struct api *api, const char *target, const char *list,
+                                    struct json_tree *tree, struct error *err)
+{
+    g_autoptr(GString) body = g_string_new(NULL);
+    if (!api_fetch(api, target, body, err)) {
+        return NULL;
+    }
+    const struct json_node *reply = json_tree_read(tree, (struct text){body->str, body->len}, err);
+    const struct json_node *items = reply_member(reply, list);
+    if (items == NULL || items->type != JSON_ARRAY) {
+        error_set(err, ERROR_IO, "%s sent no list of %s; does --url name a Tailrace server?",
+                  api_url(api), list);
+        return NULL;
+    }
+    return reply;
+}
+
+void reply_append_lines(const struct json_node *array, GString *out)
+{
+    for (const struct json_node *item = NULL; (item = json_node_next(array, item)) != NULL;) {
+        json_node_append(item, out);
+        g_string_append_c(out, '\n');
+    }
+}

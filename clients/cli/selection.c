@@ -59,6 +59,11 @@ static char *escape_quoted_breaks(const char *source)
 char *selection_filter(const struct options *options)
 {
     g_autofree char *source = g_strjoinv(" ", options_arguments(options));
+    return selection_check_filter(source);
+}
+
+char *selection_check_filter(const char *source)
+{
     size_t column = 0;
     struct error err;
     struct filter *filter = filter_parse(source, clock_wall_ns(), &column, &err);

@@ -7,6 +7,8 @@
 /* Joins the command's arguments into one filter, for g_free(). If it is wrong, this prints it with
  * a caret under the place, and returns NULL. */
 char *selection_filter(const struct options *options);
+/* The same for any text. */
+char *selection_check_filter(const char *source);
 
 /* Refuses a --from that is later than --to. */
 bool selection_check_range(const struct options *options, struct error *err);

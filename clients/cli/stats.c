@@ -39,14 +39,6 @@ static GString *make_target(const struct options *options, const char *filter)
     return target;
 }
 
-static void append_lines(const struct json_node *groups, GString *out)
-{
-    for (const struct json_node *group = NULL; (group = json_node_next(groups, group)) != NULL;) {
-        json_node_append(group, out);
-        g_string_append_c(out, '\n');
-    }
-}
-
 static bool measures_durations(const struct options *options)
 {
     g_autofree char *of = g_strstrip(g_strdup(options_text(options, FLAG_OF)));
@@ -59,7 +51,7 @@ static int print(const struct options *options, const struct json_node *reply)
     const struct json_node *largest = json_node_next(groups, NULL);
     g_autoptr(GString) out = g_string_new(NULL);
     if (options_number(options, FLAG_JSON)) {
-        append_lines(groups, out);
+        reply_append_lines(groups, out);
     } else if (largest != NULL) {
         stats_table_render(groups, measures_durations(options) ? "nanoseconds" : NULL, out);
     }
@@ -78,24 +70,6 @@ static int print(const struct options *options, const struct json_node *reply)
     return status;
 }
 
-/* The reply lives in the tree. */
-static const struct json_node *ask(struct api *api, const char *target, struct json_tree *tree,
-                                   struct error *err)
-{
-    g_autoptr(GString) body = g_string_new(NULL);
-    if (!api_fetch(api, target, body, err)) {
-        return NULL;
-    }
-    const struct json_node *reply = json_tree_read(tree, (struct text){body->str, body->len}, err);
-    const struct json_node *groups = reply_member(reply, "groups");
-    if (groups == NULL || groups->type != JSON_ARRAY) {
-        error_set(err, ERROR_IO, "%s sent no list of groups; does --url name a Tailrace server?",
-                  api_url(api));
-        return NULL;
-    }
-    return reply;
-}
-
 static int run_stats(const struct options *options)
 {
     g_autofree char *filter = selection_filter(options);
@@ -108,7 +82,7 @@ static int run_stats(const struct options *options)
     struct api *api = api_new(options, &err);
     const struct json_node *reply = NULL;
     if (api != NULL && selection_check_range(options, &err)) {
-        reply = ask(api, target->str, tree, &err);
+        reply = reply_fetch(api, target->str, "groups", tree, &err);
     }
     int status = reply != NULL ? print(options, reply) : cli_fail(options, &err);
     api_free(api);

@@ -40,6 +40,10 @@ static void write_link_and_spool(struct json *json, const Tailrace__Status *stat
     json_string(json, "url", or_empty(status->url));
     json_bool(json, "connected", status->connected);
     json_string(json, "error", or_empty(status->link_error));
+    if (status->has_clock_offset_ns) {
+        json_int(json, "clock_offset", status->clock_offset_ns);
+        json_int(json, "clock_error", (int64_t)status->clock_error_ns);
+    }
     json_close_object(json);
     json_open_object(json, "spool");
     json_int(json, "bytes", (int64_t)status->spool_bytes);
@@ -86,6 +90,22 @@ static void add_link(struct table *table, const Tailrace__Status *status)
     }
 }
 
+static void add_clock(struct table *table, const Tailrace__Status *status)
+{
+    int64_t distance_ns = ABS(status->clock_offset_ns);
+    int64_t error_ns = (int64_t)status->clock_error_ns;
+    table_add(table, STYLE_BOLD, text_of("Clock"));
+    if (distance_ns <= error_ns) {
+        table_addf(table, STYLE_PLAIN, "within %s of the server's",
+                   units_format_duration(distance_ns + error_ns).text);
+        return;
+    }
+    table_addf(table, distance_ns >= NS_PER_SECOND ? STYLE_ALARM : STYLE_PLAIN,
+               "%s %s the server's, give or take %s", units_format_duration(distance_ns).text,
+               status->clock_offset_ns > 0 ? "ahead of" : "behind",
+               units_format_duration(error_ns).text);
+}
+
 static void add_losses(struct table *table, const Tailrace__Status *status)
 {
     table_add(table, STYLE_BOLD, text_of("Lost"));
@@ -112,6 +132,9 @@ static void append_summary(GString *out, const Tailrace__Status *status)
     table_add(table, STYLE_BOLD, text_of("Categories"));
     table_add(table, STYLE_PLAIN, text_of(status->categories));
     add_link(table, status);
+    if (status->has_clock_offset_ns) {
+        add_clock(table, status);
+    }
     table_add(table, STYLE_BOLD, text_of("Spool"));
     table_addf(table, status->spool_full ? STYLE_ALARM : STYLE_PLAIN,
                "%s%s of %s, %s frame%s not yet acknowledged", status->spool_full ? "FULL: " : "",

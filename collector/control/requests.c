@@ -75,6 +75,10 @@ static Tailrace__Status *describe(struct requests *requests, const struct spool_
     status->url = (char *)requests->options->url;
     status->link_error = link->failure[0] == '\0' ? NULL : link->failure;
     MESSAGE_SET(status, connected, link->is_up);
+    if (link->clock.is_known) {
+        MESSAGE_SET(status, clock_offset_ns, link->clock.ns);
+        MESSAGE_SET(status, clock_error_ns, (uint64_t)link->clock.error_ns);
+    }
     MESSAGE_SET(status, spool_bytes, spool->bytes);
     MESSAGE_SET(status, spool_limit_bytes, spool->limit_bytes);
     MESSAGE_SET(status, spool_frames, spool->waiting_frames);

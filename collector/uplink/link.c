@@ -1,8 +1,12 @@
 #include "collector/uplink/link.h"
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/units.h"
 #include "proto/link.pb-c.h"
 #include "proto/message.h"
+
+#include <math.h>
 
 struct link link_begin(struct spool *spool, const struct host *host)
 {
@@ -52,11 +56,27 @@ static void append_item(struct spool_item *item, GByteArray *out)
     message_append(out, &up.base);
 }
 
-bool link_next(struct link *link, GByteArray *out)
+static void append_reading(const struct link *link, int64_t now_ns, GByteArray *out)
+{
+    Tailrace__ClockReading reading = TAILRACE__CLOCK_READING__INIT;
+    MESSAGE_SET(&reading, probe, link->probe);
+    MESSAGE_SET(&reading, wall_ns, link->probed_wall_ns);
+    MESSAGE_SET(&reading, held_ns, (uint64_t)(now_ns - link->probed_ns));
+    Tailrace__Up up = TAILRACE__UP__INIT;
+    up.clock = &reading;
+    message_append(out, &up.base);
+}
+
+bool link_next(struct link *link, int64_t now_ns, GByteArray *out)
 {
     if (!link->has_greeted) {
         append_hello(link->host, out);
         link->has_greeted = true;
+        return true;
+    }
+    if (link->probe != 0) {
+        append_reading(link, now_ns, out);
+        link->probe = 0;
         return true;
     }
     struct spool_item item;
@@ -67,13 +87,40 @@ bool link_next(struct link *link, GByteArray *out)
     return true;
 }
 
-bool link_receive(struct link *link, const uint8_t *data, size_t size)
+static bool is_far_off(struct clock_offset clock)
+{
+    return fabs((double)clock.ns) - (double)clock.error_ns >= NS_PER_SECOND;
+}
+
+static void take_offset(struct link *link, const Tailrace__ClockOffset *offset)
+{
+    bool was_far_off = is_far_off(link->clock);
+    link->clock = (struct clock_offset){.is_known = true,
+                                        .ns = MAX(offset->ns, -INT64_MAX),
+                                        .error_ns = (int64_t)MIN(offset->error_ns, INT64_MAX)};
+    if (is_far_off(link->clock) && !was_far_off) {
+        log_warn("this host's clock is %s %s the server's, and so are its events' times",
+                 units_format_duration(ABS(link->clock.ns)).text,
+                 link->clock.ns > 0 ? "ahead of" : "behind");
+    }
+}
+
+bool link_receive(struct link *link, const uint8_t *data, size_t size, int64_t now_ns,
+                  int64_t wall_ns)
 {
     Tailrace__Down *down = tailrace__down__unpack(NULL, size, data);
     if (down == NULL) {
         return false;
     }
     link->is_welcome = link->is_welcome || down->welcome != NULL;
+    if (down->clock_probe != 0) {
+        link->probe = down->clock_probe;
+        link->probed_ns = now_ns;
+        link->probed_wall_ns = wall_ns;
+    }
+    if (down->clock_offset != NULL) {
+        take_offset(link, down->clock_offset);
+    }
     for (size_t i = 0; i < down->n_acks; i++) {
         const Tailrace__Ack *ack = down->acks[i];
         if (ack->stream.len == STREAM_ID_BYTES &&

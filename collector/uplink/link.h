@@ -5,6 +5,7 @@
 
 #include "collector/host.h"
 #include "collector/spool/spool.h"
+#include "proto/clock_offset.h"
 
 /* One connection. */
 struct link {
@@ -13,14 +14,21 @@ struct link {
     bool has_greeted;
     bool is_welcome;
     bool has_progressed; /* Some frame was acknowledged, or refused for good. */
+    uint64_t probe;      /* The one to answer, or 0. */
+    int64_t probed_ns;
+    int64_t probed_wall_ns;
+    struct clock_offset clock;
 };
 
 struct link link_begin(struct spool *spool, const struct host *host);
 
+/* `now_ns` is on the steady clock. */
+
 /* Appends the next message to `out`, or returns false if there is none for now. */
-bool link_next(struct link *link, GByteArray *out);
+bool link_next(struct link *link, int64_t now_ns, GByteArray *out);
 
 /* Fails if the message is malformed. */
-bool link_receive(struct link *link, const uint8_t *data, size_t size);
+bool link_receive(struct link *link, const uint8_t *data, size_t size, int64_t now_ns,
+                  int64_t wall_ns);
 
 #endif

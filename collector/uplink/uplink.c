@@ -66,6 +66,7 @@ static void set_status(struct uplink *uplink, bool is_up, const char *failure)
 {
     pthread_mutex_lock(&uplink->lock);
     uplink->status.is_up = is_up;
+    uplink->status.clock = is_up ? uplink->link.clock : (struct clock_offset){0};
     g_strlcpy(uplink->status.failure, failure, sizeof uplink->status.failure);
     pthread_mutex_unlock(&uplink->lock);
 }
@@ -149,7 +150,7 @@ static bool send_next(struct uplink *uplink)
 {
     /* The library writes its header in front of the message. */
     g_byte_array_set_size(uplink->up, LWS_PRE);
-    if (!link_next(&uplink->link, uplink->up)) {
+    if (!link_next(&uplink->link, clock_steady_ns(), uplink->up)) {
         return true;
     }
     lws_callback_on_writable(uplink->socket);
@@ -169,14 +170,20 @@ static bool receive(struct uplink *uplink, const uint8_t *data, size_t size)
         return true;
     }
     bool was_welcome = uplink->link.is_welcome;
-    if (!link_receive(&uplink->link, uplink->down->data, uplink->down->len)) {
+    if (!link_receive(&uplink->link, uplink->down->data, uplink->down->len, clock_steady_ns(),
+                      clock_wall_ns())) {
         g_strlcpy(uplink->close_reason, "it sent a malformed message", sizeof uplink->close_reason);
         return false;
     }
     g_byte_array_set_size(uplink->down, 0);
     if (uplink->link.is_welcome && !was_welcome) {
         log_info("connected to %s", uplink->url);
+        lws_callback_on_writable(uplink->socket);
+    }
+    if (uplink->link.is_welcome) {
         set_status(uplink, true, "");
+    }
+    if (uplink->link.probe != 0) {
         lws_callback_on_writable(uplink->socket);
     }
     return true;

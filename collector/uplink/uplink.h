@@ -5,6 +5,7 @@
 #include "collector/host.h"
 #include "collector/spool/spool.h"
 #include "common/http/credentials.h"
+#include "proto/clock_offset.h"
 
 struct uplink;
 
@@ -21,6 +22,7 @@ void uplink_free(struct uplink *uplink);
 struct uplink_status {
     bool is_up;
     char failure[256]; /* Why it is down; empty until a first attempt has failed. */
+    struct clock_offset clock;
 };
 
 /* These two are for any thread. */

@@ -52,6 +52,9 @@ struct http {
     bool has_thread;
     struct task stop;
     bool is_stopping;
+    bool has_stopped;
+    int stop_turns_left;
+    lws_sorted_usec_list_t stop_timer;
     GByteArray *outgoing; /* With the room that libwebsockets wants in front. */
     size_t unsent_bytes;
     uint8_t incoming[RECEIVE_BYTES];

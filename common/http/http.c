@@ -25,6 +25,8 @@ enum {
     HEADER_BYTES = 65000,
     IDLE_SECONDS = 60,
     EVENTS_AT_ONCE = 64,
+    STOP_TURN_US = 10000,
+    STOP_TURNS = 200,
 };
 
 static const lws_retry_bo_t keep_alive = {
@@ -63,7 +65,7 @@ static void adopt(struct http *http, int wire_fd)
 
 static void accept_all(struct http *http)
 {
-    for (;;) {
+    while (!http->is_stopping) {
         int fd = accept4(http->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno == ECONNABORTED) {
             continue;
@@ -307,15 +309,39 @@ static void tear_down(struct http *http)
     g_free(http);
 }
 
+static void await_quiet(lws_sorted_usec_list_t *timer)
+{
+    struct http *http = lws_container_of(timer, struct http, stop_timer);
+    if (http->stop_turns_left == 0) {
+        http->has_stopped = true;
+        lws_cancel_service(http->context); /* Timers run before the library waits. */
+        return;
+    }
+    /* After the last connection, one more turn lets the library send its closing messages. */
+    http->stop_turns_left = http->conns.length == 0 ? 0 : http->stop_turns_left - 1;
+    lws_sul_schedule(http->context, 0, timer, await_quiet, STOP_TURN_US);
+}
+
 static void stop(void *context)
 {
-    ((struct http *)context)->is_stopping = true;
+    struct http *http = context;
+    http->is_stopping = true;
+    (void)close(http->listen_fd);
+    http->listen_fd = -1;
+    for (GList *place = http->conns.head; place != NULL; place = place->next) {
+        const struct http_conn *conn = place->data;
+        if (conn->handler != NULL && conn->handler->stopping != NULL) {
+            conn->handler->stopping(conn->state);
+        }
+    }
+    http->stop_turns_left = STOP_TURNS;
+    await_quiet(&http->stop_timer);
 }
 
 static void *run(void *context)
 {
     struct http *http = context;
-    while (!http->is_stopping) {
+    while (!http->has_stopped) {
         (void)lws_service(http->context, 0);
     }
     return NULL;

@@ -55,7 +55,8 @@ const char *http_own_token(const struct http *http);
 /* Reads the tokens and the certificate again, and logs the outcome. What cannot be read stays as it
  * was. Call it from the thread that will call http_stop(). */
 void http_reload(struct http *http);
-/* Ends the thread, closes every connection from the calling one, and frees it. Accepts NULL. */
+/* Stops listening, and gives what is under way up to 2 s to finish. Then it ends the thread, closes
+ * what is left from the calling one, and frees it. Accepts NULL. */
 void http_stop(struct http *http);
 
 /* On the HTTP thread. */
@@ -88,6 +89,9 @@ struct http_handler {
      * closed() comes instead. The route may reply before the last. */
     void (*received)(void *state, const struct http_fragment *fragment);
     void (*ponged)(void *state);
+    /* The server is stopping. One that would go on for ever should finish what it has, and close.
+     */
+    void (*stopping)(void *state);
     /* Every `tick_seconds`, on streams and WebSockets. */
     void (*tick)(void *state);
     int tick_seconds;
@@ -130,6 +134,7 @@ const char *http_peer(const struct http_conn *conn);
 
 /* WebSocket close codes. */
 enum {
+    CLOSE_GOING_AWAY = 1001,
     CLOSE_PROTOCOL = 1002,
     CLOSE_NOT_BINARY = 1003,
     CLOSE_BAD_DATA = 1007,

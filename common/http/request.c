@@ -234,7 +234,10 @@ static void dispatch(struct http_conn *conn, struct lws *wsi, int method, char *
     if (!admit(conn, wsi, method, route != NULL ? route->role : ROLE_ANY_TOKEN)) {
         return;
     }
-    if (route == NULL && others != 0) {
+    if (conn->http->is_stopping) {
+        conn->is_last = true;
+        conn_refuse(conn, HTTP_STATUS_SERVICE_UNAVAILABLE, "busy", "the server is stopping");
+    } else if (route == NULL && others != 0) {
         refuse_method(conn, path, others);
     } else if (route == NULL) {
         refuse_path(conn, path);

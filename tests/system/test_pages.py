@@ -73,7 +73,7 @@ class Site(http.server.ThreadingHTTPServer):
              "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
              "--remote-debugging-port=0", f"--user-data-dir={world.path / 'browser'}",
              *(["--no-sandbox"] if os.geteuid() == 0 else []), self.origin],
-            stderr=subprocess.DEVNULL, start_new_session=True)
+            env={"TMPDIR": str(world.run_dir)}, stderr=subprocess.DEVNULL, start_new_session=True)
         try:
             return self.reports.get(timeout=2 * PATIENCE_S)
         finally:

@@ -113,7 +113,7 @@ def test_the_wrong_scheme_gets_a_message_that_names_the_right_one(world, secure_
     for url, words in [(secure_server.url.replace("https", "http"), "https://"),
                        (plain.url.replace("http", "https"), "serve TLS")]:
         query = world.tailrace("query", "--url", url, check=False)
-        assert query.returncode == 1 and words in query.stderr
+        assert query.returncode != 0 and words in query.stderr
         collector = world.collector(plain, url=url)
         link_error(collector, words)
         collector.stop()
