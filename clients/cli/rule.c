@@ -7,6 +7,7 @@
 #include "clients/cli/selection.h"
 #include "clients/cli/table.h"
 #include "common/base/json.h"
+#include "common/filter/field.h"
 
 #include <math.h>
 
@@ -15,13 +16,11 @@
 static const enum flag settings[] = {FLAG_RULE_FILTER, FLAG_RULE_BY, FLAG_RULE_OF, FLAG_BUCKETS,
                                      FLAG_MAX_SERIES};
 
-/* Splits at commas, except inside a backquoted name. */
-static void write_fields(struct json *json, const char *list)
+static void write_fields(struct json *json, const GArray *fields)
 {
-    g_auto(GStrv) fields = g_regex_split_simple(",(?=(?:[^`]*`[^`]*`)*[^`]*$)", list, 0, 0);
     json_open_array(json, "by");
-    for (char **field = fields; *field != NULL; field++) {
-        json_string(json, NULL, g_strstrip(*field));
+    for (guint i = 0; i < fields->len; i++) {
+        json_string(json, NULL, g_array_index(fields, struct named_field, i).typed);
     }
     json_close_array(json);
 }
@@ -53,7 +52,7 @@ static void write_buckets(struct json *json, const char *list)
 }
 
 static void write_settings(GString *out, const struct options *options, const char *name,
-                           const char *filter)
+                           const char *filter, const GArray *by)
 {
     struct json *json = json_new(out);
     json_open_object(json, NULL);
@@ -61,8 +60,8 @@ static void write_settings(GString *out, const struct options *options, const ch
     if (*filter != '\0') {
         json_string(json, "q", filter);
     }
-    if (options_text(options, FLAG_RULE_BY) != NULL) {
-        write_fields(json, options_text(options, FLAG_RULE_BY));
+    if (by->len > 0) {
+        write_fields(json, by);
     }
     if (options_text(options, FLAG_RULE_OF) != NULL) {
         json_string(json, "of", options_text(options, FLAG_RULE_OF));
@@ -85,10 +84,15 @@ static int add(const struct options *options, struct api *api, char **words)
     if (filter == NULL) {
         return CLI_WRONG_USAGE;
     }
+    struct error err;
+    g_autoptr(GArray) by = field_parse_list(options_text(options, FLAG_RULE_BY), SIZE_MAX, &err);
+    if (by == NULL) {
+        error_prefix(&err, "--by");
+        return cli_fail(options, &err);
+    }
     g_autoptr(GString) request = g_string_new(NULL);
     g_autoptr(GString) answer = g_string_new(NULL);
-    write_settings(request, options, words[0], filter);
-    struct error err;
+    write_settings(request, options, words[0], filter, by);
     if (!api_send(api, "POST", ROUTE, request->str, answer, &err)) {
         return cli_fail(options, &err);
     }

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "server/ingest/clock_gauge.h"
 #include "server/ingest/message.h"
 
 enum {
@@ -45,6 +46,8 @@ struct link {
     unsigned ticks_without_hello;
     bool owes_welcome;
     bool owes_down; /* Even an empty one. */
+    bool owes_offset;
+    struct clock_gauge clock;
     GArray *acks;
     struct up_fault fault; /* With a close code, it closes once all before that is answered. */
 };
@@ -263,8 +266,17 @@ static void finish_append(void *context)
 
 static void send_down(struct link *link, bool refuses)
 {
+    struct down down = {
+        .welcomes = link->owes_welcome,
+        .acks = link->acks,
+        .refused = refuses ? &link->fault : NULL,
+        .clock = link->owes_offset ? link->clock.offset : (struct clock_offset){0},
+    };
+    if (clock_gauge_is_due(&link->clock, clock_steady_ns())) {
+        down.clock_probe = clock_gauge_probe(&link->clock, clock_steady_ns(), clock_wall_ns());
+    }
     g_autoptr(GByteArray) out = g_byte_array_new();
-    down_encode(out, link->owes_welcome, link->acks, refuses ? &link->fault : NULL);
+    down_encode(out, &down);
     http_send(link->conn, out->data, out->len, true);
 }
 
@@ -277,6 +289,7 @@ static void on_writable(void *state)
         send_down(link, refuses);
         link->owes_down = false;
         link->owes_welcome = false;
+        link->owes_offset = false;
         g_array_set_size(link->acks, 0);
     }
     if (link->pause != NULL) {
@@ -345,6 +358,17 @@ static void greet(struct link *link, const Tailrace__Hello *hello)
     http_want_write(link->conn);
 }
 
+static void read_clock(struct link *link, const Tailrace__ClockReading *reading)
+{
+    if (clock_gauge_read(&link->clock, reading, clock_steady_ns())) {
+        store_note_host(link->ingest->store, &(struct store_host){.name = link->sender.host,
+                                                                  .seen_ns = clock_wall_ns(),
+                                                                  .clock = link->clock.offset});
+        link->owes_offset = link->owes_down = true;
+        http_want_write(link->conn);
+    }
+}
+
 static void take_message(struct link *link)
 {
     struct up up;
@@ -364,6 +388,9 @@ static void take_message(struct link *link)
     }
     if (up.hello != NULL) {
         greet(link, up.hello);
+    }
+    if (up.clock != NULL) {
+        read_clock(link, up.clock);
     }
     if (up.has_skip) {
         char *cause = g_strdup(up.skip_cause);
@@ -461,8 +488,20 @@ static void on_tick(void *state)
         http_keep_alive(link->conn); /* It is the pause that keeps its pongs from being read. */
     }
     /* The collector's pings are stuck behind its frames, so it would hear nothing. */
-    if (link->message != NULL || link->pause != NULL || link->waiting_bytes > 0) {
+    bool is_busy = link->message != NULL || link->pause != NULL || link->waiting_bytes > 0;
+    if (is_busy || clock_gauge_is_due(&link->clock, clock_steady_ns())) {
         link->owes_down = true;
+        http_want_write(link->conn);
+    }
+}
+
+/* It takes no more, and closes once all that it has taken is acknowledged. */
+static void on_stopping(void *state)
+{
+    struct link *link = state;
+    if (link->fault.close_code == 0) {
+        link->fault.close_code = CLOSE_GOING_AWAY;
+        error_set(&link->fault.err, ERROR_BUSY, "it is stopping");
         http_want_write(link->conn);
     }
 }
@@ -487,6 +526,7 @@ bool ingest_open(void *context, struct http_conn *conn, struct error *err G_GNUC
                                                 .writable = on_writable,
                                                 .received = on_received,
                                                 .ponged = on_ponged,
+                                                .stopping = on_stopping,
                                                 .tick = on_tick,
                                                 .tick_seconds = TICK_SECONDS};
     struct link *link = g_new0(struct link, 1);

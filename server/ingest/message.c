@@ -73,6 +73,7 @@ static bool unpack(const uint8_t *data, size_t size, struct arena *arena, struct
         up->frame_bytes = message->frame.len;
     }
     up->hello = message->hello;
+    up->clock = message->clock;
     return (message->hello == NULL || check_hello(message->hello, err)) &&
            (message->skip == NULL || take_skip(message->skip, up, err));
 }
@@ -116,18 +117,25 @@ static ProtobufCBinaryData stream_bytes(struct stream_id *stream)
     return (ProtobufCBinaryData){sizeof stream->bytes, stream->bytes};
 }
 
-void down_encode(GByteArray *out, bool welcomes, GArray *answers, struct up_fault *refused)
+void down_encode(GByteArray *out, const struct down *parts)
 {
     Tailrace__Down down = TAILRACE__DOWN__INIT;
     Tailrace__Welcome welcome = TAILRACE__WELCOME__INIT;
     welcome.version = TAILRACE_VERSION;
-    down.welcome = welcomes ? &welcome : NULL;
+    down.welcome = parts->welcomes ? &welcome : NULL;
 
-    g_autofree Tailrace__Ack *acks = g_new(Tailrace__Ack, answers->len);
-    down.n_acks = answers->len;
+    Tailrace__ClockOffset offset = TAILRACE__CLOCK_OFFSET__INIT;
+    MESSAGE_SET(&offset, ns, parts->clock.ns);
+    MESSAGE_SET(&offset, error_ns, (uint64_t)parts->clock.error_ns);
+    down.clock_offset = parts->clock.is_known ? &offset : NULL;
+    down.has_clock_probe = parts->clock_probe != 0;
+    down.clock_probe = parts->clock_probe;
+
+    g_autofree Tailrace__Ack *acks = g_new(Tailrace__Ack, parts->acks->len);
+    down.n_acks = parts->acks->len;
     down.acks = g_new(Tailrace__Ack *, down.n_acks);
     for (size_t i = 0; i < down.n_acks; i++) {
-        struct ack *ack = &g_array_index(answers, struct ack, i);
+        struct ack *ack = &g_array_index(parts->acks, struct ack, i);
         tailrace__ack__init(&acks[i]);
         acks[i].has_stream = acks[i].has_sequence = true;
         acks[i].stream = stream_bytes(&ack->stream);
@@ -136,6 +144,7 @@ void down_encode(GByteArray *out, bool welcomes, GArray *answers, struct up_faul
     }
 
     Tailrace__Refusal refusal = TAILRACE__REFUSAL__INIT;
+    struct up_fault *refused = parts->refused;
     if (refused != NULL) {
         refusal.has_stream = refusal.has_sequence = true;
         refusal.stream = stream_bytes(&refused->name.stream);

@@ -3,6 +3,7 @@
 #ifndef SERVER_INGEST_MESSAGE_H
 #define SERVER_INGEST_MESSAGE_H
 
+#include "proto/clock_offset.h"
 #include "proto/frame.h"
 #include "proto/link.pb-c.h"
 #include "proto/message.h"
@@ -23,6 +24,7 @@ struct up_fault {
 /* Its parts point into the message's bytes or the arena. Any may be absent. */
 struct up {
     const Tailrace__Hello *hello;
+    const Tailrace__ClockReading *clock;
 
     bool has_skip;
     struct frame_name skip_to;
@@ -44,7 +46,14 @@ struct ack {
     uint64_t sequence;
 };
 
-/* Appends a Down. `answers` are struct ack, and `refused` may be NULL. */
-void down_encode(GByteArray *out, bool welcomes, GArray *answers, struct up_fault *refused);
+struct down {
+    bool welcomes;
+    GArray *acks;             /* Of struct ack. */
+    struct up_fault *refused; /* May be NULL. */
+    uint64_t clock_probe;     /* 0 for none. */
+    struct clock_offset clock;
+};
+
+void down_encode(GByteArray *out, const struct down *parts);
 
 #endif

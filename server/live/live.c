@@ -11,6 +11,7 @@ enum subscriber_state {
     SUBSCRIBER_READING,  /* A worker has its feed. */
     SUBSCRIBER_SENDING,  /* It has a message, and waits for the socket. */
     SUBSCRIBER_DRAINING, /* It waits for that message to have left. */
+    SUBSCRIBER_ENDED,
 };
 
 struct subscriber {
@@ -21,6 +22,7 @@ struct subscriber {
     bool is_new;
     bool owes_message;
     bool may_warn;
+    bool is_ending;
 
     /* The worker's, while reading. */
     struct job job;
@@ -62,6 +64,10 @@ static void become_idle(struct subscriber *subscriber)
 {
     subscriber->state = SUBSCRIBER_IDLE;
     read_if_due(subscriber, store_bounds(subscriber->live->store).end);
+    if (subscriber->is_ending && subscriber->state == SUBSCRIBER_IDLE) {
+        subscriber->state = SUBSCRIBER_ENDED;
+        http_close(subscriber->conn, CLOSE_GOING_AWAY, "the server is stopping");
+    }
 }
 
 void live_wake(void *context)
@@ -123,6 +129,16 @@ static void on_tick(void *state)
     read_if_due(subscriber, store_bounds(subscriber->live->store).end);
 }
 
+/* It still gets all that is stored. */
+static void on_stopping(void *state)
+{
+    struct subscriber *subscriber = state;
+    subscriber->is_ending = true;
+    if (subscriber->state == SUBSCRIBER_IDLE) {
+        become_idle(subscriber);
+    }
+}
+
 static void on_closed(void *state)
 {
     struct subscriber *subscriber = state;
@@ -175,8 +191,11 @@ static bool parse_feed(const struct http_conn *conn, struct store *store, struct
 
 bool live_open(void *context, struct http_conn *conn, struct error *err)
 {
-    static const struct http_handler handler = {
-        .closed = on_closed, .writable = on_writable, .tick = on_tick, .tick_seconds = 10};
+    static const struct http_handler handler = {.closed = on_closed,
+                                                .writable = on_writable,
+                                                .stopping = on_stopping,
+                                                .tick = on_tick,
+                                                .tick_seconds = 10};
     struct live *live = context;
     struct feed feed = {0};
     if (!parse_feed(conn, live->store, &feed, err)) {

@@ -11,9 +11,8 @@ static struct json *begin_list(GString *body, const char *name)
     return json;
 }
 
-static bool send_list(struct http_conn *conn, struct json *json, GString *body)
+static bool send_object(struct http_conn *conn, struct json *json, GString *body)
 {
-    json_close_array(json);
     json_close_object(json);
     json_free(json);
     http_reply(conn, HTTP_JSON, g_string_append_c(body, '\n'));
@@ -36,6 +35,10 @@ static void write_host(struct json *json, const struct store_host *host, bool is
     json_time(json, "last_seen", host->seen_ns);
     json_int(json, "events", (int64_t)host->events);
     json_int(json, "lost", (int64_t)host->lost);
+    if (host->clock.is_known) {
+        json_int(json, "clock_offset", host->clock.ns);
+        json_int(json, "clock_error", host->clock.error_ns);
+    }
     json_close_object(json);
 }
 
@@ -49,7 +52,8 @@ bool listings_open_hosts(void *context, struct http_conn *conn, struct error *er
         const struct store_host *host = hosts->pdata[i];
         write_host(json, host, ingest_is_connected(listings->ingest, host->name));
     }
-    return send_list(conn, json, body);
+    json_close_array(json);
+    return send_object(conn, json, body);
 }
 
 static void write_segment(struct json *json, const struct store_segment *segment)
@@ -76,6 +80,34 @@ static void write_segment(struct json *json, const struct store_segment *segment
     json_close_object(json);
 }
 
+static void write_reach(struct json *json, const struct listings *listings, const GArray *segments)
+{
+    struct store_segment all = {.first_ns = INT64_MAX, .last_ns = INT64_MIN};
+    uint64_t events = 0;
+    for (size_t i = 0; i < segments->len; i++) {
+        const struct store_segment *segment = &g_array_index(segments, struct store_segment, i);
+        uint64_t readable = segment->end - segment->first - segment->missing;
+        events += readable;
+        all.bytes += segment->bytes;
+        /* Damage at the start of the log leaves a segment without a first time. */
+        if (readable > 0 && segment->first_ns > INT64_MIN) {
+            all.first_ns = MIN(all.first_ns, segment->first_ns);
+            all.last_ns = MAX(all.last_ns, segment->last_ns);
+        }
+    }
+    json_open_object(json, "reach");
+    if (all.first_ns <= all.last_ns) {
+        json_time(json, "first_time", all.first_ns);
+        json_time(json, "last_time", all.last_ns);
+    }
+    json_int(json, "events", (int64_t)events);
+    json_int(json, "removed", (int64_t)store_bounds(listings->store).first);
+    json_int(json, "bytes", (int64_t)all.bytes);
+    json_int(json, "keep_size", (int64_t)listings->keep_bytes);
+    json_int(json, "keep_for", listings->keep_for_ns);
+    json_close_object(json);
+}
+
 bool listings_open_segments(void *context, struct http_conn *conn, struct error *err G_GNUC_UNUSED)
 {
     const struct listings *listings = context;
@@ -85,5 +117,7 @@ bool listings_open_segments(void *context, struct http_conn *conn, struct error 
     for (size_t i = 0; i < segments->len; i++) {
         write_segment(json, &g_array_index(segments, struct store_segment, i));
     }
-    return send_list(conn, json, body);
+    json_close_array(json);
+    write_reach(json, listings, segments);
+    return send_object(conn, json, body);
 }

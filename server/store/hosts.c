@@ -93,6 +93,9 @@ void hosts_note(struct hosts *hosts, const struct store_host *host)
     known->seen_ns = MAX(known->seen_ns, host->seen_ns);
     known->events = add_capped(known->events, host->events);
     known->lost = add_capped(known->lost, host->lost);
+    if (host->clock.is_known) {
+        known->clock = host->clock;
+    }
     if (host->labels != NULL) {
         hosts->bytes -= host_bytes(known);
         g_free(known->version);

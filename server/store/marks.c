@@ -164,8 +164,12 @@ static void load_host(struct hosts *hosts, const Tailrace__Marks__Host *saved)
     for (size_t i = 0; i < saved->n_labels / 2 * 2; i++) {
         labels[i] = saved->labels[i];
     }
-    struct store_host host = {saved->name,    saved->version, labels,
-                              saved->seen_ns, saved->events,  saved->lost};
+    struct store_host host = {.name = saved->name,
+                              .version = saved->version,
+                              .labels = labels,
+                              .seen_ns = saved->seen_ns,
+                              .events = saved->events,
+                              .lost = saved->lost};
     /* A segment's own marks have only the counts. */
     if (saved->version == NULL && saved->n_labels == 0) {
         host.labels = NULL;

@@ -5,6 +5,7 @@
 #ifndef SERVER_STORE_STORE_H
 #define SERVER_STORE_STORE_H
 
+#include "proto/clock_offset.h"
 #include "proto/frame.h"
 #include "proto/summary.h"
 
@@ -68,9 +69,11 @@ struct store_host {
     int64_t seen_ns;
     uint64_t events;
     uint64_t lost;
+    struct clock_offset clock; /* It is not saved. */
 };
 
-/* Copies name and seen_ns, and version and labels unless `labels` is NULL. */
+/* Copies name and seen_ns, a clock that is known, and version and labels unless `labels` is NULL.
+ */
 void store_note_host(struct store *store, const struct store_host *host);
 /* Copies, by name. The array frees them. */
 GPtrArray *store_list_hosts(struct store *store);

@@ -192,7 +192,7 @@ def test_acks_of_many_streams_on_one_link_all_arrive(server):
             link.up(skip={"stream": source.stream, "next_sequence": 1})
         while len(link.marks) < len(sources):
             link.down()
-    assert server.get("/api/v1/segments") == {"segments": []}
+    assert server.segments() == []
 
 
 def test_closed_links_leave_no_descriptors(server):

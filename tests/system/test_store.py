@@ -344,3 +344,19 @@ def test_a_frame_whose_sync_fails_is_neither_acknowledged_nor_shown(world):
         assert link.marks == {link.source.stream: 1}
     assert "cannot sync" in server.log()
     assert numbers(server.events()) == list(range(10))
+
+
+def test_segments_say_how_far_back_the_store_reaches(world):
+    server = world.server(roll_size="16KiB", keep_size="256KiB", keep_for="1h")
+    assert server.get("/api/v1/segments")["reach"] == {
+        "events": 0, "removed": 0, "bytes": 0, "keep_size": 256 << 10, "keep_for": 3600 * 10**9}
+    store(server, *(numbered(10 * i, 10, padding=500) for i in range(200)))
+
+    def agrees():
+        answer, events = server.get("/api/v1/segments"), server.events()
+        return answer["reach"] == {
+            **answer["reach"], "first_time": events[0]["time"], "last_time": events[-1]["time"],
+            "events": len(events), "removed": 2000 - len(events),
+            "bytes": sum(segment["bytes"] for segment in answer["segments"])} and len(events) < 2000
+
+    wait_for(agrees, "retention to settle")

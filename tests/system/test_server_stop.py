@@ -1,0 +1,71 @@
+"""On SIGTERM the server finishes what it has taken, and says goodbye."""
+
+import json
+import socket
+
+import pytest
+import websockets
+
+from harness import PATIENCE_S, wait_for
+from wire import Link, Socket, numbered, numbers, store
+
+GOING_AWAY = 1001
+
+
+@pytest.fixture(params=["server", "secure_server"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_all_that_is_stored_has_been_acknowledged(either):
+    with Link(either) as link:
+        frames = [link.source.frame(numbered(100 * i, 100)) for i in range(300)]
+        for frame in frames:
+            link.up(frame=frame)
+        either.process.terminate()
+        assert link.await_close() == (GOING_AWAY, "it is stopping")
+    either.stop()
+    acknowledged = link.marks.get(link.source.stream, 0)
+    assert numbers(either.start().events()) == list(range(100 * acknowledged))
+
+
+def test_a_subscriber_that_is_behind_still_gets_all(either):
+    with Socket(either.ws_url + "/api/v1/subscribe", ssl=either.context,
+                extra_headers=either.headers()) as subscriber:
+        subscriber.receive()
+        store(either, *(numbered(100 * i, 100, padding=100) for i in range(50)))
+        either.process.terminate()
+        got = []
+        with pytest.raises(websockets.ConnectionClosed) as closed:
+            while True:
+                got += numbers(json.loads(subscriber.receive())["events"])
+    assert got == list(range(5000)) and closed.value.rcvd.code == GOING_AWAY
+
+
+def test_an_import_under_way_may_finish_while_new_requests_are_turned_away(server):
+    host, port = server.options["listen"].split(":")
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex((host, int(port))) == 0
+
+    with (socket.create_connection((host, int(port)), PATIENCE_S) as idle,
+          socket.create_connection((host, int(port)), PATIENCE_S) as upload):
+        upload.sendall(b"POST /api/v1/import HTTP/1.1\r\nContent-Length: 12\r\n"
+                       b"Expect: 100-continue\r\n\r\n")
+        assert b" 100 " in upload.recv(100)
+        server.process.terminate()
+        wait_for(lambda: not is_listening(), "the port to close")
+        idle.sendall(b"GET /readyz HTTP/1.1\r\n\r\n")
+        assert b" 503 " in idle.recv(1000)
+        upload.sendall(b'{"name":"a"}')
+        assert b'"events":1' in upload.makefile("rb").read()
+    server.stop()
+    assert len(server.start().events("name=a")) == 1
+
+
+def test_a_client_that_takes_nothing_does_not_hold_the_server(server):
+    with Socket(server.ws_url + "/api/v1/subscribe"):
+        store(server, [{"name": "x" * 100_000}] * 400)
+        server.stop()
+    assert len(server.start().events()) == 400
