@@ -151,6 +151,7 @@ static bool start_metrics(struct server *server, const struct server_options *op
 {
     struct workers_options worker = {"metrics", 1, .gives_way = true};
     server->metrics = (struct metrics){
+        .http = server->http,
         .store = server->store,
         .ingest = server->ingest,
         .live = &server->live,

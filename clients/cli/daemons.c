@@ -18,7 +18,25 @@ enum {
 struct daemons {
     struct server *server;
     struct collector *collector;
+    GMutex lock; /* For changing `collector`, which the server's scrapes read. */
 };
+
+static void set_collector(struct daemons *daemons, struct collector *collector)
+{
+    g_mutex_lock(&daemons->lock);
+    daemons->collector = collector;
+    g_mutex_unlock(&daemons->lock);
+}
+
+static void write_collector_metrics(void *context, GString *out)
+{
+    struct daemons *daemons = context;
+    g_mutex_lock(&daemons->lock);
+    if (daemons->collector != NULL) {
+        collector_write_metrics(daemons->collector, out);
+    }
+    g_mutex_unlock(&daemons->lock);
+}
 
 static bool can_reload(const struct options *options)
 {
@@ -59,18 +77,18 @@ static void prepare_process(const struct options *options)
     }
 }
 
-static void reload(struct daemons daemons)
+static void reload(const struct daemons *daemons)
 {
     log_info("reloading on SIGHUP");
-    if (daemons.server != NULL) {
-        http_reload(server_port(daemons.server));
+    if (daemons->server != NULL) {
+        http_reload(server_port(daemons->server));
     }
-    if (daemons.collector != NULL) {
-        collector_reload(daemons.collector);
+    if (daemons->collector != NULL) {
+        collector_reload(daemons->collector);
     }
 }
 
-static void wait_for_stop(const struct options *options, struct daemons daemons)
+static void wait_for_stop(const struct options *options, const struct daemons *daemons)
 {
     sigset_t signals = awaited_signals(options);
     const struct timespec pause = {.tv_sec = LOG_FLUSH_SECONDS};
@@ -102,7 +120,8 @@ static struct http_options read_port(const struct options *options, enum flag li
     };
 }
 
-static struct server *start_server(const struct options *options, struct error *err)
+static struct server *start_server(const struct options *options, struct daemons *daemons,
+                                   struct error *err)
 {
     struct server_options settings = {
         .data_dir = options_text(options, FLAG_DATA),
@@ -113,6 +132,8 @@ static struct server *start_server(const struct options *options, struct error *
         .keep_for_ns = options_number(options, FLAG_KEEP_FOR),
         .query_timeout_ns = options_number(options, FLAG_QUERY_TIMEOUT),
         .query_memory_bytes = (uint64_t)options_number(options, FLAG_QUERY_MEMORY),
+        .write_metrics = write_collector_metrics,
+        .metrics_context = daemons,
     };
     return server_start(&settings, err);
 }
@@ -136,14 +157,16 @@ static struct collector *start_collector(const struct options *options, const ch
 }
 
 /* `err` is NULL if all has started. */
-static int serve(const struct options *options, struct daemons daemons, struct error *err)
+static int serve(const struct options *options, struct daemons *daemons, struct error *err)
 {
     if (err == NULL) {
         wait_for_stop(options, daemons);
     }
     /* The collector first, so that the server is there for its last events. */
-    collector_stop(daemons.collector);
-    server_stop(daemons.server);
+    struct collector *collector = daemons->collector;
+    set_collector(daemons, NULL);
+    collector_stop(collector);
+    server_stop(daemons->server);
     log_flush_repeats(INT64_MAX);
     return err == NULL ? CLI_DONE : cli_fail(options, err);
 }
@@ -152,8 +175,9 @@ static int run_server(const struct options *options)
 {
     struct error err;
     prepare_process(options);
-    struct daemons daemons = {.server = start_server(options, &err)};
-    return serve(options, daemons, daemons.server == NULL ? &err : NULL);
+    struct daemons daemons = {0};
+    daemons.server = start_server(options, &daemons, &err);
+    return serve(options, &daemons, daemons.server == NULL ? &err : NULL);
 }
 
 static int run_collector(const struct options *options)
@@ -163,7 +187,7 @@ static int run_collector(const struct options *options)
     const char *url = options_text(options, FLAG_URL);
     struct daemons daemons = {.collector =
                                   start_collector(options, url, cli_credentials(options), &err)};
-    return serve(options, daemons, daemons.collector == NULL ? &err : NULL);
+    return serve(options, &daemons, daemons.collector == NULL ? &err : NULL);
 }
 
 static struct collector *start_own_collector(const struct options *options, const struct http *port,
@@ -181,11 +205,12 @@ static int run_up(const struct options *options)
 {
     struct error err;
     prepare_process(options);
-    struct daemons daemons = {.server = start_server(options, &err)};
+    struct daemons daemons = {0};
+    daemons.server = start_server(options, &daemons, &err);
     if (daemons.server != NULL) {
-        daemons.collector = start_own_collector(options, server_port(daemons.server), &err);
+        set_collector(&daemons, start_own_collector(options, server_port(daemons.server), &err));
     }
-    return serve(options, daemons, daemons.collector == NULL ? &err : NULL);
+    return serve(options, &daemons, daemons.collector == NULL ? &err : NULL);
 }
 
 #define SERVER_FLAGS                                                                               \

@@ -64,6 +64,7 @@ static GString *begin_page(const struct metrics *metrics)
     GString *out = g_string_new(NULL);
     metrics_declare(out, METRIC_GAUGE, "tailrace_build_info", "The server's version.");
     metrics_sample(out, "tailrace_build_info", METRICS_LABELS("version", TAILRACE_VERSION), 1);
+    http_write_metrics(metrics->http, out);
     write_ingest(out, ingest_counts(metrics->ingest));
     write_imports(out, metrics->imports);
     write_queries(out, metrics->queries);

@@ -11,6 +11,7 @@
 
 /* The route's context. It borrows all that it points at. */
 struct metrics {
+    const struct http *http;
     struct store *store;
     const struct ingest *ingest;
     const struct live *live;

@@ -4,6 +4,8 @@
 #include "common/base/metrics.h"
 #include "server/metrics/label.h"
 
+#include <math.h>
+
 #define HOST_SHOWN_NS (NS_PER_SECOND * 24 * 60 * 60)
 
 static double seconds_of(int64_t ns)
@@ -101,11 +103,13 @@ static const struct {
     {METRIC_GAUGE, "tailrace_host_last_seen_timestamp_seconds", "The host's last frame or pong."},
     {METRIC_COUNTER, "tailrace_host_events_total", "Events stored from the host."},
     {METRIC_COUNTER, "tailrace_host_lost_events_total", "Events that the host reported lost."},
+    {METRIC_GAUGE, "tailrace_host_clock_offset_seconds",
+     "How far the host's clock is ahead of the server's."},
 };
 
 struct shown_host {
     const char *label;
-    double values[G_N_ELEMENTS(host_families)];
+    double values[G_N_ELEMENTS(host_families)]; /* NaN is not known. */
 };
 
 static void write_host_family(GString *out, size_t family, const GArray *shown)
@@ -114,6 +118,9 @@ static void write_host_family(GString *out, size_t family, const GArray *shown)
     metrics_declare(out, host_families[family].type, name, host_families[family].help);
     for (size_t i = 0; i < shown->len; i++) {
         const struct shown_host *host = &g_array_index(shown, struct shown_host, i);
+        if (isnan(host->values[family])) {
+            continue;
+        }
         g_string_append_c(g_string_append(out, name), '{');
         g_string_append(g_string_append(out, host->label), "} ");
         metrics_append_value(out, host->values[family]);
@@ -141,9 +148,10 @@ void store_metrics_write_hosts(GString *out, struct store *store, GHashTable *co
             !g_hash_table_contains(labels, label->str)) {
             char *kept = g_strdup(label->str);
             g_hash_table_add(labels, kept);
-            struct shown_host row = {kept,
-                                     {is_connected, seconds_of(host->seen_ns), (double)host->events,
-                                      (double)host->lost}};
+            struct shown_host row = {
+                kept,
+                {is_connected, seconds_of(host->seen_ns), (double)host->events, (double)host->lost,
+                 host->clock.is_known ? (double)host->clock.ns / NS_PER_SECOND : NAN}};
             g_array_append_val(shown, row);
         }
     }

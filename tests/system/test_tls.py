@@ -169,6 +169,9 @@ def test_up_reaches_its_own_server_whatever_the_certificate_and_tokens(world, au
                         "--resolve", f"traces.example:{port}:127.0.0.1", "--user",
                         f":{TOKENS['read']}", f"https://traces.example:{port}/api/v1/events"])
     assert json.loads(answer.stdout)["events"][0]["name"] == "own"
+    up.token, up.context = TOKENS["read"], authority.context()
+    up.context.check_hostname = False
+    assert b"tailrace_collector_link_up 1" in up.request("/metrics")[1]
 
 
 @pytest.mark.parametrize("version, is_taken", [("-tls1_1", False), ("-tls1_2", True),
