@@ -46,6 +46,10 @@ enum record_type {
     RECORD_SEALED_SUMMARY = 36,
     RECORD_SEALED_MARKS = 37,
     RECORD_SEALED_INDEX = 38,
+    /* The server's, in kept.proto. */
+    RECORD_KEPT_HEAD = 48,
+    RECORD_RULE = 49,
+    RECORD_RULE_COUNTS = 50,
 };
 
 struct record_header {

@@ -2,6 +2,7 @@
 #include "server/server.h"
 
 #include "common/base/log.h"
+#include "server/definitions/routes.h"
 #include "server/export/export.h"
 #include "server/import/import.h"
 #include "server/live/live.h"
@@ -29,6 +30,8 @@ struct server {
     struct exports exports;
     struct listings listings;
     struct imports imports;
+    struct rules *rules;
+    struct definition_routes rule_routes;
     struct metrics metrics;
     struct http_route *routes;
     struct http *http;
@@ -96,6 +99,12 @@ static struct http_route *make_routes(struct server *server)
          HTTP_PLAIN | HTTP_WEBSOCKET, ROLE_READ, subscribe, live_open, &server->live},
         {"/api/v1/import", "Stores the file that is POSTed", HTTP_POST, ROLE_INGEST, import,
          imports_open, &server->imports},
+        {"/api/v1/rules", "The filters that are histograms on /metrics", HTTP_PLAIN, ROLE_READ,
+         none, definition_routes_open_list, &server->rule_routes},
+        {"/api/v1/rules", "Adds or replaces the rule that is POSTed", HTTP_POST, ROLE_ADMIN, none,
+         definition_routes_open_post, &server->rule_routes},
+        {"/api/v1/rules/{name}", "Removes a rule, with DELETE", HTTP_DELETE, ROLE_ADMIN, none,
+         definition_routes_open_delete, &server->rule_routes},
         {"/api/v1/hosts", "The hosts that have connected", HTTP_PLAIN, ROLE_READ, none,
          listings_open_hosts, &server->listings},
         {"/api/v1/segments", "The files of the log", HTTP_PLAIN, ROLE_READ, none,
@@ -113,6 +122,7 @@ static void on_growth(void *context)
 {
     struct server *server = context;
     mailbox_post(server->mailbox, &server->wake_live);
+    rules_wake(server->rules);
 }
 
 static bool open_store(struct server *server, const struct server_options *options,
@@ -146,6 +156,19 @@ static bool start_workers(struct server *server, struct error *err)
     return server->queries.workers != NULL;
 }
 
+/* Before anything can be stored. */
+static bool start_rules(struct server *server, struct error *err)
+{
+    server->rules = rules_start(server->store, err);
+    if (server->rules == NULL) {
+        return false;
+    }
+    struct workers_options worker = {.name = "define", .count = 1};
+    server->rule_routes.definitions = rules_definitions(server->rules);
+    server->rule_routes.workers = workers_start(worker, server->store, server->mailbox, err);
+    return server->rule_routes.workers != NULL;
+}
+
 static bool start_metrics(struct server *server, const struct server_options *options,
                           struct error *err)
 {
@@ -153,6 +176,7 @@ static bool start_metrics(struct server *server, const struct server_options *op
     server->metrics = (struct metrics){
         .http = server->http,
         .store = server->store,
+        .rules = server->rules,
         .ingest = server->ingest,
         .live = &server->live,
         .queries = &server->queries,
@@ -179,7 +203,7 @@ static bool start(struct server *server, const struct server_options *options, s
     server->queries.memory_bytes_max = options->query_memory_bytes;
     server->mailbox = mailbox_new(err);
     if (server->mailbox == NULL || !open_store(server, options, err) ||
-        !start_workers(server, err)) {
+        !start_workers(server, err) || !start_rules(server, err)) {
         return false;
     }
     server->ingest = ingest_new(server->store, server->mailbox);
@@ -216,9 +240,12 @@ void server_stop(struct server *server)
     http_stop(server->http);
     imports_stop(&server->imports);
     workers_stop(server->metrics.workers);
+    workers_stop(server->rule_routes.workers);
+    rules_stop(server->rules);
     workers_stop(server->queries.workers);
     workers_stop(server->live.workers);
     store_close(server->store);
+    rules_free(server->rules);
     if (server->mailbox != NULL) {
         mailbox_run(server->mailbox);
     }

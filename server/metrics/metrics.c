@@ -12,6 +12,7 @@ struct scrape {
     struct metrics *metrics;
     struct http_conn *conn; /* NULL once the client has left. */
     struct job job;
+    int64_t deadline_ns; /* For the rules to catch up. */
     GHashTable *connected;
     GString *page;
 };
@@ -87,6 +88,7 @@ static void complete_page(void *context, struct bench *bench G_GNUC_UNUSED)
     if (metrics->write_more != NULL) {
         metrics->write_more(metrics->more_context, scrape->page);
     }
+    rules_write_metrics(metrics->rules, scrape->deadline_ns, scrape->page);
 }
 
 /* On the HTTP thread again. */
@@ -126,6 +128,7 @@ bool metrics_open(void *context, struct http_conn *conn, struct error *err)
         .metrics = metrics,
         .conn = conn,
         .job = {complete_page, {.run = finish, .context = scrape}},
+        .deadline_ns = clock_steady_ns() + RULES_PATIENCE_NS,
         .connected = ingest_copy_connected(metrics->ingest),
         .page = begin_page(metrics),
     };

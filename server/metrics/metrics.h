@@ -8,11 +8,13 @@
 #include "server/ingest/ingest.h"
 #include "server/live/live.h"
 #include "server/query/query.h"
+#include "server/rules/rules.h"
 
 /* The route's context. It borrows all that it points at. */
 struct metrics {
     const struct http *http;
     struct store *store;
+    struct rules *rules;
     const struct ingest *ingest;
     const struct live *live;
     const struct queries *queries;

@@ -96,6 +96,9 @@ struct allowance {
     struct error err; /* Once it has been refused. */
 };
 
+/* For work outside a query: it only keeps count. */
+#define ALLOWANCE_UNLIMITED ((struct allowance){.charged_bytes = SIZE_MAX})
+
 /* Adds `more_bytes`. Once that fails it always does. */
 bool allowance_take(struct allowance *allowance, size_t more_bytes);
 /* Passes a refusal on. */

@@ -77,6 +77,16 @@ uint64_t disk_active_bytes(const struct disk *disk)
     return disk->written_bytes + disk->unwritten->len;
 }
 
+/* They are replaced as the marks are, and are never a reason to keep next to no events. */
+static uint64_t kept_disk_bytes(const struct disk *disk)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < KEPT_FILES; i++) {
+        bytes += 2 * disk_bytes(disk->kept_bytes[i]);
+    }
+    return MIN(bytes, disk->keep_bytes / 4);
+}
+
 uint64_t disk_used_bytes(struct disk *disk, uint64_t more_bytes)
 {
     uint64_t active = disk_active_bytes(disk) + more_bytes;
@@ -85,8 +95,9 @@ uint64_t disk_used_bytes(struct disk *disk, uint64_t more_bytes)
     }
     /* While the marks are replaced, the old and the new are both there. */
     uint64_t marks = MAX(disk->marks_bytes, marks_file_bytes(disk->marks));
-    return FIXED_BYTES + 2 * disk_bytes(marks) + segment_disk_bytes(active) +
-           segment_disk_bytes(disk->draft_bytes) + catalog_closed_disk_bytes(disk->catalog);
+    return FIXED_BYTES + 2 * disk_bytes(marks) + kept_disk_bytes(disk) +
+           segment_disk_bytes(active) + segment_disk_bytes(disk->draft_bytes) +
+           catalog_closed_disk_bytes(disk->catalog);
 }
 
 static bool fail(const struct disk *disk, const char *verb, struct error *err)

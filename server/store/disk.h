@@ -4,6 +4,7 @@
 #define SERVER_STORE_DISK_H
 
 #include "server/store/catalog.h"
+#include "server/store/kept.h"
 #include "server/store/marks.h"
 
 struct disk {
@@ -13,7 +14,8 @@ struct disk {
     int segments_fd;
     struct segment_files *files;
     struct dictionary_cache *dictionaries;
-    struct catalog *catalog; /* NULL until recovery has made it. */
+    _Atomic uint64_t kept_bytes[KEPT_FILES]; /* Set by whoever saves each. */
+    struct catalog *catalog;                 /* NULL until recovery has made it. */
 
     int synced_fd;
     uint64_t draft_bytes; /* What the sealer's file may grow to. */
@@ -35,6 +37,9 @@ struct disk {
 struct disk *disk_open(const char *path, uint64_t keep_bytes, struct error *err);
 /* Writes nothing. Accepts NULL. */
 void disk_free(struct disk *disk);
+
+/* For the files that lie beside the log. */
+struct disk *store_disk(struct store *store);
 
 /* The active segment's size with all that has been appended, or 0. */
 uint64_t disk_active_bytes(const struct disk *disk);

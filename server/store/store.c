@@ -262,6 +262,11 @@ GPtrArray *store_list_hosts(struct store *store)
     return hosts;
 }
 
+struct disk *store_disk(struct store *store)
+{
+    return store->disk;
+}
+
 struct store_health store_health(struct store *store)
 {
     struct store_health health = writer_health(store->writer);

@@ -1,5 +1,6 @@
 #include "server/store/verify.h"
 
+#include "server/store/kept.h"
 #include "server/store/marks.h"
 #include "server/store/scan.h"
 #include "server/store/sealed_reader.h"
@@ -61,6 +62,24 @@ static void check_small_file(struct verifier *verifier, const char *name,
         add_problem(verifier, "it is from another store; the server rebuilds it when it starts");
     }
     report_file(verifier, (struct verify_file){.name = name, .bytes = file->bytes});
+}
+
+static bool check_kept(struct verifier *verifier, const char *path, enum kept_file file,
+                       struct error *err)
+{
+    struct kept kept;
+    bool is_read = kept_read(path, file, &kept, err);
+    if (is_read && kept.is_damaged) {
+        add_problem(verifier,
+                    "it is corrupt; the server sets it aside when it starts, and keeps what is "
+                    "intact: %u items",
+                    kept.items->len);
+    }
+    if (is_read && kept.is_there) {
+        report_file(verifier, (struct verify_file){.name = kept_name(file), .bytes = kept.bytes});
+    }
+    g_ptr_array_unref(kept.items);
+    return is_read;
 }
 
 static void check_missing(struct verifier *verifier, uint64_t end)
@@ -185,6 +204,11 @@ static bool check_files(struct verifier *verifier, const char *path, struct erro
     }
     check_small_file(verifier, MARKS_FILE, &survey->marks_file, false);
     check_small_file(verifier, SYNCED_FILE, &survey->synced_file, verifier->is_served);
+    for (enum kept_file file = 0; file < KEPT_FILES; file++) {
+        if (!check_kept(verifier, path, file, err)) {
+            return false;
+        }
+    }
     for (size_t i = 0; i < survey->segments->len; i++) {
         if (!check_segment(verifier, survey->segments->pdata[i], err)) {
             return false;

@@ -57,23 +57,33 @@ class Api:
         whole = {**strict(schema), "components": self.components}
         jsonschema.Draft202012Validator(whole).validate(value)
 
-    def send(self, method, path, query):
+    def json_body(self, method, path):
+        operation = self.document["paths"][path].get(method.lower(), {})
+        return operation.get("requestBody", {}).get("content", {}).get("application/json")
+
+    def example_body(self, method, path):
+        described = self.json_body(method, path) or {"example": {"name": "a"}}
+        return described["example"] if method == "POST" else None
+
+    def send(self, method, path, query, body=None):
         """Returns the response and its body, or the first message of an endless one."""
-        target = path.format(id=TRACE) + "?" + urllib.parse.urlencode(query)
+        name = self.parameters(method, path, "path")["name"]["example"] if method == "DELETE" else 0
+        target = path.format(id=TRACE, name=name) + "?" + urllib.parse.urlencode(query)
+        body = self.example_body(method, path) if body is None else body
         connection = http.client.HTTPConnection(self.server.options["listen"], timeout=PATIENCE_S)
         with contextlib.closing(connection):
-            connection.request(method, target, b'{"name":"a"}' if method == "POST" else None)
+            connection.request(method, target, None if body is None else json.dumps(body))
             response = connection.getresponse()
             if method == "GET" and response.getheader("Content-Type") == "text/event-stream":
                 return response, next(line[5:] for line in response if line.startswith(b"data:"))
             return response, response.read()
 
-    def call(self, method, path, **query):
+    def call(self, method, path, body=None, **query):
         """Adds the required parameters, and checks the answer. None leaves a parameter out."""
         required = {name: one["example"] for name, one in self.parameters(method, path).items()
                     if one.get("required")}
         query = {name: value for name, value in {**required, **query}.items() if value is not None}
-        response, body = self.send(method, path, query)
+        response, body = self.send(method, path, query, body)
         responses = self.document["paths"][path][method.lower()]["responses"]
         described = self.resolve(responses.get(str(response.status), responses["default"]))
         for name, _ in response.getheaders():
@@ -83,6 +93,7 @@ class Api:
         if kind == "application/json":
             body = json.loads(body)
             self.validate(body, content["schema"])
+            self.validate(content.get("example", body), content["schema"])
         elif "x-message" in content and query.get("format") != "proto":
             for line in body.splitlines():
                 self.validate(json.loads(line), content["x-message"])
@@ -139,6 +150,29 @@ def test_every_described_value_is_taken_and_answered_as_described(api):
             bad += [schema["minimum"] - 1, schema["maximum"] + 1] if "maximum" in schema else []
             for value in bad:
                 assert api.call(method, path, **{name: value})[0] == 400, (path, name, value)
+
+
+def test_the_members_of_a_body_are_those_described(api):
+    posts = [path for method, path in api.operations() if api.json_body(method, path)]
+    assert "/api/v1/rules" in posts
+    for path in posts:
+        example = api.example_body("POST", path)
+        schema = api.resolve(api.json_body("POST", path)["schema"])
+        status, answer = api.call("POST", path, {**example, "unheard_of": 1})
+        taken = answer["error"]["message"].split(" there are ")[1].split(", ")
+        assert status == 400 and set(taken) == set(schema["properties"])
+        for name, member in schema["properties"].items():
+            good = [*member.get("examples", []), example.get(name),
+                    *(member[key] for key in ("default", "minimum", "maximum") if key in member)]
+            for value in good:
+                body = {**example, name: value}
+                assert api.call("POST", path, body) == (200, body)
+                assert api.call("GET", path)[1][path.rsplit("/")[-1]] == [body]
+            bad = [{}, *([None] if name in schema["required"] else [])]
+            bad += [member["minimum"] - 1, member["maximum"] + 1] if "maximum" in member else []
+            for value in bad:
+                assert api.call("POST", path, {**example, name: value})[0] == 400, (name, value)
+        assert [api.call("DELETE", path + "/{name}")[0] for _ in range(2)] == [200, 404]
 
 
 def test_fields_that_only_some_answers_have_are_described(api):

@@ -1,0 +1,44 @@
+/* Things of one kind, such as rules, that users name and set up with a JSON object, and that
+ * outlive the server. routes.h lets them list, post and delete these. */
+#ifndef SERVER_DEFINITIONS_DEFINITIONS_H
+#define SERVER_DEFINITIONS_DEFINITIONS_H
+
+#include "common/formats/json_tree.h"
+#include "server/store/kept.h"
+
+struct definition_kind {
+    const char *singular;
+    const char *plural;
+    enum kept_file file;
+    size_t count_max;
+    /* Checks all members but the value of `name`. Returns a text, which the caller frees, that is
+     * the same for settings that mean the same. Any thread. */
+    char *(*read_meaning)(const struct json_node *settings, int64_t now_ns, struct error *err);
+};
+
+struct definitions;
+
+/* Reads the file. changed() is called after each change, on its thread, and must not block. */
+struct definitions *definitions_open(const struct definition_kind *kind, struct store *store,
+                                     void (*changed)(void *context), void *context,
+                                     struct error *err);
+/* Accepts NULL. */
+void definitions_free(struct definitions *definitions);
+
+const struct definition_kind *definitions_kind(const struct definitions *definitions);
+/* Whether the file was found damaged. */
+bool definitions_were_damaged(const struct definitions *definitions);
+
+/* Of Tailrace__Definition, by name; all are valid. It never changes, and the caller drops the
+ * reference. Any thread; it does not wait for the disk. */
+GPtrArray *definitions_list(struct definitions *definitions);
+
+/* These two return once the change is durable, or change nothing. One thread at a time. */
+
+/* `settings` is a JSON object. If its name is taken, it replaces that definition; but where it
+ * means the same, the id and the time and position of creation stay. */
+bool definitions_put(struct definitions *definitions, const char *settings, int64_t now_ns,
+                     struct error *err);
+bool definitions_remove(struct definitions *definitions, const char *name, struct error *err);
+
+#endif

@@ -1,0 +1,22 @@
+/* GET, POST and DELETE-by-name for one kind of definitions. They run on the HTTP thread, and a
+ * worker makes the changes. */
+#ifndef SERVER_DEFINITIONS_ROUTES_H
+#define SERVER_DEFINITIONS_ROUTES_H
+
+#include "common/http/http.h"
+#include "server/definitions/definitions.h"
+#include "server/query/workers.h"
+
+/* The routes' context. */
+struct definition_routes {
+    struct definitions *definitions;
+    struct workers *workers; /* Just one. */
+    size_t count;            /* Changes under way. At most 128; further ones are refused as busy. */
+};
+
+bool definition_routes_open_list(void *context, struct http_conn *conn, struct error *err);
+bool definition_routes_open_post(void *context, struct http_conn *conn, struct error *err);
+/* Its path ends in {name}. */
+bool definition_routes_open_delete(void *context, struct http_conn *conn, struct error *err);
+
+#endif

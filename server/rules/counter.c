@@ -1,0 +1,198 @@
+#include "server/rules/counter.h"
+
+#include "common/base/log.h"
+#include "server/rules/rule.h"
+
+enum {
+    PAGE_BYTES_MAX = 32 << 20
+};
+
+struct counter {
+    struct store *store;
+    struct store_reader *reader;
+    struct store_place place;
+    GPtrArray *rules;
+    GArray *keys;
+    struct batch_parts parts; /* What any rule needs. */
+    struct rule_workshop workshop;
+};
+
+static GPtrArray *new_rule_list(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+}
+
+static void gather_parts(struct counter *counter)
+{
+    uint32_t columns = 0;
+    g_array_set_size(counter->keys, 0);
+    for (size_t i = 0; i < counter->rules->len; i++) {
+        rule_add_parts(counter->rules->pdata[i], &columns, counter->keys);
+    }
+    counter->parts = (struct batch_parts){.columns = columns,
+                                          .keys = (const struct text *)counter->keys->data,
+                                          .key_count = counter->keys->len};
+}
+
+static const Tailrace__RuleCounts *find_saved(const struct kept *saved, uint64_t id)
+{
+    for (size_t i = 0; i < saved->items->len; i++) {
+        const Tailrace__RuleCounts *counts = saved->items->pdata[i];
+        if (counts->id == id) {
+            return counts;
+        }
+    }
+    return NULL;
+}
+
+struct counter *counter_new(struct store *store, const GPtrArray *definitions,
+                            const struct kept *saved, int64_t now_ns)
+{
+    struct counter *counter = g_new0(struct counter, 1);
+    counter->store = store;
+    counter->reader = store_reader_new(store);
+    counter->rules = new_rule_list();
+    counter->keys = g_array_new(FALSE, FALSE, sizeof(struct text));
+    counter->workshop.page.bytes_max = PAGE_BYTES_MAX;
+    struct store_bounds bounds = store_bounds(store);
+    /* For counts that were lost. Counting the log again would show as a drop and then a burst. */
+    Tailrace__RuleCounts afresh = {.store = bounds.id, .position = bounds.end, .since_ns = now_ns};
+    for (size_t i = 0; i < definitions->len; i++) {
+        const Tailrace__Definition *definition = definitions->pdata[i];
+        const Tailrace__RuleCounts *counts = find_saved(saved, definition->id);
+        if (counts == NULL && saved->is_damaged) {
+            counts = &afresh;
+        }
+        g_ptr_array_add(counter->rules, rule_new(definition, counts, bounds, &counter->workshop));
+    }
+    gather_parts(counter);
+    return counter;
+}
+
+void counter_free(struct counter *counter)
+{
+    if (counter != NULL) {
+        store_reader_free(counter->reader);
+        g_ptr_array_unref(counter->rules);
+        g_array_unref(counter->keys);
+        cells_release(&counter->workshop.cells);
+        g_free(counter);
+    }
+}
+
+void counter_interrupt(struct counter *counter)
+{
+    counter->workshop.is_interrupted = true;
+}
+
+void counter_resume(struct counter *counter)
+{
+    counter->workshop.is_interrupted = false;
+}
+
+/* NULL if there is none. */
+static struct rule *take_rule(GPtrArray *rules, uint64_t id)
+{
+    for (size_t i = 0; i < rules->len; i++) {
+        if (rule_id(rules->pdata[i]) == id) {
+            return g_ptr_array_steal_index(rules, i);
+        }
+    }
+    return NULL;
+}
+
+bool counter_adopt(struct counter *counter, const GPtrArray *definitions)
+{
+    g_autoptr(GPtrArray) former = counter->rules;
+    counter->rules = new_rule_list();
+    bool has_new = false;
+    for (size_t i = 0; i < definitions->len; i++) {
+        const Tailrace__Definition *definition = definitions->pdata[i];
+        struct rule *rule = take_rule(former, definition->id);
+        if (rule == NULL) {
+            rule = rule_new(definition, NULL, store_bounds(counter->store), &counter->workshop);
+            has_new = true;
+        }
+        g_ptr_array_add(counter->rules, rule);
+    }
+    gather_parts(counter);
+    return has_new || former->len > 0;
+}
+
+uint64_t counter_position(const struct counter *counter)
+{
+    uint64_t least = UINT64_MAX;
+    for (size_t i = 0; i < counter->rules->len; i++) {
+        least = MIN(least, rule_position(counter->rules->pdata[i]));
+    }
+    return least;
+}
+
+static void miss(struct counter *counter, uint64_t end)
+{
+    for (size_t i = 0; i < counter->rules->len; i++) {
+        rule_miss(counter->rules->pdata[i], end);
+    }
+}
+
+static void share_page(struct counter *counter, int64_t now_ns)
+{
+    for (size_t i = 0; counter->workshop.page.was_short && i < counter->rules->len; i++) {
+        rule_retire_idle(counter->rules->pdata[i], now_ns);
+    }
+    counter->workshop.page.was_short = false;
+}
+
+static bool count_entry(struct counter *counter, struct store_entry *entry, int64_t now_ns,
+                        struct error *err)
+{
+    struct batch *batch = store_decode(counter->reader, entry, &counter->parts, err);
+    if (batch == NULL) {
+        return false;
+    }
+    /* The loss event that stands for a hole was never stored. */
+    if (entry->is_hole) {
+        miss(counter, entry->end);
+        return true;
+    }
+    for (size_t i = 0; i < counter->rules->len; i++) {
+        rule_count(counter->rules->pdata[i], batch, entry->first, now_ns);
+    }
+    share_page(counter, now_ns);
+    return true;
+}
+
+bool counter_step(struct counter *counter, int64_t now_ns)
+{
+    uint64_t position = counter_position(counter);
+    if (counter->place.position != position) {
+        counter->place = (struct store_place){.position = position};
+    }
+    struct store_entry entry;
+    struct error err;
+    enum store_read result =
+        store_read(counter->reader, &counter->place, UINT64_MAX, TIME_RANGE_ALL, &entry, &err);
+    if (result == STORE_READ_FAILED ||
+        (result == STORE_READ_ENTRY && !count_entry(counter, &entry, now_ns, &err))) {
+        log_warn("the rules cannot read the log for now: %s", err.message);
+        return false;
+    }
+    if (result != STORE_READ_ENTRY) {
+        miss(counter, counter->place.position);
+    }
+    return !counter->workshop.is_interrupted;
+}
+
+void counter_rest(struct counter *counter)
+{
+    store_reader_rest(counter->reader);
+}
+
+GPtrArray *counter_save(const struct counter *counter)
+{
+    GPtrArray *list = kept_list_new();
+    for (size_t i = 0; i < counter->rules->len; i++) {
+        g_ptr_array_add(list, rule_save(counter->rules->pdata[i]));
+    }
+    return list;
+}

@@ -1,0 +1,224 @@
+#include "server/rules/rule.h"
+
+#include "common/base/log.h"
+#include "server/definitions/json_body.h"
+#include "server/rules/sorter.h"
+
+#include <math.h>
+
+struct rule {
+    struct rule_workshop *workshop;
+    uint64_t id;
+    char *name;
+    struct rule_settings settings;
+    struct series_table *table;
+    struct sorter *sorter;
+    int64_t since_ns;
+    uint64_t store;
+    uint64_t position;
+    uint64_t missed;
+};
+
+static bool goes_on(void *context)
+{
+    struct rule_workshop *workshop = context;
+    return !atomic_load_explicit(&workshop->is_interrupted, memory_order_relaxed);
+}
+
+static void read_settings(struct rule *rule, const Tailrace__Definition *definition)
+{
+    struct json_tree *tree = json_body_tree_new();
+    struct error err;
+    const struct json_node *object = json_tree_read(tree, text_of(definition->settings), &err);
+    if (object == NULL ||
+        !rule_settings_parse(&rule->settings, object, definition->created_ns, &err)) {
+        g_error("the rule '%s' is no longer valid: %s", definition->name, err.message);
+    }
+    json_tree_free(tree);
+    filter_set_watch(rule->settings.filter, goes_on, rule->workshop);
+}
+
+/* The files may have been copied to another server, or be newer than a restored log. */
+static uint64_t place_in(struct store_bounds bounds, uint64_t store, uint64_t position)
+{
+    return store == bounds.id ? MIN(position, bounds.end) : bounds.end;
+}
+
+struct rule *rule_new(const Tailrace__Definition *definition, const Tailrace__RuleCounts *saved,
+                      struct store_bounds bounds, struct rule_workshop *workshop)
+{
+    struct rule *rule = g_new(struct rule, 1);
+    *rule = (struct rule){
+        .workshop = workshop,
+        .id = definition->id,
+        .name = g_strdup(definition->name),
+        .since_ns = definition->created_ns,
+        .store = bounds.id,
+        .position = place_in(bounds, definition->store, definition->position),
+    };
+    read_settings(rule, definition);
+    const struct rule_settings *settings = &rule->settings;
+    rule->table = series_table_new(&workshop->page, rule->name, settings->buckets.bound_count + 1,
+                                   settings->max_series);
+    rule->sorter = sorter_new(settings, rule->table, &workshop->page);
+    if (saved != NULL && series_table_load(rule->table, saved)) {
+        rule->since_ns = saved->since_ns;
+        rule->position = place_in(bounds, saved->store, saved->position);
+        rule->missed = saved->missed;
+    } else if (saved != NULL) {
+        log_warn("the saved counts of the rule '%s' have other buckets; counting again",
+                 rule->name);
+    }
+    /* Prometheus sees no increase in a series' first sample, so this one is there from 0. */
+    if (settings->by_count == 0) {
+        (void)series_table_find(rule->table, "", rule->since_ns);
+    }
+    return rule;
+}
+
+void rule_free(struct rule *rule)
+{
+    sorter_free(rule->sorter);
+    series_table_free(rule->table);
+    rule_settings_clear(&rule->settings);
+    g_free(rule->name);
+    g_free(rule);
+}
+
+uint64_t rule_id(const struct rule *rule)
+{
+    return rule->id;
+}
+
+uint64_t rule_position(const struct rule *rule)
+{
+    return rule->position;
+}
+
+static void add_field_parts(const struct named_field *field, uint32_t *columns, GArray *keys)
+{
+    *columns |= field_columns(field->field);
+    struct text key = {field->key->str, field->key->len};
+    g_array_append_vals(keys, &key,
+                        field->field == FIELD_ATTR || field->field == FIELD_ATTR_OR_LABEL);
+}
+
+void rule_add_parts(const struct rule *rule, uint32_t *columns, GArray *keys)
+{
+    const struct rule_settings *settings = &rule->settings;
+    const struct batch_parts *parts = filter_parts(settings->filter);
+    *columns |= parts->columns;
+    g_array_append_vals(keys, parts->keys, parts->key_count);
+    add_field_parts(&settings->of, columns, keys);
+    for (size_t i = 0; i < settings->by_count; i++) {
+        add_field_parts(&settings->by[i], columns, keys);
+    }
+}
+
+/* Counting. */
+
+static inline void add_integer(struct series *series, const struct rule_buckets *buckets,
+                               int64_t value)
+{
+    series->counts[buckets_find_integer(buckets, value)]++;
+    series->sum += value;
+}
+
+static void measure_durations(const struct rule *rule, const struct selection *selection)
+{
+    const struct batch *batch = selection->batch;
+    const uint64_t *durations = batch->columns[BATCH_DUR];
+    struct series **found = rule->workshop->found;
+    for (size_t i = 0, count = selection->count; i < count; i++) {
+        uint32_t row = selection->rows[i];
+        if (batch_has_dur(batch, row)) {
+            add_integer(found[i], &rule->settings.buckets, (int64_t)durations[row]);
+        } else {
+            found[i]->unmeasured++;
+        }
+    }
+}
+
+static void measure_cells(const struct rule *rule, const struct selection *selection)
+{
+    const struct rule_buckets *buckets = &rule->settings.buckets;
+    struct cells *cells = &rule->workshop->cells;
+    cells_gather(cells, &rule->settings.of, selection);
+    for (size_t i = 0; i < selection->count; i++) {
+        struct series *series = rule->workshop->found[i];
+        struct value value = {.type = cells->types[i], .bits = cells->bits[i]};
+        if (value.type == VALUE_INT) {
+            add_integer(series, buckets, value.integer);
+        } else if (value.type == VALUE_DOUBLE && isfinite(value.real)) {
+            series->counts[buckets_find_real(buckets, value.real)]++;
+            series->real_sum += value.real;
+        } else {
+            series->unmeasured++;
+        }
+    }
+}
+
+/* A filter that gave up may remember wrong verdicts. */
+static void renew_filter(struct rule *rule)
+{
+    struct filter *used = rule->settings.filter;
+    rule->settings.filter = filter_copy(used);
+    filter_free(used);
+}
+
+void rule_count(struct rule *rule, struct batch *batch, uint64_t first, int64_t now_ns)
+{
+    struct rule_workshop *workshop = rule->workshop;
+    if (rule->position >= first + batch->count || !goes_on(workshop)) {
+        return;
+    }
+    struct selection selection = {.batch = batch, .first = first, .rows = workshop->rows};
+    selection.count =
+        filter_select(rule->settings.filter, batch, INT64_MIN, INT64_MAX, selection.rows);
+    if (!goes_on(workshop)) {
+        renew_filter(rule);
+        return;
+    }
+    while (selection.count > 0 && first + selection.rows[0] < rule->position) {
+        selection.rows++;
+        selection.count--;
+    }
+    if (selection.count > 0) {
+        sorter_sort(rule->sorter, &selection, now_ns, workshop->found);
+        (rule->settings.of.field == FIELD_DUR ? measure_durations : measure_cells)(rule,
+                                                                                   &selection);
+    }
+    rule->position = first + batch->count;
+}
+
+void rule_miss(struct rule *rule, uint64_t end)
+{
+    if (end > rule->position) {
+        rule->missed += end - rule->position;
+        rule->position = end;
+    }
+}
+
+void rule_retire_idle(struct rule *rule, int64_t now_ns)
+{
+    (void)series_table_retire(rule->table, now_ns);
+}
+
+Tailrace__RuleCounts *rule_save(const struct rule *rule)
+{
+    const struct rule_settings *settings = &rule->settings;
+    Tailrace__RuleCounts *counts = g_new(Tailrace__RuleCounts, 1);
+    tailrace__rule_counts__init(counts);
+    counts->id = rule->id;
+    counts->store = rule->store;
+    counts->position = rule->position;
+    counts->since_ns = rule->since_ns;
+    counts->missed = rule->missed;
+    series_table_save(rule->table, counts);
+    counts->name = g_strdup(rule->name);
+    counts->is_duration = settings->of.field == FIELD_DUR;
+    counts->n_bounds = settings->buckets.bound_count;
+    counts->bounds = g_memdup2(settings->buckets.bounds, counts->n_bounds * sizeof(double));
+    counts->max_series = settings->max_series;
+    return counts;
+}
