@@ -142,6 +142,10 @@ static enum progress take_turn(struct rules *rules, struct turn turn)
 {
     if (turn.is_redefined) {
         adopt_definitions(rules);
+        /* So that scrapes show the change, and its lag, even if the next batch takes minutes. */
+        if (rules->is_unsaved) {
+            save(rules, clock_steady_ns());
+        }
     }
     enum progress progress =
         turn.is_last ? PROGRESS_DONE : catch_up(rules, clock_steady_ns() + TURN_NS);
