@@ -125,6 +125,20 @@ def test_a_server_that_is_back_is_tried_without_waiting_out_the_backoff(world, s
     assert stored(server) == 1000
 
 
+def test_a_pool_that_has_long_waited_for_a_full_spool_is_not_given_up(world, server):
+    collector = connected(world, server, spool_size="64KiB")
+    server.stop()
+    program = Paused(world, "on_demand", 200000)
+    wait_for(lambda: "waiting in their pools" in collector.log(), "a full spool")
+    time.sleep(10.5)  # Past the patience that a running collector has with an ended program.
+    collector.process.send_signal(signal.SIGSTOP)
+    program.kill()
+    server.start()
+    collector.process.terminate()
+    assert last_words(collector).endswith(ALL_ACKNOWLEDGED)
+    assert stored(server) == 200000
+
+
 @pytest.mark.parametrize("spool_size", ["64KiB", "1GiB"])
 def test_with_the_server_away_all_waits_for_the_next_start(world, server, spool_size):
     collector = connected(world, server, spool_size=spool_size)

@@ -10,6 +10,7 @@ import pytest
 
 import scenarios
 from harness import ROOT, TAILRACE, wait_for
+from metrics_page import samples
 from scenarios import SCENARIO
 
 
@@ -40,6 +41,16 @@ def run_of_numbers(server):
     return numbers
 
 
+def add_rule(server):
+    rule = b'{"name":"all","q":"name=numbered","of":"n"}'
+    server.open(server.address("/api/v1/rules"), rule).close()
+
+
+def rule_count(server):
+    page = samples(server.request("/metrics")[1].decode())
+    return page.get('tailrace_rule_value_count{rule="all"}')
+
+
 def slow_cat(world):
     """So that the server rolls, seals and removes files in the midst of each copy."""
     directory = world.path / "slow"
@@ -52,6 +63,7 @@ def slow_cat(world):
 @pytest.mark.parametrize("keep_size", ["1GiB", "512KiB"])
 def test_a_backup_under_load_has_all_that_was_acknowledged_once(world, keep_size):
     server = world.server(roll_size="32KiB", keep_size=keep_size)
+    add_rule(server)
     world.collector(server, flush_every="10ms")
     program = world.spawn([SCENARIO, "numbered", 1, 10**9, 10000],
                           env={"TAILRACE_POOL_SIZE": "256MiB"})
@@ -72,6 +84,8 @@ def test_a_backup_under_load_has_all_that_was_acknowledged_once(world, keep_size
         numbers = run_of_numbers(opened)
         assert numbers.start <= oldest_kept and numbers.stop >= acknowledged
         assert scenarios.losses(opened) == {} and "corrupt" not in opened.log()
+        if is_retained:
+            wait_for(lambda: rule_count(opened) == len(numbers), "the rule's count")
         opened.stop()
         world.tailrace("verify", copy)
 
@@ -164,6 +178,7 @@ def test_all_that_is_stored_is_private_whatever_the_umask(world, no_umask, exist
         state.mkdir(0o777, parents=True)
     given = modes(top)
     server = world.server(data=data, roll_size="1MiB")
+    add_rule(server)
     collector = world.collector(server, state=state)
     seen = {}
 
@@ -182,7 +197,7 @@ def test_all_that_is_stored_is_private_whatever_the_umask(world, no_umask, exist
     collector.kill()
     seen.update(modes(top))
 
-    for part in ["/marks", "/synced", ".seg", "/memo", "/clock", "/spool/"]:
+    for part in ["/marks", "/synced", "/rules.counts", ".seg", "/memo", "/clock", "/spool/"]:
         assert any(part in name for name in seen), part
     assert {name: mode for name, mode in seen.items() if mode & 0o077} == given
     assert ("other users may write" in collector.log()) == exists
