@@ -7,6 +7,7 @@ import time
 
 from harness import BUILD, World, cpu_seconds, memory_kib
 from lttng_peer import Lttng
+from pki import TOKENS, Authority, write_tokens
 from report import machine, row
 from scenarios import Paused, lone_event_delays_s, losses
 
@@ -57,6 +58,14 @@ def best_rate(stream):
     return STREAMED_EVENTS / min(stream() for _ in range(ROUNDS))
 
 
+def stream_ours(world, collector, workload):
+    start = time.monotonic()
+    # We never make a program wait, so the pool must hold whatever backlog builds up.
+    world.run([PROGRAM, workload, 1, STREAMED_EVENTS, 0, 1], env={"TAILRACE_POOL_SIZE": "1GiB"})
+    collector.flush()
+    return time.monotonic() - start
+
+
 def measure_streaming(world, collector, lttng):
     def stream_lttng():
         with lttng.session():
@@ -65,20 +74,29 @@ def measure_streaming(world, collector, lttng):
             # In its favour, the clock stops before its last buffers have been relayed.
             return time.monotonic() - start
 
-    def stream_ours(workload):
-        start = time.monotonic()
-        # We never make a program wait, so the pool must hold whatever backlog builds up.
-        world.run([PROGRAM, workload, 1, STREAMED_EVENTS, 0, 1], env={"TAILRACE_POOL_SIZE": "1GiB"})
-        collector.flush()
-        return time.monotonic() - start
-
     print("From the program to the server's disk, events a second")
     peer = best_rate(stream_lttng)
     row("LTTng with relayd, two integers", f"{peer / 1e6:.1f} M")
     for workload, what in [("two_integers", "marks with two integers"), ("span", "spans")]:
-        rate = best_rate(lambda: stream_ours(workload))
+        rate = best_rate(lambda: stream_ours(world, collector, workload))
         row(f"{what}, acknowledged", f"{rate / 1e6:.1f} M",
             f"{rate / peer:.2f} times LTTng's; target 0.6", rate >= 0.6 * peer)
+    return peer
+
+
+def measure_secure(world, peer):
+    authority = Authority(world.path)
+    server = world.server(data=world.path / "secure", tokens=write_tokens(world.path / "tokens"),
+                          **authority.issue())
+    server.token, server.context = TOKENS["read"], authority.context()
+    collector = world.collector(server, categories="bench,test", ca=authority.path,
+                                token=TOKENS["ingest"])
+    print("With TLS and a token")
+    rate = best_rate(lambda: stream_ours(world, collector, "two_integers"))
+    row("marks with two integers, acknowledged", f"{rate / 1e6:.1f} M",
+        f"{rate / peer:.2f} times LTTng's; target 0.6", rate >= 0.6 * peer)
+    measure_idling(world, server, collector)
+    assert losses(server) == {}, losses(server)
 
 
 def measure_delay(world, server):
@@ -113,11 +131,14 @@ def main():
             server = world.server()
             collector = world.collector(server, categories="bench,test")
             measure_recording(world, lttng)
-            measure_streaming(world, collector, lttng)
+            peer = measure_streaming(world, collector, lttng)
             measure_delay(world, server)
             measure_idling(world, server, collector)
             # Dropping an event is cheaper than recording it, so a loss would spoil the figures.
             assert losses(server) == {}, losses(server)
+            collector.stop()
+            server.stop()
+            measure_secure(world, peer)
             print("No event was lost.")
         finally:
             if lttng is not None:
