@@ -106,10 +106,15 @@ static int add(const struct options *options, struct api *api, char **words)
 
 static int remove_rule(const struct options *options, struct api *api, const char *name)
 {
+    struct error err;
+    /* The server decodes the path before it routes, so these would lead to another route. */
+    if (*name == '\0' || *name == '.' || strchr(name, '/') != NULL) {
+        error_set(&err, ERROR_INVALID, "'%.100s' is not a rule's name", name);
+        return cli_fail(options, &err);
+    }
     g_autoptr(GString) target = g_string_new(ROUTE "/");
     g_string_append_uri_escaped(target, name, NULL, false);
     g_autoptr(GString) answer = g_string_new(NULL);
-    struct error err;
     if (!api_send(api, "DELETE", target->str, "", answer, &err)) {
         return cli_fail(options, &err);
     }
