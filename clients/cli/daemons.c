@@ -239,10 +239,10 @@ const struct option_command server_command = {
     .name = "server",
     .summary = "Store the collectors' events, and serve subscriptions and queries",
     .details = "It runs until Ctrl-C or SIGTERM. One server holds a data directory at a time.\n"
-               "Beyond loopback it needs --tokens or --no-auth. SIGHUP reloads the tokens and the\n"
-               "certificate.\n",
+               "Beyond loopback it needs --tokens or --no-auth. SIGHUP reloads the tokens and\n"
+               "the certificate.\n",
     .examples = "tailrace server --data /var/lib/tailrace --keep-for 30d\n"
-                "tailrace server --listen :7717 --tokens tokens --tls-cert c.pem --tls-key k.pem\n"
+                "tailrace server --listen :7717 --tokens tokens --tls-cert crt --tls-key key\n"
                 "tailrace server --config /etc/tailrace.ini\n",
     .options = (const int[]){SERVER_FLAGS, PORT_FLAGS, FLAG_CONFIG, FLAG_END},
     .run = run_server,

@@ -40,10 +40,6 @@ static void write_link_and_spool(struct json *json, const Tailrace__Status *stat
     json_string(json, "url", or_empty(status->url));
     json_bool(json, "connected", status->connected);
     json_string(json, "error", or_empty(status->link_error));
-    if (status->has_clock_offset_ns) {
-        json_int(json, "clock_offset", status->clock_offset_ns);
-        json_int(json, "clock_error", (int64_t)status->clock_error_ns);
-    }
     json_close_object(json);
     json_open_object(json, "spool");
     json_int(json, "bytes", (int64_t)status->spool_bytes);
@@ -68,6 +64,10 @@ static void append_json(GString *out, const Tailrace__Status *status)
     }
     json_close_object(json);
     write_link_and_spool(json, status);
+    if (status->has_clock_offset_ns) {
+        json_int(json, "clock_offset", status->clock_offset_ns);
+        json_int(json, "clock_error", (int64_t)status->clock_error_ns);
+    }
     json_open_array(json, "processes");
     for (size_t i = 0; i < status->n_processes; i++) {
         write_process(json, status->processes[i]);

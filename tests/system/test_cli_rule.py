@@ -1,5 +1,6 @@
 """`tailrace rule`."""
 
+import functools
 import json
 
 import pytest
@@ -10,7 +11,7 @@ from wire import store
 
 @pytest.fixture
 def rule(world, server):
-    return lambda *words, **keywords: world.tailrace("rule", *words, "--url", server.url, **keywords)
+    return functools.partial(world.tailrace, "rule", "--url", server.url)
 
 
 def test_a_rule_is_added_listed_counted_and_removed(server, rule):

@@ -20,7 +20,7 @@ def measured_host(server):
 def test_a_collector_on_the_same_clock_is_within_the_error(server, collector):
     host = measured_host(server)
     assert abs(host["clock_offset"]) <= host["clock_error"] + 1000
-    wait_for(lambda: "clock_offset" in collector.status()["link"])
+    wait_for(lambda: "clock_offset" in collector.status())
     assert "Clock" in collector.ask("status").stdout and "clock" not in collector.log()
 
 
@@ -37,7 +37,7 @@ def test_a_host_with_a_wrong_clock_is_shown_and_its_times_are_kept(world, server
     assert abs(host["clock_offset"] - seconds * 1.003 * SECOND) <= host["clock_error"] + 10**6
     wait_for(lambda: words in collector.log(), "a warning")
     assert words in collector.ask("status").stdout
-    assert collector.status()["link"]["clock_offset"] * seconds > 89 * 90 * SECOND
+    assert collector.status()["clock_offset"] * seconds > 89 * 90 * SECOND
     sample = 'tailrace_host_clock_offset_seconds{host="web1"} '
     metrics = server.request("/metrics")[1].decode()
     assert float(metrics.split(sample)[1].split()[0]) == pytest.approx(seconds, abs=1)

@@ -58,7 +58,8 @@ class Site(http.server.ThreadingHTTPServer):
             self.wfile.write(self.server.page.encode())
 
         def do_POST(self):
-            self.server.reports.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            self.server.reports.put(json.loads(body))
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.Handler)
