@@ -1,10 +1,15 @@
 #include "server/rules/rule.h"
 
 #include "common/base/log.h"
+#include "common/base/vector.h"
 #include "server/definitions/json_body.h"
 #include "server/rules/sorter.h"
 
 #include <math.h>
+
+enum {
+    RUN_ROWS = 256
+};
 
 struct rule {
     struct rule_workshop *workshop;
@@ -117,25 +122,26 @@ void rule_add_parts(const struct rule *rule, uint32_t *columns, GArray *keys)
 
 /* Counting. */
 
-static inline void add_integer(struct series *series, const struct rule_buckets *buckets,
-                               int64_t value)
+/* Finds the buckets of a run before it counts in any, so that no count waits for its address. */
+VECTORISED static void measure_run(const struct rule_buckets *buckets, struct series *const *found,
+                                   const uint32_t *rows, size_t count, const uint64_t *values)
 {
-    series->counts[buckets_find_integer(buckets, value)]++;
-    series->sum += value;
+    uint8_t indexes[RUN_ROWS];
+    for (size_t i = 0; i < count; i++) {
+        indexes[i] = (uint8_t)buckets_find_integer(buckets, (int64_t)values[rows[i]]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        found[i]->counts[indexes[i]]++;
+        found[i]->sum += (int64_t)values[rows[i]];
+    }
 }
 
-static void measure_durations(const struct rule *rule, const struct selection *selection)
+static void measure_integers(const struct rule *rule, const struct selection *selection,
+                             const uint64_t *values)
 {
-    const struct batch *batch = selection->batch;
-    const uint64_t *durations = batch->columns[BATCH_DUR];
-    struct series **found = rule->workshop->found;
-    for (size_t i = 0, count = selection->count; i < count; i++) {
-        uint32_t row = selection->rows[i];
-        if (batch_has_dur(batch, row)) {
-            add_integer(found[i], &rule->settings.buckets, (int64_t)durations[row]);
-        } else {
-            found[i]->unmeasured++;
-        }
+    for (size_t done = 0; done < selection->count; done += RUN_ROWS) {
+        measure_run(&rule->settings.buckets, rule->workshop->found + done, selection->rows + done,
+                    MIN(selection->count - done, RUN_ROWS), values);
     }
 }
 
@@ -148,13 +154,39 @@ static void measure_cells(const struct rule *rule, const struct selection *selec
         struct series *series = rule->workshop->found[i];
         struct value value = {.type = cells->types[i], .bits = cells->bits[i]};
         if (value.type == VALUE_INT) {
-            add_integer(series, buckets, value.integer);
+            series->counts[buckets_find_integer(buckets, value.integer)]++;
+            series->sum += value.integer;
         } else if (value.type == VALUE_DOUBLE && isfinite(value.real)) {
             series->counts[buckets_find_real(buckets, value.real)]++;
             series->real_sum += value.real;
         } else {
             series->unmeasured++;
         }
+    }
+}
+
+/* Only a sealed block knows it without looking. */
+static bool all_have_dur(const struct selection *selection)
+{
+    for (size_t i = 0; i < selection->count; i++) {
+        if (!batch_has_dur(selection->batch, selection->rows[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void measure(const struct rule *rule, const struct selection *selection)
+{
+    const struct named_field *of = &rule->settings.of;
+    const struct batch_attr *dense =
+        of->field >= FIELD_ATTR ? cells_find_dense(of, selection->batch) : NULL;
+    if (of->field == FIELD_DUR && all_have_dur(selection)) {
+        measure_integers(rule, selection, selection->batch->columns[BATCH_DUR]);
+    } else if (dense != NULL && dense->type == VALUE_INT) {
+        measure_integers(rule, selection, dense->values);
+    } else {
+        measure_cells(rule, selection);
     }
 }
 
@@ -185,8 +217,7 @@ void rule_count(struct rule *rule, struct batch *batch, uint64_t first, int64_t 
     }
     if (selection.count > 0) {
         sorter_sort(rule->sorter, &selection, now_ns, workshop->found);
-        (rule->settings.of.field == FIELD_DUR ? measure_durations : measure_cells)(rule,
-                                                                                   &selection);
+        measure(rule, &selection);
     }
     rule->position = first + batch->count;
 }

@@ -217,11 +217,12 @@ bool disk_try_writing(const struct disk *disk, size_t bytes, struct error *err)
 {
     int fd = openat(disk->segments_fd, TRIAL_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
                     SEGMENT_FILE_MODE);
-    g_autofree void *zeros = g_malloc0(bytes);
+    void *zeros = g_malloc0(bytes);
     bool done = (fd >= 0 && file_write_at(fd, zeros, bytes, 0) && fdatasync(fd) == 0) ||
                 error_from_errno(err, "cannot write in '%s/" SEGMENT_DIRECTORY "'", disk->path);
     (void)unlinkat(disk->segments_fd, TRIAL_FILE, 0);
     close_fd(&fd);
+    g_free(zeros);
     return done;
 }
 

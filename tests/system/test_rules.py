@@ -366,6 +366,18 @@ def test_a_body_is_taken_as_people_save_and_send_it(server):
             200, {"name": "saved", "q": 'name="é"'})
 
 
+def test_a_body_that_never_ends_adds_nothing_and_holds_up_no_stop(server):
+    for stays in (False, True):
+        connection = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S)
+        connection.request("POST", "/api/v1/rules", b'{"name":"x"}', {"Content-Length": "20"})
+        if not stays:
+            connection.close()
+        assert listed(server) == []
+    server.stop()
+    connection.close()
+    assert listed(server.start()) == []
+
+
 def test_the_list_is_what_was_given_after_a_kill_too(server):
     given = [{"name": "a.B-1", "buckets": ["1000ms", "1.5m"], "by": [" name"], "q": " dur>1s"},
              {"max_series": 7, "name": "b", "of": "value", "buckets": [1.0, 2]}, {"name": "c"}]
