@@ -22,11 +22,6 @@ static void append_escaped(GString *out, const char *text, bool is_quoted)
     }
 }
 
-void metrics_append_escaped(GString *out, const char *text)
-{
-    append_escaped(out, text, true);
-}
-
 void metrics_append_value(GString *out, double value)
 {
     if (isnan(value)) {

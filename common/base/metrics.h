@@ -26,9 +26,8 @@ void metrics_sample(GString *out, const char *name, const char *const *labels, d
 void metrics_counter(GString *out, const char *name, const char *help, double value);
 void metrics_gauge(GString *out, const char *name, const char *help, double value);
 
-/* For writers that lay out their own lines: a number, and what goes between a label's quotes. */
+/* For writers that lay out their own lines. */
 void metrics_append_value(GString *out, double value);
-void metrics_append_escaped(GString *out, const char *text);
 
 /* The process_* families of Prometheus's own clients. It reads /proc. */
 void metrics_write_process(GString *out);

@@ -20,6 +20,7 @@ from query_checks import Examiner
 from query_data import Story, as_json
 from query_model import Model, is_number
 from scrape import Page, fill
+from test_exactly_once import Disk
 from wire import T0, Link, numbered, records, store
 
 DURATIONS = "tailrace_rule_duration_seconds"
@@ -468,6 +469,21 @@ def test_the_files_can_be_taken_to_another_store(world, stopped):
     store(other.start(), spans(1))
     other.kill()
     assert count(other.start(), "a") == 4
+
+
+@pytest.mark.root
+def test_rules_and_what_they_have_shown_survive_a_power_cut(world):
+    disk = Disk(world, "disk")
+    server = world.server(data=disk.path / "data", roll_size="1KiB", keep_size="64KiB")
+    add(server, "a", of="value")
+    disk.cut_power(server)
+    assert listed(server.start()) == [{"name": "a", "of": "value"}]
+    for first in range(0, 200, 10):
+        store(server, numbered(first, 10, padding=400))
+        settled(server)
+    disk.cut_power(server)
+    # Most of these are no longer in the log, so they cannot have been counted again.
+    assert Page(server.start()).total(VALUES + "_count") == 200 > len(server.events())
 
 
 @pytest.mark.root
