@@ -15,7 +15,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define FLUSH_EVERY_MIN_NS (10 * NS_PER_MS)
@@ -170,17 +169,6 @@ static void *drain_until_stopped(void *argument)
     return NULL;
 }
 
-/* Its mode is not ours to change, and volumes often come this way. What we put in it is private. */
-static void warn_if_shared(int dir_fd, const char *path)
-{
-    struct stat status;
-    if (fstat(dir_fd, &status) == 0 && (status.st_mode & S_IWOTH) != 0) {
-        log_warn("other users may write to '%s', and so replace the collector's files; "
-                 "chmod o-w it, or give --state a directory inside it",
-                 path);
-    }
-}
-
 static bool open_state(struct collector *collector, struct error *err)
 {
     const struct collector_options *options = &collector->options;
@@ -189,7 +177,6 @@ static bool open_state(struct collector *collector, struct error *err)
         !file_lock_directory(collector->state_fd, options->state_dir, "collector", err)) {
         return false;
     }
-    warn_if_shared(collector->state_fd, options->state_dir);
     collector->run_dir = run_dir_open(options->run_dir, &collector->rule, err);
     if (collector->run_dir == NULL) {
         return false;

@@ -33,7 +33,8 @@ bool file_replace(int dir_fd, const char *name, const void *data, size_t size, m
 int file_open_directory(const char *path, struct error *err);
 
 /* Takes the lock on an open directory until it is closed. ERROR_BUSY names `holder` as the kind of
- * process that has it. Waits a moment, since a killed holder takes that long to let go. */
+ * process that has it. Waits a moment, since a killed holder takes that long to let go. Warns if
+ * every user may write there. */
 bool file_lock_directory(int dir_fd, const char *path, const char *holder, struct error *err);
 
 #endif

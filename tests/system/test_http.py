@@ -37,7 +37,8 @@ def at(offset_ns):
 def test_the_index_lists_routes_that_all_exist(server):
     paths = [line.split()[0] for line in server.request("/")[1].decode().splitlines()[2:]]
     assert {"/healthz", EVENTS, "/api/v1/subscribe", "/api/v1/hosts"} < set(paths)
-    refused = {"ingest": 400, "values": 400, "export": 400, "{id}": 400, "import": 405}
+    refused = {"ingest": 400, "values": 400, "export": 400, "{id}": 400, "import": 405,
+               "{name}": 405}
     for path in paths:
         response, body = ask(server, "HEAD", path)
         assert (response.status, body) == (refused.get(path.split("/")[-1], 200), b"")

@@ -201,3 +201,4 @@ def test_all_that_is_stored_is_private_whatever_the_umask(world, no_umask, exist
         assert any(part in name for name in seen), part
     assert {name: mode for name, mode in seen.items() if mode & 0o077} == given
     assert ("other users may write" in collector.log()) == exists
+    assert ("other users may write" in server.log()) == exists

@@ -64,8 +64,12 @@ TEST(the_file_takes_at_most_a_sixteenth_of_what_is_kept)
     for (uint32_t i = 0; i < 5000; i++) {
         set(marks, i, UINT64_MAX);
         g_autofree char *name = g_strdup_printf("web%u", i);
-        hosts_note(marks_hosts(marks),
-                   &(struct store_host){name, "1.0", labels, INT64_MAX, INT64_MAX, INT64_MAX});
+        hosts_note(marks_hosts(marks), &(struct store_host){.name = name,
+                                                            .version = "1.0",
+                                                            .labels = labels,
+                                                            .seen_ns = INT64_MAX,
+                                                            .events = INT64_MAX,
+                                                            .lost = INT64_MAX});
     }
     CHECK(marks_file_bytes(marks) <= (1 << 20) / 16 + 64);
     marks = save_and_load(marks, 1 << 20);
