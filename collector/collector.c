@@ -177,6 +177,7 @@ static bool open_state(struct collector *collector, struct error *err)
         !file_lock_directory(collector->state_fd, options->state_dir, "collector", err)) {
         return false;
     }
+    file_warn_if_shared(collector->state_fd, options->state_dir, "collector");
     collector->run_dir = run_dir_open(options->run_dir, &collector->rule, err);
     if (collector->run_dir == NULL) {
         return false;

@@ -110,8 +110,7 @@ int file_open_directory(const char *path, struct error *err)
     return fd;
 }
 
-/* Its mode is not ours to change, and volumes often come this way. What we put in it is private. */
-static void warn_if_shared(int dir_fd, const char *path, const char *holder)
+void file_warn_if_shared(int dir_fd, const char *path, const char *holder)
 {
     struct stat status;
     if (fstat(dir_fd, &status) == 0 && (status.st_mode & S_IWOTH) != 0) {
@@ -125,7 +124,6 @@ bool file_lock_directory(int dir_fd, const char *path, const char *holder, struc
 {
     for (int tries = 0; tries < LOCK_TRIES; tries++) {
         if (flock(dir_fd, LOCK_EX | LOCK_NB) == 0) {
-            warn_if_shared(dir_fd, path, holder);
             return true;
         }
         if (errno != EWOULDBLOCK) {

@@ -33,8 +33,11 @@ bool file_replace(int dir_fd, const char *name, const void *data, size_t size, m
 int file_open_directory(const char *path, struct error *err);
 
 /* Takes the lock on an open directory until it is closed. ERROR_BUSY names `holder` as the kind of
- * process that has it. Waits a moment, since a killed holder takes that long to let go. Warns if
- * every user may write there. */
+ * process that has it. Waits a moment, since a killed holder takes that long to let go. */
 bool file_lock_directory(int dir_fd, const char *path, const char *holder, struct error *err);
+
+/* For a directory of private files that every user may write to. Its mode is not ours to change,
+ * and volumes often come this way. */
+void file_warn_if_shared(int dir_fd, const char *path, const char *holder);
 
 #endif

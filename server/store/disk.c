@@ -24,6 +24,7 @@ static bool open_directories(struct disk *disk, struct error *err)
     if (disk->dir_fd < 0 || !file_lock_directory(disk->dir_fd, disk->path, "server", err)) {
         return false;
     }
+    file_warn_if_shared(disk->dir_fd, disk->path, "server");
     g_autofree char *segments = g_build_filename(disk->path, SEGMENT_DIRECTORY, NULL);
     disk->segments_fd = file_open_directory(segments, err);
     return disk->segments_fd >= 0;

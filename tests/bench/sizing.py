@@ -7,8 +7,10 @@ import time
 
 import fleet
 from harness import World, cpu_seconds, memory_kib, wait_for
+from pki import Authority
 from report import machine, row
 from scenarios import SCENARIO, Paused, losses
+from wire import Link
 
 EVENTS = 5_000_000
 PROGRAMS = 200
@@ -22,15 +24,25 @@ def measure_frames(world):
         row(f"Frames of {fleet.EVENTS_A_SECOND // hosts} spans", f"{5 * size / EVENTS:.1f} B each")
 
 
+def measure_links(world):
+    authority = Authority(world.path)
+    for kind, options in [("plain", {}), ("TLS", authority.issue())]:
+        server = world.server(data=world.path / kind, **options)
+        server.context = authority.context() if options else None
+        idle_kib = memory_kib(server.pid)
+        links = [Link(server, f"idle-{n}") for n in range(LINKS)]
+        row(f"Server's memory for a {kind} link",
+            f"{(memory_kib(server.pid) - idle_kib) / LINKS:.0f} KiB")
+        for link in links:
+            link.close()
+        server.stop()
+
+
 def measure_server(world):
     for hosts in [20, LINKS]:
         server = world.server(data=world.path / f"data-{hosts}", roll_every="1s")
-        idle_kib = memory_kib(server.pid)
         links = [fleet.Uplink(server, f"idle-{n}") for n in range(hosts)]
         wait_for(lambda: len(server.get("/api/v1/hosts")["hosts"]) == hosts, "the links")
-        if hosts == LINKS:
-            row("Server's memory for a link",
-                f"{(memory_kib(server.pid) - idle_kib) / hosts:.0f} KiB")
         before = cpu_seconds(server.pid)
         links += fleet.send_fleet(world, server, EVENTS, hosts)
         wait_for(lambda: all(segment["sealed"] for segment in server.segments()), "sealing")
@@ -70,6 +82,7 @@ def main():
         world = World(pathlib.Path(path), pathlib.Path(run_dir))
         try:
             measure_frames(world)
+            measure_links(world)
             measure_server(world)
             measure_collector(world)
         finally:

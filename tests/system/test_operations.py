@@ -174,7 +174,7 @@ def test_all_that_is_stored_is_private_whatever_the_umask(world, no_umask, exist
     top.mkdir()
     data, state = top / "a" / "data", top / "b" / "state"
     if exists:
-        data.mkdir(0o755, parents=True)
+        data.mkdir(0o777, parents=True)
         state.mkdir(0o777, parents=True)
     given = modes(top)
     server = world.server(data=data, roll_size="1MiB")
