@@ -2,8 +2,9 @@
 
 #include <string.h>
 
+/* An empty action would keep the flags from being completed after an argument. */
 static const char *const actions[] = {
-    [OFFER_NOTHING] = " ", [OFFER_FILES] = "_files", [OFFER_DIRECTORIES] = "_files -/"};
+    [OFFER_NOTHING] = "false", [OFFER_FILES] = "_files", [OFFER_DIRECTORIES] = "_files -/"};
 
 /* For a place in single quotes where _arguments would read brackets and colons. */
 static void append_text(GString *out, const char *text)
