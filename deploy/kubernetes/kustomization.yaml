@@ -1,0 +1,13 @@
+# The server, and a collector on each node. docs/deploy.md has the Secrets that they need.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: tailrace
+resources:
+  - namespace.yaml
+  - server.yaml
+  - collector.yaml
+images:
+  # Name the registry to which you pushed the image.
+  - name: tailrace
+    newName: registry.example.com/tailrace
+    newTag: 0.1.0
