@@ -1,0 +1,34 @@
+"""The README's way to install, from a clone."""
+
+import os
+import re
+import shutil
+
+import main_job
+from harness import wait_for
+from tools import run
+
+
+def test_built_from_a_git_url_it_runs_the_main_job_once_the_clone_is_gone(world, repository):
+    source, prefix, log = world.path / "tailrace", world.path / "prefix", world.path / "up.log"
+    run("git", "clone", repository, source)
+    run("cmake", "-S", ".", "-B", "build", cwd=source)
+    run("cmake", "--build", "build", "--parallel", os.cpu_count(), cwd=source)
+    run("cmake", "--install", "build", "--prefix", prefix, cwd=source)
+    shutil.rmtree(source)
+
+    project = main_job.write_project(world.path / "shop")
+    with open(log, "w") as file:
+        up = world.spawn([prefix / "bin" / "tailrace", "up", "--listen=127.0.0.1:0"], stderr=file)
+    wait_for(lambda: "collecting from" in log.read_text())
+    env = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "LD_LIBRARY_PATH": f"{prefix}/lib",
+           "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "CMAKE_PREFIX_PATH": str(prefix),
+           "TAILRACE_URL": re.search(r"listening on (\S+)", log.read_text())[1]}
+
+    def sh(script):
+        return world.run(["sh", "-ec", script], env=env, cwd=project).stdout
+
+    sh(main_job.BUILD)
+    main_job.check(sh)
+    up.terminate()
+    assert up.wait() == 0

@@ -1,0 +1,166 @@
+"""The manifests: a real API server judges them, and pods.py runs what they describe."""
+
+import copy
+import subprocess
+
+import pytest
+import yaml
+
+from harness import ROOT, wait_for
+from pki import TOKENS, openssl
+from pods import NODE, SERVER_NAME, Pod
+from tools import conda_program, manual_commands, run
+
+pytestmark = pytest.mark.root
+
+MANIFESTS = ROOT / "deploy" / "kubernetes"
+
+
+@pytest.fixture(scope="module")
+def manifests():
+    """By kind, and the examples by their files' names."""
+    built = yaml.safe_load_all(run(conda_program("kubectl"), "kustomize", MANIFESTS))
+    examples = {path.stem: yaml.safe_load(path.read_text())
+                for path in (MANIFESTS / "examples").iterdir()}
+    return {**{manifest["kind"]: manifest for manifest in built}, **examples}
+
+
+@pytest.fixture
+def kubectl(host, authority):
+    """Talks to an API server that has no nodes."""
+    pair = authority.issue()
+    (host.path / "users.csv").write_text(f"{TOKENS['admin']},tests,1,system:masters\n")
+    openssl("genrsa", "-out", host.path / "accounts.key")
+    host.spawn([conda_program("etcd"), "--data-dir", host.tmpfs("etcd", "512m")],
+               stderr=subprocess.DEVNULL)
+    host.spawn([conda_program("kube-apiserver"), "--etcd-servers=http://127.0.0.1:2379",
+                "--bind-address=127.0.0.1", f"--advertise-address={host.address}",
+                "--tls-cert-file", pair["tls_cert"], "--tls-private-key-file", pair["tls_key"],
+                "--token-auth-file=users.csv", "--service-cluster-ip-range=198.51.100.0/24",
+                "--service-account-issuer=https://localhost",
+                "--service-account-key-file=accounts.key",
+                "--service-account-signing-key-file=accounts.key",
+                "--disable-admission-plugins=ServiceAccount"], cwd=host.path)
+
+    def kubectl(*arguments, **keywords):
+        return host.run(["kubectl", "--warnings-as-errors", *arguments], **keywords)
+
+    host.env.update(PATH=f"{conda_program('kubectl').parent}:{host.env['PATH']}", NO_PROXY="*",
+                    HOME=str(host.path), KUBECONFIG=str(host.path / "kubeconfig"))
+    kubectl("config", "set-cluster", "tests", "--server=https://127.0.0.1:6443",
+            "--certificate-authority", authority.path)
+    kubectl("config", "set-credentials", "tests", "--token", TOKENS["admin"])
+    kubectl("config", "set-context", "tests", "--cluster=tests", "--user=tests")
+    kubectl("config", "use-context", "tests")
+    wait_for(lambda: kubectl("get", "--raw=/readyz", check=False).returncode == 0, "the API", 180)
+    return kubectl
+
+
+def test_an_api_server_takes_them_and_the_server_and_the_sidecar_are_restricted(kubectl):
+    def try_in(namespace, path):
+        return kubectl("apply", "--dry-run=server", "--validate=strict", "--namespace", namespace,
+                       "--filename", MANIFESTS / path, check=False).stderr
+
+    assert kubectl("apply", "--validate=strict", "-k", MANIFESTS).stdout.count("created") == 4
+    assert try_in("tailrace", "examples") == ""
+    kubectl("create", "namespace", "strict")
+    kubectl("label", "namespace", "strict", "pod-security.kubernetes.io/warn=restricted")
+    assert try_in("strict", "server.yaml") == try_in("strict", "examples/sidecar.yaml") == ""
+    assert "would violate PodSecurity" in try_in("strict", "collector.yaml")
+
+
+def test_the_names_agree(manifests):
+    service, server = manifests["Service"], manifests["StatefulSet"]["spec"]["template"]
+    assert "{name}.{namespace}.svc".format(**service["metadata"]) == SERVER_NAME
+    assert service["spec"]["selector"] == server["metadata"]["labels"]
+    [container] = server["spec"]["containers"]
+    [port] = service["spec"]["ports"]
+    assert container["ports"] == [{"name": port["targetPort"], "containerPort": port["port"]}]
+    version = (ROOT / "CMakeLists.txt").read_text().split("tailrace VERSION ")[1].split()[0]
+    assert container["image"].endswith(":" + version)
+    for example in ["sidecar", "node-collector"]:
+        spec = manifests[example]["spec"]
+        assert {each["image"] for each in spec["containers"] + spec.get("initContainers", [])} == {
+            container["image"]}
+
+
+class Cluster:
+    def __init__(self, host, image, manifests, authority):
+        self.host, self.image, self.manifests, self.authority = host, image, manifests, authority
+        pair = authority.issue(f"DNS:{SERVER_NAME},IP:127.0.0.1")
+        self.secrets = {
+            "tailrace-tokens": {"tokens": "".join(f"{r} {t}\n" for r, t in TOKENS.items())},
+            "tailrace-tls": {"tls.crt": pair["tls_cert"].read_text(),
+                             "tls.key": pair["tls_key"].read_text()},
+            "tailrace-ingest": {"ingest.token": TOKENS["ingest"],
+                                "ca.crt": authority.path.read_text()},
+        }
+
+    def start(self, name):
+        return Pod(self.host, self.image, self.manifests[name], self.secrets).start()
+
+    def start_ready(self, name):
+        pod = self.start(name)
+        wait_for(pod.probes_pass, f"the probes of the {name}")
+        return pod
+
+    def stored(self, q):
+        return self.host.query(q, "--url=https://127.0.0.1:7717", "--ca", self.authority.path,
+                               "--token", TOKENS["read"])
+
+
+@pytest.fixture
+def cluster(host, image, manifests, authority):
+    return Cluster(host, image, copy.deepcopy(manifests), authority)
+
+
+def test_the_manuals_commands_make_the_secrets_that_the_pods_take(cluster, kubectl):
+    directory = cluster.host.path / "secrets"
+    directory.mkdir()
+    for name, text in [*cluster.secrets["tailrace-tls"].items(),
+                       ("ca.crt", cluster.authority.path.read_text())]:
+        (directory / name).write_text(text)
+    cluster.host.run(["sh", "-ec", manual_commands("Kubernetes")], cwd=ROOT,
+                     env={"secrets": str(directory)})
+    made = yaml.safe_load(kubectl("get", "secrets", "--namespace=tailrace", "-o", "yaml").stdout)
+    assert {secret["metadata"]["name"]: set(secret["data"]) for secret in made["items"]} == {
+        name: set(files) for name, files in cluster.secrets.items()}
+
+
+def test_a_pod_records_through_its_nodes_collector_even_if_it_starts_first(cluster):
+    program = cluster.start("node-collector")
+    server = cluster.start_ready("StatefulSet")
+    collector = cluster.start_ready("DaemonSet")
+    event = wait_for(lambda: cluster.stored("name=job"))[0]
+    assert (event["host"], event["labels"]) == (NODE, {"namespace": "shop", "pod": "indexer"})
+    assert cluster.host.fetch(f"http://{cluster.host.address}:7718/metrics") == 200
+    program.stop()
+    collector.stop()
+    assert len(cluster.stored("name=process.exit")) == 1
+    assert list(collector.volumes["run"].glob("*.pool")) == []
+    server.stop()
+    assert "warning" not in collector.containers["collector"].log()
+    assert "warning" not in server.containers["server"].log()
+
+
+def test_the_nodes_collector_needs_its_one_capability(cluster):
+    [container] = cluster.manifests["DaemonSet"]["spec"]["template"]["spec"]["containers"]
+    assert len(container["securityContext"]["capabilities"].pop("add")) == 1
+    collector = cluster.start("DaemonSet").containers["collector"]
+    cluster.start("node-collector")
+    collector.await_log("cannot open the pool .*Permission denied")
+
+
+def test_a_sidecar_outlasts_an_outage_and_sends_the_last_events_when_it_stops(cluster):
+    [sidecar] = cluster.manifests["sidecar"]["spec"]["initContainers"]
+    assert [key for key in sidecar if key.endswith("Probe")] == []
+    pod = Pod(cluster.host, cluster.image, cluster.manifests["sidecar"], secrets={}).start()
+    pod.containers["tailrace"].await_log("ingest.token")
+    pod.update_secrets(cluster.secrets)
+    pod.containers["tailrace"].await_log("cannot reach")
+    cluster.start_ready("StatefulSet")
+    event = wait_for(lambda: cluster.stored("name=job"))[0]
+    assert event["labels"] == {"namespace": "shop", "pod": pod.name}
+    pod.stop()
+    assert len(cluster.stored("name=process.exit")) == 1
+    assert cluster.stored("kind=loss") == []

@@ -1,0 +1,203 @@
+"""The .deb in a clean root, and its services under a real systemd."""
+
+import json
+import shutil
+
+import pytest
+
+import main_job
+from harness import wait_for
+from machine import Machine
+from pki import TOKENS
+from tools import manual_commands, run
+
+pytestmark = pytest.mark.root
+
+UNITS = "tailrace-server tailrace-collector"
+AS_NOBODY = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
+READER = "export TAILRACE_TOKEN=$(cat /etc/tailrace/read.token)"
+
+
+@pytest.fixture(scope="module")
+def package(scratch, clone):
+    return run(clone / "deploy" / "build-deb", scratch / "packages").splitlines()[-1]
+
+
+@pytest.fixture(scope="module")
+def installed(scratch, debian, package):
+    machine = Machine(scratch / "machine")
+    run("tar", "--extract", "--file", debian, "--directory", machine.root)
+    shutil.copy(package, machine.inside("tailrace.deb"))
+    machine.said = machine.install("/tailrace.deb")
+    # Before the compiler can bring a library that Depends lacks.
+    run("chroot", machine.root, "tailrace", "--version")
+    machine.install("gcc", "libc6-dev", "make", "cmake", "pkg-config", "curl")
+    return machine
+
+
+@pytest.fixture
+def machine(installed, scratch):
+    """A copy of it for one test, booted."""
+    machine = installed.copy(scratch / "copy")
+    try:
+        machine.boot()
+        await_link(machine)
+        yield machine
+    finally:
+        machine.remove()
+
+
+def await_link(machine):
+    wait_for(lambda: '"connected":true' in machine.sh("tailrace status --json || true"), "the link")
+
+
+def emit(machine, name):
+    machine.sh(f"echo '{json.dumps({'name': name})}' | {AS_NOBODY} tailrace emit")
+
+
+def stored_names(machine, flags=""):
+    lines = machine.sh(f"{READER}; tailrace flush; tailrace query --json --sort time {flags}")
+    return [json.loads(line)["name"] for line in lines.splitlines()]
+
+
+def process_ids(machine):
+    return machine.sh(f"systemctl show --property MainPID --value {UNITS}").split()
+
+
+def journal(machine):
+    return machine.sh("journalctl --sync; journalctl --output=cat --unit 'tailrace-*'")
+
+
+def test_lintian_finds_no_error(package):
+    run("lintian", "--fail-on=error", package)
+
+
+def test_it_installs_private_tokens_the_manual_and_completions(installed):
+    modes = run("chroot", installed.root, "sh", "-c", "cd /etc/tailrace; stat -c '%n %U:%G %a' *")
+    assert modes.splitlines() == [
+        "admin.token root:root 600", "ingest.token root:root 600", "read.token root:root 600",
+        "tailrace.ini root:root 644", "tokens root:tailrace 640"]
+    assert "/etc/tailrace/read.token" in installed.said
+    for path in installed.inside("etc/tailrace").glob("*.token"):
+        assert path.read_text().strip() not in installed.said
+    for path in ["man/man1/tailrace.1.gz", "bash-completion/completions/tailrace",
+                 "zsh/vendor-completions/_tailrace", "fish/vendor_completions.d/tailrace.fish"]:
+        assert installed.inside(f"usr/share/{path}").is_file()
+
+
+def test_after_a_boot_any_user_runs_the_main_job(machine):
+    main_job.write_project(machine.inside("srv/shop"))
+    machine.sh("chown -R nobody /srv/shop")
+
+    def sh(script):
+        machine.inside("srv/script").write_text(script)
+        return machine.sh(f"{READER}; cd /srv/shop; {AS_NOBODY} sh -e </srv/script")
+
+    sh(main_job.BUILD)
+    main_job.check(sh)
+    assert machine.sh("stat -c '%U %a' /dev/shm/tailrace /var/lib/tailrace/*").splitlines() == [
+        "root 1777", "root 700", "tailrace 700"]
+    assert machine.sh("find /dev/shm/tailrace -name '*.pool'") == ""
+
+
+def test_the_units_are_sound_and_confined(machine):
+    for unit, exposure_max in [("tailrace-server.service", 20), ("tailrace-collector.service", 30)]:
+        assert machine.sh(f"systemd-analyze verify --man=no {unit} 2>&1") == ""
+        machine.sh(f"systemd-analyze security --offline=yes --threshold={exposure_max} {unit}")
+    for pid, capabilities in zip(process_ids(machine), [0, 2]):
+        assert f"CapEff:\t{capabilities:016x}" in machine.sh(f"cat /proc/{pid}/status")
+        machine.sh(f"! nsenter --target {pid} --mount touch /etc/written")
+
+
+def test_under_its_confinement_it_serves_tls_seals_and_reloads(machine, authority):
+    """With the commented settings of the config file switched on. A call that the filter forbids
+    is made fatal, so that it cannot fail unseen."""
+    pair = authority.issue("DNS:traces.example.com")
+    for name, source in [("tls.crt", pair["tls_cert"]), ("tls.key", pair["tls_key"]),
+                         ("ca.crt", authority.path)]:
+        shutil.copy(source, machine.inside(f"etc/tailrace/{name}"))
+    machine.sh(f"""
+        echo 127.0.0.1 traces.example.com >>/etc/hosts
+        cd /etc/tailrace; chgrp tailrace tls.key; chmod 640 tls.key
+        sed -i -E 's/^# ([a-z-]+ = )/\\1/; s/^data.*/&\\nroll-every = 1s/' tailrace.ini
+        sed -i /^SystemCallErrorNumber/d /lib/systemd/system/tailrace-*.service
+        systemctl daemon-reload; systemctl restart {UNITS}""")
+    started = process_ids(machine)
+    emit(machine, "first")
+    await_link(machine)
+    wait_for(lambda: '"sealed":true' in machine.sh(
+        f"{READER}; curl --cacert /etc/tailrace/ca.crt --oauth2-bearer $TAILRACE_TOKEN "
+        "https://traces.example.com:7717/api/v1/segments"), "sealing")
+
+    machine.sh(f"""
+        cd /etc/tailrace; echo {TOKENS['ingest']} >ingest.token
+        sed -i 's/^ingest .*/ingest {TOKENS['ingest']}/' tokens; systemctl reload {UNITS}""")
+    wait_for(lambda: journal(machine).count("reloading on SIGHUP") == 2, "both to reload")
+    emit(machine, "second")
+    assert stored_names(machine, "--url https://traces.example.com:7717 "
+                                 "--ca /etc/tailrace/ca.crt") == ["first", "second"]
+    assert process_ids(machine) == started
+    machine.sh(f"systemctl stop {UNITS}")
+    assert "Failed" not in journal(machine)
+
+
+def test_a_reload_stops_neither_and_a_kill_restarts_both(machine):
+    started = process_ids(machine)
+    machine.sh(f"systemctl reload {UNITS}")
+    wait_for(lambda: journal(machine).count("reloading on SIGHUP") == 2, "both to reload")
+    emit(machine, "kept")
+    assert process_ids(machine) == started
+    machine.sh(f"systemctl kill --signal=KILL {UNITS}")
+    wait_for(lambda: not {"0", *started} & set(process_ids(machine)), "both to restart")
+    await_link(machine)
+    assert stored_names(machine) == ["kept"]
+
+
+def test_a_shutdown_sends_what_is_still_in_the_pools(machine):
+    main_job.write_project(machine.inside("srv/shop"))
+    machine.sh("""
+        cd /srv/shop; cc shop.c -o shop -ltailrace
+        echo 'flush-every = 1m' >>/etc/tailrace/tailrace.ini
+        systemctl restart tailrace-collector""")
+    await_link(machine)
+    machine.sh("/srv/shop/shop; systemctl disable tailrace-collector")
+    machine.power_off()
+
+    machine.boot()
+    assert machine.sh("stat -c %a /dev/shm/tailrace") == "1777\n"
+    wait_for(lambda: machine.sh(f"{READER}; tailrace query name=miss || true"), "the event")
+
+
+def test_upgrade_removal_and_purge_keep_stored_events(machine):
+    def settings():
+        return machine.sh("cd /etc/tailrace; cat tokens *.token tailrace.ini")
+
+    emit(machine, "kept")
+    machine.sh("echo 'host = web1' >>/etc/tailrace/tailrace.ini")
+    before, started = settings(), process_ids(machine)
+    machine.sh("""
+        dpkg-deb --raw-extract /tailrace.deb /srv/next
+        sed -i 's/^Version: .*/&+1/' /srv/next/DEBIAN/control
+        dpkg-deb -Znone --build /srv/next /next.deb; dpkg --install /next.deb""")
+    await_link(machine)
+    assert settings() == before and not set(started) & set(process_ids(machine))
+
+    machine.sh("dpkg --remove tailrace")
+    assert process_ids(machine) == ["0", "0"] and settings() == before
+    assert "kept in /var/lib/tailrace" in machine.sh("dpkg --purge tailrace")
+    assert not machine.inside("etc/tailrace").exists()
+
+    machine.sh("dpkg --install /tailrace.deb")
+    await_link(machine)
+    assert stored_names(machine) == ["kept"]
+
+
+def test_the_manuals_steps_set_up_the_services_without_the_package(machine, clone):
+    shutil.copytree(clone / "deploy", machine.inside("srv/deploy"))
+    machine.sh("""
+        cp /usr/bin/tailrace /usr/local/bin; dpkg --purge tailrace
+        userdel tailrace; rm -r /var/lib/tailrace /dev/shm/tailrace""")
+    machine.sh("cd /srv\n" + manual_commands("systemd without the package"))
+    await_link(machine)
+    emit(machine, "by hand")
+    assert stored_names(machine) == ["by hand"]

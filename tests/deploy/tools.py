@@ -1,0 +1,55 @@
+"""The programs that the deployment tests lean on."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from harness import ROOT
+
+BUILD_PATIENCE_S = 1800
+# Debian 12's are too old for sidecars, and for the compose file.
+CONDA_PACKAGES = ["docker-compose", "etcd", "kubernetes-client>=1.29", "kubernetes-server>=1.29"]
+CONDA_PREFIX = ROOT / "build" / "deploy-tools"
+
+
+def run(*arguments, **keywords):
+    """For what outlives a test. Requires that it succeeds, and returns its output."""
+    result = subprocess.run([str(word) for word in arguments], capture_output=True, text=True,
+                            stdin=subprocess.DEVNULL, timeout=BUILD_PATIENCE_S, **keywords)
+    assert result.returncode == 0, f"{arguments}\n{result.stdout[-6000:]}{result.stderr[-6000:]}"
+    return result.stdout
+
+
+def manual_commands(heading):
+    """The first block under that heading of docs/deploy.md."""
+    section = (ROOT / "docs" / "deploy.md").read_text().split(f"\n## {heading}\n")[1]
+    return section.split("```sh\n")[1].split("```")[0]
+
+
+def conda_program(name):
+    program = CONDA_PREFIX / "bin" / name
+    if not program.exists():
+        if not shutil.which("micromamba"):
+            stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
+            stop(f"needs micromamba, to install conda-forge's {name}")
+        run("micromamba", "create", "--yes", "--quiet", "--prefix", CONDA_PREFIX,
+            "--channel", "conda-forge", *CONDA_PACKAGES)
+    return program
+
+
+def apt_sources():
+    lines = run("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main",
+                "Origin: Debian", "Component: main", "Identifier: Packages")
+    return sorted(set(lines.splitlines()))
+
+
+def make_debian_root(path):
+    """From the mirrors and through the proxies that this machine's apt uses."""
+    if not apt_sources():
+        run("apt-get", "update")
+    proxies = run("apt-config", "dump", "Acquire::http::Proxy", "Acquire::https::Proxy")
+    run("mmdebstrap", "--variant=apt", *(f"--aptopt={line}" for line in proxies.splitlines()),
+        "--dpkgopt=force-unsafe-io", "bookworm", path, *apt_sources())
+    return path
