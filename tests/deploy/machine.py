@@ -11,7 +11,8 @@ from containers import descendants
 from harness import PATIENCE_S, wait_for
 from tools import run
 
-ENV = ["env", "-i", "PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive", "HOME=/root"]
+ENV = ["env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive",
+       "HOME=/root"]
 # systemd-nspawn gets a cgroup of its own, and a /run that goes when it does.
 BOOT = """
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
@@ -58,7 +59,7 @@ class Machine:
 
     def boot(self):
         self.process = subprocess.Popen(["unshare", "--mount", "sh", "-ec", BOOT, self.root],
-                                        stdin=subprocess.DEVNULL)
+                                        stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
 
         def find_systemd():
             assert self.process.poll() is None, "systemd-nspawn has ended"

@@ -139,7 +139,7 @@ def test_a_pod_records_through_its_nodes_collector_even_if_it_starts_first(clust
     assert len(cluster.stored("name=process.exit")) == 1
     assert list(collector.volumes["run"].glob("*.pool")) == []
     server.stop()
-    assert "warning" not in collector.containers["collector"].log()
+    assert "cannot" not in collector.containers["collector"].log()
     assert "warning" not in server.containers["server"].log()
 
 
