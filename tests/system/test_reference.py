@@ -83,6 +83,9 @@ COMPLETED = {
     "import --json some-f": "import --json some-file with space",
     "verify some": "verify some-directory",
     "query some-f": "query some-f",
+    "rule rem": "rule remove",
+    "rule add rem": "rule add rem",
+    "rule list --js": "rule list --json",
 }
 
 
@@ -129,4 +132,5 @@ def test_fish_completes(world, share, flags, files):
     assert {command: offered(f"{command} --") for command in flags} == flags
     assert offered("server --data some") == offered("verify some") == {"some-directory/"}
     assert offered("import some-f") == offered("export -o some-f") == {"some-file with space"}
+    assert offered("rule ") == {"add", "remove", "list"}
     assert offered("query some") == set()
