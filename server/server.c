@@ -207,8 +207,7 @@ static bool start(struct server *server, const struct server_options *options, s
         return false;
     }
     server->ingest = ingest_new(server->store, server->mailbox);
-    server->listings =
-        (struct listings){server->store, server->ingest, options->keep_bytes, options->keep_for_ns};
+    server->listings = (struct listings){server->store, server->ingest};
     server->imports = (struct imports){.store = server->store, .mailbox = server->mailbox};
     server->routes = make_routes(server);
     return start_metrics(server, options, err) &&

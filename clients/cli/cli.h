@@ -1,5 +1,6 @@
 /* The commands of `tailrace` and their flags. To add a flag, give it an id here and a row in
- * flags.c, and list it in its commands. To add a command, declare it here and list it in main.c. */
+ * flags.c, and list it in its commands. To add a command, declare it here and list it in
+ * commands.c. */
 #ifndef CLIENTS_CLI_CLI_H
 #define CLIENTS_CLI_CLI_H
 

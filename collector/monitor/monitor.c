@@ -26,6 +26,8 @@ struct monitor {
     struct uplink *uplink;
     _Atomic int64_t busy_since_ns; /* 0 while the drain thread waits. */
     atomic_bool is_stopping;
+    double gathered_lost[LOSS_CAUSES];
+    double surplus_lost; /* Shown, but for now not among the gathered. */
 
     pthread_mutex_t lock; /* Held only to copy the figures. */
     struct figures figures;
@@ -92,14 +94,27 @@ static struct figures gather(const struct monitor *monitor)
     return figures;
 }
 
+/* A loss that was shown while unreported may then be reported under another cause. A counter must
+ * not fall, so the loss stays where it was shown, and is left out where it turns up. */
+static void count_each_loss_once(struct monitor *monitor, double *lost)
+{
+    for (int cause = 0; cause < LOSS_CAUSES; cause++) {
+        monitor->surplus_lost += MAX(monitor->gathered_lost[cause] - lost[cause], 0);
+    }
+    for (int cause = 0; cause < LOSS_CAUSES; cause++) {
+        double rise = MAX(lost[cause] - monitor->gathered_lost[cause], 0);
+        double shown_before = MIN(rise, monitor->surplus_lost);
+        monitor->surplus_lost -= shown_before;
+        monitor->gathered_lost[cause] = lost[cause];
+        lost[cause] = monitor->figures.lost[cause] + rise - shown_before;
+    }
+}
+
 void monitor_end_work(struct monitor *monitor)
 {
     struct figures figures = gather(monitor);
+    count_each_loss_once(monitor, figures.lost);
     pthread_mutex_lock(&monitor->lock);
-    /* An unreported loss may yet be reported under another cause, and a counter must not fall. */
-    for (int cause = 0; cause < LOSS_CAUSES; cause++) {
-        figures.lost[cause] = MAX(figures.lost[cause], monitor->figures.lost[cause]);
-    }
     monitor->figures = figures;
     pthread_mutex_unlock(&monitor->lock);
     atomic_store(&monitor->busy_since_ns, 0);

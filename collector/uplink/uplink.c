@@ -330,7 +330,9 @@ struct uplink *uplink_new(const char *url, const struct credentials *credentials
     uplink->up = g_byte_array_new();
     uplink->down = g_byte_array_new();
     pthread_mutex_init(&uplink->lock, NULL);
-    if (!parse_url(uplink, url, err) || !read_credentials(uplink, err)) {
+    /* Files may yet appear or be mended, and events are better spooled meanwhile than left. */
+    struct credentials fixed = {.token = credentials->token};
+    if (!parse_url(uplink, url, err) || !credentials_read_token(&fixed, &uplink->token, err)) {
         uplink_free(uplink);
         return NULL;
     }

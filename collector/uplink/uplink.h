@@ -9,7 +9,7 @@
 
 struct uplink;
 
-/* Checks the URL and the credentials, which it borrows and reads again for each connection. Nothing
+/* Checks the URL. It borrows the credentials, and reads their files for each connection. Nothing
  * is sent until uplink_start(). */
 struct uplink *uplink_new(const char *url, const struct credentials *credentials,
                           struct error *err);

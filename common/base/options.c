@@ -216,7 +216,8 @@ static bool resolve_path(const struct options *options, struct setting *setting,
     }
     g_autofree char *typed = setting->text;
     if (strcmp(typed, "~") == 0 || g_str_has_prefix(typed, "~/")) {
-        setting->text = g_build_filename(options->home, typed + 1, NULL);
+        const char *home = options->home != NULL ? options->home : g_get_home_dir();
+        setting->text = g_build_filename(home, typed + 1, NULL);
     } else if (setting->source == SOURCE_FILE && !g_path_is_absolute(typed)) {
         g_autofree char *directory = g_path_get_dirname(options->config_path);
         setting->text = g_build_filename(directory, typed, NULL);
@@ -312,7 +313,9 @@ static bool settle(struct options *options, int64_t now_ns, struct error *err)
 {
     for (const int *id = options->command->options; *id != 0; id++) {
         const struct option_spec *spec = &options->program->specs[*id];
-        g_autofree char *fallback = options_fallback(spec);
+        /* Only if it is needed: GLib complains of a user who has no home, as in a container. */
+        bool is_set = options->settings[*id].source != SOURCE_NONE;
+        g_autofree char *fallback = is_set ? NULL : options_fallback(spec);
         g_autofree char *origin = g_strconcat("the default of --", spec->name, NULL);
         offer(options, *id, fallback, SOURCE_DEFAULT, origin);
         const struct setting *setting = &options->settings[*id];
@@ -334,7 +337,7 @@ struct options *options_parse(const struct option_program *program,
     options->command = command;
     options->settings = g_new0(struct setting, program->spec_count);
     options->arguments = g_ptr_array_new_with_free_func(g_free);
-    options->home = g_strdup(home != NULL && *home != '\0' ? home : g_get_home_dir());
+    options->home = home != NULL && *home != '\0' ? g_strdup(home) : NULL;
     if (read_words(options, words, err)) {
         g_ptr_array_add(options->arguments, NULL);
         read_environment(options, environment);

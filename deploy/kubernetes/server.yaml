@@ -5,6 +5,8 @@ metadata:
   labels: {app.kubernetes.io/name: tailrace, app.kubernetes.io/component: server}
 spec:
   selector: {app.kubernetes.io/name: tailrace, app.kubernetes.io/component: server}
+  # A server whose disk is full is not ready, but it is the only one, and still answers queries.
+  publishNotReadyAddresses: true
   ports:
     - {name: https, port: 7717, targetPort: https}
 ---

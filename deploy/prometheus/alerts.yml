@@ -16,7 +16,7 @@ groups:
         expr: increase(tailrace_rule_overflow_events_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "The rule {{ $labels.rule }} is out of series; raise its max_series or group by less"
+          summary: "The rule {{ $labels.rule }} is out of series; group by less or raise max_series if it has that many"
 
       - alert: TailraceRuleLagging
         expr: tailrace_rule_lag_events > 0
@@ -40,11 +40,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has damaged segments; run tailrace verify and check the disk"
 
+      # A new host's series starts with its first losses in it, so those show only in the total.
       - alert: TailraceEventsLost
-        expr: increase(tailrace_host_lost_events_total[10m]) > 0
+        expr: |
+          increase(tailrace_host_lost_events_total[10m]) > 0
+            or on (instance) increase(tailrace_lost_events_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.host }} lost events; tailrace query kind=loss says why"
+          summary: '{{ or $labels.host "A new host" }} lost events; tailrace query kind=loss says why'
 
       # It ends a day after the host was last seen. Leave out hosts that come and go, such as pods.
       - alert: TailraceHostSilent

@@ -25,7 +25,7 @@ tests:
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, rule: wide}
-            exp_annotations: {summary: The rule wide is out of series; raise its max_series or group by less}
+            exp_annotations: {summary: The rule wide is out of series; group by less or raise max_series if it has that many}
       - alertname: TailraceRuleLagging
         eval_time: 15m
         exp_alerts:
@@ -39,6 +39,9 @@ tests:
       - {series: 'tailrace_store_damaged_segments{instance="good"}', values: 0x30}
       - {series: 'tailrace_host_lost_events_total{host="bad"}', values: 0x10 1x20}
       - {series: 'tailrace_host_lost_events_total{host="good"}', values: 7x30}
+      - {series: 'tailrace_lost_events_total', values: 0x10 1x20}
+      - {series: 'tailrace_lost_events_total{instance="other"}', values: 0x10 5000x20}
+      - {series: 'tailrace_host_lost_events_total{instance="other",host="new"}', values: _x11 5000x20}
       - {series: 'tailrace_host_connected{host="bad"}', values: 1x5 0x25}
       - {series: 'tailrace_host_connected{host="restarting"}', values: 1x13 0x2 1x13}
       - {series: 'tailrace_host_clock_offset_seconds{host="ahead"}', values: 2x30}
@@ -61,6 +64,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, host: bad}
             exp_annotations: {summary: bad lost events; tailrace query kind=loss says why}
+          - exp_labels: {severity: warning, instance: other}
+            exp_annotations: {summary: A new host lost events; tailrace query kind=loss says why}
       - alertname: TailraceHostSilent
         eval_time: 15m
         exp_alerts:

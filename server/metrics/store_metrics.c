@@ -90,6 +90,12 @@ void store_metrics_write(GString *out, struct store *store)
     write_health(out, &health);
     g_autoptr(GArray) segments = store_list_segments(store);
     write_segments(out, segments);
+    if (segments->len > 0) {
+        const struct store_segment *oldest = &g_array_index(segments, struct store_segment, 0);
+        metrics_gauge(out, "tailrace_store_since_timestamp_seconds",
+                      "Since when the store has kept what arrived.",
+                      seconds_of(store_kept_since_ns(oldest, health.limits.roll_every_ns)));
+    }
 }
 
 /* Hosts. */

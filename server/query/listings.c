@@ -95,7 +95,12 @@ static void write_reach(struct json *json, const struct listings *listings, cons
             all.last_ns = MAX(all.last_ns, segment->last_ns);
         }
     }
+    struct store_limits limits = store_health(listings->store).limits;
     json_open_object(json, "reach");
+    if (segments->len > 0) {
+        const struct store_segment *oldest = &g_array_index(segments, struct store_segment, 0);
+        json_time(json, "since", store_kept_since_ns(oldest, limits.roll_every_ns));
+    }
     if (all.first_ns <= all.last_ns) {
         json_time(json, "first_time", all.first_ns);
         json_time(json, "last_time", all.last_ns);
@@ -103,8 +108,8 @@ static void write_reach(struct json *json, const struct listings *listings, cons
     json_int(json, "events", (int64_t)events);
     json_int(json, "removed", (int64_t)store_bounds(listings->store).first);
     json_int(json, "bytes", (int64_t)all.bytes);
-    json_int(json, "keep_size", (int64_t)listings->keep_bytes);
-    json_int(json, "keep_for", listings->keep_for_ns);
+    json_int(json, "keep_size", (int64_t)limits.keep_bytes);
+    json_int(json, "keep_for", limits.keep_for_ns);
     json_close_object(json);
 }
 

@@ -7,8 +7,6 @@
 struct listings {
     struct store *store;
     const struct ingest *ingest;
-    uint64_t keep_bytes;
-    int64_t keep_for_ns;
 };
 
 /* Their context is a struct listings. */

@@ -9,6 +9,7 @@ enum {
 
 struct series_table {
     struct series_page *page;
+    size_t bytes; /* Its part of the page. */
     size_t line_bytes;
     size_t bucket_count;
     size_t max_series;
@@ -43,6 +44,7 @@ static struct series *add(struct series_table *table, const char *labels, int64_
     series->seen_ns = seen_ns;
     g_ptr_array_add(table->list, series);
     g_hash_table_insert(table->by_labels, series->labels, series);
+    table->bytes += page_bytes(table, labels);
     table->page->bytes += page_bytes(table, labels);
     table->idlest_ns = MIN(table->idlest_ns, seen_ns);
     return series;
@@ -52,6 +54,7 @@ static struct series *add(struct series_table *table, const char *labels, int64_
 static void release(struct series_table *table, struct series *series)
 {
     g_hash_table_remove(table->by_labels, series->labels);
+    table->bytes -= page_bytes(table, series->labels);
     table->page->bytes -= page_bytes(table, series->labels);
     table->page->releases++;
     series_free(series);
@@ -95,7 +98,9 @@ struct series *series_table_find(struct series_table *table, const char *labels,
         return table->overflow;
     }
     struct series_page *page = table->page;
-    if (labels[0] != '\0' && page->bytes + page_bytes(table, labels) > page->bytes_max) {
+    /* A rule leaves free as much as it has, so that a greedy one cannot starve the next. */
+    if (labels[0] != '\0' &&
+        page->bytes + table->bytes + page_bytes(table, labels) > page->bytes_max) {
         page->was_short = true;
         return table->overflow;
     }

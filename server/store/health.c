@@ -106,22 +106,22 @@ void health_note_success(struct health *health)
     }
 }
 
-void health_check(struct health *health)
+bool health_check(struct health *health)
 {
     uint64_t free_bytes = disk_free_bytes(health->disk);
     pthread_mutex_lock(&health->lock);
     health->books.free_bytes = free_bytes;
     pthread_mutex_unlock(&health->lock);
     if (!has_trouble(health) && free_bytes >= TRIAL_BYTES_MIN) {
-        return;
+        return false;
     }
     struct error err;
     if (disk_try_writing(health->disk, health->trial_bytes, &err)) {
-        health_note_success(health);
-        return;
+        return has_trouble(health);
     }
     if (!has_trouble(health)) {
         log_warn("%s; the server is not ready until writing works again", err.message);
     }
     set_trouble(health, cause_of(&err));
+    return false;
 }

@@ -23,7 +23,8 @@ void health_note_failure(struct health *health, uint64_t bytes, const struct err
 void health_note_success(struct health *health);
 
 /* After a failure, or if there seems to be no room, finds out with a trial write. A server that is
- * not ready is sent nothing that would tell. */
-void health_check(struct health *health);
+ * not ready is sent nothing that would tell. Returns whether there was trouble and the trial
+ * has worked; the caller then decides if that is a success. */
+bool health_check(struct health *health);
 
 #endif

@@ -233,7 +233,12 @@ int64_t writer_maintain(struct writer *writer, int64_t now_ns)
 
 void writer_check_disk(struct writer *writer)
 {
-    health_check(writer->health);
+    writer_commit(writer);
+    /* The trial says nothing of the active segment, whose file may be what fails. */
+    struct error err;
+    if (health_check(writer->health) && (writer->disk->fd < 0 || roll(writer, &err))) {
+        health_note_success(writer->health);
+    }
 }
 
 struct store_health writer_health(struct writer *writer)

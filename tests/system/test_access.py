@@ -143,8 +143,8 @@ def test_a_collector_names_a_wrong_token_and_spools_until_it_is_mended(world):
     server = world.server(tokens=write_tokens(world.path / "tokens"))
     server.token = TOKENS["read"]
     path = world.path / "token"
-    path.write_text(WRONG)
     collector = world.collector(server, token_file=path)
+    wait_for(lambda: "cannot open the --token-file" in collector.log())
     collector.emit([{"name": "kept"}])
     for token, words in [(WRONG, "refuses the token"), (TOKENS["read"], "role ingest"),
                          ("", "has no token")]:

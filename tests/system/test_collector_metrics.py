@@ -143,3 +143,22 @@ def test_a_port_in_use_is_named(world, server):
         result = world.tailrace("collector", "--url", server.url, "--metrics-listen", address,
                                 check=False)
     assert result.returncode == 1 and address in result.stderr
+
+
+def test_a_loss_that_is_reported_under_another_cause_is_counted_once(world, server):
+    collector = watched(world, server, flush_every="50ms", spool_size="64KiB")
+    server.stop()
+    program = Paused(world, "on_demand", 100000, TAILRACE_POOL_SIZE="1MiB")
+    while not scrape(collector)["spool_full"]:
+        program.step()
+    program.step()
+    # These use up the room for reports, so that the program's losses go to the arrears.
+    for _ in range(25):
+        scenarios.run(world, "numbered", 1, 10)
+        wait_for(lambda: len(scenarios.pools(world.run_dir)) == 1, "its pool to be given up")
+    program.process.kill()
+    wait_for(lambda: scenarios.pools(world.run_dir) == [], "the last pool to be given up")
+    server.start()
+    collector.flush()
+    total = sum(scenarios.losses(server).values())
+    wait_for(lambda: sum(lost(scrape(collector)).values()) == total, "the books to agree", 10)

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from harness import ROOT, Server
+from harness import ROOT, Server, TAILRACE
 
 COMMANDS = ["up", "server", "collector", "tail", "query", "stats", "export", "import", "emit",
             "flush", "status", "verify"]
@@ -120,3 +120,11 @@ def test_help_is_complete_and_the_manual_has_every_flag(world, command):
     manual = (ROOT / "docs" / "cli.md").read_text()
     for flag in re.findall(r"^  (?:-[a-gi-z], )?(--[a-z-]+)", text, re.MULTILINE):
         assert f"`{flag}" in manual
+
+
+@pytest.mark.root
+def test_a_user_without_a_home_draws_no_complaint_if_no_default_needs_one(world):
+    result = world.run(["env", "-i", "setpriv", "--reuid=54321", "--regid=54321", "--clear-groups",
+                        "/proc/self/fd/0", "server", "--data", "/x", "--listen", "nowhere"],
+                       stdin=open(TAILRACE), check=False)
+    assert result.returncode == 2 and "HOST:PORT" in result.stderr and "GLib" not in result.stderr

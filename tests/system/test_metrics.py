@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import time
 
 import pytest
@@ -154,3 +155,16 @@ def test_a_full_disk_makes_it_unready_until_there_is_room_with_no_traffic(world)
     wait_for(lambda: readiness(server)[0] == 200, "it to notice the room")
     assert list((server.data / "segments").iterdir()) == []
     store(server, numbered(0, 100, padding=1000))
+
+
+def test_a_segment_that_cannot_be_written_is_left_behind_before_it_is_ready_again(server):
+    store(server, numbered(0, 100, padding=1000))
+    segment, = (server.data / "segments").glob("*.seg")
+    resource.prlimit(server.pid, resource.RLIMIT_FSIZE,
+                     (segment.stat().st_size, resource.RLIM_INFINITY))
+    with Link(server) as link:
+        link.up(frame=link.source.frame(numbered(100, 1)))
+        link.await_close()
+    wait_for(lambda: readiness(server)[0] == 200, "it to recover")
+    store(server, numbered(100, 1))
+    assert len(server.events()) == 101

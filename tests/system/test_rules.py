@@ -6,6 +6,7 @@ import contextlib
 import http.client
 import json
 import math
+import re
 import shutil
 import stat
 import struct
@@ -297,19 +298,26 @@ def test_past_the_cap_the_rest_is_summed_in_one_series(server):
     assert page.total("tailrace_rule_series") == page.total("tailrace_rule_max_series") == 2
 
 
-def test_the_page_has_a_cap_and_deleting_a_rule_makes_room(server):
-    add(server, "greedy", by=["value"], max_series=10000)
-    store(server, [{**event, "dur": 1} for event in numbered(0, 10000)])
-    add(server, "next", by=["value"])
-    store(server, spans(3, value=-1234))
-    wait_for(lambda: b'lag_events{rule="next"} 0' in server.request("/metrics")[1])
-    text = server.request("/metrics")[1]
+def test_the_page_has_a_cap_that_no_rule_takes_alone_and_deleting_one_makes_room(server):
+    def series(name):
+        pattern = rb'tailrace_rule_series{rule="%s"} (\d+)' % name.encode()
+        return int(re.search(pattern, text)[1])
+
+    def page():
+        text = server.request("/metrics")[1]
+        return not re.search(rb"lag_events{.*} [1-9]", text) and text
+
+    for name in ["first", "second", "third"]:
+        add(server, name, by=["value"], max_series=10000)
+        store(server, [{**event, "dur": 1} for event in numbered(0, 10000)])
+        text = wait_for(page)
     assert 16 << 20 < len(text) < 32 << 20
-    assert b'tailrace_rule_overflow_events_total{rule="next"} 3\n' in text
-    send(server, "DELETE", "/greedy")
-    settled(server)
-    store(server, spans(4, value=-1234))
-    assert settled(server).total(DURATIONS + "_count", value="-1234") == 4
+    assert 10000 > series("first") > series("second") > series("third") > 100
+    before = series("third")
+    send(server, "DELETE", "/first")
+    store(server, [{**event, "dur": 1} for event in numbered(0, 10000)])
+    text = wait_for(page)
+    assert series("third") > before
 
 
 def test_there_is_a_cap_on_rules_also_when_they_are_posted_at_once(server):

@@ -360,3 +360,13 @@ def test_segments_say_how_far_back_the_store_reaches(world):
             "bytes": sum(segment["bytes"] for segment in answer["segments"])} and len(events) < 2000
 
     wait_for(agrees, "retention to settle")
+
+
+def test_an_old_import_does_not_make_the_store_seem_to_reach_further(world):
+    server = world.server(roll_every="1m")
+    server.import_events([{"name": "old", "time": "2001-01-01T00:00:00Z"}])
+    answer = server.get("/api/v1/segments")
+    since, arrival = (datetime.datetime.fromisoformat(time[:19]) for time in (
+        answer["reach"]["since"], answer["segments"][0]["last_arrival"]))
+    assert arrival - since == datetime.timedelta(minutes=1)
+    assert answer["reach"]["first_time"].startswith("2001")

@@ -14,21 +14,12 @@ spec:
     fsGroup: 1000
     seccompProfile: {type: RuntimeDefault}
   initContainers:
-    # It has no probe and never exits, so it can neither delay the pod nor make it unready.
+    # It has no probe, and spools without its server or Secret, so it never makes the pod unready.
     - name: tailrace
       image: registry.example.com/tailrace:0.1.0
       # A sidecar: it is stopped after the program, and then sends the last events.
       restartPolicy: Always
-      # The shell outlives a collector that cannot start, as without its Secret.
-      command:
-        - sh
-        - -c
-        - |
-          trap 'kill $!; wait $!; exit 0' TERM
-          while true; do
-            tailrace collector & wait $!
-            sleep 2 & wait $!
-          done
+      args: [collector]
       env:
         - {name: TAILRACE_URL, value: "https://tailrace.tailrace.svc:7717"}
         - {name: TAILRACE_TOKEN_FILE, value: /etc/tailrace/ingest/ingest.token}

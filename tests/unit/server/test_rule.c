@@ -103,6 +103,21 @@ TEST(one_rules_idle_series_make_room_on_the_page_for_another)
     rule_free(busy);
 }
 
+TEST(a_greedy_rule_leaves_room_on_the_page_for_a_later_one)
+{
+    g_autofree struct rule_workshop *workshop = workshop_new(SIZE_MAX);
+    struct rule *greedy = rule_of(workshop, "{\"by\":[\"name\"]}", NULL);
+    struct rule *later = rule_of(workshop, "{\"by\":[\"name\"]}", NULL);
+    feed(greedy, "a", 0);
+    workshop->page.bytes_max = 4 * workshop->page.bytes;
+    feed(greedy, "bcdef", 0);
+    feed(later, "x", 0);
+    check_counts(greedy, "a=1 b=1 overflow=4 retired=0");
+    check_counts(later, "x=1 overflow=0 retired=0");
+    rule_free(greedy);
+    rule_free(later);
+}
+
 static int64_t random_integer(void)
 {
     uint64_t bits = (uint64_t)g_rand_int(unit_random()) << 32 | g_rand_int(unit_random());
