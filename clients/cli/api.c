@@ -4,6 +4,7 @@
 #include "clients/cli/output.h"
 #include "clients/cli/progress.h"
 #include "common/base/clock.h"
+#include "common/base/file.h"
 
 #include <curl/curl.h>
 #include <errno.h>
@@ -21,15 +22,18 @@ enum {
     HTTP_OK = 200,
     HTTP_BAD_REQUEST = 400,
     HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+    HTTP_TOO_LARGE = 413,
     HTTP_TOO_MANY_REQUESTS = 429,
     HTTP_SERVER_ERROR = 500,
+    HTTP_BAD_GATEWAY = 502,
 };
 
 struct api {
     char *base;
     char *shown;
     bool has_token;
-    const char *ca_path;
+    struct credentials credentials;
     CURLM *multi;
     CURL *easy;
     GString *body;
@@ -146,17 +150,35 @@ static void configure(struct api *api, CURLU *url)
     (void)curl_easy_setopt(api->easy, CURLOPT_READDATA, api);
 }
 
-static void use_credentials(struct api *api, const char *token, const char *ca_path)
+static void use_token(struct api *api, const char *token)
 {
-    api->has_token = token != NULL || strcmp(api->base, api->shown) != 0;
-    api->ca_path = ca_path;
+    api->has_token = true;
+    (void)curl_easy_setopt(api->easy, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    (void)curl_easy_setopt(api->easy, CURLOPT_XOAUTH2_BEARER, token);
+}
+
+static void use_credentials(struct api *api, struct credentials credentials, const char *token)
+{
+    api->credentials = credentials;
+    api->has_token = strcmp(api->base, api->shown) != 0;
     if (token != NULL) {
-        (void)curl_easy_setopt(api->easy, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-        (void)curl_easy_setopt(api->easy, CURLOPT_XOAUTH2_BEARER, token);
+        use_token(api, token);
     }
-    if (ca_path != NULL) {
-        (void)curl_easy_setopt(api->easy, CURLOPT_CAINFO, ca_path);
+    if (credentials.ca_path != NULL) {
+        (void)curl_easy_setopt(api->easy, CURLOPT_CAINFO, credentials.ca_path);
         (void)curl_easy_setopt(api->easy, CURLOPT_CAPATH, NULL);
+    }
+}
+
+/* So that `tail` outlives a change of token. If the file is wrong for now, the old one serves. */
+static void renew_token(struct api *api)
+{
+    const char *path = api->credentials.token_path;
+    g_autofree char *token = NULL;
+    struct error ignored;
+    if (path != NULL && !file_is_pipe(path) &&
+        credentials_read_token(&api->credentials, &token, &ignored)) {
+        use_token(api, token);
     }
 }
 
@@ -185,7 +207,7 @@ struct api *api_new(const struct options *options, struct error *err)
     (void)curl_url_set(parsed, CURLUPART_PASSWORD, NULL, 0);
     api->shown = url_without_slash(parsed);
     configure(api, parsed);
-    use_credentials(api, token, credentials.ca_path);
+    use_credentials(api, credentials, token);
     curl_url_cleanup(parsed);
     return api;
 }
@@ -225,6 +247,7 @@ void api_add_parameter(GString *target, const char *name, const char *value)
 static void start(struct api *api, const char *target, struct api_upload *upload, GString *body)
 {
     g_autofree char *url = g_strconcat(api->base, target, NULL);
+    renew_token(api);
     api->body = body;
     api->upload = upload;
     api->awaits_upload = false;
@@ -270,6 +293,21 @@ bool api_was_refused(const struct api *api)
     return http_status(api) >= HTTP_BAD_REQUEST;
 }
 
+bool api_lacks_access(const struct api *api)
+{
+    return http_status(api) == HTTP_UNAUTHORIZED || http_status(api) == HTTP_FORBIDDEN;
+}
+
+/* For an answer that is not Tailrace's own. */
+static const char *guess_cause(long status)
+{
+    if (status == HTTP_TOO_LARGE) {
+        return "a proxy in front of the server limits the size of uploads";
+    }
+    return status >= HTTP_BAD_GATEWAY ? "a proxy there may be unable to reach the server"
+                                      : "does --url name a Tailrace server?";
+}
+
 static void explain_refusal(const struct api *api, long status, struct error *err)
 {
     bool may_pass = status >= HTTP_SERVER_ERROR || status == HTTP_TOO_MANY_REQUESTS;
@@ -290,8 +328,8 @@ static void explain_refusal(const struct api *api, long status, struct error *er
         error_set(err, code, "the server says: %s%s", message->u.string,
                   lacks_route ? " (it may be an older Tailrace than this command)" : "");
     } else {
-        error_set(err, code, "%s answered with status %ld; does --url name a Tailrace server?",
-                  api->shown, status);
+        error_set(err, code, "%s answered with status %ld; %s", api->shown, status,
+                  guess_cause(status));
     }
     yajl_tree_free(document);
 }
@@ -313,8 +351,9 @@ static enum api_state conclude(const struct api *api, CURLcode result, struct er
         error_set(err, ERROR_BUSY,
                   "the certificate of %s is not trusted (%s); check --ca and --url", api->shown,
                   api->cause);
-    } else if (result == CURLE_SSL_CACERT_BADFILE && api->ca_path != NULL) {
-        error_set(err, ERROR_INVALID, "cannot read --ca '%s' as PEM certificates", api->ca_path);
+    } else if (result == CURLE_SSL_CACERT_BADFILE && api->credentials.ca_path != NULL) {
+        error_set(err, ERROR_INVALID, "cannot read --ca '%s' as PEM certificates",
+                  api->credentials.ca_path);
     } else if (result == CURLE_SSL_CONNECT_ERROR) {
         error_set(err, ERROR_BUSY, "the TLS handshake with %s failed (%s); does it serve TLS?",
                   api->shown, api->cause);

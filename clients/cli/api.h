@@ -60,6 +60,8 @@ enum api_state api_step(struct api *api, int wait_ms, struct error *err);
 const char *api_header(const struct api *api, const char *name);
 /* Whether an answer has come, and is an error. */
 bool api_was_refused(const struct api *api);
+/* Whether that error is about the token. */
+bool api_lacks_access(const struct api *api);
 
 /* A whole GET, in place of what `body` held. It says so if the wait is long. */
 bool api_fetch(struct api *api, const char *target, GString *body, struct error *err);

@@ -10,6 +10,9 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#define PORT_FLAGS                                                                                 \
+    FLAG_TOKENS, FLAG_NO_AUTH, FLAG_TLS_CERT, FLAG_TLS_KEY, FLAG_ALLOW_ORIGIN, FLAG_ALLOW_HOST
+
 enum {
     LOG_FLUSH_SECONDS = 5
 };
@@ -180,9 +183,28 @@ static int run_server(const struct options *options)
     return serve(options, &daemons, daemons.server == NULL ? &err : NULL);
 }
 
+/* A variable or a key may be meant for the server, but a flag is a slip. */
+static bool check_port_flags(const struct options *options, struct error *err)
+{
+    static const enum flag flags[] = {PORT_FLAGS};
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
+        if (options_is_flag(options, flags[i]) &&
+            options_text(options, FLAG_METRICS_LISTEN) == NULL) {
+            return error_set(err, ERROR_INVALID,
+                             "--%s is for the port of --metrics-listen; to reach the server, give "
+                             "--token-file and --ca",
+                             cli_flags[flags[i]].name);
+        }
+    }
+    return true;
+}
+
 static int run_collector(const struct options *options)
 {
     struct error err;
+    if (!check_port_flags(options, &err)) {
+        return cli_fail(options, &err);
+    }
     prepare_process(options);
     const char *url = options_text(options, FLAG_URL);
     struct daemons daemons = {.collector =
@@ -219,8 +241,6 @@ static int run_up(const struct options *options)
 #define COLLECTOR_FLAGS                                                                            \
     FLAG_STATE, FLAG_RUN_DIR, FLAG_HOST, FLAG_HOST_LABELS, FLAG_FLUSH_EVERY, FLAG_SPOOL_SIZE,      \
         FLAG_CATEGORIES, FLAG_METRICS_LISTEN
-#define PORT_FLAGS                                                                                 \
-    FLAG_TOKENS, FLAG_NO_AUTH, FLAG_TLS_CERT, FLAG_TLS_KEY, FLAG_ALLOW_ORIGIN, FLAG_ALLOW_HOST
 
 const struct option_command up_command = {
     .name = "up",

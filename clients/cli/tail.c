@@ -159,7 +159,8 @@ static int conclude(const struct tail *tail, bool done, struct error *err)
 {
     bool has_begun = tail->cursor->len > 0;
     int status = done ? CLI_DONE : cli_fail(tail->options, err);
-    if (has_begun && done && (output_is_interrupted() || is_time_up(tail))) {
+    if (has_begun &&
+        (done ? output_is_interrupted() || is_time_up(tail) : api_lacks_access(tail->api))) {
         output_note("to go on from here, add --cursor %s", tail->cursor->str);
     }
     /* What the server refuses after a restart is not the user's mistake. */

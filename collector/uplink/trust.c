@@ -24,6 +24,14 @@ static int verify(X509_STORE_CTX *check, void *context)
     return 0;
 }
 
+/* libwebsockets sends an address as the server's name, which TLS forbids. */
+static void drop_server_name(const SSL *session, int where, int result G_GNUC_UNUSED)
+{
+    if ((where & SSL_CB_HANDSHAKE_START) != 0) {
+        (void)SSL_set_tlsext_host_name((SSL *)session, NULL);
+    }
+}
+
 /* The name is checked here, since libwebsockets cuts an IPv6 address at its first colon. */
 static bool configure(struct trust *trust, const char *host)
 {
@@ -32,6 +40,7 @@ static bool configure(struct trust *trust, const char *host)
                                   MAX(SSL_CTX_get_min_proto_version(context), TLS1_2_VERSION));
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_cert_verify_callback(context, verify, trust);
+    SSL_CTX_set_info_callback(context, g_hostname_is_ip_address(host) ? drop_server_name : NULL);
     X509_VERIFY_PARAM *wanted = SSL_CTX_get0_param(context);
     /* As in libcurl, so that one --ca serves the collector and the commands alike. */
     X509_VERIFY_PARAM_set_flags(wanted, X509_V_FLAG_PARTIAL_CHAIN);
@@ -69,10 +78,9 @@ SSL_CTX *trust_context(const struct trust *trust)
     return trust->context;
 }
 
-bool trust_refresh(struct trust *trust, struct error *err)
+bool trust_read_ca(struct trust *trust, struct error *err)
 {
     const char *path = trust->credentials->ca_path;
-    trust->refusal = NULL;
     if (path == NULL) {
         return true;
     }
@@ -87,7 +95,7 @@ bool trust_refresh(struct trust *trust, struct error *err)
     return true;
 }
 
-const char *trust_refusal(const struct trust *trust)
+const char *trust_take_refusal(struct trust *trust)
 {
-    return trust->refusal;
+    return g_steal_pointer(&trust->refusal);
 }

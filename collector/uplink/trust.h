@@ -15,10 +15,10 @@ void trust_free(struct trust *trust);
 
 SSL_CTX *trust_context(const struct trust *trust);
 
-/* Before each connection: reads the CA file again, so that mending it needs no restart. */
-bool trust_refresh(struct trust *trust, struct error *err);
+/* Trusts the certificates of the CA file, if there is one, in place of those before. */
+bool trust_read_ca(struct trust *trust, struct error *err);
 
-/* Why the certificate was refused since then, or NULL. */
-const char *trust_refusal(const struct trust *trust);
+/* Why a certificate was refused since the last call, or NULL. */
+const char *trust_take_refusal(struct trust *trust);
 
 #endif

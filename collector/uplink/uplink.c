@@ -3,6 +3,7 @@
 #include "collector/uplink/backoff.h"
 #include "collector/uplink/link.h"
 #include "collector/uplink/trust.h"
+#include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
 
@@ -93,11 +94,29 @@ static void on_connection_end(struct uplink *uplink, const char *failure)
     lws_sul_schedule(uplink->context, 0, &uplink->connect_timer, connect_now, wait_ns / NS_PER_US);
 }
 
-static bool read_credentials(struct uplink *uplink, struct error *err)
+enum reading {
+    READ_ONCE,
+    READ_EACH_TIME,
+};
+
+static enum reading reading_of(const char *path)
 {
-    g_free(uplink->token);
-    return credentials_read_token(uplink->credentials, &uplink->token, err) &&
-           (uplink->trust == NULL || trust_refresh(uplink->trust, err));
+    return path == NULL || file_is_pipe(path) ? READ_ONCE : READ_EACH_TIME;
+}
+
+/* A file is read for each connection, and need not be there at the start: it may yet appear or be
+ * mended, and events are spooled meanwhile. */
+static bool read_credentials(struct uplink *uplink, enum reading reading, struct error *err)
+{
+    const struct credentials *credentials = uplink->credentials;
+    if (reading_of(credentials->token_path) == reading) {
+        g_free(uplink->token);
+        if (!credentials_read_token(credentials, &uplink->token, err)) {
+            return false;
+        }
+    }
+    return uplink->trust == NULL || reading_of(credentials->ca_path) != reading ||
+           trust_read_ca(uplink->trust, err);
 }
 
 static void connect_now(lws_sorted_usec_list_t *timer)
@@ -128,7 +147,7 @@ static void connect_now(lws_sorted_usec_list_t *timer)
     uplink->attempted_ns = clock_steady_ns();
     uplink->close_reason[0] = '\0';
     struct error err;
-    if (!read_credentials(uplink, &err)) {
+    if (!read_credentials(uplink, READ_EACH_TIME, &err)) {
         on_connection_end(uplink, err.message);
     } else if (lws_client_connect_via_info(&info) == NULL) {
         on_connection_end(uplink, "no connection");
@@ -202,7 +221,7 @@ static void on_wake(struct uplink *uplink)
 
 static char *explain_failure(const struct uplink *uplink, unsigned status, const char *words)
 {
-    const char *refusal = uplink->trust != NULL ? trust_refusal(uplink->trust) : NULL;
+    const char *refusal = uplink->trust != NULL ? trust_take_refusal(uplink->trust) : NULL;
     if (refusal != NULL) {
         return g_strdup_printf("its certificate is not trusted (%s); check --ca and --url",
                                refusal);
@@ -216,9 +235,12 @@ static char *explain_failure(const struct uplink *uplink, unsigned status, const
         return g_strdup("it forbids the link (HTTP 403); the token needs the role ingest");
     }
     if (status >= HTTP_STATUS_OK) {
-        bool may_want_tls = status == HTTP_STATUS_BAD_REQUEST && uplink->trust == NULL;
+        const char *advice =
+            uplink->trust == NULL
+                ? "; a port with TLS needs https://, and a proxy must pass WebSockets on"
+                : "; a proxy must pass WebSockets on";
         return g_strdup_printf("it answered HTTP %u instead of taking the link%s", status,
-                               may_want_tls ? "; if it serves TLS, use https://" : "");
+                               status == HTTP_STATUS_BAD_REQUEST ? advice : "");
     }
     /* The library's own words for this are only OpenSSL's numbers. */
     if (words != NULL && strstr(words, "SSL") != NULL) {
@@ -330,9 +352,7 @@ struct uplink *uplink_new(const char *url, const struct credentials *credentials
     uplink->up = g_byte_array_new();
     uplink->down = g_byte_array_new();
     pthread_mutex_init(&uplink->lock, NULL);
-    /* Files may yet appear or be mended, and events are better spooled meanwhile than left. */
-    struct credentials fixed = {.token = credentials->token};
-    if (!parse_url(uplink, url, err) || !credentials_read_token(&fixed, &uplink->token, err)) {
+    if (!parse_url(uplink, url, err) || !read_credentials(uplink, READ_ONCE, err)) {
         uplink_free(uplink);
         return NULL;
     }

@@ -44,6 +44,12 @@ ssize_t file_read_at(int fd, void *data, size_t size, off_t offset)
     return (ssize_t)done;
 }
 
+bool file_is_pipe(const char *path)
+{
+    struct stat status;
+    return path != NULL && stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 char *file_read_text(const char *path, const char *kind, struct error *err)
 {
     FILE *file = fopen(path, "re");

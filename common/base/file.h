@@ -19,6 +19,9 @@ enum {
 /* All of a file that a person wrote, for g_free(). `kind` names it in messages: "config file". */
 char *file_read_text(const char *path, const char *kind, struct error *err);
 
+/* Whether reading it a second time would find nothing, or wait. Accepts NULL. */
+bool file_is_pipe(const char *path);
+
 enum file_durability {
     FILE_ATOMIC,  /* A killed process leaves the old or the new content. */
     FILE_DURABLE, /* So does a power cut, and the new content once the call has returned. */

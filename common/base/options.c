@@ -374,6 +374,11 @@ int64_t options_number(const struct options *options, int id)
     return options->settings[id].number;
 }
 
+bool options_is_flag(const struct options *options, int id)
+{
+    return options->settings[id].source == SOURCE_FLAG;
+}
+
 bool options_outranks(const struct options *options, int id, int other_id)
 {
     enum source source = options->settings[id].source;

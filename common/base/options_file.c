@@ -104,6 +104,12 @@ static bool find_section(const struct option_program *program, const char *typed
 static bool find_key(const struct option_program *program, const char *typed, struct entry *entry,
                      struct error *err)
 {
+    /* What follows the space may be a token that ends in `=`. */
+    if (strpbrk(typed, " \t") != NULL) {
+        return error_set(err, ERROR_INVALID,
+                         "a key is one word; put = after '%.*s', or - for the space",
+                         (int)strcspn(typed, " \t"), typed);
+    }
     g_autofree char *name = normalize(typed);
     int id = options_find(program, entry->section, name);
     if (id == 0 && options_find(program, NULL, name) != 0 && entry->section != NULL) {

@@ -413,6 +413,10 @@ int conn_write(struct http_conn *conn)
     if (conn->head != NULL) {
         return write_stream_head(conn);
     }
+    if (conn->mode == CONN_STREAM && conn->close_code == CLOSE_GOING_AWAY) {
+        conn->handler->closed(conn->state);
+        http_finish_stream(conn);
+    }
     if (conn->mode == CONN_FINISHING || conn->mode == CONN_FINISHED) {
         return write_stream_end(conn);
     }

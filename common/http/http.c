@@ -318,7 +318,8 @@ static void await_quiet(lws_sorted_usec_list_t *timer)
         return;
     }
     /* After the last connection, one more turn lets the library send its closing messages. */
-    http->stop_turns_left = http->conns.length == 0 ? 0 : http->stop_turns_left - 1;
+    bool is_quiet = http->conns.length == 0 && !tls_has_output(http->tls);
+    http->stop_turns_left = is_quiet ? 0 : http->stop_turns_left - 1;
     lws_sul_schedule(http->context, 0, timer, await_quiet, STOP_TURN_US);
 }
 

@@ -124,7 +124,7 @@ void http_want_write(struct http_conn *conn);
 /* One message or chunk, at most once in each writable(). */
 void http_send(struct http_conn *conn, const void *data, size_t size, bool is_binary);
 /* Closes soon. A WebSocket is told the code and as much of the reason as fits. A stream is cut, in
- * a way that its client notices. */
+ * a way that its client notices, unless the code is CLOSE_GOING_AWAY. */
 void http_close(struct http_conn *conn, unsigned code, const char *reason);
 /* Stops or resumes reading from a WebSocket or a body. One more fragment may still come. */
 void http_pause(struct http_conn *conn, bool is_paused);

@@ -1,6 +1,7 @@
 /* Reads a port's settings and their files, at the start and on a reload. */
 #include "common/http/conn.h"
 
+#include "common/base/file.h"
 #include "common/base/log.h"
 
 #include <openssl/rand.h>
@@ -137,13 +138,15 @@ void http_reload(struct http *http)
     struct reload *reload = g_new(struct reload, 1);
     *reload = (struct reload){.task = {.run = apply_reload, .context = reload}, .http = http};
     struct error err;
-    if (options->certificate_path != NULL) {
+    /* What came through a pipe stays as it is. */
+    if (options->certificate_path != NULL && !file_is_pipe(options->certificate_path) &&
+        !file_is_pipe(options->key_path)) {
         reload->certificate = certificate_load(options->certificate_path, options->key_path, &err);
         if (reload->certificate == NULL) {
             fail_reload(reload, "certificate", &err);
         }
     }
-    if (options->tokens_path != NULL) {
+    if (options->tokens_path != NULL && !file_is_pipe(options->tokens_path)) {
         reload->tokens = load_tokens(http, &err);
         if (reload->tokens == NULL) {
             fail_reload(reload, "tokens", &err);

@@ -54,6 +54,18 @@ int tls_fd(const struct tls *tls)
     return tls->epoll_fd;
 }
 
+bool tls_has_output(const struct tls *tls)
+{
+    for (GList *place = tls == NULL ? NULL : tls->tunnels.head; place != NULL;
+         place = place->next) {
+        const struct tunnel *tunnel = place->data;
+        if (recv(tunnel->inner_fd, &(char){0}, 1, MSG_PEEK) > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 uint64_t tls_failed_handshakes(const struct tls *tls)
 {
     return tls->failed_handshakes;

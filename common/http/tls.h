@@ -20,6 +20,8 @@ void tls_free(struct tls *tls);
 int tls_fd(const struct tls *tls);
 void tls_serve(struct tls *tls);
 
+/* Whether any tunnel has output that the kernel has yet to take. Accepts NULL. */
+bool tls_has_output(const struct tls *tls);
 uint64_t tls_failed_handshakes(const struct tls *tls);
 
 /* Counted: it stays good, also after it has closed, until its last holder releases it. */

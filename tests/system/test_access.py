@@ -4,7 +4,10 @@ import base64
 import contextlib
 import http.client
 import json
+import os
 import re
+import subprocess
+import threading
 
 import pytest
 import websockets
@@ -250,3 +253,52 @@ def test_beyond_loopback_tokens_stand_in_for_the_check_of_host(world, listen, ha
     assert status("Host: traces.example", "Origin: http://other.example") == "403"
     up.terminate()
     assert up.wait(PATIENCE_S) == 0
+
+
+def test_tail_follows_a_change_of_token_and_gives_its_cursor_when_it_has_none_left(world):
+    server = world.server(tokens=write_tokens(world.path / "tokens"))
+    server.token = TOKENS["admin"]
+    path = world.path / "token"
+    path.write_text(TOKENS["read"])
+    tail = world.spawn([TAILRACE, "tail", "--from", "0", "--url", server.url, "--token-file", path],
+                       stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    server.import_events([{"name": "before"}])
+    assert "before" in tail.stdout.readline()
+    path.write_text(WRONG)
+    write_tokens(server.options["tokens"], {**TOKENS, "read": WRONG})
+    server.reload("want of one: 1")
+    server.import_events([{"name": "after"}])
+    assert "after" in tail.stdout.readline()
+    write_tokens(server.options["tokens"])
+    server.reload("want of one: 1")
+    assert tail.wait(PATIENCE_S) == 1 and "add --cursor" in tail.stderr.read()
+
+
+def test_secrets_may_come_through_pipes_which_are_read_once(world, authority):
+    def pipe(name, content):
+        path = world.path / name
+        os.mkfifo(path)
+        threading.Thread(target=path.write_text, args=[content], daemon=True).start()
+        return path
+
+    server = world.server(tokens=pipe("tokens", f"admin {TOKENS['admin']}"), **authority.issue())
+    collector = world.collector(server, token_file=pipe("token", TOKENS["admin"]),
+                                ca=pipe("trusted", authority.path.read_text()))
+    wait_for(lambda: "connected to" in collector.log())
+    server.reload("reloaded the certificate")
+    server.stop()
+    server.start(tokens=write_tokens(world.path / "file"))
+    collector.emit([{"name": "again"}])
+    collector.flush()
+    assert collector.log().count("connected to") == 2
+
+
+def test_slips_with_tokens_are_named_without_quoting_one(world):
+    config = world.path / "c.ini"
+    config.write_text(f"token {WRONG}==\n")
+    result = world.tailrace("query", "--config", config, check=False)
+    assert result.returncode == 2 and "put = after 'token'" in result.stderr
+    assert WRONG not in result.stderr
+    result = world.tailrace("collector", "--tokens", config, "--url", "http://127.0.0.1:1",
+                            check=False)
+    assert result.returncode == 2 and "--token-file" in result.stderr

@@ -1,7 +1,10 @@
 """On SIGTERM the server finishes what it has taken, and says goodbye."""
 
+import ctypes
 import json
+import os
 import socket
+import time
 
 import pytest
 import websockets
@@ -10,6 +13,7 @@ from harness import PATIENCE_S, wait_for
 from wire import Link, Socket, numbered, numbers, store
 
 GOING_AWAY = 1001
+SYS_PIDFD_GETFD = 438
 
 
 @pytest.fixture(params=["server", "secure_server"])
@@ -69,3 +73,39 @@ def test_a_client_that_takes_nothing_does_not_hold_the_server(server):
         store(server, [{"name": "x" * 100_000}] * 400)
         server.stop()
     assert len(server.start().events()) == 400
+
+
+def test_server_sent_events_end_with_their_last_chunk(either):
+    stream = either.subscribe()
+    stream.message()
+    either.stop()
+    assert stream.response.read().strip() == b""
+
+
+def shrink_send_buffers(server):
+    """Loopback's would take a whole answer at once. Connections inherit the listener's."""
+    process = os.pidfd_open(server.pid)
+    for number in os.listdir(f"/proc/{server.pid}/fd"):
+        if os.readlink(f"/proc/{server.pid}/fd/{number}").startswith("socket:"):
+            copy = ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, process, int(number), 0)
+            with socket.socket(fileno=copy) as theirs:
+                if theirs.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                    theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+    os.close(process)
+
+
+def test_an_answer_that_is_still_in_the_tls_tunnel_arrives_whole(secure_server):
+    server = secure_server
+    shrink_send_buffers(server)
+    store(server, [{"name": "x" * 100_000}])
+    plain = socket.socket()
+    plain.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16384)
+    plain.connect(("127.0.0.1", int(server.url.rsplit(":", 1)[1])))
+    with server.context.wrap_socket(plain, server_hostname="localhost") as client:
+        client.sendall(f"GET /api/v1/events HTTP/1.0\r\nAuthorization: Bearer {server.token}"
+                       "\r\n\r\n".encode())
+        reader = client.makefile("rb")
+        assert b" 200 " in reader.readline()
+        server.process.terminate()
+        time.sleep(0.2)  # A slow reader.
+        assert len(json.loads(reader.read().split(b"\r\n\r\n")[1])["events"]) == 1

@@ -267,3 +267,16 @@ def test_clients_that_leave_at_any_moment_leave_nothing_open(secure_server, chan
         leave()
     wait_for(lambda: descriptors(server) <= before, "the sockets to close")
     assert b"tailrace_http_connections 1\n" in server.request("/metrics")[1]
+
+
+@pytest.mark.parametrize("host, name", [("localhost", "localhost"), ("127.0.0.1", None)])
+def test_a_collector_asks_for_a_name_but_never_for_an_address(world, server, authority, host, name):
+    asked = []
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*authority.issue().values())
+    context.sni_callback = lambda _, wanted, __: asked.append(wanted)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        proxy.settimeout(PATIENCE_S)
+        world.collector(server, url=f"https://{host}:{proxy.getsockname()[1]}", ca=authority.path)
+        context.wrap_socket(proxy.accept()[0], server_side=True).close()
+    assert asked == [name]
