@@ -74,4 +74,4 @@ spec:
         - name: state
           hostPath: {path: /var/lib/tailrace/daemonset, type: DirectoryOrCreate}
         - name: ingest
-          secret: {secretName: tailrace-ingest, defaultMode: 0400}
+          secret: {secretName: tailrace-ingest, defaultMode: 0400, optional: true}

@@ -19,6 +19,8 @@ spec:
   serviceName: tailrace
   # A second replica would be a second store, with half of the events.
   replicas: 1
+  # The default would never replace a pod that is not ready, not even to mend it.
+  podManagementPolicy: Parallel
   selector:
     matchLabels: {app.kubernetes.io/name: tailrace, app.kubernetes.io/component: server}
   template:

@@ -15,7 +15,11 @@ ENV = ["env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=n
        "HOME=/root"]
 # systemd-nspawn gets a cgroup of its own, and a /run that goes when it does.
 BOOT = """
-mount -t cgroup2 cgroup2 /sys/fs/cgroup
+if [ -d /sys/fs/cgroup/unified ]; then
+  mount --bind /sys/fs/cgroup/unified /sys/fs/cgroup
+elif [ "$(stat -fc %T /sys/fs/cgroup)" != cgroup2fs ]; then
+  mount -t cgroup2 cgroup2 /sys/fs/cgroup
+fi
 mount -t tmpfs tmpfs /run
 group=/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)/tailrace-test-$$
 mkdir "$group"

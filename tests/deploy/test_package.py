@@ -107,6 +107,10 @@ def test_the_units_are_sound_and_confined(machine):
     for pid, capabilities in zip(process_ids(machine), [0, 2]):
         assert f"CapEff:\t{capabilities:016x}" in machine.sh(f"cat /proc/{pid}/status")
         machine.sh(f"! nsenter --target {pid} --mount touch /etc/written")
+    collector = machine.sh("systemctl show --property MainPID --value tailrace-collector").strip()
+    assert machine.sh(f"nsenter --target {collector} --mount sh -c "
+                      "'cd /etc/tailrace; grep -l . tokens *.token || true'").split() == [
+        "ingest.token"]
 
 
 def test_under_its_confinement_it_serves_tls_seals_and_reloads(machine, authority):

@@ -1,6 +1,8 @@
 """The programs that the deployment tests lean on."""
 
 import os
+import pathlib
+import re
 import shutil
 import subprocess
 
@@ -35,13 +37,19 @@ def conda_program(name):
             stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
             stop(f"needs micromamba, to install conda-forge's {name}")
         run("micromamba", "create", "--yes", "--quiet", "--prefix", CONDA_PREFIX,
-            "--channel", "conda-forge", *CONDA_PACKAGES)
+            "--override-channels", "--channel", "conda-forge", *CONDA_PACKAGES)
     return program
+
+
+def first_mirror(path):
+    return re.search(r"^[a-z]\S+", pathlib.Path(path).read_text(), re.M)[0]
 
 
 def apt_sources():
     lines = run("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main",
                 "Origin: Debian", "Component: main", "Identifier: Packages")
+    # Cloud images name a file of mirrors, which a new root would lack.
+    lines = re.sub(r"mirror\+file:(\S+?)/? ", lambda found: first_mirror(found[1]) + " ", lines)
     return sorted(set(lines.splitlines()))
 
 

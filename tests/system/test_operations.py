@@ -27,7 +27,8 @@ def back_up(world, data, copy, path=(), **keywords):
 
 
 def restore(world, copy, data):
-    world.run(["sh", "-ec", documented("Restore")], env={"COPY": str(copy), "DATA": str(data)})
+    world.run(["sh", "-c", documented("Restore")],
+              env={"COPY": str(copy), "DATA": str(data), "OWNER": str(os.getuid())})
 
 
 def run_of_numbers(server):
