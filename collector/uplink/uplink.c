@@ -28,12 +28,19 @@ enum {
     CLOSE_CODE_BYTES = 2,
 };
 
+enum reading {
+    READ_ONCE,
+    READ_EACH_TIME,
+};
+
 struct uplink {
     char *url;
     GUri *uri;
     char *authority;
     char *path;
     const struct credentials *credentials;
+    enum reading token_reading;
+    enum reading ca_reading;
     struct trust *trust; /* NULL without TLS. */
     struct spool *spool;
     const struct host *host;
@@ -94,11 +101,6 @@ static void on_connection_end(struct uplink *uplink, const char *failure)
     lws_sul_schedule(uplink->context, 0, &uplink->connect_timer, connect_now, wait_ns / NS_PER_US);
 }
 
-enum reading {
-    READ_ONCE,
-    READ_EACH_TIME,
-};
-
 static enum reading reading_of(const char *path)
 {
     return path == NULL || file_is_pipe(path) ? READ_ONCE : READ_EACH_TIME;
@@ -108,14 +110,13 @@ static enum reading reading_of(const char *path)
  * mended, and events are spooled meanwhile. */
 static bool read_credentials(struct uplink *uplink, enum reading reading, struct error *err)
 {
-    const struct credentials *credentials = uplink->credentials;
-    if (reading_of(credentials->token_path) == reading) {
+    if (uplink->token_reading == reading) {
         g_free(uplink->token);
-        if (!credentials_read_token(credentials, &uplink->token, err)) {
+        if (!credentials_read_token(uplink->credentials, &uplink->token, err)) {
             return false;
         }
     }
-    return uplink->trust == NULL || reading_of(credentials->ca_path) != reading ||
+    return uplink->trust == NULL || uplink->ca_reading != reading ||
            trust_read_ca(uplink->trust, err);
 }
 
@@ -349,6 +350,8 @@ struct uplink *uplink_new(const char *url, const struct credentials *credentials
 {
     struct uplink *uplink = g_new0(struct uplink, 1);
     uplink->credentials = credentials;
+    uplink->token_reading = reading_of(credentials->token_path);
+    uplink->ca_reading = reading_of(credentials->ca_path);
     uplink->up = g_byte_array_new();
     uplink->down = g_byte_array_new();
     pthread_mutex_init(&uplink->lock, NULL);

@@ -2,54 +2,14 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "server/ingest/clock_gauge.h"
-#include "server/ingest/message.h"
+#include "server/ingest/link.h"
 
 enum {
-    LINK_WAITING_BYTES_MAX = 8 << 20,
-    BUDGET_BYTES = 64 << 20,
-    RESERVED_BYTES_MAX = 48 << 20,
-    UNRESERVED_BYTES_MAX = 128 << 10, /* One read, which comes before a link can be paused. */
-    APPEND_BYTES = 1024,              /* Charged for each, so that tiny ones are bounded too. */
-    UNSENT_ACKS_MAX = 1024,
-    TICK_SECONDS = 2, /* Well within the 15 s of silence after which a collector gives up. */
+    APPEND_BYTES = 1024, /* Charged for each, so that tiny ones are bounded too. */
+    TICK_SECONDS = 2,    /* Well within the 15 s of silence after which a collector gives up. */
     HELLO_TICKS = 10 / TICK_SECONDS,
     STALL_TICKS = 3, /* A message has stalled if it grows by less than STALL_BYTES in these. */
     STALL_BYTES = 4096,
-};
-
-struct ingest {
-    struct store *store;
-    struct mailbox *mailbox;
-    struct arena *arena;
-    struct batch *batch;
-    GHashTable *link_counts; /* By host. */
-    GQueue paused;           /* Links, the longest paused first. */
-    size_t waiting_bytes;
-    size_t reserved_bytes;
-    struct ingest_counts counts;
-};
-
-/* It lives until it has closed and the store has given back its appends. */
-struct link {
-    struct ingest *ingest;
-    struct http_conn *conn;     /* NULL once closed. */
-    struct store_sender sender; /* Has a host once Hello has come. */
-    uint8_t *message;           /* What has come of the current one. */
-    size_t message_bytes;
-    size_t message_room;
-    size_t wanted_bytes;   /* The reservation that the message waits for, */
-    size_t reserved_bytes; /* or has. */
-    unsigned stalled_ticks;
-    size_t waiting_bytes;
-    GList *pause; /* Its place in ingest->paused, or NULL. */
-    unsigned ticks_without_hello;
-    bool owes_welcome;
-    bool owes_down; /* Even an empty one. */
-    bool owes_offset;
-    struct clock_gauge clock;
-    GArray *acks;
-    struct up_fault fault; /* With a close code, it closes once all before that is answered. */
 };
 
 struct append {
@@ -124,62 +84,6 @@ static void free_if_finished(struct link *link)
         g_array_unref(link->acks);
         g_free(link->sender.host);
         g_free(link);
-    }
-}
-
-/* Backpressure. */
-
-static bool has_budget(const struct ingest *ingest)
-{
-    return ingest->waiting_bytes + ingest->reserved_bytes < BUDGET_BYTES;
-}
-
-/* Whether the link may be read from. If so, it gets the reservation that it wants. */
-static bool take_room(struct link *link)
-{
-    struct ingest *ingest = link->ingest;
-    if (link->waiting_bytes >= LINK_WAITING_BYTES_MAX || link->acks->len >= UNSENT_ACKS_MAX ||
-        !has_budget(ingest) ||
-        (link->wanted_bytes > 0 && ingest->reserved_bytes >= RESERVED_BYTES_MAX)) {
-        return false;
-    }
-    ingest->reserved_bytes += link->wanted_bytes;
-    link->reserved_bytes += link->wanted_bytes;
-    link->wanted_bytes = 0;
-    return true;
-}
-
-static void pause_if_full(struct link *link)
-{
-    if (link->pause == NULL && !take_room(link)) {
-        g_queue_push_tail(&link->ingest->paused, link);
-        link->pause = link->ingest->paused.tail;
-        http_pause(link->conn, true);
-    }
-}
-
-static void resume_links(struct ingest *ingest)
-{
-    GList *next = ingest->paused.head;
-    while (next != NULL && has_budget(ingest)) {
-        struct link *link = next->data;
-        next = next->next;
-        if (take_room(link)) {
-            g_queue_delete_link(&ingest->paused, g_steal_pointer(&link->pause));
-            http_pause(link->conn, false);
-        }
-    }
-}
-
-static void end_message(struct link *link)
-{
-    size_t freed_bytes = link->reserved_bytes;
-    g_clear_pointer(&link->message, g_free);
-    link->message_bytes = link->message_room = link->wanted_bytes = link->reserved_bytes = 0;
-    link->stalled_ticks = 0;
-    if (freed_bytes > 0) {
-        link->ingest->reserved_bytes -= freed_bytes;
-        resume_links(link->ingest);
     }
 }
 
@@ -261,7 +165,7 @@ static void finish_append(void *context)
     g_free(append->memory);
     g_free(append);
     free_if_finished(link);
-    resume_links(ingest);
+    room_resume_links(ingest);
 }
 
 static void send_down(struct link *link, bool refuses)
@@ -293,7 +197,7 @@ static void on_writable(void *state)
         g_array_set_size(link->acks, 0);
     }
     if (link->pause != NULL) {
-        resume_links(link->ingest);
+        room_resume_links(link->ingest);
     }
     if (closes) {
         http_close(link->conn, link->fault.close_code, link->fault.err.message);
@@ -401,15 +305,6 @@ static void take_message(struct link *link)
     }
 }
 
-static void reserve(struct link *link, const struct http_fragment *fragment)
-{
-    size_t bytes = link->message_bytes + fragment->size + fragment->more_bytes;
-    if (!fragment->is_last && link->reserved_bytes == 0 && bytes > UNRESERVED_BYTES_MAX) {
-        link->wanted_bytes = fragment->is_open_ended ? UP_BYTES_MAX : bytes;
-        pause_if_full(link);
-    }
-}
-
 static void gather(struct link *link, const struct http_fragment *fragment)
 {
     /* Its sender says how long it is, so a message is usually allocated once. */
@@ -445,12 +340,12 @@ static void on_received(void *state, const struct http_fragment *fragment)
         fail_link_for(link, CLOSE_TOO_LARGE, "the message is past the limit of 1MiB");
         return;
     }
-    reserve(link, fragment);
+    room_reserve(link, fragment);
     gather(link, fragment);
     if (fragment->is_last) {
         take_message(link);
-        end_message(link);
-        pause_if_full(link);
+        room_end_message(link);
+        room_pause_if_full(link);
     }
 }
 
@@ -465,12 +360,11 @@ static void on_ponged(void *state)
 
 static void give_way_if_stalled(struct link *link)
 {
-    const struct ingest *ingest = link->ingest;
     if (link->reserved_bytes > 0 && ++link->stalled_ticks >= STALL_TICKS &&
-        ingest->reserved_bytes >= RESERVED_BYTES_MAX && ingest->paused.length > 0) {
+        room_is_wanted(link->ingest)) {
         fail_link_for(link, CLOSE_TRY_LATER,
                       "its message stalled while other links needed the room");
-        end_message(link);
+        room_end_message(link);
     }
 }
 
@@ -516,7 +410,7 @@ static void on_closed(void *state)
     if (link->sender.host != NULL) {
         count_link(link->ingest, link->sender.host, -1);
     }
-    end_message(link);
+    room_end_message(link);
     free_if_finished(link);
 }
 

@@ -286,6 +286,7 @@ def test_secrets_may_come_through_pipes_which_are_read_once(world, authority):
                                 ca=pipe("trusted", authority.path.read_text()))
     wait_for(lambda: "connected to" in collector.log())
     server.reload("reloaded the certificate")
+    (world.path / "token").unlink()
     server.stop()
     server.start(tokens=write_tokens(world.path / "file"))
     collector.emit([{"name": "again"}])
