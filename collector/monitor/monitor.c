@@ -155,11 +155,6 @@ bool monitor_check_ready(struct monitor *monitor, int64_t now_ns, struct error *
     return monitor_check_alive(monitor, now_ns, err);
 }
 
-static double seconds(int64_t ns)
-{
-    return (double)ns / NS_PER_SECOND;
-}
-
 static void write_draining(const struct figures *figures, GString *out)
 {
     metrics_counter(out, PREFIX "events_total", "Events put in the spool.",
@@ -173,11 +168,11 @@ static void write_draining(const struct figures *figures, GString *out)
     }
     metrics_gauge(out, PREFIX "last_drain_timestamp_seconds",
                   "When the last drain ended; 0 before the first.",
-                  seconds(figures->round.ended_wall_ns));
+                  clock_seconds(figures->round.ended_wall_ns));
     metrics_gauge(out, PREFIX "last_drain_duration_seconds", "How long the last drain took.",
-                  seconds(figures->round.duration_ns));
+                  clock_seconds(figures->round.duration_ns));
     metrics_counter(out, PREFIX "drain_seconds_total", "Time spent draining.",
-                    seconds(figures->round.total_ns));
+                    clock_seconds(figures->round.total_ns));
 }
 
 static void write_pools(const struct figures *figures, GString *out)
@@ -204,7 +199,7 @@ static void write_spool(const struct figures *figures, GString *out)
                   (double)spool->waiting_frames);
     metrics_gauge(out, PREFIX "spool_oldest_age_seconds",
                   "How long the oldest of those frames has waited; 0 if there is none.",
-                  seconds(MAX(age_ns, 0)));
+                  clock_seconds(MAX(age_ns, 0)));
     metrics_gauge(out, PREFIX "spool_full", "1 while the spool, or its disk, refuses events.",
                   figures->is_spool_full);
 }

@@ -9,6 +9,11 @@
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)
 
+static inline double clock_seconds(int64_t ns)
+{
+    return (double)ns / NS_PER_SECOND;
+}
+
 static inline int64_t clock_read_ns(clockid_t clock)
 {
     struct timespec now;

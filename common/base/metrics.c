@@ -117,7 +117,7 @@ static void write_descriptors(GString *out)
 void metrics_write_process(GString *out)
 {
     metrics_counter(out, "process_cpu_seconds_total", "User and system CPU time.",
-                    (double)clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_SECOND);
+                    clock_seconds(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID)));
     write_stat(out);
     write_descriptors(out);
 }
@@ -130,7 +130,7 @@ static const double timing_bounds[METRICS_TIMING_BOUNDS] = {
 
 void metrics_timing_add(struct metrics_timing *timing, int64_t took_ns)
 {
-    double seconds = (double)took_ns / NS_PER_SECOND;
+    double seconds = clock_seconds(took_ns);
     size_t bucket = 0;
     while (bucket < METRICS_TIMING_BOUNDS && seconds > timing_bounds[bucket]) {
         bucket++;

@@ -30,6 +30,6 @@ void http_write_metrics(const struct http *http, GString *out)
                         (double)tls_failed_handshakes(http->tls));
         metrics_gauge(out, "tailrace_tls_certificate_expiry_timestamp_seconds",
                       "When the certificate in use expires.",
-                      (double)certificate_expiry_ns(http->certificate) / NS_PER_SECOND);
+                      clock_seconds(certificate_expiry_ns(http->certificate)));
     }
 }

@@ -107,6 +107,8 @@ void http_add_header(struct http_conn *conn, const char *name, const char *value
 /* Takes the body. */
 void http_reply(struct http_conn *conn, const char *content_type, GString *body);
 void http_reply_error(struct http_conn *conn, const struct error *err);
+/* A route with large replies refuses them once the next function returns more than this. */
+#define HTTP_UNSENT_BYTES_MAX (256 << 20)
 /* The bytes of all replies that their clients have yet to take. */
 size_t http_unsent_bytes(const struct http_conn *conn);
 

@@ -5,7 +5,6 @@
 
 enum {
     SCRAPES_MAX = 16,
-    UNSENT_BYTES_MAX = 256 << 20,
 };
 
 struct scrape {
@@ -97,7 +96,7 @@ static void finish(void *context)
 {
     struct scrape *scrape = context;
     g_autoptr(GString) page = scrape->page;
-    if (scrape->conn != NULL && http_unsent_bytes(scrape->conn) <= UNSENT_BYTES_MAX) {
+    if (scrape->conn != NULL && http_unsent_bytes(scrape->conn) <= HTTP_UNSENT_BYTES_MAX) {
         http_reply(scrape->conn, METRICS_CONTENT_TYPE, g_steal_pointer(&page));
     } else if (scrape->conn != NULL) {
         struct error err;

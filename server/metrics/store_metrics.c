@@ -8,11 +8,6 @@
 
 #define HOST_SHOWN_NS (NS_PER_SECOND * 24 * 60 * 60)
 
-static double seconds_of(int64_t ns)
-{
-    return (double)ns / NS_PER_SECOND;
-}
-
 static void write_health(GString *out, const struct store_health *health)
 {
     metrics_gauge(out, "tailrace_ready", "Whether the server can store events.",
@@ -32,7 +27,7 @@ static void write_health(GString *out, const struct store_health *health)
     metrics_gauge(out, "tailrace_store_keep_bytes", "The server's --keep-size.",
                   (double)health->limits.keep_bytes);
     metrics_gauge(out, "tailrace_store_keep_seconds", "The server's --keep-for.",
-                  seconds_of(health->limits.keep_for_ns));
+                  clock_seconds(health->limits.keep_for_ns));
     metrics_gauge(out, "tailrace_store_free_bytes", "Free space on the store's file system.",
                   (double)health->free_bytes);
 }
@@ -72,7 +67,7 @@ static void write_segments(GString *out, const GArray *segments)
     metrics_gauge(out, "tailrace_store_events", "Events in the store.", (double)totals.events);
     if (totals.oldest_ns < INT64_MAX) {
         metrics_gauge(out, "tailrace_store_oldest_timestamp_seconds",
-                      "The earliest time of any stored event.", seconds_of(totals.oldest_ns));
+                      "The earliest time of any stored event.", clock_seconds(totals.oldest_ns));
     }
     metrics_gauge(out, "tailrace_store_unsealed_segments", "Closed segments that are not sealed.",
                   (double)totals.unsealed_segments);
@@ -94,7 +89,7 @@ void store_metrics_write(GString *out, struct store *store)
         const struct store_segment *oldest = &g_array_index(segments, struct store_segment, 0);
         metrics_gauge(out, "tailrace_store_since_timestamp_seconds",
                       "Since when the store has kept what arrived.",
-                      seconds_of(store_kept_since_ns(oldest, health.limits.roll_every_ns)));
+                      clock_seconds(store_kept_since_ns(oldest, health.limits.roll_every_ns)));
     }
 }
 
@@ -154,10 +149,10 @@ void store_metrics_write_hosts(GString *out, struct store *store, GHashTable *co
             !g_hash_table_contains(labels, label->str)) {
             char *kept = g_strdup(label->str);
             g_hash_table_add(labels, kept);
-            struct shown_host row = {
-                kept,
-                {is_connected, seconds_of(host->seen_ns), (double)host->events, (double)host->lost,
-                 host->clock.is_known ? (double)host->clock.ns / NS_PER_SECOND : NAN}};
+            struct shown_host row = {kept,
+                                     {is_connected, clock_seconds(host->seen_ns),
+                                      (double)host->events, (double)host->lost,
+                                      host->clock.is_known ? clock_seconds(host->clock.ns) : NAN}};
             g_array_append_val(shown, row);
         }
     }

@@ -10,7 +10,6 @@
 
 enum {
     QUERIES_MAX = 64,
-    UNSENT_BYTES_MAX = 256 << 20,
     ALLOWANCE_AHEAD_BYTES = 16 << 10, /* So that lanes seldom touch the shared counts. */
     TRIMMED_BYTES_MIN = 16 << 20,
 };
@@ -148,7 +147,7 @@ static void query_free(struct query *query)
 
 static bool has_room_for(const struct http_conn *conn, const GString *body, struct error *err)
 {
-    return http_unsent_bytes(conn) + body->len <= UNSENT_BYTES_MAX ||
+    return http_unsent_bytes(conn) + body->len <= HTTP_UNSENT_BYTES_MAX ||
            error_set(err, ERROR_BUSY,
                      "too many large answers wait for their clients; lower the limit or try again");
 }
