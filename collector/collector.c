@@ -1,5 +1,6 @@
 #include "collector/collector.h"
 
+#include "collector/attach/attacher.h"
 #include "collector/control/control_socket.h"
 #include "collector/control/requests.h"
 #include "collector/drain/categories.h"
@@ -43,7 +44,8 @@ struct collector {
     struct uplink *uplink;
     struct control_socket *control;
     struct monitor *monitor;
-    struct port *port; /* May be NULL. */
+    struct port *port;         /* May be NULL. */
+    struct attacher *attacher; /* May be NULL. */
     struct requests requests;
     pthread_t thread;
     bool has_thread;
@@ -85,6 +87,13 @@ static bool read_settings(struct collector *collector, struct error *err)
         }
     }
     collector->host = (struct host){options->host, collector->labels};
+    if (options->attach != NULL) {
+        collector->attacher = attacher_new(options->attach, options->sample_every_ns,
+                                           options->run_dir, &collector->host, err);
+        if (collector->attacher == NULL) {
+            return false;
+        }
+    }
     collector->uplink = uplink_new(options->url, &options->credentials, err);
     return collector->uplink != NULL &&
            categories_parse(options->categories, &collector->rule, err);
@@ -231,7 +240,8 @@ static bool start_threads(struct collector *collector, struct error *err)
     }
     collector->has_thread =
         thread_start(&collector->thread, "drain", drain_until_stopped, collector, err);
-    return collector->has_thread;
+    return collector->has_thread &&
+           (collector->attacher == NULL || attacher_start(collector->attacher, err));
 }
 
 struct collector *collector_start(const struct collector_options *options, struct error *err)
@@ -268,6 +278,7 @@ void collector_stop(struct collector *collector)
     if (collector == NULL) {
         return;
     }
+    attacher_free(collector->attacher);
     if (collector->has_thread) {
         atomic_store(&collector->drain->harvest.deadline_ns, clock_steady_ns() + LAST_FLUSH_NS);
         monitor_set_stopping(collector->monitor);

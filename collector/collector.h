@@ -18,6 +18,8 @@ struct collector_options {
     const char *host;
     const char *labels;     /* `K=V,K=V`; may be NULL. */
     const char *categories; /* `all`, `none` or `a,b`. */
+    const char *attach;     /* A filter of the processes to sample from outside; or NULL. */
+    int64_t sample_every_ns;
     int64_t flush_every_ns;
     uint64_t spool_bytes;
     struct http_options metrics; /* Its `listen` is NULL for no port. */

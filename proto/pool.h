@@ -213,7 +213,8 @@ struct pool_header {
     _Atomic uint64_t site_count;
     _Atomic uint64_t slot_count;
     _Atomic uint64_t cell_count;
-    _Atomic uint64_t exit_ticks; /* Not 0 once it has begun a clean exit. */
+    _Atomic uint64_t exit_ticks;  /* Not 0 once it has begun a clean exit. */
+    _Atomic uint64_t has_profile; /* Set before `magic` if it has the parts of pool_profile.h. */
     _Alignas(128) struct pool_loss_shard losses[POOL_LOSS_SHARDS];
 
     /* Written by the collector. */
@@ -222,7 +223,7 @@ struct pool_header {
     _Atomic uint32_t rule_index; /* The other rule is filled in first, then this is flipped. */
     _Alignas(128) struct pool_ledger ledger;
     _Alignas(4096) struct pool_rule rules[2];
-    /* The rest, up to POOL_GATES_AT, is for the profilers' settings and states. */
+    /* The rest, up to POOL_GATES_AT, is the profilers': see pool_profile.h. */
 };
 
 struct pool_name {
@@ -260,6 +261,7 @@ enum pool_flag {
     /* On an open span: its record is about to be published. If the program dies now, the span is
      * unfinished unless that record is the last of some page. */
     POOL_FLAG_ENDING = 32,
+    POOL_FLAG_PARTIAL_STACK = 64, /* The walk ended before the thread's entry. */
 };
 
 /* Records start at multiples of 8. Fields follow the fixed part, unaligned, up to `bytes`. */
@@ -299,7 +301,7 @@ enum pool_tag {
     POOL_FIELD_IDS,      /* struct pool_ids */
     POOL_FIELD_UNIT,     /* Text. */
     POOL_FIELD_DURATION, /* A sample's wait: uint64 ticks. */
-    POOL_FIELD_STACK,    /* uint64 addresses, leaf first. */
+    POOL_FIELD_STACK,    /* uint64 frames, leaf first; see pool_profile.h. */
     POOL_FIELD_SPAN,     /* The name of a span open around a sample; repeated, innermost first. */
 };
 

@@ -11,6 +11,7 @@ enum cli_status {
     CLI_DONE,
     CLI_FAILED,
     CLI_WRONG_USAGE,
+    CLI_REGRESSION,
 };
 
 enum flag {
@@ -42,9 +43,18 @@ enum flag {
     FLAG_FLUSH_EVERY,
     FLAG_SPOOL_SIZE,
     FLAG_CATEGORIES,
+    FLAG_ATTACH,
+    FLAG_HOST_SAMPLE_EVERY,
     FLAG_METRICS_LISTEN,
     FLAG_SERVICE,
     FLAG_LABELS,
+    FLAG_PROCESS_SERVICE,
+    FLAG_PROCESS_LABELS,
+    FLAG_PROFILE,
+    FLAG_ATTACH_PROFILE,
+    FLAG_SAMPLE_EVERY,
+    FLAG_RUN_OUTPUT,
+    FLAG_RUN_FORMAT,
     FLAG_FROM,
     FLAG_TO,
     FLAG_CURSOR,
@@ -55,6 +65,13 @@ enum flag {
     FLAG_OF,
     FLAG_STEP,
     FLAG_GROUP_LIMIT,
+    FLAG_TYPE,
+    FLAG_FUNCTION_LIMIT,
+    FLAG_BASE,
+    FLAG_BASE_FROM,
+    FLAG_BASE_TO,
+    FLAG_NORMALIZE,
+    FLAG_FAIL_OVER,
     FLAG_EXPORT_FORMAT,
     FLAG_OUTPUT,
     FLAG_IMPORT_FORMAT,
@@ -78,9 +95,13 @@ extern const struct option_spec cli_flags[FLAG_COUNT];
 extern const struct option_command up_command;
 extern const struct option_command server_command;
 extern const struct option_command collector_command;
+extern const struct option_command run_command;
+extern const struct option_command attach_command;
 extern const struct option_command tail_command;
 extern const struct option_command query_command;
 extern const struct option_command stats_command;
+extern const struct option_command top_command;
+extern const struct option_command diff_command;
 extern const struct option_command export_command;
 extern const struct option_command import_command;
 extern const struct option_command rule_command;

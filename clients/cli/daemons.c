@@ -152,6 +152,8 @@ static struct collector *start_collector(const struct options *options, const ch
         .host = options_text(options, FLAG_HOST),
         .labels = options_text(options, FLAG_HOST_LABELS),
         .categories = options_text(options, FLAG_CATEGORIES),
+        .attach = options_text(options, FLAG_ATTACH),
+        .sample_every_ns = options_number(options, FLAG_HOST_SAMPLE_EVERY),
         .flush_every_ns = options_number(options, FLAG_FLUSH_EVERY),
         .spool_bytes = (uint64_t)options_number(options, FLAG_SPOOL_SIZE),
         .metrics = read_port(options, FLAG_METRICS_LISTEN, "--metrics-listen"),
@@ -240,7 +242,7 @@ static int run_up(const struct options *options)
         FLAG_QUERY_TIMEOUT, FLAG_QUERY_MEMORY
 #define COLLECTOR_FLAGS                                                                            \
     FLAG_STATE, FLAG_RUN_DIR, FLAG_HOST, FLAG_HOST_LABELS, FLAG_FLUSH_EVERY, FLAG_SPOOL_SIZE,      \
-        FLAG_CATEGORIES, FLAG_METRICS_LISTEN
+        FLAG_CATEGORIES, FLAG_ATTACH, FLAG_HOST_SAMPLE_EVERY, FLAG_METRICS_LISTEN
 
 const struct option_command up_command = {
     .name = "up",

@@ -1,6 +1,7 @@
 #include "collector/drain/harvest.h"
 
 #include "collector/drain/open_spans.h"
+#include "collector/profilers/watch.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 
@@ -188,6 +189,9 @@ bool harvest_pool(struct harvest *harvest, struct pool_file *pool, struct error 
             return false;
         }
         add_losses(harvest, pool);
+        if (pool->profile != NULL) {
+            watch_harvest(harvest->decoder, harvest->outbox, pool);
+        }
         if (!pool->is_alive && !add_end(harvest, pool, err)) {
             return false;
         }

@@ -1,5 +1,6 @@
 #include "collector/drain/pool_file.h"
 
+#include "collector/profilers/watch.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "proto/run_dir.h"
@@ -54,6 +55,7 @@ struct pool_file *pool_file_open(int dir_fd, const char *name, uint64_t id, stru
 void pool_file_free(struct pool_file *pool)
 {
     if (pool != NULL) {
+        watch_free(pool->watch);
         guarded_map_close(&pool->map);
         (void)close(pool->fd);
         g_free(pool->name);
@@ -105,6 +107,9 @@ static enum pool_state judge_new_file(struct pool_file *pool, const struct stat 
             return POOL_STARTING;
         }
         pool->header = (struct pool_header *)pool->map.base;
+        if (header.has_profile != 0) {
+            pool->profile = (struct pool_profile *)(pool->map.base + POOL_PROFILE_AT);
+        }
         /* In case the last collector was killed between freeing pages and saying so. */
         atomic_fetch_add(&pool->header->free_epoch, 1);
         return POOL_READY;

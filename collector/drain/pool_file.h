@@ -5,7 +5,7 @@
 
 #include "collector/drain/guarded_map.h"
 #include "common/base/error.h"
-#include "proto/pool.h"
+#include "proto/pool_profile.h"
 
 #include <glib.h>
 
@@ -26,6 +26,8 @@ struct pool_file {
 
     /* From the time it was first ready; `header` is NULL until then. */
     struct pool_header *header;
+    struct pool_profile *profile; /* NULL unless it has profilers. */
+    struct watch *watch;
     struct guarded_map map;
     struct pool_identity identity;
     uint64_t gated_sites;    /* The sites below this have their gates set by the current rule. */
