@@ -49,6 +49,8 @@ struct pool_file *pool_file_open(int dir_fd, const char *name, uint64_t id, stru
     pool->name = g_strdup(name);
     pool->fd = fd;
     pool->is_alive = true;
+    pool->claim = (struct process_claim){
+        .owner = status.st_uid, .group = status.st_gid, .listed_ns = process_clock_ns()};
     return pool;
 }
 
@@ -107,8 +109,12 @@ static enum pool_state judge_new_file(struct pool_file *pool, const struct stat 
             return POOL_STARTING;
         }
         pool->header = (struct pool_header *)pool->map.base;
+        pool->claim.pid = pool->identity.pid;
+        pool->claim.pid_namespace = pool->identity.pid_namespace;
+        pool->claim.was_alive = is_locked(pool->fd);
         if (header.has_profile != 0) {
             pool->profile = (struct pool_profile *)(pool->map.base + POOL_PROFILE_AT);
+            pool->claim.mount_namespace = pool->profile->mount_namespace;
         }
         /* In case the last collector was killed between freeing pages and saying so. */
         atomic_fetch_add(&pool->header->free_epoch, 1);

@@ -4,6 +4,7 @@
 #define COLLECTOR_DRAIN_POOL_FILE_H
 
 #include "collector/drain/guarded_map.h"
+#include "collector/symbols/process_finder.h"
 #include "common/base/error.h"
 #include "proto/pool_profile.h"
 
@@ -23,6 +24,8 @@ struct pool_file {
     int fd;
     enum pool_state state;
     bool is_alive;
+    struct process_finder *finder; /* The run directory's. */
+    struct process_claim claim;
 
     /* From the time it was first ready; `header` is NULL until then. */
     struct pool_header *header;

@@ -80,6 +80,7 @@ struct run_dir *run_dir_open(const char *path, const struct pool_rule *rule, str
         .pools_max = most_pools(),
         .pools = g_ptr_array_new_with_free_func((GDestroyNotify)pool_file_free),
         .by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .finder = process_finder_new(),
     };
     run_dir->watch_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (run_dir->watch_fd < 0) {
@@ -98,6 +99,7 @@ void run_dir_free(struct run_dir *run_dir)
     }
     g_hash_table_unref(run_dir->by_id);
     g_ptr_array_unref(run_dir->pools);
+    process_finder_free(run_dir->finder);
     if (run_dir->watch_fd >= 0) {
         (void)close(run_dir->watch_fd);
     }
@@ -151,6 +153,7 @@ void run_dir_add(struct run_dir *run_dir, uint64_t id)
     struct error err;
     struct pool_file *pool = pool_file_open(run_dir->fd, name, id, &err);
     if (pool != NULL) {
+        pool->finder = run_dir->finder;
         g_ptr_array_add(run_dir->pools, pool);
         g_hash_table_insert(run_dir->by_id, &pool->id, pool);
     } else if (err.code != ERROR_NOT_FOUND) {

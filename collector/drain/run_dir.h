@@ -11,9 +11,10 @@ struct run_dir {
     const char *path;
     const struct pool_rule *rule;
     int fd;
-    int watch_fd;       /* Readable when a pool was created or is filling. */
-    GPtrArray *pools;   /* Of struct pool_file, which it owns. */
-    GHashTable *by_id;  /* The same, by a pointer to their id. */
+    int watch_fd;      /* Readable when a pool was created or is filling. */
+    GPtrArray *pools;  /* Of struct pool_file, which it owns. */
+    GHashTable *by_id; /* The same, by a pointer to their id. */
+    struct process_finder *finder;
     unsigned creations; /* Files created since the last scan. */
     guint pools_max;    /* Each takes a descriptor and a mapping, and the spool needs some too. */
     bool has_unlisted;  /* The last scan left pools out for that reason. */

@@ -1,0 +1,288 @@
+#include "collector/symbols/process_finder.h"
+
+#include "common/base/clock.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FORGET_EVERY_NS NS_PER_SECOND
+
+enum {
+    PROC_FILE_BYTES = 8192,
+    PID_LEVELS_MAX = 33,
+    STAT_START_FIELD = 22,
+};
+
+struct listed_process {
+    int pid;
+    ino_t inode; /* Of its directory: a reused pid gets another. */
+    uint64_t pid_namespace;
+    uint64_t mount_namespace;
+    int64_t inner_pid;
+};
+
+struct process_finder {
+    uint64_t pid_namespace; /* Ours. */
+    GMutex lock;
+    GHashTable *listed; /* Of struct listed_process, by a pointer to the pid. */
+    int64_t scanned_ns;
+    int64_t forgot_ns;
+};
+
+int64_t process_clock_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+static uint64_t inode_of(int dir_fd, const char *path)
+{
+    struct stat status;
+    return fstatat(dir_fd, path, &status, 0) == 0 ? status.st_ino : 0;
+}
+
+static GHashTable *new_listing(void)
+{
+    return g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free);
+}
+
+struct process_finder *process_finder_new(void)
+{
+    struct process_finder *finder = g_new0(struct process_finder, 1);
+    finder->pid_namespace = inode_of(AT_FDCWD, "/proc/self/ns/pid");
+    finder->listed = new_listing();
+    g_mutex_init(&finder->lock);
+    return finder;
+}
+
+void process_finder_free(struct process_finder *finder)
+{
+    if (finder != NULL) {
+        g_hash_table_unref(finder->listed);
+        g_mutex_clear(&finder->lock);
+        g_free(finder);
+    }
+}
+
+static int open_process(int64_t pid)
+{
+    char path[32];
+    g_snprintf(path, sizeof path, "/proc/%" PRId64, pid);
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static void read_text(int process_fd, const char *name, char text[PROC_FILE_BYTES])
+{
+    int fd = openat(process_fd, name, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, text, PROC_FILE_BYTES - 1);
+    text[MAX(size, 0)] = '\0';
+    if (fd >= 0) {
+        (void)close(fd);
+    }
+}
+
+static size_t parse_numbers(const char *status, const char *key, uint64_t *numbers, size_t capacity)
+{
+    char start[32];
+    g_snprintf(start, sizeof start, "\n%s:", key);
+    const char *line = strstr(status, start);
+    char *at = line == NULL ? NULL : strchr(line, ':') + 1;
+    size_t count = 0;
+    /* A number at the very end of the text may have been cut. */
+    while (at != NULL && count < capacity && g_ascii_isdigit(at[strspn(at, " \t")])) {
+        numbers[count] = g_ascii_strtoull(at, &at, 10);
+        count += *at != '\0';
+    }
+    return count;
+}
+
+size_t process_status_numbers(int process_fd, const char *key, uint64_t *numbers, size_t capacity)
+{
+    char status[PROC_FILE_BYTES];
+    read_text(process_fd, "status", status);
+    return parse_numbers(status, key, numbers, capacity);
+}
+
+static int64_t started_ns(int process_fd)
+{
+    char stat[PROC_FILE_BYTES];
+    read_text(process_fd, "stat", stat);
+    /* The second field is the name, which may hold anything. */
+    const char *at = strrchr(stat, ')');
+    for (int field = 2; field < STAT_START_FIELD && at != NULL; field++) {
+        at = strchr(at + 1, ' ');
+    }
+    return at == NULL ? INT64_MAX
+                      : g_ascii_strtoll(at, NULL, 10) * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+}
+
+static bool runs_as(const char *status, uid_t user)
+{
+    uint64_t uids[3];
+    return parse_numbers(status, "Uid", uids, 3) == 3 && uids[0] == user && uids[1] == user &&
+           uids[2] == user;
+}
+
+static bool is_claimed(const struct process_finder *finder, int process_fd,
+                       const struct process_claim *claim)
+{
+    char status[PROC_FILE_BYTES];
+    read_text(process_fd, "status", status);
+    uint64_t pids[PID_LEVELS_MAX];
+    size_t levels = parse_numbers(status, "NSpid", pids, PID_LEVELS_MAX);
+    /* Its namespace can be read only by those who may trace it. */
+    uint64_t namespace = levels == 1 ? finder->pid_namespace : inode_of(process_fd, "ns/pid");
+    return levels > 0 && pids[levels - 1] == (uint64_t)claim->pid &&
+           namespace == claim->pid_namespace &&
+           (claim->owner == 0 || runs_as(status, claim->owner)) &&
+           started_ns(process_fd) <= claim->listed_ns;
+}
+
+static int open_if_claimed(const struct process_finder *finder, int64_t pid,
+                           const struct process_claim *claim)
+{
+    int fd = open_process(pid);
+    if (fd >= 0 && !is_claimed(finder, fd, claim)) {
+        (void)close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+static struct listed_process *describe(int pid, ino_t inode)
+{
+    struct listed_process *process = g_new(struct listed_process, 1);
+    *process = (struct listed_process){.pid = pid, .inode = inode};
+    int fd = open_process(pid);
+    if (fd >= 0) {
+        uint64_t pids[PID_LEVELS_MAX];
+        size_t levels = process_status_numbers(fd, "NSpid", pids, PID_LEVELS_MAX);
+        process->inner_pid = levels == 0 ? 0 : (int64_t)pids[levels - 1];
+        process->pid_namespace = inode_of(fd, "ns/pid");
+        process->mount_namespace = inode_of(fd, "ns/mnt");
+        (void)close(fd);
+    }
+    return process;
+}
+
+/* A process keeps its pids for life, so only new ones are read. */
+static void scan(struct process_finder *finder)
+{
+    finder->scanned_ns = process_clock_ns();
+    DIR *proc = opendir("/proc");
+    if (proc == NULL) {
+        return;
+    }
+    GHashTable *listed = new_listing();
+    for (const struct dirent *entry = readdir(proc); entry != NULL; entry = readdir(proc)) {
+        int pid = (int)g_ascii_strtoll(entry->d_name, NULL, 10);
+        struct listed_process *process = g_hash_table_lookup(finder->listed, &pid);
+        if (process != NULL && process->inode == entry->d_ino) {
+            g_hash_table_steal(finder->listed, &pid);
+        } else {
+            process = pid > 0 ? describe(pid, entry->d_ino) : NULL;
+        }
+        if (process != NULL) {
+            g_hash_table_replace(listed, &process->pid, process);
+        }
+    }
+    (void)closedir(proc);
+    g_hash_table_unref(finder->listed);
+    finder->listed = listed;
+}
+
+static gboolean has_inner_pid(void *key, void *value, void *wanted)
+{
+    (void)key;
+    const struct listed_process *process = value;
+    const struct process_claim *claim = wanted;
+    return process->inner_pid == claim->pid && process->pid_namespace == claim->pid_namespace;
+}
+
+static int outer_pid(struct process_finder *finder, const struct process_claim *claim)
+{
+    g_mutex_lock(&finder->lock);
+    if (finder->scanned_ns < claim->listed_ns) {
+        scan(finder);
+    }
+    const struct listed_process *process =
+        g_hash_table_find(finder->listed, has_inner_pid, (void *)claim);
+    int pid = process == NULL ? 0 : process->pid;
+    g_mutex_unlock(&finder->lock);
+    return pid;
+}
+
+int process_finder_open(struct process_finder *finder, const struct process_claim *claim,
+                        struct error *err)
+{
+    if (!claim->was_alive) {
+        error_set(err, ERROR_NOT_FOUND, "the process has ended");
+        return -1;
+    }
+    if (claim->pid_namespace == 0) {
+        error_set(err, ERROR_NOT_FOUND, "the process has no /proc to tell its pid namespace by");
+        return -1;
+    }
+    bool is_ours = claim->pid_namespace == finder->pid_namespace;
+    int fd = open_if_claimed(finder, is_ours ? claim->pid : outer_pid(finder, claim), claim);
+    if (fd < 0) {
+        error_set(err, ERROR_NOT_FOUND, "%s",
+                  is_ours ? "the process has ended, or runs as another user than its pool's owner"
+                          : "the process is in a pid namespace that the collector cannot see into");
+    }
+    return fd;
+}
+
+static int open_root_in(int pid, uint64_t mount_namespace)
+{
+    int fd = open_process(pid);
+    if (fd < 0) {
+        return -1;
+    }
+    int root_fd = inode_of(fd, "ns/mnt") == mount_namespace
+                      ? openat(fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC)
+                      : -1;
+    (void)close(fd);
+    return root_fd;
+}
+
+static int open_listed_root(struct process_finder *finder, uint64_t mount_namespace)
+{
+    GHashTableIter all;
+    void *value;
+    int fd = -1;
+    g_hash_table_iter_init(&all, finder->listed);
+    while (fd < 0 && g_hash_table_iter_next(&all, NULL, &value)) {
+        const struct listed_process *process = value;
+        if (process->mount_namespace == mount_namespace) {
+            fd = open_root_in(process->pid, mount_namespace);
+        }
+    }
+    return fd;
+}
+
+int process_finder_open_shared_root(struct process_finder *finder,
+                                    const struct process_claim *claim)
+{
+    if (claim->mount_namespace == 0) {
+        return -1;
+    }
+    g_mutex_lock(&finder->lock);
+    int fd = open_listed_root(finder, claim->mount_namespace);
+    if (fd < 0 && finder->scanned_ns < claim->listed_ns) {
+        /* Now and then afresh, since a process may have moved to another mount namespace. */
+        if (claim->listed_ns - finder->forgot_ns > FORGET_EVERY_NS) {
+            finder->forgot_ns = claim->listed_ns;
+            g_hash_table_remove_all(finder->listed);
+        }
+        scan(finder);
+        fd = open_listed_root(finder, claim->mount_namespace);
+    }
+    g_mutex_unlock(&finder->lock);
+    return fd;
+}
