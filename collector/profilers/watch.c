@@ -11,3 +11,20 @@ void watch_free(struct watch *watch)
 {
     (void)watch;
 }
+
+bool watch_tick(GPtrArray *pools)
+{
+    (void)pools;
+    return false;
+}
+
+bool watch_is_due(const struct pool_file *pool)
+{
+    (void)pool;
+    return false;
+}
+
+void watch_spooled(struct watch *watch)
+{
+    (void)watch;
+}
