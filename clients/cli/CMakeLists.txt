@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
 add_library(tailrace_commands STATIC ${sources})
 target_link_libraries(tailrace_commands PUBLIC tailrace_collector tailrace_server tailrace_filter
-                      tailrace_formats PkgConfig::CURL PkgConfig::NANOMSG)
+                      tailrace_formats PkgConfig::CURL PkgConfig::DW PkgConfig::NANOMSG)
 
 add_executable(tailrace_cli main.c)
 set_target_properties(tailrace_cli PROPERTIES OUTPUT_NAME tailrace)

@@ -15,6 +15,8 @@ const struct option_program cli_program = {
     .name = "tailrace",
     .summary = "Tailrace is tail -f for a fleet's traces",
     .examples = "tailrace up\n"
+                "tailrace run -- python3 job.py\n"
+                "tailrace top --from 5m\n"
                 "echo '{\"name\":\"deploy\"}' | tailrace emit\n"
                 "tailrace tail 'service=shop dur>5ms'\n"
                 "tailrace query --from 1h --sort -dur --limit 10\n"

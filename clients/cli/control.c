@@ -41,21 +41,36 @@ static bool explain_absence(const char *run_dir, int cause, struct error *err)
                      g_strerror(cause));
 }
 
-/* nanomsg retries a failed connection for ever and keeps the reason to itself. */
-static bool is_listening(const struct control *control, struct error *err)
+static bool try_connecting(const char *run_dir, int dir_fd, struct error *err)
 {
-    if (nn_get_statistic(control->socket, NN_STAT_CURRENT_CONNECTIONS) > 0) {
-        return true;
-    }
+    g_autofree char *url = g_strdup_printf(RUN_DIR_SOCKET_ADDRESS, dir_fd);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    g_strlcpy(address.sun_path, control->address + strlen("ipc://"), sizeof address.sun_path);
+    g_strlcpy(address.sun_path, url + strlen("ipc://"), sizeof address.sun_path);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0) {
         return error_from_errno(err, "cannot open a socket");
     }
     int cause = connect(fd, (struct sockaddr *)&address, sizeof address) == 0 ? 0 : errno;
     (void)close(fd);
-    return cause == 0 || cause == EAGAIN || explain_absence(control->run_dir, cause, err);
+    return cause == 0 || cause == EAGAIN || explain_absence(run_dir, cause, err);
+}
+
+/* nanomsg retries a failed connection for ever and keeps the reason to itself. */
+static bool is_listening(const struct control *control, struct error *err)
+{
+    return nn_get_statistic(control->socket, NN_STAT_CURRENT_CONNECTIONS) > 0 ||
+           try_connecting(control->run_dir, control->dir_fd, err);
+}
+
+bool control_is_listening(const char *run_dir, struct error *err)
+{
+    int dir_fd = open(run_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir_fd < 0) {
+        return explain_absence(run_dir, errno, err);
+    }
+    bool is_there = try_connecting(run_dir, dir_fd, err);
+    (void)close(dir_fd);
+    return is_there;
 }
 
 static bool fail_in_nanomsg(struct error *err)

@@ -5,6 +5,10 @@
 #include "common/base/error.h"
 #include "proto/control.pb-c.h"
 
+/* Whether a collector is there, without waiting for it or starting a thread. ERROR_NOT_FOUND if
+ * there is none, also where a killed one has left its socket. */
+bool control_is_listening(const char *run_dir, struct error *err);
+
 struct control;
 
 /* `run_dir` must outlive it. */

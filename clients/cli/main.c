@@ -14,9 +14,23 @@ static void occupy_standard_streams(void)
 {
     int fd = -1;
     do {
-        fd = open("/dev/null", O_RDWR);
+        fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     } while (fd >= 0 && fd <= STDERR_FILENO);
     (void)close(fd);
+}
+
+static void do_nothing(int number G_GNUC_UNUSED)
+{
+}
+
+/* Unlike SIG_IGN, a handler is not passed on to the command of `run`. */
+static void disarm(int number)
+{
+    struct sigaction action;
+    if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL) {
+        action = (struct sigaction){.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+        (void)sigaction(number, &action, NULL);
+    }
 }
 
 static int refuse(const struct option_command *command, const struct error *err)
@@ -44,8 +58,8 @@ int main(int argc, char **argv)
 {
     occupy_standard_streams();
     /* A closed pipe and a file past its size limit are handled where the write fails. */
-    (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN);
+    disarm(SIGPIPE);
+    disarm(SIGXFSZ);
 
     char *const *words = argv + MIN(argc, 1);
     struct options_intent intent;

@@ -89,13 +89,16 @@ bool options_read_intent(const struct option_program *program, char *const *word
             words++;
         } else if (name == NULL && !is_flag(*words)) {
             name = *words;
+            intent->command = options_find_command(program, name);
+        } else if (!is_flag(*words) && intent->command != NULL &&
+                   intent->command->takes_command_line) {
+            break;
         }
     }
     if (name == NULL) {
         intent->action = intent->action == OPTIONS_RUN ? OPTIONS_NOTHING : intent->action;
         return true;
     }
-    intent->command = options_find_command(program, name);
     return intent->command != NULL || refuse_command(program, name, err);
 }
 
@@ -185,6 +188,7 @@ static bool read_words(struct options *options, char *const *words, struct error
             taken = read_flag(options, words, err);
         } else if (past_command) {
             g_ptr_array_add(options->arguments, g_strdup(*words));
+            past_flags = past_flags || options->command->takes_command_line;
         } else {
             past_command = true;
         }

@@ -47,6 +47,7 @@ struct option_command {
     const char *arguments; /* As the usage line shows them; NULL if it takes none. */
     size_t arguments_min;
     size_t arguments_max;
+    bool takes_command_line;     /* Its first argument ends the flags, as `--` does. */
     const char *details;         /* Whole lines. */
     const char *examples;        /* Whole lines. */
     const int *options;          /* Ids, then 0. */
