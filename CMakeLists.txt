@@ -29,6 +29,7 @@ endif()
 
 find_package(Threads REQUIRED)
 add_subdirectory(clients/sdk)
+add_subdirectory(clients/agent)
 if(TAILRACE_SDK_ONLY)
   return()
 endif()

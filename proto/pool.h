@@ -167,7 +167,8 @@ enum pool_loss {
     POOL_LOSS_TOO_DEEP,     /* No room in the slot for another open span. */
     POOL_LOSS_TOO_MANY_SPANS,
     POOL_LOSS_TOO_MANY_THREADS,
-    POOL_LOSS_REENTRY, /* Signal handlers nested deeper than a thread has lanes. */
+    POOL_LOSS_REENTRY,         /* Signal handlers nested deeper than a thread has lanes. */
+    POOL_LOSS_HEAP_TABLE_FULL, /* The agent cannot follow another allocation to its free. */
     POOL_LOSSES = 15,
 };
 
@@ -274,9 +275,9 @@ struct pool_record {
     /* Marks and thread records end here. */
     union {
         uint64_t value;
-        struct { /* The program's own business, while a span is open. */
-            uint32_t outer;
-            uint32_t hidden;
+        struct {             /* While a span is open. */
+            uint32_t outer;  /* The offset in the slot of the span around it, or 0. */
+            uint32_t hidden; /* The SDK's own business. */
         };
     };
 };
@@ -303,6 +304,7 @@ enum pool_tag {
     POOL_FIELD_DURATION, /* A sample's wait: uint64 ticks. */
     POOL_FIELD_STACK,    /* uint64 frames, leaf first; see pool_profile.h. */
     POOL_FIELD_SPAN,     /* The name of a span open around a sample; repeated, innermost first. */
+    POOL_FIELD_CXX_TYPE, /* A string attribute, mangled as std::type_info::name() gives it. */
 };
 
 /* Followed by the key, then the value. An unknown tag is skipped. */

@@ -1,7 +1,9 @@
 #include "clients/sdk/lane.h"
 
+#include "clients/sdk/mix.h"
 #include "clients/sdk/process.h"
 #include "clients/sdk/spans.h"
+#include "proto/meeting.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -28,14 +30,9 @@ static int lane_number(const struct lane *lane)
     return (int)(lane - process_get()->state.lanes);
 }
 
-/* SplitMix64. */
 uint64_t lane_random_id(struct lane *lane)
 {
-    lane->random += UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t bits = lane->random;
-    bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
-    bits = (bits ^ (bits >> 27)) * UINT64_C(0x94d049bb133111eb);
-    bits ^= bits >> 31;
+    uint64_t bits = mix_next(&lane->random);
     return bits == 0 ? 1 : bits;
 }
 
@@ -146,6 +143,13 @@ static void free_lane(struct lane *lane)
     bitmap_release(process_get()->state.lanes_taken, number);
 }
 
+static void show_to_agent(const struct pool_header *pool, const struct pool_slot *slot)
+{
+    if (&tailrace_agent_meeting != NULL) {
+        tailrace_agent_meeting.show_slot(pool, slot);
+    }
+}
+
 /* Finds the thread's outermost lane that is not busy. */
 struct lane *lane_find(enum pool_loss *cause)
 {
@@ -185,6 +189,8 @@ struct lane *lane_find(enum pool_loss *cause)
                 /* A signal handler got there first. */
                 free_lane(entered);
                 entered = NULL;
+            } else if (outer == NULL) {
+                show_to_agent(entered->pool->header, entered->slot);
             }
         }
     }
@@ -224,6 +230,7 @@ struct pen *lane_find_pen(struct lane *lane, size_t record_bytes)
 
 void lane_release_thread(void)
 {
+    show_to_agent(NULL, NULL);
     struct lane *lane = atomic_exchange(&lane_of_thread, &no_lane);
     /* A lane is still busy if its thread jumped out of a signal handler, or was cancelled in it. */
     while ((atomic_load(&lane->owner) & ~(uintptr_t)1) == lane_token()) {

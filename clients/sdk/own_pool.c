@@ -1,6 +1,7 @@
 #include "clients/sdk/own_pool.h"
 
 #include "clients/sdk/hex.h"
+#include "proto/meeting.h"
 #include "proto/run_dir.h"
 
 #include <errno.h>
@@ -81,6 +82,12 @@ void own_pool_count_loss(struct own_pool *pool, enum pool_loss cause, uint64_t e
     atomic_fetch_add(&shard->counts[cause], events);
 }
 
+void own_pool_wake_collector(void)
+{
+    /* Needs no descriptor, and works for any user, since all may write to the directory. */
+    (void)utimensat(AT_FDCWD, settings_get()->run_dir, NULL, 0);
+}
+
 /* Leaves `out`, which starts zeroed, empty if the file cannot be read. */
 static void read_kernel_text(const char *path, char *out, size_t room)
 {
@@ -93,7 +100,7 @@ static void read_kernel_text(const char *path, char *out, size_t room)
     }
 }
 
-static enum pool_clock choose_clock(void)
+enum pool_clock own_pool_choose_clock(void)
 {
     char source[32] = {0};
     read_kernel_text("/sys/devices/system/clocksource/clocksource0/current_clocksource", source,
@@ -136,7 +143,7 @@ static bool is_allowed_size(uint64_t bytes)
 /* The mapping keeps the lock alive after the descriptor is closed. */
 static bool map_new_file(struct own_pool *pool)
 {
-    uint64_t bytes = pool_file_bytes(pool->block_count);
+    uint64_t bytes = pool->file_bytes;
     int fd = open(pool->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0) {
         return false;
@@ -152,13 +159,12 @@ static bool map_new_file(struct own_pool *pool)
            own_pool_reserve(pool->header, sizeof *pool->header);
 }
 
-static void fill_header(struct own_pool *pool, const struct settings *settings, uint64_t id)
+static void fill_header(struct own_pool *pool, const struct settings *settings)
 {
     struct pool_identity *identity = &pool->header->identity;
     *identity = settings->identity;
-    identity->version = POOL_VERSION;
     identity->clock = pool->clock;
-    identity->id = id;
+    identity->id = pool->id;
     identity->pid = getpid();
     struct stat pid_namespace;
     if (stat("/proc/self/ns/pid", &pid_namespace) == 0) {
@@ -173,28 +179,29 @@ static void fill_header(struct own_pool *pool, const struct settings *settings, 
     read_rule(settings->run_dir, &pool->header->rules[0]);
 }
 
-struct own_pool *own_pool_create(const struct settings *settings)
+/* All of it but the mapping. */
+static struct own_pool *new_pool(const struct settings *settings, uint64_t id,
+                                 enum pool_clock clock)
 {
-    uint64_t random[2];
-    if (access(settings->run_dir, F_OK) != 0 ||
-        getrandom(random, sizeof random, GRND_INSECURE) != sizeof random) {
+    uint64_t seed;
+    if (getrandom(&seed, sizeof seed, GRND_INSECURE) != sizeof seed) {
         return NULL;
     }
     struct own_pool *pool = own_memory(sizeof *pool);
     if (pool == NULL) {
         return NULL;
     }
-    pool->clock = choose_clock();
+    pool->clock = clock;
     pool->block_count = settings->identity.block_count;
-    pool->seed = random[1];
+    pool->id = id;
+    pool->seed = seed;
     char *name = stpcpy(stpcpy(pool->path, settings->run_dir), "/");
-    memcpy(hex_write(name, random[0], 16), RUN_DIR_POOL_SUFFIX, sizeof RUN_DIR_POOL_SUFFIX);
-    if (!map_new_file(pool)) {
-        int cause = errno;
-        own_pool_discard(pool);
-        errno = cause;
-        return NULL;
-    }
+    memcpy(hex_write(name, id, 16), RUN_DIR_POOL_SUFFIX, sizeof RUN_DIR_POOL_SUFFIX);
+    return pool;
+}
+
+static void place_regions(struct own_pool *pool)
+{
     char *base = (char *)pool->header;
     pool->gates.base = base + POOL_GATES_AT;
     pool->sites.base = base + POOL_SITES_AT;
@@ -202,15 +209,53 @@ struct own_pool *own_pool_create(const struct settings *settings)
     pool->cells.base = base + POOL_CELLS_AT;
     pool->leases.base = base + POOL_LEASES_AT;
     pool->blocks.base = base + pool_blocks_at(pool->block_count);
-    fill_header(pool, settings, random[0]);
+}
+
+struct own_pool *own_pool_create(const struct settings *settings, uint64_t extra_bytes)
+{
+    uint64_t id;
+    if (access(settings->run_dir, F_OK) != 0 ||
+        getrandom(&id, sizeof id, GRND_INSECURE) != sizeof id) {
+        return NULL;
+    }
+    struct own_pool *pool = new_pool(settings, id, own_pool_choose_clock());
+    if (pool == NULL) {
+        return NULL;
+    }
+    pool->file_bytes = pool_file_bytes(pool->block_count) + extra_bytes;
+    if (!map_new_file(pool)) {
+        int cause = errno;
+        own_pool_discard(pool);
+        errno = cause;
+        return NULL;
+    }
+    place_regions(pool);
+    fill_header(pool, settings);
+    return pool;
+}
+
+struct own_pool *own_pool_borrow(const struct settings *settings)
+{
+    struct meeting_loan loan;
+    if (&tailrace_agent_meeting == NULL ||
+        !tailrace_agent_meeting.borrow_pool(settings->run_dir, &settings->identity, &loan)) {
+        return NULL;
+    }
+    struct own_pool *pool = new_pool(settings, loan.id, loan.clock);
+    if (pool != NULL) {
+        pool->header = loan.header;
+        place_regions(pool);
+    }
     return pool;
 }
 
 void own_pool_discard(struct own_pool *pool)
 {
-    (void)unlink(pool->path);
-    if (pool->header != NULL) {
-        (void)munmap(pool->header, pool_file_bytes(pool->block_count));
+    if (pool->file_bytes != 0) {
+        (void)unlink(pool->path);
+        if (pool->header != NULL) {
+            (void)munmap(pool->header, pool->file_bytes);
+        }
     }
     (void)munmap(pool, sizeof *pool);
 }

@@ -17,7 +17,9 @@ struct own_pool {
     struct pool_header *header;
     enum pool_clock clock;
     uint64_t block_count;
+    uint64_t id;
     uint64_t seed;
+    uint64_t file_bytes; /* 0 if the file is the agent's, and only borrowed. */
     struct region gates;
     struct region sites;
     struct region names;
@@ -33,8 +35,13 @@ void *own_map_sparse(size_t bytes, int flags, int fd);
 /* Zeroed memory that a forked child does not get. NULL on failure. */
 void *own_memory(size_t bytes);
 
-/* Everything but the magic number is in place. NULL with errno set on failure. */
-struct own_pool *own_pool_create(const struct settings *settings);
+enum pool_clock own_pool_choose_clock(void);
+
+/* Everything but the magic number is in place. The file has `extra_bytes` past its blocks. NULL
+ * with errno set on failure. */
+struct own_pool *own_pool_create(const struct settings *settings, uint64_t extra_bytes);
+/* The pool of the agent in this process; NULL if there is none, or it does not fit the settings. */
+struct own_pool *own_pool_borrow(const struct settings *settings);
 /* For a pool that was never published. */
 void own_pool_discard(struct own_pool *pool);
 
@@ -49,6 +56,9 @@ bool region_reserve(struct region *region, uint64_t bytes);
 void own_pool_announce(_Atomic uint64_t *count, uint64_t value);
 
 void own_pool_count_loss(struct own_pool *pool, enum pool_loss cause, uint64_t events);
+
+/* Asks the collector to look at the pools now. May change errno. */
+void own_pool_wake_collector(void);
 
 static inline bool own_pool_is_off(const struct own_pool *pool, const char *category, size_t size)
 {

@@ -1,8 +1,5 @@
 #include "clients/sdk/pen.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #define RESERVE_RETRY_NS UINT64_C(100000000)
 
 void pen_close(struct pen *pen)
@@ -84,8 +81,7 @@ static bool lease_page(struct pen *pen, struct own_pool *pool, enum pool_loss *c
     pen->state = lease << 32 | sizeof(struct pool_page);
     pen->author = 0;
     if (lease % pool_wake_interval(pool->block_count) == 0) {
-        /* Needs no descriptor, and works for any user, since all may write to the directory. */
-        (void)utimensat(AT_FDCWD, settings_get()->run_dir, NULL, 0);
+        own_pool_wake_collector();
     }
     return true;
 }

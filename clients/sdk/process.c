@@ -14,25 +14,6 @@ static _Atomic uint64_t missed_events; /* While there is no pool to count them i
 static pthread_key_t thread_key;
 static atomic_bool has_thread_key;
 
-int bitmap_take(_Atomic uint64_t *words, int bits)
-{
-    for (int word = 0; word < bits / 64; word++) {
-        uint64_t seen = atomic_load(&words[word]);
-        while (seen != UINT64_MAX) {
-            int bit = __builtin_ctzll(~seen);
-            if (atomic_compare_exchange_weak(&words[word], &seen, seen | UINT64_C(1) << bit)) {
-                return word * 64 + bit;
-            }
-        }
-    }
-    return -1;
-}
-
-void bitmap_release(_Atomic uint64_t *words, int bit)
-{
-    atomic_fetch_and(&words[bit / 64], ~(UINT64_C(1) << bit % 64));
-}
-
 struct process *process_get(void)
 {
     return atomic_load(&the_process);
@@ -91,7 +72,10 @@ static void create_pool(void)
     /* open and close are cancellation points, and recording an event must not become one. */
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    struct own_pool *pool = own_pool_create(settings_get());
+    struct own_pool *pool = own_pool_borrow(settings_get());
+    if (pool == NULL) {
+        pool = own_pool_create(settings_get(), 0);
+    }
     struct process *process = pool == NULL ? NULL : map_process();
     if (process != NULL) {
         publish_pool(process, pool);

@@ -6,6 +6,7 @@
 #ifndef CLIENTS_SDK_PROCESS_H
 #define CLIENTS_SDK_PROCESS_H
 
+#include "clients/sdk/bitmap.h"
 #include "clients/sdk/lane.h"
 #include "clients/sdk/sites.h"
 
@@ -42,9 +43,5 @@ void process_count_loss(enum pool_loss cause);
 
 /* Has lane_release_thread() called when the calling thread exits. */
 void process_watch_thread(void);
-
-/* Sets the lowest clear bit and returns its number, or -1. */
-int bitmap_take(_Atomic uint64_t *words, int bits);
-void bitmap_release(_Atomic uint64_t *words, int bit);
 
 #endif

@@ -24,7 +24,7 @@ static bool copy_string(char *out, size_t room, const char *text)
     return text[size] == '\0';
 }
 
-static void warn(const char *warning)
+void settings_warn(const char *warning)
 {
     copy_string(settings.identity.warning, sizeof settings.identity.warning, warning);
 }
@@ -46,16 +46,9 @@ static bool is_pool_size(uint64_t bytes)
     return bytes >= POOL_BLOCK_BYTES && bytes <= (uint64_t)POOL_BLOCKS_MAX * POOL_BLOCK_BYTES;
 }
 
-/* 0 if it is malformed. Not strtod, whose decimal point follows the program's locale. */
-static uint64_t parse_size(const char *text)
+/* Not strtod, whose decimal point follows the program's locale. */
+uint64_t settings_parse_quantity(const char *text, const struct settings_unit *units)
 {
-    static const struct {
-        const char *name;
-        uint64_t bytes;
-    } units[] = {
-        {"B", 1},         {"kB", 1000},     {"MB", 1000000}, {"GB", 1000000000}, {"KiB", 1 << 10},
-        {"MiB", 1 << 20}, {"GiB", 1 << 30}, {"Ki", 1 << 10}, {"Mi", 1 << 20},    {"Gi", 1 << 30},
-    };
     double digits = 0;
     double divisor = 0; /* 0 until the point. */
     for (text += strspn(text, " ");; text++) {
@@ -73,18 +66,28 @@ static uint64_t parse_size(const char *text)
     if (text[unit_size + strspn(text + unit_size, " \r\n")] != '\0') {
         return 0;
     }
-    for (size_t i = 0; i < sizeof units / sizeof units[0]; i++) {
+    for (size_t i = 0; units[i].name != NULL; i++) {
         if (unit_size == strlen(units[i].name) &&
             strncasecmp(text, units[i].name, unit_size) == 0) {
-            double bytes = digits * (double)units[i].bytes / (divisor == 0 ? 1 : divisor);
-            return bytes < 0x1p62 ? (uint64_t)bytes : 0;
+            double amount = digits * (double)units[i].factor / (divisor == 0 ? 1 : divisor);
+            return amount < 0x1p62 ? (uint64_t)amount : 0;
         }
     }
     return 0;
 }
 
+static uint64_t parse_size(const char *text)
+{
+    static const struct settings_unit units[] = {
+        {"B", 1},         {"kB", 1000},     {"MB", 1000000},  {"GB", 1000000000},
+        {"KiB", 1 << 10}, {"MiB", 1 << 20}, {"GiB", 1 << 30}, {"Ki", 1 << 10},
+        {"Mi", 1 << 20},  {"Gi", 1 << 30},  {NULL, 0},
+    };
+    return settings_parse_quantity(text, units);
+}
+
 /* A set-uid program must not let its caller choose where it creates files. */
-static const char *variable(const char *name, const char *fallback)
+const char *settings_variable(const char *name, const char *fallback)
 {
     const char *value = secure_getenv(name);
     return value == NULL || value[0] == '\0' ? fallback : value;
@@ -93,20 +96,24 @@ static const char *variable(const char *name, const char *fallback)
 static void load_environment(void)
 {
     struct pool_identity *identity = &settings.identity;
-    set_run_dir(variable("TAILRACE_RUN_DIR", RUN_DIR_DEFAULT));
+    identity->version = POOL_VERSION;
+    set_run_dir(settings_variable("TAILRACE_RUN_DIR", RUN_DIR_DEFAULT));
     if (!copy_string(identity->service, sizeof identity->service,
-                     variable("TAILRACE_SERVICE", program_invocation_short_name))) {
-        warn("TAILRACE_SERVICE is longer than 255 bytes and was cut");
+                     settings_variable("TAILRACE_SERVICE", program_invocation_short_name))) {
+        settings_warn("TAILRACE_SERVICE is longer than 255 bytes and was cut");
     }
-    if (!copy_string(identity->labels, sizeof identity->labels, variable("TAILRACE_LABELS", ""))) {
+    if (!copy_string(identity->labels, sizeof identity->labels,
+                     settings_variable("TAILRACE_LABELS", ""))) {
         char *last_comma = strrchr(identity->labels, ',');
         *(last_comma == NULL ? identity->labels : last_comma) = '\0';
-        warn("TAILRACE_LABELS is longer than 3071 bytes; the labels past that were left out");
+        settings_warn(
+            "TAILRACE_LABELS is longer than 3071 bytes; the labels past that were left out");
     }
-    const char *size = variable("TAILRACE_POOL_SIZE", NULL);
+    const char *size = settings_variable("TAILRACE_POOL_SIZE", NULL);
     uint64_t bytes = size == NULL ? DEFAULT_POOL_BYTES : parse_size(size);
     if (!is_pool_size(bytes)) {
-        warn("TAILRACE_POOL_SIZE is not a size with a unit, from 64KiB to 64GiB; using 16MiB");
+        settings_warn(
+            "TAILRACE_POOL_SIZE is not a size with a unit, from 64KiB to 64GiB; using 16MiB");
         bytes = DEFAULT_POOL_BYTES;
     }
     identity->block_count = bytes / POOL_BLOCK_BYTES;

@@ -10,7 +10,7 @@
 struct settings {
     /* Absolute, so that chdir cannot move it. Empty if it is too long, and so cannot exist. */
     char run_dir[PATH_MAX];
-    struct pool_identity identity; /* Its service, labels, warning and block_count. */
+    struct pool_identity identity; /* Its version, service, labels, warning and block_count. */
 };
 
 /* The first call reads the environment. The library makes it as it is loaded, since getenv is not
@@ -19,5 +19,19 @@ const struct settings *settings_get(void);
 
 /* Changes nothing unless it returns TAILRACE_OK. */
 tailrace_status settings_apply(const tailrace_options *options);
+
+/* The variable's value, unless it is unset or empty, or the program is set-uid. */
+const char *settings_variable(const char *name, const char *fallback);
+
+/* For the collector to log, about a setting that is ignored. */
+void settings_warn(const char *warning);
+
+struct settings_unit {
+    const char *name;
+    uint64_t factor;
+};
+
+/* Reads a number and one of `units`, which end with a NULL name. 0 if it is malformed. */
+uint64_t settings_parse_quantity(const char *text, const struct settings_unit *units);
 
 #endif

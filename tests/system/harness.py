@@ -15,6 +15,7 @@ import urllib.request
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(os.environ.get("TAILRACE_BUILD", ROOT / "build" / "test")).resolve()
 TAILRACE = BUILD / "bin" / "tailrace"
+AGENT = BUILD / "lib" / "libtailrace-agent.so"
 SANITIZED = bool(re.search(r"TAILRACE_SANITIZE:STRING=\w", (BUILD / "CMakeCache.txt").read_text()))
 # Only a failing test waits this long.
 PATIENCE_S = 60
@@ -240,6 +241,7 @@ class World:
         self.mounts = []
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("TAILRACE_")}
         self.env.update(
+            DEBUGINFOD_URLS="",
             TAILRACE_RUN_DIR=str(run_dir),
             XDG_DATA_HOME=str(path / "xdg-data"),
             XDG_STATE_HOME=str(path / "xdg-state"),

@@ -1,0 +1,159 @@
+#include "clients/agent/agent.h"
+
+#include "clients/agent/exits.h"
+#include "clients/agent/profilers/cpu.h"
+#include "clients/agent/profilers/profilers.h"
+#include "clients/agent/profilers/runtime.h"
+#include "clients/agent/real.h"
+#include "clients/agent/sample.h"
+#include "clients/agent/shared_pool.h"
+#include "clients/agent/signals.h"
+#include "clients/agent/storm.h"
+#include "clients/agent/thread.h"
+#include "clients/agent/walk/modules.h"
+#include "clients/agent/walk/walk.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct agent agent;
+
+void *agent_process_memory(size_t bytes)
+{
+    void *memory = own_map_sparse(bytes, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    if (memory == NULL) {
+        return NULL;
+    }
+    (void)madvise(memory, bytes, MADV_NOHUGEPAGE);
+    if (madvise(memory, bytes, MADV_WIPEONFORK) != 0) {
+        (void)munmap(memory, bytes);
+        return NULL;
+    }
+    return memory;
+}
+
+static uint32_t read_profilers(void)
+{
+    uint32_t wanted;
+    if (pool_profilers_parse(settings_variable("TAILRACE_PROFILE", ""), &wanted) != NULL) {
+        settings_warn("TAILRACE_PROFILE has a word other than cpu, contention, blocked, alloc, "
+                      "heap, exception, process, all and none");
+    }
+    return wanted;
+}
+
+static int64_t read_interval_ns(void)
+{
+    static const struct settings_unit units[] = {
+        {"ns", 1},         {"us", 1000},         {"\u00b5s", 1000}, {"\u03bcs", 1000},
+        {"ms", NS_PER_MS}, {"s", NS_PER_SECOND}, {NULL, 0},
+    };
+    int64_t interval_ns =
+        (int64_t)settings_parse_quantity(settings_variable("TAILRACE_SAMPLE_EVERY", "1ms"), units);
+    if (interval_ns < POOL_INTERVAL_MIN_NS || interval_ns > POOL_INTERVAL_MAX_NS) {
+        settings_warn(
+            "TAILRACE_SAMPLE_EVERY is not a duration with a unit, from 100us to 1s; using 1ms");
+        return NS_PER_MS;
+    }
+    return interval_ns;
+}
+
+/* Returns those that can run here. The others have said why not. */
+static uint32_t start_profilers(uint32_t wanted)
+{
+    static bool (*const starts[POOL_PROFILERS])(enum pool_profiler) = {
+        [POOL_PROFILER_CPU] = cpu_start,
+        [POOL_PROFILER_CONTENTION] = contention_start,
+        [POOL_PROFILER_ALLOC] = alloc_start,
+        [POOL_PROFILER_HEAP] = alloc_start,
+        [POOL_PROFILER_EXCEPTION] = exception_start,
+    };
+    uint32_t running = 0;
+    for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
+        if ((wanted & 1U << profiler) != 0) {
+            shared_pool_report(profiler, POOL_PROFILER_ON, "");
+            bool is_running = starts[profiler] == NULL || starts[profiler](profiler);
+            running |= (uint32_t)is_running << profiler;
+        }
+    }
+    return running;
+}
+
+static void on_fork_in_child(void)
+{
+    agent.pid = getpid();
+    struct guard guard;
+    if (!agent_is_running() || !guard_enter(&guard)) {
+        return;
+    }
+    thread_restart_in_child();
+    /* Most children exec at once, so one gets a pool at its first sample, if that is sure to come.
+     */
+    if (!agent_runs(POOL_PROFILER_CPU) && agent_runs(POOL_PROFILER_PROCESS)) {
+        shared_pool_get();
+    }
+    guard_leave(&guard);
+}
+
+static void start(void)
+{
+    /* Without a run directory the agent stays off, as the SDK does. */
+    const struct settings *settings = settings_get();
+    uint32_t wanted = read_profilers();
+    if (access(settings->run_dir, F_OK) != 0) {
+        return;
+    }
+    agent.pid = getpid();
+    agent.interval_ns = read_interval_ns();
+    if (!shared_pool_start() || !modules_start() || !walk_start() || !sample_start() ||
+        !storm_start() || !thread_start_all() ||
+        pthread_atfork(NULL, NULL, on_fork_in_child) != 0) {
+        return;
+    }
+    uint32_t running = start_profilers(wanted);
+    struct own_pool *pool = shared_pool_get();
+    agent.clock = pool != NULL ? pool->clock : own_pool_choose_clock();
+    if (pool != NULL && running != 0) {
+        modules_add_loaded(pool);
+    }
+    /* Pairs with agent_runs_any(). */
+    atomic_store_explicit(&agent.profilers, running, memory_order_release);
+    thread_begin_first();
+}
+
+/* Libraries' constructors run on one thread, and it is here before it can start another. */
+__attribute__((constructor)) void agent_start(void)
+{
+    static atomic_bool has_begun;
+    if (atomic_exchange(&has_begun, true)) {
+        return;
+    }
+    real_find_all();
+    struct guard guard;
+    if (guard_enter(&guard)) {
+        runtime_start();
+        start();
+        guard_leave(&guard);
+    }
+    signals_open_thread(false);
+}
+
+void agent_stop(enum pool_profiler_state state, const char *reason)
+{
+    uint32_t running = atomic_exchange(&agent.profilers, 0);
+    for (int profiler = 0; profiler < POOL_PROFILER_PROCESS; profiler++) {
+        if ((running & 1U << profiler) != 0) {
+            shared_pool_report(profiler, state, reason);
+        }
+    }
+    cpu_end_thread();
+    signals_stop();
+}
+
+/* Other threads may go on being sampled after this, so nothing is unmapped. */
+__attribute__((destructor)) static void on_unload(void)
+{
+    exits_begin();
+}

@@ -1,0 +1,56 @@
+/* libtailrace-agent.so: the profilers inside a program. This file is its life: start, fork, exit.
+ *
+ * The agent is a guest, as the SDK is. It starts no thread, keeps no descriptor, takes no lock and
+ * calls no allocator. Unless a header says otherwise, its functions are async-signal-safe. */
+#ifndef CLIENTS_AGENT_AGENT_H
+#define CLIENTS_AGENT_AGENT_H
+
+#include "proto/pool_profile.h"
+
+#include <sys/types.h>
+
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_SECOND INT64_C(1000000000)
+
+struct agent {
+    _Atomic uint32_t profilers; /* A bit for each that is running. The rest is set before this. */
+    enum pool_clock clock;
+    int64_t interval_ns;
+    pid_t pid; /* Not the caller's, in a child of vfork or of a raw clone. */
+};
+
+extern struct agent agent __attribute__((visibility("hidden")));
+
+static inline bool agent_runs_any(uint32_t profilers)
+{
+    return (atomic_load_explicit(&agent.profilers, memory_order_acquire) & profilers) != 0;
+}
+
+static inline bool agent_runs(enum pool_profiler profiler)
+{
+    return agent_runs_any(1U << profiler);
+}
+
+static inline bool agent_is_running(void)
+{
+    return agent_runs_any(UINT32_MAX);
+}
+
+static inline int64_t agent_clock_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+/* For a library whose constructor runs before ours and starts a thread. Not async-signal-safe. */
+void agent_start(void);
+
+/* Ends all profiling for good, and reports why. */
+void agent_stop(enum pool_profiler_state state, const char *reason);
+
+/* Zeroed memory, backed only where it is touched, that is zeroed again in a forked child. So what
+ * belongs to one process starts afresh, even if the fork ran no atfork handler. NULL on failure. */
+void *agent_process_memory(size_t bytes);
+
+#endif

@@ -1,0 +1,123 @@
+#include "clients/agent/exits.h"
+
+#include "clients/agent/agent.h"
+#include "clients/agent/real.h"
+#include "clients/agent/shared_pool.h"
+#include "clients/agent/thread.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+REAL_DEFINE(_exit);
+REAL_DEFINE(execve);
+REAL_DEFINE(execvpe);
+REAL_DEFINE(execveat);
+REAL_DEFINE(fexecve);
+
+/* A child of vfork sees its parent's pool. */
+static struct own_pool *own_pool(void)
+{
+    struct own_pool *pool = shared_pool_peek();
+    return pool != NULL && getpid() == pool->header->identity.pid ? pool : NULL;
+}
+
+void exits_begin(void)
+{
+    if (agent_is_running() && getpid() == agent.pid) {
+        thread_settle(NULL);
+    }
+    struct own_pool *pool = own_pool();
+    if (pool != NULL) {
+        atomic_store(&pool->header->exit_ticks, pool_ticks(pool->clock));
+    }
+}
+
+/* An exec returns only if it has failed. */
+static int go_on(int result)
+{
+    struct own_pool *pool = own_pool();
+    if (pool != NULL) {
+        atomic_store(&pool->header->exit_ticks, 0);
+    }
+    return result;
+}
+
+EXPORT void _exit(int status)
+{
+    exits_begin();
+    REAL(_exit)(status);
+    __builtin_unreachable();
+}
+
+EXPORT void _Exit(int status)
+{
+    _exit(status);
+}
+
+EXPORT int execve(const char *path, char *const argv[], char *const envp[])
+{
+    exits_begin();
+    return go_on(REAL(execve)(path, argv, envp));
+}
+
+EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
+{
+    exits_begin();
+    return go_on(REAL(execvpe)(file, argv, envp));
+}
+
+EXPORT int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
+{
+    exits_begin();
+    return go_on(REAL(execveat)(fd, path, argv, envp, flags));
+}
+
+EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
+{
+    exits_begin();
+    return go_on(REAL(fexecve)(fd, argv, envp));
+}
+
+EXPORT int execv(const char *path, char *const argv[])
+{
+    return execve(path, argv, environ);
+}
+
+EXPORT int execvp(const char *file, char *const argv[])
+{
+    return execvpe(file, argv, environ);
+}
+
+/* `rest` is the words after `first`, then NULL, then the environment if it `has_environment`. */
+static int exec_list(__typeof__(&execve) exec, const char *path, const char *first, va_list rest,
+                     bool has_environment)
+{
+    size_t count = 1;
+    va_list counted;
+    va_copy(counted, rest);
+    for (const char *word = first; word != NULL; word = va_arg(counted, const char *)) {
+        count++;
+    }
+    va_end(counted);
+    char *words[count];
+    words[0] = (char *)first;
+    for (size_t i = 1; i < count; i++) {
+        words[i] = va_arg(rest, char *);
+    }
+    return exec(path, words, has_environment ? va_arg(rest, char **) : environ);
+}
+
+#define DEFINE_EXEC_LIST(name, exec, has_environment)                                              \
+    EXPORT int name(const char *path, const char *arg, ...)                                        \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, arg);                                                                       \
+        int result = exec_list(exec, path, arg, rest, has_environment);                            \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+DEFINE_EXEC_LIST(execl, execve, false)
+DEFINE_EXEC_LIST(execle, execve, true)
+DEFINE_EXEC_LIST(execlp, execvpe, false)

@@ -1,0 +1,14 @@
+/* Finds the C++ run time that a throw would have reached without the agent. In a C program that is
+ * not in the search order, but among the dependencies of a plugin, and each may have its own. */
+#ifndef CLIENTS_AGENT_PROFILERS_RUNTIME_H
+#define CLIENTS_AGENT_PROFILERS_RUNTIME_H
+
+typedef void runtime_throw(void *object, void *type, void (*destroy)(void *));
+
+/* Looks for a run time that the program was linked with. */
+void runtime_start(void);
+
+/* `thrower` is an address in the code that throws. Not async-signal-safe. */
+runtime_throw *runtime_find_throw(const void *thrower);
+
+#endif

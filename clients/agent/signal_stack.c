@@ -1,0 +1,94 @@
+#include "clients/agent/signal_stack.h"
+
+#include "clients/agent/agent.h"
+#include "clients/agent/real.h"
+#include "clients/sdk/own_pool.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    GUARD_BYTES = 64 << 10,
+    /* Far more than the agent needs: the program's handlers with SA_ONSTACK run here too. */
+    STACK_BYTES = 192 << 10,
+    HANDLER_BYTES = 3 << 10, /* What the agent's handler needs, beside the kernel's frame. */
+};
+
+REAL_DEFINE(sigaltstack);
+
+static __thread char *own_stack;
+
+void *signal_stack_new(void)
+{
+    void *stack = own_map_sparse(GUARD_BYTES + STACK_BYTES,
+                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1);
+    if (stack != NULL) {
+        (void)mprotect(stack, GUARD_BYTES, PROT_NONE);
+    }
+    return stack;
+}
+
+void signal_stack_free(void *stack)
+{
+    if (stack != NULL) {
+        (void)munmap(stack, GUARD_BYTES + STACK_BYTES);
+    }
+}
+
+void *signal_stack_top(void *stack, size_t bytes)
+{
+    return (char *)stack + GUARD_BYTES + STACK_BYTES - bytes;
+}
+
+static stack_t ours(void)
+{
+    return (stack_t){.ss_sp = own_stack + GUARD_BYTES, .ss_size = STACK_BYTES};
+}
+
+static bool is_too_small(const stack_t *stack)
+{
+    return stack->ss_size < (size_t)sysconf(_SC_MINSIGSTKSZ) + HANDLER_BYTES;
+}
+
+void signal_stack_begin(void *stack)
+{
+    if (stack == NULL || !agent_runs(POOL_PROFILER_CPU)) {
+        signal_stack_free(stack);
+        return;
+    }
+    own_stack = stack;
+    stack_t fresh = ours();
+    stack_t earlier;
+    if (REAL(sigaltstack)(&fresh, &earlier) == 0 && !is_too_small(&earlier)) {
+        (void)REAL(sigaltstack)(&earlier, NULL);
+    }
+}
+
+void signal_stack_end(void)
+{
+    stack_t current;
+    if (own_stack == NULL || REAL(sigaltstack)(NULL, &current) != 0) {
+        return;
+    }
+    /* It cannot be given up by a thread that is ending inside a handler. */
+    if (current.ss_sp != ours().ss_sp ||
+        REAL(sigaltstack)(&(stack_t){.ss_flags = SS_DISABLE}, NULL) == 0) {
+        signal_stack_free(own_stack);
+        own_stack = NULL;
+    }
+}
+
+EXPORT int sigaltstack(const stack_t *ss, stack_t *oss)
+{
+    if (own_stack == NULL || ss == NULL) {
+        return REAL(sigaltstack)(ss, oss);
+    }
+    bool is_fit = (ss->ss_flags & SS_DISABLE) == 0 && !is_too_small(ss);
+    int result = REAL(sigaltstack)(ss, oss);
+    if (result == 0 && !is_fit) {
+        stack_t fresh = ours();
+        (void)REAL(sigaltstack)(&fresh, NULL);
+    }
+    return result;
+}

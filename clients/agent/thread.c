@@ -1,0 +1,211 @@
+#include "clients/agent/thread.h"
+
+#include "clients/agent/agent.h"
+#include "clients/agent/guard.h"
+#include "clients/agent/profilers/blocked.h"
+#include "clients/agent/profilers/cpu.h"
+#include "clients/agent/real.h"
+#include "clients/agent/signal_stack.h"
+#include "clients/agent/signals.h"
+#include "clients/sdk/mix.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+#include <threads.h>
+#include <unistd.h>
+
+enum {
+    MAIN_STACK_BYTES_MAX = 64 << 20,
+    /* At most this much of a thread's stack lies above its descriptor. */
+    DESCRIPTOR_BYTES = 8 << 10,
+};
+
+/* What a new thread needs to know. It travels in the thread's signal stack. */
+struct launch {
+    void *routine;
+    void *argument;
+    size_t stack_bytes;
+    bool blocks_signal;
+};
+
+REAL_DEFINE(pthread_create);
+REAL_DEFINE(thrd_create);
+
+extern void *__libc_stack_end;
+
+static pthread_key_t end_key;
+
+static __thread struct {
+    bool is_known;
+    const void *routine;
+    struct stack_range stack;
+    uint64_t random;
+} self;
+
+struct stack_range thread_stack(void)
+{
+    return self.stack;
+}
+
+uint64_t thread_random(void)
+{
+    if (self.random == 0) {
+        self.random = mix(pool_ticks(POOL_CLOCK_MONOTONIC)) ^ (uintptr_t)&self;
+    }
+    return mix_next(&self.random);
+}
+
+void thread_settle(const void *leaf)
+{
+    struct guard guard;
+    if (agent_is_running() && guard_enter(&guard)) {
+        cpu_settle(leaf);
+        blocked_notice(NULL, agent_clock_ns(CLOCK_THREAD_CPUTIME_ID));
+        guard_leave(&guard);
+    }
+}
+
+static void on_thread_end(void *unused)
+{
+    (void)unused;
+    thread_settle(self.routine);
+    struct guard guard;
+    if (agent_is_running() && guard_enter(&guard)) {
+        cpu_end_thread();
+        signal_stack_end();
+        guard_leave(&guard);
+    }
+}
+
+bool thread_start_all(void)
+{
+    return pthread_key_create(&end_key, on_thread_end) == 0;
+}
+
+/* Takes the signal stack, which may be NULL. */
+static void begin(void *signal_stack)
+{
+    self.is_known = true;
+    if (!agent_is_running() || pthread_setspecific(end_key, &self) != 0) {
+        signal_stack_free(signal_stack);
+        return;
+    }
+    signal_stack_begin(signal_stack);
+    blocked_begin_thread();
+    cpu_begin_thread();
+}
+
+void thread_begin_first(void)
+{
+    struct rlimit limit = {0};
+    if (gettid() == agent.pid && getrlimit(RLIMIT_STACK, &limit) == 0) {
+        size_t bytes =
+            limit.rlim_cur < MAIN_STACK_BYTES_MAX ? limit.rlim_cur : MAIN_STACK_BYTES_MAX;
+        self.stack.high = (uintptr_t)__libc_stack_end;
+        self.stack.low = self.stack.high - bytes;
+    }
+    begin(agent_runs(POOL_PROFILER_CPU) ? signal_stack_new() : NULL);
+}
+
+void thread_restart_in_child(void)
+{
+    self.random = 0;
+    blocked_begin_thread();
+    cpu_begin_thread();
+}
+
+void thread_adopt(void)
+{
+    struct guard guard;
+    if (!self.is_known && agent_runs(POOL_PROFILER_CPU) && guard_enter(&guard)) {
+        begin(signal_stack_new());
+        guard_leave(&guard);
+        signals_open_thread(false);
+    }
+}
+
+static struct launch begin_launched(void *signal_stack)
+{
+    struct launch launch = *(struct launch *)signal_stack_top(signal_stack, sizeof launch);
+    self.routine = launch.routine;
+    self.stack.high = (uintptr_t)pthread_self();
+    self.stack.low = self.stack.high + DESCRIPTOR_BYTES - launch.stack_bytes;
+    struct guard guard;
+    if (guard_enter(&guard)) {
+        begin(signal_stack);
+        guard_leave(&guard);
+    }
+    signals_open_thread(launch.blocks_signal);
+    return launch;
+}
+
+static void *run_posix_thread(void *signal_stack)
+{
+    struct launch launch = begin_launched(signal_stack);
+    void *result = ((void *(*)(void *))launch.routine)(launch.argument);
+    thread_settle(launch.routine);
+    return result;
+}
+
+static int run_c11_thread(void *signal_stack)
+{
+    struct launch launch = begin_launched(signal_stack);
+    int result = ((thrd_start_t)launch.routine)(launch.argument);
+    thread_settle(launch.routine);
+    return result;
+}
+
+static size_t stack_bytes_of(const pthread_attr_t *attr)
+{
+    size_t bytes = 0;
+    pthread_attr_t defaults;
+    if (attr != NULL) {
+        pthread_attr_getstacksize(attr, &bytes);
+    } else if (pthread_attr_init(&defaults) == 0) {
+        pthread_attr_getstacksize(&defaults, &bytes);
+        pthread_attr_destroy(&defaults);
+    }
+    return bytes;
+}
+
+/* Returns the new thread's signal stack; or NULL, if it is to start as it would without the agent.
+ */
+static void *prepare_launch(const pthread_attr_t *attr, void *routine, void *argument)
+{
+    agent_start();
+    int saved_errno = errno;
+    void *signal_stack = agent_is_running() ? signal_stack_new() : NULL;
+    errno = saved_errno;
+    if (signal_stack != NULL) {
+        struct launch *launch = signal_stack_top(signal_stack, sizeof *launch);
+        *launch = (struct launch){routine, argument, stack_bytes_of(attr), signals_is_blocked()};
+    }
+    return signal_stack;
+}
+
+EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr,
+                          void *(*start_routine)(void *), void *arg)
+{
+    void *signal_stack = prepare_launch(attr, (void *)start_routine, arg);
+    if (signal_stack == NULL) {
+        return REAL(pthread_create)(thread, attr, start_routine, arg);
+    }
+    int failure = REAL(pthread_create)(thread, attr, run_posix_thread, signal_stack);
+    if (failure != 0) {
+        signal_stack_free(signal_stack);
+    }
+    return failure;
+}
+
+EXPORT int thrd_create(thrd_t *thr, thrd_start_t func, void *arg)
+{
+    void *signal_stack = prepare_launch(NULL, (void *)func, arg);
+    if (signal_stack == NULL) {
+        return REAL(thrd_create)(thr, func, arg);
+    }
+    int outcome = REAL(thrd_create)(thr, run_c11_thread, signal_stack);
+    if (outcome != thrd_success) {
+        signal_stack_free(signal_stack);
+    }
+    return outcome;
+}
