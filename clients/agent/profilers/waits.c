@@ -58,6 +58,7 @@ WAIT(splice) WAIT(copy_file_range)
 WAIT(fopen) WAIT(fopen64) WAIT(fclose) WAIT(fflush) WAIT(fread) WAIT(fwrite) WAIT(fgets)
 WAIT(getline) WAIT(getdelim) WAIT(__getdelim) WAIT(__fread_chk) WAIT(__fgets_chk) WAIT(__uflow)
 WAIT(__underflow)
+WAIT(__overflow) WAIT(fread_unlocked) WAIT(fwrite_unlocked) WAIT(fflush_unlocked)
 
 /* Sockets. */
 WAIT(accept) WAIT(accept4) WAIT(connect) WAIT(recv) WAIT(recvfrom) WAIT(recvmsg) WAIT(recvmmsg)
