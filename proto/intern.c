@@ -73,6 +73,12 @@ uint32_t intern_add(struct intern *table, struct text key, struct arena *arena)
     return table->count - 1;
 }
 
+uint32_t intern_get(struct intern *table, struct text key, struct arena *arena)
+{
+    uint32_t number = intern_find(table, key);
+    return number != INTERN_NONE ? number : intern_add(table, key, arena);
+}
+
 void intern_clear(struct intern *table)
 {
     if (table->slot_count > SLOTS_KEPT_MAX) {

@@ -20,6 +20,8 @@ struct intern {
 uint32_t intern_find(const struct intern *table, struct text key);
 /* `key` is not in the table yet. It is copied to `arena`, suitably aligned for any type. */
 uint32_t intern_add(struct intern *table, struct text key, struct arena *arena);
+/* Finds it, or else adds it. */
+uint32_t intern_get(struct intern *table, struct text key, struct arena *arena);
 
 void intern_clear(struct intern *table);
 void intern_release(struct intern *table);

@@ -8,6 +8,7 @@
 #include "server/live/live.h"
 #include "server/metrics/metrics.h"
 #include "server/openapi/openapi.h"
+#include "server/profile/route.h"
 #include "server/query/listings.h"
 #include "server/query/routes.h"
 
@@ -72,6 +73,9 @@ static struct http_route *make_routes(struct server *server)
     static const char *const stats[] = {"q", "from", "to", "by", "of", "step", "limit", NULL};
     static const char *const fields[] = {"q", "from", "to", NULL};
     static const char *const values[] = {"q", "from", "to", "field", "limit", NULL};
+    static const char *const profile[] = {"q",         "from",   "to",        "type",
+                                          "format",    "base_q", "base_from", "base_to",
+                                          "normalize", "nodes",  "limit",     NULL};
     static const char *const export[] = {"q", "from", "to", "format", "frames", NULL};
     static const char *const subscribe[] = {"q", "from", "cursor", "format", "frames", NULL};
     static const char *const import[] = {"format", "service", "at", NULL};
@@ -93,6 +97,8 @@ static struct http_route *make_routes(struct server *server)
          fields_open, &server->queries},
         {"/api/v1/values", "The values of one field", HTTP_PLAIN, ROLE_READ, values, values_open,
          &server->queries},
+        {"/api/v1/profile", "Samples merged by stack, as JSON, pprof or folded stacks", HTTP_PLAIN,
+         ROLE_READ, profile, profile_open, &server->queries},
         {"/api/v1/export", "Stored events as a Chrome trace, NDJSON or CSV", HTTP_PLAIN, ROLE_READ,
          export, export_open, &server->exports},
         {"/api/v1/subscribe", "Events as they arrive, over WebSocket or SSE",

@@ -184,12 +184,15 @@ static void renew_token(struct api *api)
 
 struct api *api_new(const struct options *options, struct error *err)
 {
-    struct credentials credentials = cli_credentials(options);
+    return api_open(options_text(options, FLAG_URL), cli_credentials(options), err);
+}
+
+struct api *api_open(const char *url, struct credentials credentials, struct error *err)
+{
     g_autofree char *token = NULL;
     if (!credentials_read_token(&credentials, &token, err)) {
         return NULL;
     }
-    const char *url = options_text(options, FLAG_URL);
     CURLU *parsed = curl_url();
     if (!parse_url(parsed, url)) {
         credentials_refuse_url(url, err);

@@ -4,6 +4,7 @@
 
 #include "common/base/options.h"
 #include "common/base/text.h"
+#include "common/http/credentials.h"
 
 #include <stdint.h>
 
@@ -15,6 +16,8 @@ struct api;
 
 /* Reads CLIENT_FLAGS, and borrows the options. A wrong setting is ERROR_INVALID. */
 struct api *api_new(const struct options *options, struct error *err);
+/* The same for any server. It borrows the credentials' strings. */
+struct api *api_open(const char *url, struct credentials credentials, struct error *err);
 /* Accepts NULL. */
 void api_free(struct api *api);
 

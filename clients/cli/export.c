@@ -1,18 +1,20 @@
-#include "clients/cli/cli.h"
+#include "clients/cli/export.h"
 
-#include "clients/cli/api.h"
+#include "clients/cli/cli.h"
 #include "clients/cli/destination.h"
 #include "clients/cli/output.h"
 #include "clients/cli/progress.h"
 #include "clients/cli/selection.h"
 #include "common/base/clock.h"
+#include "common/base/timestamp.h"
 #include "common/base/units.h"
 #include "common/formats/file_format.h"
 
 #include <unistd.h>
 
 struct download {
-    const struct file_format *format;
+    const struct export_request *request;
+    const struct file_format *format; /* NULL for a profile. */
     struct api *api;
     struct destination destination;
     bool is_terminal;
@@ -20,48 +22,24 @@ struct download {
     GString *body; /* What has come and is not yet written. */
 
     bool has_headers;
-    uint64_t events_most;
+    uint64_t lost;
+    uint64_t events_most; /* A profile has exactly so many samples. */
     uint64_t bytes;
     uint64_t lines;
     bool is_in_quotes;
 };
 
-/* The program that a file's name promises, or NULL. */
-static const char *compressor_of(const char *path)
-{
-    static const char *const programs[][2] = {
-        {".gz", "gzip"}, {".zst", "zstd"}, {".xz", "xz"}, {".bz2", "bzip2"}};
-    g_autofree char *lower = g_ascii_strdown(path, -1);
-    for (size_t i = 0; i < G_N_ELEMENTS(programs); i++) {
-        if (g_str_has_suffix(lower, programs[i][0])) {
-            return programs[i][1];
-        }
-    }
-    return NULL;
-}
-
-static const struct file_format *choose_format(const struct options *options, struct error *err)
-{
-    const char *name = options_text(options, FLAG_EXPORT_FORMAT);
-    const char *path = options_text(options, FLAG_OUTPUT);
-    const char *compressor = path == NULL ? NULL : compressor_of(path);
-    if (compressor != NULL) {
-        error_set(err, ERROR_INVALID,
-                  "export does not compress; leave out -o, give --format, and add '| %s > FILE'",
-                  compressor);
-        return NULL;
-    }
-    const struct file_format *format =
-        name == NULL && path != NULL ? file_format_of_path(path) : NULL;
-    return format != NULL ? format : file_format_named("--format", name, err);
-}
-
-static void note_warnings(const char *list)
+static void note_warnings(const char *list, struct export_outcome *outcome)
 {
     g_auto(GStrv) warnings = g_strsplit(list != NULL ? list : "", ",", -1);
     for (char **escaped = warnings; *escaped != NULL; escaped++) {
         g_autofree char *warning = g_uri_unescape_string(*escaped, NULL);
-        output_note("warning: %s", warning != NULL ? warning : *escaped);
+        const char *sentence = warning != NULL ? warning : *escaped;
+        if (outcome != NULL) {
+            g_ptr_array_add(outcome->warnings, g_strdup(sentence));
+        } else {
+            output_note("warning: %s", sentence);
+        }
     }
 }
 
@@ -73,16 +51,20 @@ static bool read_count(const struct api *api, const char *header, uint64_t *coun
 
 static bool read_headers(struct download *download, struct error *err)
 {
-    uint64_t lost = 0;
-    if (!read_count(download->api, "Tailrace-Lost", &lost) ||
-        !read_count(download->api, "Tailrace-Events-Most", &download->events_most)) {
+    const struct export_request *request = download->request;
+    if (!read_count(download->api, "Tailrace-Lost", &download->lost) ||
+        !read_count(download->api,
+                    request->is_profile ? "Tailrace-Samples" : "Tailrace-Events-Most",
+                    &download->events_most)) {
         return error_set(err, ERROR_IO, "%s sent no export; does --url name a Tailrace server?",
                          api_url(download->api));
     }
     download->has_headers = true;
     progress_clear(&download->progress);
-    note_warnings(api_header(download->api, "Tailrace-Warnings"));
-    output_note_losses(lost);
+    note_warnings(api_header(download->api, "Tailrace-Warnings"), request->outcome);
+    if (request->outcome == NULL) {
+        output_note_losses(download->lost);
+    }
     return true;
 }
 
@@ -107,11 +89,13 @@ static void count_lines(struct download *download, struct text piece)
         download->lines += newline != NULL && !download->is_in_quotes;
         at = next;
     }
-    download->bytes += piece.size;
 }
 
 static uint64_t events_of(const struct download *download)
 {
+    if (download->format == NULL) {
+        return download->events_most;
+    }
     return download->lines - MIN(download->lines, download->format->other_lines);
 }
 
@@ -138,7 +122,10 @@ static enum output_result write_body(struct download *download, struct error *er
         taken.size = make_printable(download->body, printable);
         written = (struct text){printable->str, printable->len};
     }
-    count_lines(download, taken);
+    if (download->format != NULL) {
+        count_lines(download, taken);
+    }
+    download->bytes += taken.size;
     enum output_result result = output_write_to(destination->fd, destination->name, written, err);
     g_string_erase(download->body, 0, (gssize)taken.size);
     return result;
@@ -160,7 +147,9 @@ static enum output_result receive(struct download *download, struct error *err)
 {
     enum api_state state = API_RUNNING;
     while (state == API_RUNNING) {
-        show_progress(download);
+        if (download->request->outcome == NULL) {
+            show_progress(download);
+        }
         state = api_step(download->api, PROGRESS_EVERY_MS, err);
         if (output_is_interrupted()) {
             return OUTPUT_CLOSED;
@@ -189,6 +178,23 @@ static enum output_result receive(struct download *download, struct error *err)
     return OUTPUT_WRITTEN;
 }
 
+static void tell_outcome(const struct download *download)
+{
+    const struct export_request *request = download->request;
+    uint64_t count = events_of(download);
+    if (request->outcome != NULL) {
+        request->outcome->count = count;
+        request->outcome->bytes = download->bytes;
+        request->outcome->lost = download->lost;
+    } else if (count == 0 && !request->is_profile) {
+        output_note("no events match");
+    } else if (count > 0 && download->destination.path != NULL) {
+        output_note("wrote %s %s%s (%s) to %s", output_format_count(count).text,
+                    request->is_profile ? "sample" : "event", output_plural(count),
+                    units_format_size(download->bytes).text, download->destination.name);
+    }
+}
+
 static bool save(struct download *download, const char *target, struct error *err)
 {
     struct destination *destination = &download->destination;
@@ -203,30 +209,40 @@ static bool save(struct download *download, const char *target, struct error *er
     if (!destination_commit(destination, err)) {
         return false;
     }
-    uint64_t events = events_of(download);
-    if (events == 0) {
-        output_note("no events match");
-    } else if (destination->path != NULL) {
-        output_note("wrote %s event%s (%s) to %s", output_format_count(events).text,
-                    output_plural(events), units_format_size(download->bytes).text,
-                    destination->name);
-    }
+    tell_outcome(download);
     return true;
 }
 
-static bool export_to_file(struct download *download, const struct options *options,
-                           const char *filter, struct error *err)
+bool export_write(struct api *api, const struct export_request *request, struct error *err)
 {
-    g_autoptr(GString) target = g_string_new("/api/v1/export");
-    api_add_parameter(target, "format", download->format->name);
-    api_add_parameter(target, "q", filter);
-    selection_add_range(target, options);
+    g_autoptr(GString) body = g_string_new(NULL);
+    struct download download = {.request = request, .api = api, .body = body};
+    if (!request->is_profile) {
+        download.format = file_format_named("--format", request->format, err);
+    }
+    g_autoptr(GString) target =
+        g_string_new(request->is_profile ? "/api/v1/profile" : "/api/v1/export");
+    api_add_parameter(target, "format", request->format);
+    api_add_parameter(target, "type", request->is_profile ? request->type : NULL);
+    api_add_parameter(target, "q", request->filter);
+    api_add_parameter(target, "from", request->from);
+    api_add_parameter(target, "to", request->to);
+    bool done = destination_open(&download.destination, request->path, err) &&
+                save(&download, target->str, err);
+    destination_close(&download.destination);
+    return done;
+}
 
+static bool export_selection(struct api *api, struct export_request request,
+                             const struct options *options, struct error *err)
+{
+    struct timestamp_text from = timestamp_format(options_number(options, FLAG_FROM));
+    struct timestamp_text to = timestamp_format(options_number(options, FLAG_TO));
+    request.from = options_text(options, FLAG_FROM) != NULL ? from.text : NULL;
+    request.to = options_text(options, FLAG_TO) != NULL ? to.text : NULL;
     output_catch_interrupts();
     output_catch_hang_up();
-    bool done = destination_open(&download->destination, options_text(options, FLAG_OUTPUT), err) &&
-                save(download, target->str, err);
-    destination_close(&download->destination);
+    bool done = export_write(api, &request, err);
     output_die_if_interrupted();
     return done;
 }
@@ -238,30 +254,36 @@ static int run_export(const struct options *options)
         return CLI_WRONG_USAGE;
     }
     struct error err;
-    g_autoptr(GString) body = g_string_new(NULL);
-    struct download download = {.format = choose_format(options, &err), .body = body};
-    if (download.format == NULL || !selection_check_range(options, &err)) {
+    struct export_request request;
+    if (!export_choose(options_text(options, FLAG_EXPORT_FORMAT),
+                       options_text(options, FLAG_OUTPUT), options_text(options, FLAG_TYPE),
+                       &request, &err) ||
+        !selection_check_range(options, &err)) {
         return cli_fail(options, &err);
     }
-    download.api = api_new(options, &err);
-    bool done = download.api != NULL && export_to_file(&download, options, filter, &err);
-    api_free(download.api);
+    request.filter = filter;
+    struct api *api = api_new(options, &err);
+    bool done = api != NULL && export_selection(api, request, options, &err);
+    api_free(api);
     return done ? CLI_DONE : cli_fail(options, &err);
 }
 
 const struct option_command export_command = {
     .name = "export",
-    .summary = "Write stored events as a Chrome trace, NDJSON or CSV",
+    .summary = "Write stored events as a Chrome trace, a profile, NDJSON or CSV",
     .arguments = "[FILTER...]",
     .arguments_max = SIZE_MAX,
     .details = "chrome (.json) is for Perfetto, chrome://tracing and speedscope;\n"
+               "pprof (.pb.gz, .pb, .pprof) has the samples of one --type, for 'go tool pprof';\n"
+               "folded (.folded) has the same, for flamegraph.pl and speedscope;\n"
                "ndjson (.ndjson, .jsonl) is for scripts and 'tailrace import';\n"
                "csv (.csv) is for spreadsheets.\n"
                "A file is replaced only once the new one is whole.\n",
     .examples = "tailrace export service=shop --from 5m --format chrome -o trace.json\n"
+                "tailrace export service=shop --type contention -o locks.pb.gz\n"
                 "tailrace export 'dur>100ms' -o slow.csv\n"
                 "tailrace export --format ndjson | zstd > all.ndjson.zst\n",
-    .options = (const int[]){FLAG_EXPORT_FORMAT, FLAG_FROM, FLAG_TO, FLAG_OUTPUT, CLIENT_FLAGS,
-                             FLAG_CONFIG, FLAG_END},
+    .options = (const int[]){FLAG_EXPORT_FORMAT, FLAG_TYPE, FLAG_FROM, FLAG_TO, FLAG_OUTPUT,
+                             CLIENT_FLAGS, FLAG_CONFIG, FLAG_END},
     .run = run_export,
 };

@@ -1,11 +1,9 @@
 #include "clients/cli/stats_table.h"
 
+#include "clients/cli/figure.h"
 #include "clients/cli/output.h"
 #include "clients/cli/reply.h"
 #include "clients/cli/table.h"
-#include "common/base/units.h"
-
-#include <math.h>
 
 #define NO_VALUE "-"
 
@@ -45,21 +43,11 @@ static struct text unit_of(const struct layout *layout, const struct json_node *
     return layout->unit != NULL ? text_of(layout->unit) : member_text(group, "unit");
 }
 
-static bool is_duration(struct text unit)
-{
-    return text_equal(unit, text_of("nanoseconds"));
-}
-
-static bool is_size(struct text unit)
-{
-    return text_equal(unit, text_of("bytes"));
-}
-
 /* The unit that figures do not carry themselves. */
 static struct text other_unit(const struct layout *layout, const struct json_node *group)
 {
     struct text unit = unit_of(layout, group);
-    return is_duration(unit) || is_size(unit) ? text_of("") : unit;
+    return figure_shows_unit(unit) ? text_of("") : unit;
 }
 
 /* Without the zone, and without decimals that are zero, in threes. */
@@ -145,43 +133,13 @@ static void add_key(struct table *table, const struct json_node *value)
     }
 }
 
-/* An integer keeps all of its digits, and a double six. */
-static void add_number(struct table *table, const char *digits, double value)
-{
-    const char *sign = value < 0 ? "-" : "";
-    guint64 whole = 0;
-    if (g_ascii_string_to_unsigned(digits + (*digits == '-'), 10, 0, UINT64_MAX, &whole, NULL)) {
-        table_addf(table, STYLE_PLAIN, "%s%s", sign, output_format_count(whole).text);
-    } else if (fabs(value) >= 1e5 && fabs(value) < 1e15) {
-        whole = (uint64_t)llround(fabs(value));
-        table_addf(table, STYLE_PLAIN, "%s%s", sign, output_format_count(whole).text);
-    } else {
-        g_autoptr(GString) text = g_string_new(NULL);
-        g_string_printf(text, "%.6g", fabs(value));
-        size_t places = strspn(text->str, G_CSET_DIGITS);
-        if (places > 3) {
-            g_string_insert_c(text, (gssize)places - 3, ',');
-        }
-        table_addf(table, STYLE_PLAIN, "%s%s", sign, text->str);
-    }
-}
-
 static void add_figure(struct table *table, struct text digits, struct text unit)
 {
-    double value = g_ascii_strtod(digits.data, NULL);
-    /* A sum can be more than 64 bits hold. */
-    bool fits = fabs(value) < 0x1p63;
     if (digits.size == 0) {
         table_add(table, STYLE_FAINT, text_of(NO_VALUE));
-    } else if (is_duration(unit) && fits) {
-        table_add(table, STYLE_PLAIN, text_of(units_format_duration(llround(value)).text));
-    } else if (is_size(unit) && fits) {
-        table_addf(table, STYLE_PLAIN, "%s%s", value < 0 ? "-" : "",
-                   units_format_size((uint64_t)llround(fabs(value))).text);
-    } else if (is_duration(unit) || is_size(unit)) {
-        table_addf(table, STYLE_PLAIN, "%.3g%s", value, is_size(unit) ? "B" : "ns");
     } else {
-        add_number(table, digits.data, value);
+        g_autofree char *figure = figure_format(digits.data, unit);
+        table_add(table, STYLE_PLAIN, text_of(figure));
     }
 }
 

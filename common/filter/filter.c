@@ -1,6 +1,7 @@
 /* Walks a filter's tree. Each node narrows a mask of the rows that are still in question. */
 #include "common/filter/filter.h"
 
+#include "common/filter/concern.h"
 #include "common/filter/mask.h"
 #include "common/filter/parser.h"
 #include "common/filter/scan.h"
@@ -168,6 +169,12 @@ bool filter_may_match(const struct filter *filter, struct filter_bounds bounds)
     return node_may_match(filter->syntax.root, &bounds);
 }
 
+bool filter_concerns(const struct filter *filter, const struct event_process *process,
+                     bool is_partial)
+{
+    return concern_judge(filter->syntax.root, process, is_partial) != CONCERN_NO;
+}
+
 static uint8_t *push_mask(struct filter *filter, uint32_t count)
 {
     if (filter->masks_in_use == filter->masks->len) {
@@ -224,12 +231,26 @@ static void narrow(struct filter *filter, const struct batch *batch, const struc
     }
 }
 
+static bool has_attr(const struct batch *batch, const GString *key)
+{
+    for (size_t i = 0; i < batch->attr_count; i++) {
+        if (text_equal(batch_string(batch, batch->attrs[i].key),
+                       (struct text){key->str, key->len})) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Apart from matching, which skips terms: a field is met even on events that others rule out. */
 static void meet_fields(struct filter *filter, const struct batch *batch, const uint8_t *in_range)
 {
     uint8_t *mask = push_mask(filter, batch->count);
     for (guint i = 0; i < filter->syntax.terms->len; i++) {
         struct term *term = filter->syntax.terms->pdata[i];
+        if (term->field == FIELD_ATTR_OR_LABEL && !term->is_attr) {
+            term->is_attr = has_attr(batch, term->key);
+        }
         if (!term->is_met) {
             struct term probe = {
                 .field = term->field,
@@ -283,6 +304,7 @@ void filter_learn(struct filter *filter, const struct filter *copy)
         struct term *term = filter->syntax.terms->pdata[i];
         const struct term *other = copy->syntax.terms->pdata[i];
         term->is_met |= other->is_met;
+        term->is_attr |= other->is_attr;
         term->has_run_out |= other->regex != NULL && regex_has_run_out(other->regex);
     }
 }

@@ -47,6 +47,12 @@ struct filter_bounds {
 /* False only if none of them matches. */
 bool filter_may_match(const struct filter *filter, struct filter_bounds bounds);
 
+/* False only if the process's host, service, pid or labels rule out all its events. A name counts
+ * as a label unless a filter_select() has seen it as an attribute. With `is_partial`, a field that
+ * the process lacks may have any value. */
+bool filter_concerns(const struct filter *filter, const struct event_process *process,
+                     bool is_partial);
+
 /* Writes the numbers of the matching events with from_ns <= time < to_ns to `rows`, ascending, and
  * returns how many. `rows` has room for batch->count. INT64_MIN and INT64_MAX are no bound. */
 uint32_t filter_select(struct filter *filter, const struct batch *batch, int64_t from_ns,

@@ -1,3 +1,3 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(tailrace_formats STATIC ${sources})
-target_link_libraries(tailrace_formats PUBLIC tailrace_proto)
+target_link_libraries(tailrace_formats PUBLIC tailrace_proto PRIVATE PkgConfig::ZLIB)

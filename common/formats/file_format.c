@@ -38,6 +38,11 @@ const struct file_format ndjson_format = {
 
 static const struct file_format *const formats[] = {&chrome_format, &ndjson_format, &csv_format};
 
+bool file_format_is_profile(const char *name)
+{
+    return g_ascii_strcasecmp(name, "pprof") == 0 || g_ascii_strcasecmp(name, "folded") == 0;
+}
+
 const struct file_format *file_format_named(const char *what, const char *name, struct error *err)
 {
     if (name == NULL) {
@@ -49,10 +54,8 @@ const struct file_format *file_format_named(const char *what, const char *name, 
             return formats[i];
         }
     }
-    bool is_profile =
-        g_ascii_strcasecmp(name, "pprof") == 0 || g_ascii_strcasecmp(name, "folded") == 0;
     error_set(err, ERROR_INVALID, "%s is '%.100s'%s; it must be " CHOICES, what, name,
-              is_profile ? ", but this version exports no profiles" : "");
+              file_format_is_profile(name) ? ", which /api/v1/profile gives" : "");
     return NULL;
 }
 

@@ -185,7 +185,12 @@ void conn_refuse(struct http_conn *conn, unsigned status, const char *code, cons
     json_close_object(json);
     json_close_object(json);
     json_free(json);
-    reply(conn, status, HTTP_JSON, g_string_append_c(body, '\n'));
+    /* Without these two, pprof shows only the status. */
+    if (conn->is_pprof) {
+        http_add_header(conn, "X-Go-Pprof", "1");
+    }
+    reply(conn, status, conn->is_pprof ? "text/plain; charset=utf-8" : HTTP_JSON,
+          g_string_append_c(body, '\n'));
 }
 
 void http_reply_error(struct http_conn *conn, const struct error *err)

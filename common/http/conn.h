@@ -91,6 +91,7 @@ struct http_conn {
     char *content_type;
     bool is_head;
     bool is_post;
+    bool is_pprof;     /* The client looks like `go tool pprof`. */
     bool is_chunkable; /* HTTP/1.0 has no chunks. */
     bool is_last;      /* No request may follow on this socket. */
     bool is_watched;

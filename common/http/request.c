@@ -171,6 +171,14 @@ static bool is_reading(int method)
     return method == LWSHUMETH_GET || method == LWSHUMETH_HEAD;
 }
 
+static bool looks_like_pprof(struct lws *wsi)
+{
+    g_autofree char *agent = copy_header(wsi, WSI_TOKEN_HTTP_USER_AGENT);
+    g_autofree char *parameters = copy_header(wsi, WSI_TOKEN_HTTP_URI_ARGS);
+    return agent != NULL && g_str_has_prefix(agent, "Go-http-client/") && parameters != NULL &&
+           strstr(parameters, "format=pprof") != NULL;
+}
+
 static bool read_headers(struct http_conn *conn, struct lws *wsi, int method, struct error *err)
 {
     g_autofree char *version = copy_header(wsi, WSI_TOKEN_HTTP);
@@ -179,6 +187,7 @@ static bool read_headers(struct http_conn *conn, struct lws *wsi, int method, st
     g_autofree char *expect = copy_header(wsi, WSI_TOKEN_HTTP_EXPECT);
     conn->is_head = method == LWSHUMETH_HEAD;
     conn->is_post = method == LWSHUMETH_POST;
+    conn->is_pprof = looks_like_pprof(wsi);
     conn->is_chunkable = version != NULL && g_ascii_strcasecmp(version, "HTTP/1.0") != 0;
     conn->expects_continue = conn->is_post && conn->is_chunkable && expect != NULL &&
                              g_ascii_strcasecmp(expect, "100-continue") == 0;

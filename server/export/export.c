@@ -5,14 +5,11 @@
 #include "server/export/maker.h"
 #include "server/query/parameters.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 
 enum {
     EXPORTS_MAX = 16,
     SEND_BYTES = 256 << 10,
-    /* Proxies refuse an answer whose headers pass 4 KiB. */
-    WARNINGS_BYTES_MAX = 2048,
 };
 
 /* A worker fills one buffer while the other is sent. */
@@ -69,40 +66,12 @@ static void end(void *state)
     submit(download, &download->release);
 }
 
-static void add_count(struct http_conn *conn, const char *name, uint64_t count)
-{
-    g_autofree char *digits = g_strdup_printf("%" PRIu64, count);
-    http_add_header(conn, name, digits);
-}
-
-static void add_warnings(struct http_conn *conn, const GPtrArray *warnings)
-{
-    g_autoptr(GString) list = g_string_new(NULL);
-    for (guint i = 0; i < warnings->len; i++) {
-        g_string_append(list, i > 0 ? "," : "");
-        size_t start = list->len;
-        g_string_append_uri_escaped(list, warnings->pdata[i], " '`:;()", false);
-        if (list->len > WARNINGS_BYTES_MAX) {
-            g_string_truncate(list, start);
-            g_string_append_printf(list, "%u more did not fit; a query with this filter lists them",
-                                   warnings->len - i);
-            break;
-        }
-    }
-    if (list->len > 0) {
-        http_add_header(conn, "Tailrace-Warnings", list->str);
-    }
-}
-
 static void start_stream(struct download *download)
 {
     const struct maker *maker = &download->maker;
-    g_autofree char *disposition =
-        g_strdup_printf("attachment; filename=\"tailrace.%s\"", maker->format->extension);
-    http_add_header(download->conn, "Content-Disposition", disposition);
-    add_count(download->conn, "Tailrace-Lost", maker->outline.lost);
-    add_count(download->conn, "Tailrace-Events-Most", maker->outline.events_most);
-    add_warnings(download->conn, maker->warnings);
+    add_file_headers(download->conn, maker->format->extension, maker->outline.lost,
+                     maker->warnings);
+    add_count_header(download->conn, "Tailrace-Events-Most", maker->outline.events_most);
     http_start_stream(download->conn, maker->format->content_type);
     download->has_started = true;
 }

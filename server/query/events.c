@@ -178,12 +178,12 @@ static bool answer(struct query *query, struct bench *bench, GString *out, struc
 
 bool events_open(void *context, struct http_conn *conn, struct error *err)
 {
-    static const struct query_kind kind = {sizeof(struct events), parse_events, answer, NULL};
+    static const struct query_kind kind = {sizeof(struct events), parse_events, answer, NULL, NULL};
     return query_open(context, &kind, conn, err);
 }
 
 bool traces_open(void *context, struct http_conn *conn, struct error *err)
 {
-    static const struct query_kind kind = {sizeof(struct events), parse_trace, answer, NULL};
+    static const struct query_kind kind = {sizeof(struct events), parse_trace, answer, NULL, NULL};
     return query_open(context, &kind, conn, err);
 }

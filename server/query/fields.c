@@ -235,6 +235,6 @@ static bool answer(struct query *query, struct bench *bench, GString *out, struc
 
 bool fields_open(void *context, struct http_conn *conn, struct error *err)
 {
-    static const struct query_kind kind = {sizeof(struct query), NULL, answer, NULL};
+    static const struct query_kind kind = {sizeof(struct query), NULL, answer, NULL, NULL};
     return query_open(context, &kind, conn, err);
 }

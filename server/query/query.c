@@ -70,6 +70,12 @@ bool query_charge_if_spare(struct query *query, size_t *charged_bytes, size_t by
     return charge(query, charged_bytes, bytes, query->queries->memory_bytes_max / 2, &ignored);
 }
 
+void query_refund(struct query *query, size_t *charged_bytes)
+{
+    give_back(query, *charged_bytes);
+    *charged_bytes = 0;
+}
+
 bool allowance_take(struct allowance *allowance, size_t more_bytes)
 {
     allowance->bytes += more_bytes;
@@ -94,8 +100,27 @@ static bool tell_filter(void *context)
     return query_goes_on(context, &ignored);
 }
 
+void query_aim(struct query *query, struct bench *bench, struct filter *filter,
+               struct time_range range)
+{
+    if (range.from_ns != query->range.from_ns || range.to_ns != query->range.to_ns) {
+        store_reader_rest(bench->reader);
+        store_view_free(query->view);
+        query->view = store_view_new(bench->store, range, query->end);
+    }
+    query->range = range;
+    query->filter = filter;
+    query->lost = 0;
+    filter_set_watch(filter, tell_filter, query);
+}
+
 static bool answer(struct query *query, struct bench *bench, GString *out)
 {
+    if (query->kind->add_headers != NULL) {
+        return query->kind->answer(query, bench, out, &query->err) &&
+               query_goes_on(query, &query->err);
+    }
+    g_string_append_c(out, '{');
     if (query->range.from_ns > query->range.to_ns) {
         g_ptr_array_add(query->warnings, g_strdup("`from` is after `to`, so the range is empty"));
     }
@@ -122,7 +147,7 @@ static void work(void *context, struct bench *bench)
         query->lost = 0;
         g_ptr_array_set_size(query->warnings, 0);
         query->view = store_view_new(bench->store, query->range, query->end);
-        g_autoptr(GString) out = g_string_new("{");
+        g_autoptr(GString) out = g_string_new(NULL);
         if (answer(query, bench, out)) {
             query->answer = g_steal_pointer(&out);
         }
@@ -172,7 +197,9 @@ static void finish(void *context)
     g_autoptr(GString) body = query->answer;
     enum query_result result = QUERY_CANCELLED;
     if (query->conn != NULL && body != NULL && has_room_for(query->conn, body, &query->err)) {
-        http_reply(query->conn, HTTP_JSON, g_steal_pointer(&body));
+        const struct query_kind *kind = query->kind;
+        const char *type = kind->add_headers ? kind->add_headers(query, query->conn) : HTTP_JSON;
+        http_reply(query->conn, type, g_steal_pointer(&body));
         result = QUERY_OK;
     } else if (query->conn != NULL) {
         if (query->err.code != ERROR_NOT_FOUND) {

@@ -72,11 +72,19 @@ struct query_kind {
     bool (*answer)(struct query *query, struct bench *bench, GString *out, struct error *err);
     /* Frees what parse() made, also if that failed. May be NULL. */
     void (*clear)(struct query *query);
+    /* NULL, unless answer() makes the whole body, with its warnings. Then this follows it on the
+     * HTTP thread, and returns the content type. */
+    const char *(*add_headers)(struct query *query, struct http_conn *conn);
 };
 
 /* With 64 queries under way, or 256 MiB of answers unsent, further ones are refused as busy. */
 bool query_open(struct queries *queries, const struct query_kind *kind, struct http_conn *conn,
                 struct error *err);
+
+/* For answer(), between walks: turns the query to other events, and zeroes `lost`. The filter is
+ * borrowed; put the query's own back before returning. */
+void query_aim(struct query *query, struct bench *bench, struct filter *filter,
+               struct time_range range);
 
 /* For any lane of a query. */
 
@@ -87,6 +95,8 @@ bool query_goes_on(struct query *query, struct error *err);
 bool query_charge(struct query *query, size_t *charged_bytes, size_t bytes, struct error *err);
 /* The same for what it can do without, which leaves half of the memory to the rest. */
 bool query_charge_if_spare(struct query *query, size_t *charged_bytes, size_t bytes);
+/* Says that it has been freed. The end of the query does so for the rest. */
+void query_refund(struct query *query, size_t *charged_bytes);
 
 /* What one lane has charged, for code that asks for room as it grows. */
 struct allowance {

@@ -202,6 +202,6 @@ static bool answer(struct query *query, struct bench *bench, GString *out, struc
 
 bool stats_open(void *context, struct http_conn *conn, struct error *err)
 {
-    static const struct query_kind kind = {sizeof(struct stats), parse, answer, clear};
+    static const struct query_kind kind = {sizeof(struct stats), parse, answer, clear, NULL};
     return query_open(context, &kind, conn, err);
 }

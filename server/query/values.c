@@ -89,6 +89,6 @@ static bool answer(struct query *query, struct bench *bench, GString *out, struc
 
 bool values_open(void *context, struct http_conn *conn, struct error *err)
 {
-    static const struct query_kind kind = {sizeof(struct values), parse, answer, clear};
+    static const struct query_kind kind = {sizeof(struct values), parse, answer, clear, NULL};
     return query_open(context, &kind, conn, err);
 }

@@ -197,8 +197,8 @@ def test_warnings_cover_the_whole_range_and_stay_one_header(server, format):
 @pytest.mark.parametrize("parameters, message", [
     ({}, "format is missing; it must be chrome, ndjson or csv"),
     ({"format": "xml"}, "format is 'xml'; it must be"),
-    ({"format": "pprof"}, "exports no profiles"),
-    ({"format": "folded"}, "exports no profiles"),
+    ({"format": "pprof"}, "which /api/v1/profile gives"),
+    ({"format": "folded"}, "which /api/v1/profile gives"),
     ({"format": "csv", "frames": "true"}, "only ndjson"),
     ({"format": "csv", "q": "dur>"}, "column"),
     ({"format": "csv", "to": "soon"}, "to: "),

@@ -73,7 +73,7 @@ TEST(formats_are_found_by_name_and_extension_in_any_case)
     struct error err;
     CHECK(file_format_named("format", "Chrome", &err) == &chrome_format);
     CHECK(file_format_named("--format", "pprof", &err) == NULL);
-    CHECK_CONTAINS(err.message, "--format is 'pprof', but this version exports no profiles");
+    CHECK_CONTAINS(err.message, "--format is 'pprof', which /api/v1/profile gives");
     CHECK(file_format_of_path("a.b/Slow.CSV") == &csv_format);
     CHECK(file_format_of_path("all.jsonl") == &ndjson_format);
     CHECK(file_format_of_path("a.csv/all") == NULL);

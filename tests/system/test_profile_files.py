@@ -1,0 +1,176 @@
+"""The real pprof reads our profiles, and `export`, `top` and `diff` work on them."""
+
+import gzip
+import json
+import re
+
+import pytest
+
+from profile_data import PROFILE, SHOP, at, folded, loss, mark, sample
+
+APP = {"module": "/usr/bin/shop", "build_id": "ab12", "file": "shop.c"}
+DEGRADED = mark("profilers", 0, {"cpu": "degraded", "cpu.reason": "perf is denied", "heap": "on"})
+
+
+def pprof(world, *arguments, check=True):
+    env = {"PPROF_TMPDIR": str(world.path), "GOCACHE": str(world.path / "go"), "TZ": "UTC",
+           "HOME": str(world.path)}
+    return world.run(["go", "tool", "pprof", *arguments], env=env, check=check)
+
+
+def url(server, **parameters):
+    return server.address(PROFILE, format="pprof", **parameters)
+
+
+def pprof_top(world, source, unit="ns", *flags):
+    """The total, {function: (flat, cum)}, and all that it printed."""
+    result = pprof(world, "-top", "-nodefraction=0", f"-unit={unit}", *flags, source)
+    assert all(line.startswith(("Fetching", "Saved")) for line in result.stderr.splitlines())
+    rows = re.findall(r"^ *(-?\d+)\w* +\S+% +\S+% +(-?\d+)\w* +\S+% +(.+?)(?: \(inline\))?$",
+                      result.stdout, re.MULTILINE)
+    total = int(re.search(r"of (\d+)\w* total", result.stdout).group(1))
+    return total, {name: (int(flat), int(cum)) for flat, cum, name in rows}, result.stdout
+
+
+def frame(function, address, line):
+    return {"function": function, "address": address, "line": line, **APP}
+
+
+def test_pprof_reads_the_url_and_shows_our_totals(world, server):
+    main, again = frame("main", "0x10", 3), frame("walk<int>(char)", "0x20", 5)
+    inlined = [frame("inner", "0x30", 7), frame("walk<int>(char)", "0x30", 6)]
+    server.import_events([
+        sample([], 700, 0, frames=[*inlined, again, again, main]), sample([], 1, 1), DEGRADED,
+        sample([], 200, 2, frames=[again, main]), sample("jit", 99, 2), loss(3, **SHOP)])
+    total, functions, text = pprof_top(world, url(server))
+    profile = server.get(PROFILE)
+    assert total == profile["total"] == 1000
+    assert functions == {one["name"]: (one["self"], one["total"]) for one in profile["functions"]}
+    for line in ["File: shop", "Build ID: ab12", "Type: cpu", "Duration: 2s", "Nov 14, 2023",
+                 "inner (inline)", "is degraded in shop (pid 812) on web1: perf is denied",
+                 "the heap profiler is on", "samples may be missing: 3"]:
+        assert line in text
+    assert pprof_top(world, url(server), "count", "-sample_index=samples")[0] == 4
+    raw = pprof(world, "-raw", url(server)).stdout
+    assert "Period: 250" in raw and "/usr/bin/shop ab12 [FN]" in raw
+    assert re.search(r"0x30 M=1 inner shop.c:7\S* .*\n +walk<int>\(char\) shop.c:6", raw)
+    assert re.search(r" 700: (\d+) (\d+) \2 \d+ *\n", raw)
+
+
+def test_pprof_shows_a_difference_a_heap_and_fractions(world, server):
+    heap = {"name": "heap", "unit": "bytes"}
+    server.import_events([
+        sample("m;a", 100, pid=1), sample("m;a", 70, pid=2), sample("m;b", 80, pid=2),
+        sample("churn", 64, **heap), sample("churn", -64, **heap), sample("leak", 8, **heap),
+        sample("a", 0.0015, name="wall", unit="seconds"), sample("a", 0.5, name="odd")])
+    assert pprof_top(world, url(server, q="pid=2", base_q="pid=1"))[:2] == (
+        100, {"b": (80, 80), "a": (-30, -30), "m": (0, 50)})
+    assert pprof_top(world, url(server, type="heap"), "B")[:2] == (8, {"leak": (8, 8)})
+    assert pprof_top(world, url(server, type="wall"), "us")[0] == 1500
+    assert "values are rounded" in pprof_top(world, url(server, type="odd"))[2]
+
+
+def test_pprof_shows_why_there_is_nothing(world, server):
+    assert "no cpu samples match" in pprof(world, "-comments", url(server)).stdout
+    assert "base_q: " in pprof(world, "-top", url(server, base_q="("), check=False).stderr
+    assert "'seconds'" in pprof(world, "-top", "-seconds=1", url(server), check=False).stderr
+
+
+@pytest.fixture
+def ask(world, server):
+    return lambda *words, **keywords: world.tailrace(*words, "--url", server.url, **keywords)
+
+
+def test_export_writes_a_profile_by_its_format_or_extension(world, server, ask):
+    server.import_events([sample("m;a", 5), sample("m;b", 6, 9), sample("m;c", 7, name="alloc"),
+                          DEGRADED, loss(2, **SHOP)])
+    for name in ["a.pprof", "a.PB.GZ", "a.pb"]:
+        result = ask("export", "-o", world.path / name)
+        assert b"nanoseconds" in gzip.decompress((world.path / name).read_bytes())
+        for words in ["wrote 2 samples", "cpu profiler is degraded", "2 events were lost"]:
+            assert words in result.stderr
+    assert pprof_top(world, world.path / "a.pb")[0] == 11
+    ask("export", "-o", world.path / "a.folded", "--to", at(5))
+    assert (world.path / "a.folded").read_text().splitlines() == folded(server, to=at(5))
+    assert ask("export", "--format", "Folded", "--type", "alloc").stdout == "m;c 7\n"
+    assert "no heap samples match" in ask("export", "--format=folded", "--type=heap").stderr
+    for name in ["a.folded.gz", "a.pb.zst"]:
+        assert "does not compress" in ask("export", "-o", world.path / name, check=False).stderr
+
+
+def test_top_lists_the_hottest_functions(server, ask):
+    server.import_events([sample("main;a", 7 * 10**8), sample("main;b\x1b[2J", 3 * 10**8),
+                          sample("main;c", 2048, name="alloc", unit="bytes"), DEGRADED,
+                          loss(2, **SHOP)])
+    result = ask("top", "stack=main", "--limit", "2")
+    assert [line.split() for line in result.stdout.splitlines()] == [
+        ["SELF", "SELF%", "TOTAL", "TOTAL%", "FUNCTION"], ["700ms", "70.0%", "700ms", "70.0%", "a"],
+        ["300ms", "30.0%", "300ms", "30.0%", r"b\u001b[2J"]]
+    for words in ["1s in all, from 2 cpu samples", "1 more function", "degraded", "2 events were"]:
+        assert words in result.stderr
+    assert "2KiB" in ask("top", "--type", "alloc").stdout
+    lines = ask("top", "--json", "--limit", "0").stdout.splitlines()
+    assert list(map(json.loads, lines)) == server.get(PROFILE)["functions"]
+    empty = ask("top", "--type", "heap")
+    assert empty.stdout == "" and 'has samples of "cpu", "alloc"' in empty.stderr
+
+
+def version(number, seconds=0, **stacks):
+    return [sample("main;" + stack.replace("_", ";"), value, seconds, pid=number,
+                   labels={"v": str(number)}) for stack, value in stacks.items()]
+
+
+def test_diff_fails_on_growth_past_a_share_of_the_base(server, ask):
+    server.import_events([
+        *version(1, a=600, b=399, tiny=1), *version(2, a=600, b=399, tiny=20),
+        *version(3, a=700, b=399, tiny=1), *version(4, a=300, b=699, tiny=1),
+        *version(5, a=1200, b=798, tiny=2), *version(6, a=480, b=399, p_x=60, p_y=60, tiny=1),
+        *version(7, a=100, b=100)])
+    for number, flags, status, words in [
+        (2, ["10%"], 0, "nothing grew"), (3, ["10 %"], 0, "nothing grew"),
+        (3, ["9.9%"], 3, "the total grew by 100ns, which is 10.00%"), (2, ["0"], 3, "tiny grew"),
+        (4, ["10%"], 3, "b grew by 300ns"), (5, ["10%"], 3, "the total grew"),
+        (5, ["0%", "--normalize"], 0, "nothing grew"), (4, ["10%", "--normalize"], 3, "b grew"),
+        (6, ["10%"], 3, "p, with what it calls, grew by 120ns"), (7, ["2.5%"], 0, "few samples"),
+    ]:
+        result = ask("diff", f"v={number}", "--base", "v=1", "--limit", "1", "--fail-over", *flags,
+                     check=False)
+        assert result.returncode == status and words in result.stderr, (number, result.stderr)
+    assert ask("diff", "v=3", "--base", "v=1").stdout.splitlines()[1].split() == [
+        "600ns", "700ns", "+10.0%", "600ns", "700ns", "+10.0%", "a"]
+    lines = ask("diff", "v=6", "--base", "v=1", "--json", "--fail-over", "10%", "--limit", "1",
+                check=False).stdout.splitlines()
+    assert [(one["name"], one["base_total"], one["total"], one["regressed"])
+            for one in map(json.loads, lines)] == [("a", 600, 480, False), ("p", 0, 120, True)]
+
+
+def test_diff_never_passes_empty_or_lossy_data(server, ask):
+    server.import_events([
+        *version(1, a=10), *version(2, a=10), *version(3, a=10), *version(3, 100, a=20),
+        loss(4, **{**SHOP, "pid": 3}, labels={"v": "3"}),
+        sample("a", -5, name="heap", pid=1), sample("a", 5, name="heap", pid=2)])
+    for words, reason in [
+        (["v=9", "--base", "v=1"], "the profile has no samples"),
+        (["v=1", "--base", "v=9"], "the base has no samples"),
+        (["v=1", "--base", "v=2", "--type", "alloc"], "no alloc samples match"),
+        (["v=3 stack=a", "--base", "v=1"], "the profile may lack samples, since 4 events"),
+        (["v=1", "--base", ""], "the base may lack samples"),
+        (["v=3", "--from", at(50), "--base-to", at(50)], "the base may lack samples"),
+        (["pid=2", "--base", "pid=1", "--type", "heap", "--normalize"], "not above 0"),
+    ]:
+        for limit in ([], ["--fail-over", "10%"]):
+            result = ask("diff", *words, *limit, check=False)
+            assert result.returncode == 1 and reason in result.stderr, (words, result.stderr)
+    ask("diff", "v=2", "--base", "v=1", "--fail-over", "10%")
+
+
+def test_diff_refuses_wrong_usage_with_the_cause(ask):
+    for words, cause in [
+        (["--base", "v=1", "--fail-over", "10"], "a fraction or a percentage"),
+        *[(["--base", "v=1", f"--fail-over={typed}"], "must be a percentage")
+          for typed in ["-5%", "ten%", "%", "1.2.3%", "2,5%", "nan%", "5%%"]],
+        ([], "nothing to compare with"), (["--base", "v="], "^"),
+        (["--base-from", "1m", "--base-to", "2m"], "is later than"),
+    ]:
+        result = ask("diff", "v=2", *words, check=False)
+        assert result.returncode == 2 and cause in result.stderr, (words, result.stderr)
