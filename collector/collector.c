@@ -6,6 +6,7 @@
 #include "collector/drain/categories.h"
 #include "collector/last_flush.h"
 #include "collector/monitor/port.h"
+#include "collector/profilers/watch.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -13,13 +14,18 @@
 #include "common/base/units.h"
 #include "proto/labels.h"
 
+#include <linux/perf_event.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define FLUSH_EVERY_MIN_NS (10 * NS_PER_MS)
 #define FLUSH_EVERY_MAX_NS (3600 * NS_PER_SECOND)
+/* How often waiting pages are looked at while no names come, to see if their time is up. */
+#define WAITING_RECHECK_NS (100 * NS_PER_MS)
 
 enum {
     HOST_BYTES_MAX = 255,
@@ -35,6 +41,8 @@ struct collector {
     struct pool_rule rule;
     int state_fd;
     int stop_fd;
+    int perf_fd;
+    struct symbols *symbols;
     struct run_dir *run_dir;
     struct timebase *timebase;
     struct spool *spool;
@@ -47,6 +55,7 @@ struct collector {
     struct port *port;         /* May be NULL. */
     struct attacher *attacher; /* May be NULL. */
     struct requests requests;
+    int64_t recheck_ns; /* When waiting pages are next looked at. */
     pthread_t thread;
     bool has_thread;
 };
@@ -121,11 +130,23 @@ static void run_timed_round(struct collector *collector)
     run_round(collector, DRAIN_ALL);
 }
 
+static void serve_names(struct collector *collector, bool have_come)
+{
+    int64_t now_ns = clock_steady_ns();
+    if (collector->drain->waiting_pools > 0 && (have_come || now_ns >= collector->recheck_ns)) {
+        collector->recheck_ns = now_ns + WAITING_RECHECK_NS;
+        run_round(collector, DRAIN_WAITING);
+    } else if (have_come) {
+        symbols_collect(collector->symbols, now_ns);
+    }
+}
+
 enum {
     WAIT_STOP,
     WAIT_POOLS,
     WAIT_ROOM,
     WAIT_CONTROL,
+    WAIT_NAMES,
     WAITS,
 };
 
@@ -138,9 +159,13 @@ static bool wait_and_serve(struct collector *collector, int64_t deadline_ns)
         [WAIT_ROOM] = {spool_room_fd(collector->spool), POLLIN, 0},
         [WAIT_CONTROL] = {collector->control ? control_socket_fd(collector->control) : -1, POLLIN,
                           0},
+        [WAIT_NAMES] = {symbols_fd(collector->symbols), POLLIN, 0},
     };
     monitor_end_work(collector->monitor);
     int64_t left_ns = deadline_ns - clock_steady_ns();
+    if (collector->drain->waiting_pools > 0) {
+        left_ns = MIN(left_ns, collector->recheck_ns - clock_steady_ns());
+    }
     left_ns = MAX(left_ns, 0);
     ppoll(waits, WAITS, &(struct timespec){left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND}, NULL);
     monitor_begin_work(collector->monitor, clock_steady_ns());
@@ -148,11 +173,13 @@ static bool wait_and_serve(struct collector *collector, int64_t deadline_ns)
     eventfd_t count;
     bool has_room = waits[WAIT_ROOM].revents != 0 && eventfd_read(waits[WAIT_ROOM].fd, &count) == 0;
     bool is_filling = waits[WAIT_POOLS].revents != 0 && run_dir_read_watch(collector->run_dir);
-    if (has_room || collector->run_dir->creations >= CREATIONS_PER_ROUND) {
+    if (has_room ||
+        collector->run_dir->creations + collector->run_dir->additions >= CREATIONS_PER_ROUND) {
         run_round(collector, DRAIN_ALL);
     } else if (is_filling) {
         run_round(collector, DRAIN_FILLING);
     }
+    serve_names(collector, waits[WAIT_NAMES].revents != 0);
     if (waits[WAIT_CONTROL].revents != 0) {
         control_socket_serve(collector->control, requests_answer, &collector->requests);
     }
@@ -164,16 +191,25 @@ static void *drain_until_stopped(void *argument)
     struct collector *collector = argument;
     int64_t interval_ns = collector->options.flush_every_ns;
     int64_t due_ns = clock_steady_ns();
+    int64_t tick_ns = due_ns;
     monitor_begin_work(collector->monitor, due_ns);
     do {
         int64_t now_ns = clock_steady_ns();
+        bool is_wanted = false;
+        if (now_ns >= tick_ns) {
+            tick_ns = now_ns + NS_PER_SECOND;
+            is_wanted = watch_tick(collector->run_dir->pools);
+            symbols_trim(collector->symbols, now_ns);
+        }
         if (now_ns >= due_ns) {
             /* Counted from the start of a round, so that no event waits longer than the interval.
              */
             due_ns = now_ns + interval_ns;
             run_timed_round(collector);
+        } else if (is_wanted) {
+            run_round(collector, DRAIN_FILLING);
         }
-    } while (wait_and_serve(collector, due_ns));
+    } while (wait_and_serve(collector, MIN(due_ns, tick_ns)));
     last_flush(collector->drain, collector->uplink);
     return NULL;
 }
@@ -200,9 +236,14 @@ static bool open_state(struct collector *collector, struct error *err)
     if (collector->memo == NULL) {
         return false;
     }
+    collector->symbols = symbols_new(err);
+    if (collector->symbols == NULL) {
+        return false;
+    }
     collector->timebase = timebase_open(collector->state_fd);
     collector->outbox = outbox_new(collector->spool, collector->memo, collector->timebase);
-    collector->drain = drain_new(collector->run_dir, collector->outbox, &collector->host);
+    collector->drain =
+        drain_new(collector->run_dir, collector->outbox, collector->symbols, &collector->host);
     collector->monitor = monitor_new(collector->drain, collector->uplink);
     return true;
 }
@@ -244,6 +285,24 @@ static bool start_threads(struct collector *collector, struct error *err)
            (collector->attacher == NULL || attacher_start(collector->attacher, err));
 }
 
+/* While no perf event exists on a machine, opening one takes 10 to 30 ms, which every profiled
+ * program would add to its start. A seccomp filter may kill for the attempt. Returns -1 for none.
+ */
+static int hold_perf_event(void)
+{
+    struct perf_event_attr event = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof event,
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = true,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+    };
+    return prctl(PR_GET_SECCOMP) != 0
+               ? -1
+               : (int)syscall(SYS_perf_event_open, &event, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
 struct collector *collector_start(const struct collector_options *options, struct error *err)
 {
     struct collector *collector = g_new0(struct collector, 1);
@@ -251,6 +310,7 @@ struct collector *collector_start(const struct collector_options *options, struc
     collector->labels = g_array_new(false, false, sizeof(struct event_label));
     collector->state_fd = -1;
     collector->stop_fd = -1;
+    collector->perf_fd = hold_perf_event();
     if (!read_settings(collector, err) || !open_state(collector, err) ||
         !start_port(collector, err) || !start_threads(collector, err)) {
         collector_stop(collector);
@@ -295,6 +355,10 @@ void collector_stop(struct collector *collector)
     memo_free(collector->memo);
     spool_free(collector->spool);
     run_dir_free(collector->run_dir);
+    symbols_free(collector->symbols);
+    if (collector->perf_fd >= 0) {
+        (void)close(collector->perf_fd);
+    }
     if (collector->stop_fd >= 0) {
         (void)close(collector->stop_fd);
     }

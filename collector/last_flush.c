@@ -37,7 +37,9 @@ static bool wait_a_moment(struct flush *flush)
     } else {
         uplink_hurry(flush->uplink);
     }
-    if (now_ns - flush->seen_up_ns > AWAY_AFTER_NS ||
+    /* Names are worth waiting for without a server, since the files may be gone at the next start.
+     */
+    if ((now_ns - flush->seen_up_ns > AWAY_AFTER_NS && flush->drain->waiting_pools == 0) ||
         harvest_is_overdue(&flush->drain->harvest, now_ns + LAST_DRAIN_NS)) {
         return false;
     }

@@ -157,6 +157,11 @@ uint32_t batch_builder_thread(struct batch_builder *builder, uint32_t process,
     return dictionary_thread(&builder->dictionary, process, event);
 }
 
+uint32_t batch_builder_frame(struct batch_builder *builder, const struct event_frame *frame)
+{
+    return dictionary_frame(&builder->dictionary, frame);
+}
+
 void batch_builder_row(struct batch_builder *builder, int64_t time_ns, uint32_t type,
                        uint32_t thread)
 {
@@ -184,6 +189,12 @@ void batch_builder_stack(struct batch_builder *builder, const struct event_frame
                          size_t count)
 {
     batch_builder_set(builder, BATCH_STACK, dictionary_stack(&builder->dictionary, frames, count));
+}
+
+void batch_builder_stack_of(struct batch_builder *builder, const uint32_t *frames, size_t count)
+{
+    batch_builder_set(builder, BATCH_STACK,
+                      dictionary_stack_of(&builder->dictionary, frames, count));
 }
 
 void batch_builder_spans(struct batch_builder *builder, const struct text *names, size_t count)

@@ -40,6 +40,7 @@ uint32_t batch_builder_process(struct batch_builder *builder, const struct event
 /* Takes has_tid, tid and thread. */
 uint32_t batch_builder_thread(struct batch_builder *builder, uint32_t process,
                               const struct event *event);
+uint32_t batch_builder_frame(struct batch_builder *builder, const struct event_frame *frame);
 
 void batch_builder_row(struct batch_builder *builder, int64_t time_ns, uint32_t type,
                        uint32_t thread);
@@ -48,6 +49,7 @@ void batch_builder_set(struct batch_builder *builder, enum batch_column column, 
 void batch_builder_attr(struct batch_builder *builder, struct text key, const struct value *value);
 void batch_builder_stack(struct batch_builder *builder, const struct event_frame *frames,
                          size_t count);
+void batch_builder_stack_of(struct batch_builder *builder, const uint32_t *frames, size_t count);
 void batch_builder_spans(struct batch_builder *builder, const struct text *names, size_t count);
 
 #endif

@@ -172,17 +172,28 @@ uint32_t dictionary_thread(struct dictionary_builder *dictionary, uint32_t proce
     return entry(dictionary, DICTIONARY_THREADS, &key, sizeof key, DICTIONARY_ENTRY_BYTES);
 }
 
+uint32_t dictionary_frame(struct dictionary_builder *dictionary, const struct event_frame *frame)
+{
+    struct frame_key key = {.address = frame->address, .line = frame->line};
+    key.function = dictionary_string(dictionary, frame->function);
+    key.file = dictionary_string(dictionary, frame->file);
+    key.module = dictionary_string(dictionary, frame->module);
+    key.build_id = dictionary_string(dictionary, frame->build_id);
+    return entry(dictionary, DICTIONARY_FRAMES, &key, sizeof key, DICTIONARY_ENTRY_BYTES);
+}
+
+uint32_t dictionary_stack_of(struct dictionary_builder *dictionary, const uint32_t *frames,
+                             size_t count)
+{
+    g_array_append_vals(dictionary->items, frames, count);
+    return entry_of_items(dictionary, DICTIONARY_STACKS);
+}
+
 uint32_t dictionary_stack(struct dictionary_builder *dictionary, const struct event_frame *frames,
                           size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct frame_key key = {.address = frames[i].address, .line = frames[i].line};
-        key.function = dictionary_string(dictionary, frames[i].function);
-        key.file = dictionary_string(dictionary, frames[i].file);
-        key.module = dictionary_string(dictionary, frames[i].module);
-        key.build_id = dictionary_string(dictionary, frames[i].build_id);
-        push_item(dictionary,
-                  entry(dictionary, DICTIONARY_FRAMES, &key, sizeof key, DICTIONARY_ENTRY_BYTES));
+        push_item(dictionary, dictionary_frame(dictionary, &frames[i]));
     }
     return entry_of_items(dictionary, DICTIONARY_STACKS);
 }

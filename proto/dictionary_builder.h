@@ -43,6 +43,10 @@ uint32_t dictionary_process(struct dictionary_builder *dictionary,
                             const struct event_process *process);
 uint32_t dictionary_thread(struct dictionary_builder *dictionary, uint32_t process,
                            const struct event *event);
+uint32_t dictionary_frame(struct dictionary_builder *dictionary, const struct event_frame *frame);
+/* Of frames that dictionary_frame() has numbered. */
+uint32_t dictionary_stack_of(struct dictionary_builder *dictionary, const uint32_t *frames,
+                             size_t count);
 uint32_t dictionary_stack(struct dictionary_builder *dictionary, const struct event_frame *frames,
                           size_t count);
 uint32_t dictionary_span_list(struct dictionary_builder *dictionary, const struct text *names,

@@ -1,17 +1,17 @@
 #include "collector/drain/decoder.h"
 
+#include "collector/drain/record_fields.h"
+#include "collector/drain/stacks.h"
+#include "collector/symbols/demangle.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "proto/labels.h"
-
-#include <inttypes.h>
 
 #define NO_THREAD UINT32_MAX
 
 enum {
     TYPE_FLAGS = POOL_FLAG_DOUBLE | POOL_FLAG_UNFINISHED,
-    ATTR_FLAGS = POOL_FLAG_TRUNCATED | POOL_FLAG_ASYNC,
-    ADDRESS_TEXT_BYTES = 20,
+    ATTR_FLAGS = POOL_FLAG_TRUNCATED | POOL_FLAG_ASYNC | POOL_FLAG_PARTIAL_STACK,
 };
 
 /* A site's index in the batch's types, valid while `key` matches. */
@@ -33,13 +33,8 @@ struct decoder {
     uint64_t batch_number;
     uint64_t generation; /* Changes with the pool and with the batch. */
     uint32_t process;
+    struct stacks *stacks;
     struct site_type site_types[POOL_SITES];
-};
-
-struct field {
-    enum pool_tag tag;
-    struct text key;
-    struct text value;
 };
 
 struct decoder *decoder_new(struct outbox *outbox, const struct host *host)
@@ -48,6 +43,7 @@ struct decoder *decoder_new(struct outbox *outbox, const struct host *host)
     decoder->outbox = outbox;
     decoder->host = host;
     decoder->labels = g_array_new(false, false, sizeof(struct event_label));
+    decoder->stacks = stacks_new(outbox);
     return decoder;
 }
 
@@ -55,6 +51,7 @@ void decoder_free(struct decoder *decoder)
 {
     if (decoder != NULL) {
         g_array_unref(decoder->labels);
+        stacks_free(decoder->stacks);
         g_free(decoder);
     }
 }
@@ -95,7 +92,9 @@ static const struct event_process *source_of(struct decoder *decoder)
 static void add_own_at(struct decoder *decoder, struct event *event, int64_t time_ns)
 {
     event->time_ns = time_ns;
-    event->category = text_of(EVENT_OWN_CATEGORY);
+    if (event->category.size == 0) {
+        event->category = text_of(EVENT_OWN_CATEGORY);
+    }
     event->process = *source_of(decoder);
     outbox_add(decoder->outbox, event);
 }
@@ -111,33 +110,19 @@ void decoder_add_damage(struct decoder *decoder, uint64_t least_events)
     add_own_at(decoder, &loss, clock_wall_ns());
 }
 
-/* Steps through a record's fields. `*at` starts at its fixed size. */
-static inline bool next_field(const struct pool_record *record, size_t *at, struct field *field)
-{
-    struct pool_field head;
-    if (*at + sizeof head > record->bytes) {
-        return false;
-    }
-    const char *start = (const char *)record + *at;
-    memcpy(&head, start, sizeof head);
-    *at += sizeof head + head.key_bytes + head.value_bytes;
-    field->tag = head.tag;
-    field->key = (struct text){start + sizeof head, head.key_bytes};
-    field->value = (struct text){field->key.data + head.key_bytes, head.value_bytes};
-    return *at <= record->bytes;
-}
-
 static uint32_t look_up_thread(struct decoder *decoder, const struct pool_record *record)
 {
     struct batch_builder *builder = decoder->outbox->builder;
     if (decoder->batch_number != decoder->outbox->batch_number) {
         decoder->batch_number = decoder->outbox->batch_number;
         decoder->generation++;
+        stacks_begin(decoder->stacks, decoder->pool->modules);
         decoder->process = batch_builder_process(builder, source_of(decoder));
     }
     struct event where = {.has_tid = record != NULL, .tid = record == NULL ? 0 : record->site};
-    struct field field;
-    for (size_t at = pool_fixed_bytes(POOL_THREAD); record && next_field(record, &at, &field);) {
+    struct record_field field;
+    for (size_t at = pool_fixed_bytes(POOL_THREAD);
+         record && record_next_field(record, &at, &field);) {
         if (field.tag == POOL_FIELD_NAME) {
             where.thread = field.value;
         }
@@ -167,8 +152,8 @@ static bool look_up_type(struct decoder *decoder, const struct pool_record *reco
         what.category = (struct text){site.text, site.category_bytes};
         what.name = (struct text){site.text + site.category_bytes, site.name_bytes};
     }
-    struct field field;
-    for (size_t at = pool_fixed_bytes(record->type); next_field(record, &at, &field);) {
+    struct record_field field;
+    for (size_t at = pool_fixed_bytes(record->type); record_next_field(record, &at, &field);) {
         if (field.tag == POOL_FIELD_NAME) {
             what.category = field.key;
             what.name = field.value;
@@ -203,21 +188,17 @@ static void add_ids(struct batch_builder *builder, struct text value)
     }
 }
 
-/* A frame is known by its address alone. */
-static void add_stack(struct batch_builder *builder, struct text value)
+static void add_cxx_type(struct batch_builder *builder, const struct record_field *field)
 {
-    size_t count = value.size / sizeof(uint64_t);
-    struct event_frame *frames = g_new0(struct event_frame, count);
-    char *names = g_malloc(count * ADDRESS_TEXT_BYTES);
-    for (size_t i = 0; i < count; i++) {
-        char *name = names + i * ADDRESS_TEXT_BYTES;
-        memcpy(&frames[i].address, value.data + i * sizeof(uint64_t), sizeof(uint64_t));
-        g_snprintf(name, ADDRESS_TEXT_BYTES, "0x%" PRIx64, frames[i].address);
-        frames[i].function = text_of(name);
-    }
-    batch_builder_stack(builder, frames, count);
-    g_free(names);
-    g_free(frames);
+    g_autofree char *type = demangle_type(field->value.data, field->value.size);
+    batch_builder_attr(builder, field->key,
+                       &(struct value){.type = VALUE_STRING, .string = text_of(type)});
+}
+
+static bool is_allocation(struct text name)
+{
+    return text_equal(name, text_of(pool_profiler_name(POOL_PROFILER_ALLOC))) ||
+           text_equal(name, text_of(pool_profiler_name(POOL_PROFILER_HEAP)));
 }
 
 static void add_flag(struct batch_builder *builder, const char *key)
@@ -225,13 +206,28 @@ static void add_flag(struct batch_builder *builder, const char *key)
     batch_builder_attr(builder, text_of(key), &(struct value){.type = VALUE_BOOL, .integer = 1});
 }
 
+static void add_flags(struct batch_builder *builder, unsigned flags)
+{
+    if ((flags & POOL_FLAG_ASYNC) != 0) {
+        add_flag(builder, "async");
+    }
+    if ((flags & POOL_FLAG_TRUNCATED) != 0) {
+        add_flag(builder, "tailrace.truncated");
+    }
+    if ((flags & POOL_FLAG_PARTIAL_STACK) != 0) {
+        add_flag(builder, "tailrace.partial_stack");
+    }
+}
+
 static void add_fields(struct decoder *decoder, const struct pool_record *record)
 {
     struct batch_builder *builder = decoder->outbox->builder;
     struct text spans[POOL_PAGE_BYTES / sizeof(struct pool_field)];
     size_t span_count = 0;
-    struct field field;
-    for (size_t at = pool_fixed_bytes(record->type); next_field(record, &at, &field);) {
+    struct text name = {0};
+    struct text stack = {0};
+    struct record_field field;
+    for (size_t at = pool_fixed_bytes(record->type); record_next_field(record, &at, &field);) {
         struct value value = {.type = VALUE_NONE, .bits = number_in(field.value)};
         switch (field.tag) {
         case POOL_FIELD_INT:
@@ -255,7 +251,13 @@ static void add_fields(struct decoder *decoder, const struct pool_record *record
                 tick_map_duration_ns(decoder->time.map, record->ticks, record->ticks + value.bits));
             break;
         case POOL_FIELD_STACK:
-            add_stack(builder, field.value);
+            stack = field.value;
+            break;
+        case POOL_FIELD_NAME:
+            name = field.value;
+            break;
+        case POOL_FIELD_CXX_TYPE:
+            add_cxx_type(builder, &field);
             break;
         case POOL_FIELD_SPAN:
             spans[span_count % G_N_ELEMENTS(spans)] = field.value;
@@ -271,12 +273,8 @@ static void add_fields(struct decoder *decoder, const struct pool_record *record
     if (span_count > 0) {
         batch_builder_spans(builder, spans, MIN(span_count, G_N_ELEMENTS(spans)));
     }
-    if ((record->flags & POOL_FLAG_ASYNC) != 0) {
-        add_flag(builder, "async");
-    }
-    if ((record->flags & POOL_FLAG_TRUNCATED) != 0) {
-        add_flag(builder, "tailrace.truncated");
-    }
+    bool is_whole = stack.size == 0 || stacks_add(decoder->stacks, stack, is_allocation(name));
+    add_flags(builder, record->flags | (is_whole ? 0 : POOL_FLAG_TRUNCATED));
 }
 
 enum added {

@@ -32,7 +32,8 @@ size_t decoder_add_page(struct decoder *decoder, const struct page_copy *page);
 void decoder_add_open_span(struct decoder *decoder, const struct pool_record *thread,
                            const struct pool_record *span, uint64_t end_ticks);
 
-/* Adds one of Tailrace's own events about the process, such as a loss, at that time. */
+/* Adds one of Tailrace's own events about the process, such as a loss, at that time. Unless it has
+ * a category, it gets ours. */
 void decoder_add_own(struct decoder *decoder, struct event event, uint64_t ticks);
 
 /* Adds a loss for damage that hides how many events it cost. */

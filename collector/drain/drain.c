@@ -1,11 +1,19 @@
 #include "collector/drain/drain.h"
 
 #include "collector/drain/categories.h"
+#include "collector/drain/pool_modules.h"
+#include "collector/profilers/watch.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 
+#include <poll.h>
+
 /* How long dead programs' pools may wait for a server that is connected but takes nothing. */
 #define STALL_PATIENCE_NS (10 * NS_PER_SECOND)
+/* How long one flush waits for names. Its caller asks again. */
+#define FLUSH_PATIENCE_NS (100 * NS_PER_MS)
+/* The end of a stop is kept for sending. */
+#define LAST_SENDING_NS (2500 * NS_PER_MS)
 
 /* Finishes whatever the last collector was killed in the midst of. */
 static void recover(struct run_dir *run_dir, struct outbox *outbox)
@@ -32,11 +40,13 @@ static void recover(struct run_dir *run_dir, struct outbox *outbox)
     run_dir_sweep(run_dir);
 }
 
-struct drain *drain_new(struct run_dir *run_dir, struct outbox *outbox, const struct host *host)
+struct drain *drain_new(struct run_dir *run_dir, struct outbox *outbox, struct symbols *symbols,
+                        const struct host *host)
 {
     struct drain *drain = g_new0(struct drain, 1);
     drain->run_dir = run_dir;
     drain->host = host;
+    drain->symbols = symbols;
     drain->harvest = (struct harvest){
         .outbox = outbox,
         .decoder = decoder_new(outbox, host),
@@ -55,16 +65,30 @@ void drain_free(struct drain *drain)
     }
 }
 
-static bool is_in_scope(const struct pool_file *pool, enum drain_scope scope)
+static bool is_filling(const struct pool_file *pool)
 {
-    if (pool->is_done || pool->state == POOL_NEWER) {
-        return false;
-    }
-    if (scope == DRAIN_ALL || pool->header == NULL) {
-        return true;
-    }
     uint64_t leased = atomic_load(&pool->header->leases) - pool->drained_leases;
     return leased > pool_wake_interval(pool->identity.block_count) / 4;
+}
+
+static bool is_in_scope(const struct pool_file *pool, enum drain_scope scope)
+{
+    if (scope == DRAIN_WAITING) {
+        return waiting_count(pool) > 0;
+    }
+    return scope == DRAIN_ALL || (pool->header != NULL && (is_filling(pool) || watch_is_due(pool)));
+}
+
+static enum waiting_pass pass_for(const struct drain *drain, const struct pool_file *pool,
+                                  enum drain_scope scope)
+{
+    if (harvest_is_overdue(&drain->harvest, clock_steady_ns() + LAST_SENDING_NS)) {
+        return WAITING_LAST;
+    }
+    if (scope == DRAIN_WAITING) {
+        return WAITING_AGAIN;
+    }
+    return pool->header != NULL && is_filling(pool) ? WAITING_FILLING : WAITING_ALL;
 }
 
 static void inspect(struct drain *drain, struct pool_file *pool)
@@ -76,6 +100,36 @@ static void inspect(struct drain *drain, struct pool_file *pool)
         pool->header->ledger.alive_ticks = MAX(pool->header->ledger.alive_ticks, ticks);
         categories_apply(drain->run_dir->rule, pool);
     }
+}
+
+static void open_modules(struct drain *drain, struct pool_file *pool)
+{
+    if (pool->profile == NULL) {
+        return;
+    }
+    if (pool->modules == NULL) {
+        pool->modules = pool_modules_new(pool, drain->symbols);
+        pool->waiting = waiting_new();
+    }
+    pool_modules_update(pool->modules, clock_steady_ns());
+}
+
+/* Returns whether the pool is to be harvested. */
+static bool visit(struct drain *drain, struct pool_file *pool, enum drain_scope scope)
+{
+    if (pool->is_done || pool->state == POOL_NEWER) {
+        return false;
+    }
+    bool is_new = pool->header == NULL;
+    if (is_new) {
+        inspect(drain, pool);
+    }
+    bool is_wanted = is_in_scope(pool, scope) && pool->state != POOL_NEWER;
+    if (is_wanted && !is_new) {
+        inspect(drain, pool);
+    }
+    open_modules(drain, pool);
+    return is_wanted;
 }
 
 static bool has_ended(const struct pool_file *pool)
@@ -182,9 +236,9 @@ static bool harvest_pools(struct drain *drain, enum drain_scope scope)
     drain->rounds++;
     for (guint i = 0; i < pools->len; i++) {
         struct pool_file *pool = pools->pdata[(drain->rounds + i) % pools->len];
-        if (is_in_scope(pool, scope)) {
-            inspect(drain, pool);
-            has_room = has_room && harvest_pool(&drain->harvest, pool, &drain->stall);
+        if (visit(drain, pool, scope) && has_room) {
+            has_room =
+                harvest_pool(&drain->harvest, pool, pass_for(drain, pool, scope), &drain->stall);
         }
     }
     return has_room && outbox_commit(outbox, SPOOL_EVENTS, &drain->stall);
@@ -195,12 +249,14 @@ static void measure_pools(struct drain *drain, bool took_all)
     struct drain_report *report = &drain->last_round;
     report->used_bytes = 0;
     report->fullest_ratio = 0;
+    drain->waiting_pools = 0;
     GPtrArray *pools = drain->run_dir->pools;
     for (guint i = 0; i < pools->len; i++) {
         struct pool_file *pool = pools->pdata[i];
         if (pool->header == NULL) {
             continue;
         }
+        drain->waiting_pools += took_all && !pool->is_done && waiting_count(pool) > 0;
         if (!took_all) {
             pages_list(pool, drain->harvest.leases);
             pool->used_pages = drain->harvest.leases->len;
@@ -235,18 +291,21 @@ static bool drain_listed(struct drain *drain, enum drain_scope scope, enum drain
     return took_all;
 }
 
-bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patience patience,
-                 int64_t now_ns)
+static bool drain_once(struct drain *drain, enum drain_scope scope, enum drain_patience patience,
+                       int64_t now_ns)
 {
     struct run_dir *run_dir = drain->run_dir;
     /* A round that passed the waiting pools by would take the spool for mended. */
     if (drain->stalled_since_ns != 0) {
         scope = DRAIN_ALL;
     }
+    symbols_collect(drain->symbols, now_ns);
     bool took_all;
     do {
-        if (scope == DRAIN_ALL || run_dir->creations > 0) {
+        if (scope == DRAIN_ALL) {
             run_dir_scan(run_dir);
+        } else {
+            run_dir_scan_created(run_dir);
         }
         took_all = drain_listed(drain, scope, patience, now_ns);
     } while (scope == DRAIN_ALL && run_dir->has_unlisted &&
@@ -255,8 +314,39 @@ bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patienc
     if (scope == DRAIN_ALL && run_dir->has_unlisted) {
         log_warn(RUN_DIR_TOO_MANY_POOLS);
     }
+    if (scope == DRAIN_ALL) {
+        symbols_trim(drain->symbols, clock_steady_ns());
+    }
     drain->last_round.ended_wall_ns = clock_wall_ns();
     drain->last_round.duration_ns = clock_steady_ns() - now_ns;
     drain->last_round.total_ns += drain->last_round.duration_ns;
     return took_all && !run_dir->has_unlisted;
+}
+
+/* Without this, a busy program would have new addresses for every flush to wait for. */
+static bool await_names(struct drain *drain, int64_t deadline_ns)
+{
+    bool took_all = true;
+    for (int64_t now_ns;
+         took_all && drain->waiting_pools > 0 && (now_ns = clock_steady_ns()) < deadline_ns;) {
+        struct pollfd waits[] = {{symbols_fd(drain->symbols), POLLIN, 0},
+                                 {drain->run_dir->watch_fd, POLLIN, 0}};
+        (void)poll(waits, G_N_ELEMENTS(waits), (int)((deadline_ns - now_ns) / NS_PER_MS) + 1);
+        if (waits[1].revents != 0 && run_dir_read_watch(drain->run_dir)) {
+            took_all = drain_once(drain, DRAIN_FILLING, DRAIN_KEEP_POOLS, clock_steady_ns());
+        }
+        took_all =
+            took_all && drain_once(drain, DRAIN_WAITING, DRAIN_KEEP_POOLS, clock_steady_ns());
+    }
+    return took_all;
+}
+
+bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patience patience,
+                 int64_t now_ns)
+{
+    bool took_all = drain_once(drain, scope, patience, now_ns);
+    if (took_all && scope == DRAIN_ALL && patience == DRAIN_KEEP_POOLS) {
+        took_all = await_names(drain, clock_steady_ns() + FLUSH_PATIENCE_NS);
+    }
+    return took_all && drain->waiting_pools == 0;
 }

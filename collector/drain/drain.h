@@ -4,6 +4,7 @@
 
 #include "collector/drain/harvest.h"
 #include "collector/drain/run_dir.h"
+#include "collector/symbols/symbols.h"
 
 struct drain_report {
     int64_t ended_wall_ns; /* 0 before the first round. */
@@ -17,7 +18,9 @@ struct drain_report {
 struct drain {
     struct run_dir *run_dir;
     const struct host *host;
+    struct symbols *symbols;
     struct harvest harvest;
+    unsigned waiting_pools; /* With pages that the last round left waiting for names. */
     guint rounds;
     int64_t stalled_since_ns; /* 0 unless the spool refused the last round. */
     struct error stall;
@@ -25,12 +28,14 @@ struct drain {
 };
 
 /* Borrows its arguments. First applies the spool's last note again. */
-struct drain *drain_new(struct run_dir *run_dir, struct outbox *outbox, const struct host *host);
+struct drain *drain_new(struct run_dir *run_dir, struct outbox *outbox, struct symbols *symbols,
+                        const struct host *host);
 void drain_free(struct drain *drain);
 
 enum drain_scope {
     DRAIN_ALL,
     DRAIN_FILLING, /* Only the pools that have leased many pages since they were last drained. */
+    DRAIN_WAITING, /* Only the pages that wait for names. */
 };
 
 /* When a full spool makes a round count ended programs' pools as lost, and delete them. */
@@ -40,7 +45,9 @@ enum drain_patience {
     DRAIN_KEEP_POOLS,    /* Never: the caller is about to wait for the link. */
 };
 
-/* Returns whether the spool took everything. */
+/* Returns whether the spool took everything, and nothing waits for names. Any round has new modules
+ * opened. One of all pools that keeps them is a flush: it gives the names a moment to come, in
+ * which it drains the pools that fill. */
 bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patience patience,
                  int64_t now_ns);
 

@@ -41,13 +41,14 @@ static void add_start(struct harvest *harvest, struct pool_file *pool)
         log_warn("'%s' says: %s", identity->service, identity->warning);
         start.attr_count = 1;
     }
-    decoder_add_own(harvest->decoder, start, identity->anchor_ticks);
+    if (!pool->is_attached) {
+        decoder_add_own(harvest->decoder, start, identity->anchor_ticks);
+    }
     part_of(harvest, pool)->ledger.started = 1;
 }
 
 static bool add_pages(struct harvest *harvest, struct pool_file *pool, struct error *err)
 {
-    pool->drained_leases = atomic_load(&pool->header->leases);
     pages_list(pool, harvest->leases);
     pool->used_pages = harvest->leases->len;
     bool was_busy = false;
@@ -55,6 +56,9 @@ static bool add_pages(struct harvest *harvest, struct pool_file *pool, struct er
         struct page_lease lease = g_array_index(harvest->leases, struct page_lease, i);
         struct page_copy page;
         pages_peek(pool, lease, &page);
+        if (!waiting_admits(pool, lease, &page)) {
+            continue;
+        }
         if (page.cursor == page.used) {
             /* With nothing to spool, it needs no note to be freed. */
             if (page.is_closed) {
@@ -65,6 +69,9 @@ static bool add_pages(struct harvest *harvest, struct pool_file *pool, struct er
         }
         was_busy = true;
         pages_copy(pool, lease, &page);
+        if (waiting_holds(pool, lease, &page)) {
+            continue;
+        }
         do {
             if (!make_room(harvest, err)) {
                 return false;
@@ -136,7 +143,9 @@ static void add_exit(struct harvest *harvest, struct pool_file *pool, uint64_t t
     struct event_attr clean = {text_of("clean"), {.type = VALUE_BOOL, .integer = is_clean}};
     struct event exit = {
         .kind = EVENT_MARK, .name = text_of("process.exit"), .attrs = &clean, .attr_count = 1};
-    decoder_add_own(harvest->decoder, exit, ticks);
+    if (!pool->is_attached) {
+        decoder_add_own(harvest->decoder, exit, ticks);
+    }
     struct note_pool *part = part_of(harvest, pool);
     part->ledger.ended = POOL_MAGIC;
     part->is_done = true;
@@ -178,23 +187,32 @@ static void end_if_damaged(struct harvest *harvest, struct pool_file *pool)
     }
 }
 
-bool harvest_pool(struct harvest *harvest, struct pool_file *pool, struct error *err)
+static bool add_all(struct harvest *harvest, struct pool_file *pool, enum waiting_pass pass,
+                    struct error *err)
 {
-    if (!make_room(harvest, err)) {
+    add_start(harvest, pool);
+    if (pass != WAITING_AGAIN) {
+        pool->drained_leases = atomic_load(&pool->header->leases);
+    }
+    waiting_begin(pool, pass, clock_steady_ns());
+    bool has_room = add_pages(harvest, pool, err);
+    waiting_end(pool);
+    if (!has_room) {
         return false;
     }
-    if (begin(harvest, pool)) {
-        add_start(harvest, pool);
-        if (!add_pages(harvest, pool, err)) {
-            return false;
-        }
-        add_losses(harvest, pool);
-        if (pool->profile != NULL) {
-            watch_harvest(harvest->decoder, harvest->outbox, pool);
-        }
-        if (!pool->is_alive && !add_end(harvest, pool, err)) {
-            return false;
-        }
+    add_losses(harvest, pool);
+    bool is_spent = !pool->is_alive && waiting_count(pool) == 0;
+    if (pool->profile != NULL && (pool->is_alive || is_spent)) {
+        watch_harvest(harvest->decoder, harvest->outbox, pool);
+    }
+    return !is_spent || add_end(harvest, pool, err);
+}
+
+bool harvest_pool(struct harvest *harvest, struct pool_file *pool, enum waiting_pass pass,
+                  struct error *err)
+{
+    if (!make_room(harvest, err) || (begin(harvest, pool) && !add_all(harvest, pool, pass, err))) {
+        return false;
     }
     end_if_damaged(harvest, pool);
     return true;

@@ -3,6 +3,7 @@
 #define COLLECTOR_DRAIN_HARVEST_H
 
 #include "collector/drain/decoder.h"
+#include "collector/drain/waiting.h"
 
 struct harvest {
     struct outbox *outbox;
@@ -19,8 +20,9 @@ static inline bool harvest_is_overdue(const struct harvest *harvest, int64_t now
 }
 
 /* Commits the outbox whenever it fills, and fails if that does or the deadline has passed. The
- * caller commits the rest. */
-bool harvest_pool(struct harvest *harvest, struct pool_file *pool, struct error *err);
+ * caller commits the rest. Pages may be left waiting for names, and the pool's end with them. */
+bool harvest_pool(struct harvest *harvest, struct pool_file *pool, enum waiting_pass pass,
+                  struct error *err);
 
 /* For a dead program's pool while the spool is full: adds only how many events it holds, as a loss,
  * and marks it done. Never commits. */

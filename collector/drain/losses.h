@@ -11,7 +11,7 @@
 
 /* Continues enum pool_loss. */
 enum {
-    LOSS_POOL_CORRUPT = POOL_LOSS_REENTRY + 1,
+    LOSS_POOL_CORRUPT = POOL_LOSS_RING_FULL + 1,
     LOSS_SPOOL_CORRUPT,
     LOSS_OTHER, /* Named by `emit`, or counted by a newer SDK. */
     LOSS_CAUSES,
@@ -28,6 +28,8 @@ static inline const char *loss_name(int cause)
         [POOL_LOSS_TOO_MANY_SPANS] = "too_many_spans",
         [POOL_LOSS_TOO_MANY_THREADS] = "too_many_threads",
         [POOL_LOSS_REENTRY] = "reentry",
+        [POOL_LOSS_HEAP_TABLE_FULL] = "heap_table_full",
+        [POOL_LOSS_RING_FULL] = "ring_full",
         [LOSS_POOL_CORRUPT] = POOL_CORRUPT_LOSS,
         [LOSS_SPOOL_CORRUPT] = SPOOL_CORRUPT_LOSS,
         [LOSS_OTHER] = OTHER_LOSS,

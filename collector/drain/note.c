@@ -1,5 +1,7 @@
 #include "collector/drain/note.h"
 
+#include "collector/profilers/watch.h"
+
 enum {
     LEDGER_FIELDS = sizeof(struct pool_ledger) / sizeof(uint64_t),
     PAGE_FIELDS = 3,
@@ -107,6 +109,7 @@ void note_apply(struct note *note)
         apply(part->pool, &part->ledger, (const uint64_t *)part->pages->data, part->pages->len);
         part->pool->events += part->events;
         part->pool->is_done |= part->is_done;
+        watch_spooled(part->pool->watch);
     }
     note_drop(note);
 }

@@ -5,6 +5,7 @@
 #include "collector/clock/timebase.h"
 #include "collector/drain/losses.h"
 #include "collector/drain/note.h"
+#include "collector/profilers/totals.h"
 #include "collector/spool/memo.h"
 #include "collector/spool/spool.h"
 
@@ -29,6 +30,7 @@ struct outbox {
     uint64_t frames;
     GHashTable *losses;       /* A cause, to a pointer to its count. */
     double lost[LOSS_CAUSES]; /* The same for metrics, whose labels are not for `emit` to choose. */
+    struct profiler_totals profiled;
 };
 
 /* Borrows its arguments. */

@@ -1,5 +1,7 @@
 #include "collector/drain/pool_file.h"
 
+#include "collector/drain/pool_modules.h"
+#include "collector/drain/waiting.h"
 #include "collector/profilers/watch.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -58,6 +60,8 @@ void pool_file_free(struct pool_file *pool)
 {
     if (pool != NULL) {
         watch_free(pool->watch);
+        waiting_free(pool->waiting);
+        pool_modules_free(pool->modules);
         guarded_map_close(&pool->map);
         (void)close(pool->fd);
         g_free(pool->name);
@@ -87,6 +91,38 @@ static bool adopt_identity(struct pool_file *pool, const struct pool_identity *i
     return true;
 }
 
+static void adopt_header(struct pool_file *pool, const struct pool_header *copy)
+{
+    pool->header = (struct pool_header *)pool->map.base;
+    pool->claim.pid = pool->identity.pid;
+    pool->claim.pid_namespace = pool->identity.pid_namespace;
+    pool->claim.created_wall_ns = pool->identity.anchor_wall_ns;
+    pool->claim.was_alive = is_locked(pool->fd);
+    /* `attach` gives its pool away between creating and publishing it. */
+    struct stat status;
+    if (fstat(pool->fd, &status) == 0) {
+        pool->claim.owner = status.st_uid;
+        pool->claim.group = status.st_gid;
+    }
+    if (copy->has_profile != 0) {
+        pool->profile = (struct pool_profile *)(pool->map.base + POOL_PROFILE_AT);
+        pool->is_attached = pool->profile->is_attached != 0;
+        pool->claim.mount_namespace = pool->profile->mount_namespace;
+    }
+}
+
+/* A copy that is made while they change is mended by the next, since the count grows after that. */
+static void adopt_renaming(struct pool_file *pool)
+{
+    uint64_t renamings = atomic_load(&pool->profile->renamings);
+    if (renamings != pool->renamings) {
+        pool->renamings = renamings;
+        struct pool_identity *copy = &pool->identity;
+        memcpy(copy->service, pool->header->identity.service, sizeof copy->service - 1);
+        memcpy(copy->labels, pool->header->identity.labels, sizeof copy->labels - 1);
+    }
+}
+
 static enum pool_state judge_new_file(struct pool_file *pool, const struct stat *status)
 {
     /* The magic number first, since the program writes it last. */
@@ -108,14 +144,7 @@ static enum pool_state judge_new_file(struct pool_file *pool, const struct stat 
             log_warn("cannot map the pool '%s': %s", pool->name, g_strerror(errno));
             return POOL_STARTING;
         }
-        pool->header = (struct pool_header *)pool->map.base;
-        pool->claim.pid = pool->identity.pid;
-        pool->claim.pid_namespace = pool->identity.pid_namespace;
-        pool->claim.was_alive = is_locked(pool->fd);
-        if (header.has_profile != 0) {
-            pool->profile = (struct pool_profile *)(pool->map.base + POOL_PROFILE_AT);
-            pool->claim.mount_namespace = pool->profile->mount_namespace;
-        }
+        adopt_header(pool, &header);
         /* In case the last collector was killed between freeing pages and saying so. */
         atomic_fetch_add(&pool->header->free_epoch, 1);
         return POOL_READY;
@@ -147,6 +176,9 @@ void pool_file_inspect(struct pool_file *pool)
     if (pool->state == POOL_READY &&
         (pool->map.has_faulted || (uint64_t)status.st_size < pool->map.size)) {
         pool->state = POOL_DAMAGED;
+    }
+    if (pool->state == POOL_READY && pool->profile != NULL) {
+        adopt_renaming(pool);
     }
 }
 

@@ -30,7 +30,11 @@ struct pool_file {
     /* From the time it was first ready; `header` is NULL until then. */
     struct pool_header *header;
     struct pool_profile *profile; /* NULL unless it has profilers. */
+    bool is_attached;             /* Its start and end are not its process's. */
+    uint64_t renamings;           /* When `identity` was last copied. */
     struct watch *watch;
+    struct pool_modules *modules; /* Both NULL until a round has met its `profile`. */
+    struct waiting *waiting;
     struct guarded_map map;
     struct pool_identity identity;
     uint64_t gated_sites;    /* The sites below this have their gates set by the current rule. */
@@ -47,7 +51,8 @@ bool pool_file_id(const char *name, uint64_t *id);
 struct pool_file *pool_file_open(int dir_fd, const char *name, uint64_t id, struct error *err);
 void pool_file_free(struct pool_file *pool);
 
-/* Updates `state` and `is_alive`. What is read after a program was found dead is final. */
+/* Updates `state`, `is_alive`, the service and the labels. What is read after a program was found
+ * dead is final. */
 void pool_file_inspect(struct pool_file *pool);
 
 /* Drops the blocks from our resident memory; they stay in the file. */

@@ -137,6 +137,10 @@ bool run_dir_read_watch(struct run_dir *run_dir)
     for (ssize_t at = 0; at < size;) {
         const struct inotify_event *event = (const void *)(buffer + at);
         run_dir->creations += (event->mask & (IN_CREATE | IN_Q_OVERFLOW)) != 0;
+        if ((event->mask & IN_CREATE) != 0 && run_dir->created_count < RUN_DIR_CREATED_MAX &&
+            pool_file_id(event->name, &run_dir->created[run_dir->created_count])) {
+            run_dir->created_count++;
+        }
         /* An event without a name is about the directory itself. */
         is_asked = is_asked || event->len == 0;
         at += (ssize_t)(sizeof *event + event->len);
@@ -164,6 +168,8 @@ void run_dir_add(struct run_dir *run_dir, uint64_t id)
 void run_dir_scan(struct run_dir *run_dir)
 {
     run_dir->creations = 0;
+    run_dir->created_count = 0;
+    run_dir->additions = 0;
     run_dir->has_unlisted = false;
     struct dirent **entries = NULL;
     int count = scandirat(run_dir->fd, ".", &entries, NULL, NULL);
@@ -181,6 +187,21 @@ void run_dir_scan(struct run_dir *run_dir)
         free(entries[i]);
     }
     free(entries);
+}
+
+void run_dir_scan_created(struct run_dir *run_dir)
+{
+    unsigned additions = run_dir->additions + run_dir->creations;
+    if (run_dir->created_count < run_dir->creations ||
+        run_dir->pools->len + run_dir->creations > run_dir->pools_max) {
+        run_dir_scan(run_dir);
+    }
+    for (unsigned i = 0; i < run_dir->created_count; i++) {
+        run_dir_add(run_dir, run_dir->created[i]);
+    }
+    run_dir->creations = 0;
+    run_dir->created_count = 0;
+    run_dir->additions = additions;
 }
 
 /* A pool that cannot be deleted stays listed as done, so that it is not reported again. */

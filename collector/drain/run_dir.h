@@ -7,6 +7,10 @@
 #define RUN_DIR_TOO_MANY_POOLS                                                                     \
     "there are more pools than the collector can keep open; raise its limit on open files"
 
+enum {
+    RUN_DIR_CREATED_MAX = 64
+};
+
 struct run_dir {
     const char *path;
     const struct pool_rule *rule;
@@ -15,7 +19,10 @@ struct run_dir {
     GPtrArray *pools;  /* Of struct pool_file, which it owns. */
     GHashTable *by_id; /* The same, by a pointer to their id. */
     struct process_finder *finder;
-    unsigned creations; /* Files created since the last scan. */
+    unsigned creations;                    /* Files created since the last scan. */
+    uint64_t created[RUN_DIR_CREATED_MAX]; /* Their ids, as far as they are pools and fit. */
+    unsigned created_count;
+    unsigned additions; /* Files created before that, but since run_dir_scan(). */
     guint pools_max;    /* Each takes a descriptor and a mapping, and the spool needs some too. */
     bool has_unlisted;  /* The last scan left pools out for that reason. */
 };
@@ -33,6 +40,8 @@ bool run_dir_read_watch(struct run_dir *run_dir);
 
 /* Adds the pools that are new. */
 void run_dir_scan(struct run_dir *run_dir);
+/* The same, but only looks at those that `watch_fd` has told of, where it has told of all. */
+void run_dir_scan_created(struct run_dir *run_dir);
 /* Adds that pool if it is there and new, whatever the limit. */
 void run_dir_add(struct run_dir *run_dir, uint64_t id);
 

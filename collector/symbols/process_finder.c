@@ -108,7 +108,7 @@ size_t process_status_numbers(int process_fd, const char *key, uint64_t *numbers
     return parse_numbers(status, key, numbers, capacity);
 }
 
-static int64_t started_ns(int process_fd)
+int64_t process_started_ns(int process_fd)
 {
     char stat[PROC_FILE_BYTES];
     read_text(process_fd, "stat", stat);
@@ -140,7 +140,7 @@ static bool is_claimed(const struct process_finder *finder, int process_fd,
     return levels > 0 && pids[levels - 1] == (uint64_t)claim->pid &&
            namespace == claim->pid_namespace &&
            (claim->owner == 0 || runs_as(status, claim->owner)) &&
-           started_ns(process_fd) <= claim->listed_ns;
+           process_started_ns(process_fd) <= claim->listed_ns;
 }
 
 static int open_if_claimed(const struct process_finder *finder, int64_t pid,

@@ -13,6 +13,7 @@ struct process_claim {
     int64_t pid;
     uint64_t pid_namespace;
     uint64_t mount_namespace;
+    int64_t created_wall_ns;
     /* What we know. */
     uid_t owner; /* Of the pool's file. */
     gid_t group;
@@ -37,6 +38,9 @@ int process_finder_open(struct process_finder *finder, const struct process_clai
 /* Opens, with O_PATH, the root of some process in the claimed mount namespace, or returns -1. */
 int process_finder_open_shared_root(struct process_finder *finder,
                                     const struct process_claim *claim);
+
+/* When the process started, on process_clock_ns(); INT64_MAX if it is gone. */
+int64_t process_started_ns(int process_fd);
 
 /* The numbers on a line of the process's `status`, such as "Groups". Returns how many it stored. */
 size_t process_status_numbers(int process_fd, const char *key, uint64_t *numbers, size_t capacity);

@@ -1,0 +1,188 @@
+#include "collector/drain/pool_modules.h"
+
+#include "common/base/file.h"
+
+enum {
+    NUMBER_BYTES = 8 /* A module's number is its offset in these. */
+};
+
+struct pool_modules {
+    const struct pool_file *pool;
+    struct symbols *symbols;
+    GHashTable *by_number; /* To a struct listed_module, or to NULL for one that is malformed. */
+    struct listed_module jit;
+    size_t read_bytes; /* Entries that overlap could otherwise unfold without bound. */
+    uint64_t next_at;  /* The first entry that has yet to be opened. */
+    GPtrArray *asked;  /* Of struct listed_module. */
+};
+
+static void free_listed(void *data)
+{
+    struct listed_module *listed = data;
+    if (listed != NULL) {
+        symbols_release(listed->source, clock_steady_ns());
+        g_free(listed->module.path);
+        g_free(listed->path);
+        g_free(listed);
+    }
+}
+
+struct pool_modules *pool_modules_new(const struct pool_file *pool, struct symbols *symbols)
+{
+    struct pool_modules *modules = g_new(struct pool_modules, 1);
+    *modules = (struct pool_modules){
+        .pool = pool,
+        .symbols = symbols,
+        .by_number = g_hash_table_new_full(NULL, NULL, NULL, free_listed),
+        .jit = {.module = {.kind = MODULE_JIT}},
+        .next_at = NUMBER_BYTES,
+        .asked = g_ptr_array_new(),
+    };
+    return modules;
+}
+
+void pool_modules_free(struct pool_modules *modules)
+{
+    if (modules != NULL) {
+        symbols_release(modules->jit.source, clock_steady_ns());
+        g_hash_table_unref(modules->by_number);
+        g_ptr_array_unref(modules->asked);
+        g_free(modules);
+    }
+}
+
+/* Not through the mapping: the file may be short, and a read of a hole there would fill it. */
+static bool read_table(const struct pool_modules *modules, uint64_t at, void *out, size_t size)
+{
+    off_t offset = (off_t)(pool_modules_at(modules->pool->identity.block_count) + at);
+    return at + size <= POOL_MODULES_BYTES &&
+           file_read_at(modules->pool->fd, out, size, offset) == (ssize_t)size;
+}
+
+/* 0 unless it is there. It is stored last, so it is read first, and alone. */
+static size_t entry_bytes(const struct pool_modules *modules, uint64_t at)
+{
+    uint16_t bytes;
+    bool is_sound =
+        read_table(modules, at, &bytes, sizeof bytes) && bytes % NUMBER_BYTES == 0 &&
+        bytes > sizeof(struct pool_module) &&
+        bytes <= pool_align(sizeof(struct pool_module) + POOL_MODULE_PATH_BYTES_MAX + 1);
+    return is_sound ? bytes : 0;
+}
+
+static enum module_kind kind_of(const struct pool_module *entry)
+{
+    if ((entry->flags & POOL_MODULE_VDSO) != 0) {
+        return MODULE_VDSO;
+    }
+    return (entry->flags & POOL_MODULE_PROGRAM) != 0 ? MODULE_PROGRAM : MODULE_LIBRARY;
+}
+
+static struct listed_module *read_entry(struct pool_modules *modules, uint64_t at, size_t bytes)
+{
+    if (bytes == 0 || modules->read_bytes + bytes > POOL_MODULES_BYTES) {
+        return NULL;
+    }
+    modules->read_bytes += bytes;
+    g_autofree struct pool_module *entry = g_malloc(bytes);
+    if (!read_table(modules, at, entry, bytes) || entry->path_bytes > bytes - sizeof *entry) {
+        return NULL;
+    }
+    struct listed_module *listed = g_new0(struct listed_module, 1);
+    listed->module = (struct module){
+        .kind = kind_of(entry),
+        .path = g_strndup(entry->path, entry->path_bytes),
+        .build_id = build_id_of(entry->build_id, entry->build_id_bytes),
+        .address = entry->address,
+    };
+    listed->path = name_copy_text(listed->module.path, strlen(listed->module.path));
+    listed->build_id = build_id_format(&listed->module.build_id);
+    return listed;
+}
+
+struct listed_module *pool_modules_find(struct pool_modules *modules, uint32_t number)
+{
+    void *listed = &modules->jit;
+    if (number != 0 && !g_hash_table_lookup_extended(modules->by_number, GUINT_TO_POINTER(number),
+                                                     NULL, &listed)) {
+        uint64_t at = (uint64_t)number * NUMBER_BYTES;
+        listed = read_entry(modules, at, entry_bytes(modules, at));
+        g_hash_table_insert(modules->by_number, GUINT_TO_POINTER(number), listed);
+    }
+    return listed;
+}
+
+static void acquire(struct pool_modules *modules, struct listed_module *listed, int64_t now_ns)
+{
+    if (listed != NULL && listed->source == NULL) {
+        listed->source =
+            symbols_acquire(modules->symbols, &listed->module, &modules->pool->claim, now_ns);
+    }
+}
+
+void pool_modules_update(struct pool_modules *modules, int64_t now_ns)
+{
+    uint64_t taken = pool_file_count(&modules->pool->profile->module_bytes, POOL_MODULES_BYTES);
+    for (size_t bytes; modules->next_at < taken && (bytes = entry_bytes(modules, modules->next_at));
+         modules->next_at += bytes) {
+        acquire(modules, pool_modules_find(modules, modules->next_at / NUMBER_BYTES), now_ns);
+    }
+}
+
+void pool_modules_refresh_jit(struct pool_modules *modules)
+{
+    modules->jit.has_ticket = false;
+}
+
+/* NULL if it has no source to ask. */
+static struct listed_module *prepare(struct pool_modules *modules, uint32_t number, int64_t now_ns)
+{
+    struct listed_module *listed = pool_modules_find(modules, number);
+    if (listed != NULL && !listed->is_asked) {
+        listed->is_asked = true;
+        g_ptr_array_add(modules->asked, listed);
+        acquire(modules, listed, now_ns);
+    }
+    if (listed == NULL || listed->source == NULL) {
+        return NULL;
+    }
+    /* A debug file may have been installed since the last process that had this module. */
+    if (!listed->has_ticket) {
+        listed->ticket = source_refresh(listed->source, &modules->pool->claim, now_ns);
+        listed->has_ticket = true;
+    }
+    return listed;
+}
+
+bool pool_modules_ask(struct pool_modules *modules, const void *frames, size_t count,
+                      int64_t now_ns)
+{
+    bool is_to_come = false;
+    struct listed_module *listed = NULL;
+    uint32_t number = UINT32_MAX;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t frame;
+        memcpy(&frame, (const char *)frames + i * sizeof frame, sizeof frame);
+        if (pool_frame_module(frame) != number) {
+            number = pool_frame_module(frame);
+            listed = prepare(modules, number, now_ns);
+        }
+        if (listed != NULL &&
+            source_ask(listed->source, listed->ticket, pool_frame_address(frame), now_ns)) {
+            is_to_come = true;
+        }
+    }
+    return is_to_come;
+}
+
+void pool_modules_start(struct pool_modules *modules, int64_t now_ns)
+{
+    for (guint i = 0; i < modules->asked->len; i++) {
+        struct listed_module *listed = modules->asked->pdata[i];
+        listed->is_asked = false;
+        if (listed->source != NULL) {
+            symbols_start(modules->symbols, listed->source, now_ns);
+        }
+    }
+    g_ptr_array_set_size(modules->asked, 0);
+}

@@ -1,0 +1,20 @@
+/* Turns the frames of a pool's samples into a batch's stacks, with the names known by now. */
+#ifndef COLLECTOR_DRAIN_STACKS_H
+#define COLLECTOR_DRAIN_STACKS_H
+
+#include "collector/drain/outbox.h"
+
+struct stacks;
+
+/* Borrows the outbox. */
+struct stacks *stacks_new(struct outbox *outbox);
+void stacks_free(struct stacks *stacks);
+
+/* Call whenever the pool or the batch changes. Without `modules`, frames are bare addresses. */
+void stacks_begin(struct stacks *stacks, struct pool_modules *modules);
+
+/* Gives the last row its stack. An allocation's begins at the caller of `operator new`. Returns
+ * false if the outer frames had to be left out, for the batch to stay within its limits. */
+bool stacks_add(struct stacks *stacks, struct text frames, bool is_allocation);
+
+#endif

@@ -1,0 +1,88 @@
+#include "collector/symbols/go_table.h"
+
+#define MAGIC_OF_1_18 UINT32_C(0xfffffff0)
+#define MAGIC_OF_1_20 UINT32_C(0xfffffff1)
+
+/* The runtime's pcHeader. Offsets count from its start. */
+struct header {
+    uint32_t magic;
+    uint8_t sizes[4];
+    uint64_t function_count;
+    uint64_t file_count;
+    uint64_t text; /* 0 from Go 1.26 on. */
+    uint64_t names_at;
+    uint64_t others_at[3];
+    uint64_t functions_at;
+};
+
+/* One for each function, and one for the end of the last. */
+struct entry {
+    uint32_t start;      /* From `text`. */
+    uint32_t details_at; /* From `functions_at`: its start again, then its name's offset. */
+};
+
+enum {
+    MODULE_TEXT_AT = 176 /* In the runtime's moduledata. */
+};
+
+static bool copy_out(const Elf_Data *data, uint64_t base, uint64_t offset, void *out, size_t size)
+{
+    if (data == NULL || base > data->d_size || offset + size > data->d_size - base) {
+        return false;
+    }
+    memcpy(out, (const char *)data->d_buf + base + offset, size);
+    return true;
+}
+
+/* Not the start of .text, where a C linker puts its own code first. */
+static uint64_t text_address(Elf *elf, const struct header *header)
+{
+    uint64_t text = header->text;
+    GElf_Shdr section;
+    if (text == 0) {
+        (void)copy_out(elf_file_data(elf_file_section(elf, ".go.module", &section)), 0,
+                       MODULE_TEXT_AT, &text, sizeof text);
+    }
+    bool is_code = elf_file_section(elf, ".text", &section) != NULL &&
+                   text - section.sh_addr < section.sh_size;
+    return is_code ? text : 0;
+}
+
+static const char *name_of(const Elf_Data *data, const struct header *header, struct entry entry)
+{
+    uint32_t details[2];
+    if (!copy_out(data, header->functions_at, entry.details_at, details, sizeof details) ||
+        header->names_at >= data->d_size || details[1] >= data->d_size - header->names_at) {
+        return NULL;
+    }
+    const char *name = (const char *)data->d_buf + header->names_at + details[1];
+    return memchr(name, '\0', data->d_size - header->names_at - details[1]) == NULL ? NULL : name;
+}
+
+void go_table_read(Elf *elf, go_table_visit *visit, void *context)
+{
+    GElf_Shdr section;
+    const Elf_Data *data = elf_file_data(elf_file_section(elf, ".gopclntab", &section));
+    if (data == NULL) {
+        data = elf_file_data(elf_file_section(elf, ".data.rel.ro.gopclntab", &section));
+    }
+    struct header header;
+    if (!copy_out(data, 0, 0, &header, sizeof header) ||
+        (header.magic != MAGIC_OF_1_18 && header.magic != MAGIC_OF_1_20)) {
+        return;
+    }
+    uint64_t text = text_address(elf, &header);
+    for (uint64_t i = 0; text != 0 && i < header.function_count; i++) {
+        struct entry entry;
+        uint32_t end;
+        const char *name = NULL;
+        if (copy_out(data, header.functions_at, i * sizeof entry, &entry, sizeof entry) &&
+            copy_out(data, header.functions_at, (i + 1) * sizeof entry, &end, sizeof end)) {
+            name = name_of(data, &header, entry);
+        }
+        if (name == NULL) {
+            return;
+        }
+        visit(context, text + entry.start, text + end, name);
+    }
+}
