@@ -5,6 +5,7 @@
 
 #include "common/base/json.h"
 #include "common/formats/chrome_lanes.h"
+#include "common/formats/chrome_stacks.h"
 #include "common/formats/chrome_tiers.h"
 #include "common/formats/event_json.h"
 #include "common/formats/render.h"
@@ -25,12 +26,14 @@ enum piece {
 struct chrome_writer {
     int64_t origin_ns;
     bool has_events;
+    bool is_profile;
     struct batch *batch;
     uint32_t row; /* Being written. */
     struct render_cache *cache;
     struct event_json *json;
     struct chrome_lanes *lanes;
     struct chrome_tiers *tiers;
+    struct chrome_stacks *stacks;
     GString *title;
 };
 
@@ -64,12 +67,16 @@ static void put(GString *title, const char *separator, struct text part)
     }
 }
 
-static void open_name(GString *out, const char *what, struct chrome_lane lane, GString *title)
+/* speedscope shows either slices or CPU profiles: the latter if the first event has a category. */
+static void open_name(const struct chrome_writer *writer, const char *what, struct chrome_lane lane,
+                      GString *out)
 {
+    GString *title = writer->title;
     g_string_append_printf(out,
-                           "{\"name\":\"%s_name\",\"ph\":\"M\",\"pid\":%" PRIu64 ",\"tid\":%" PRIu64
-                           ",\"ts\":0,\"args\":{\"name\":",
-                           what, lane.pid, lane.tid);
+                           "{\"name\":\"%s_name\",%s\"ph\":\"M\",\"pid\":%" PRIu64
+                           ",\"tid\":%" PRIu64 ",\"ts\":0,\"args\":{\"name\":",
+                           what, writer->is_profile ? "\"cat\":\"__metadata\"," : "", lane.pid,
+                           lane.tid);
     if (title->len == 0) {
         g_string_printf(title, "(no %s)", what);
     }
@@ -97,7 +104,7 @@ static void name_process(struct chrome_writer *writer, const Tailrace__Dictionar
         g_string_append_printf(title, "%s(pid %" PRId64 ")", title->len > 0 ? " " : "",
                                process->pid);
     }
-    open_name(out, "process", lane, title);
+    open_name(writer, "process", lane, out);
     append_field(out, "host", host);
     append_field(out, "service", service);
     if (process->has_pid) {
@@ -116,7 +123,7 @@ static void name_thread(struct chrome_writer *writer, const Tailrace__Dictionary
     if (thread->has_tid && title->len == 0) {
         g_string_printf(title, "thread %" PRId64, thread->tid);
     }
-    open_name(out, "thread", lane, title);
+    open_name(writer, "thread", lane, out);
     append_field(out, "thread", name);
     if (thread->has_tid) {
         g_string_append_printf(out, ",\"" OWN "tid\":%" PRId64, thread->tid);
@@ -320,6 +327,9 @@ static void append_row(void *context, uint32_t row, GString *out)
     append_ts(out, (int64_t)columns[BATCH_TIME][row], writer->origin_ns);
     append_phase(writer, out);
     g_string_append_c(out, '}');
+    if (chrome_stacks_takes(writer->batch, columns[BATCH_TYPE][row])) {
+        chrome_stacks_add(writer->stacks, writer->batch, row, lane, writer->origin_ns, out);
+    }
 }
 
 static void *open_file(const struct file_preface *preface, GString *out)
@@ -335,14 +345,20 @@ static void *open_file(const struct file_preface *preface, GString *out)
         g_string_append(out, i > 0 ? "," : "");
         json_append_string(out, text_of(preface->warnings->pdata[i]));
     }
-    RENDER_LITERAL(out, "]},\"traceEvents\":[");
+    g_string_append_c(out, ']');
+    if (preface->profilers != NULL) {
+        g_string_append(g_string_append_c(out, ','), preface->profilers);
+    }
+    RENDER_LITERAL(out, "},\"traceEvents\":[");
 
     struct chrome_writer *writer = g_new0(struct chrome_writer, 1);
     writer->origin_ns = preface->origin_ns;
+    writer->is_profile = preface->has_samples && !preface->has_spans;
     writer->cache = render_cache_new(writer);
     writer->json = event_json_new(false);
     writer->lanes = chrome_lanes_new();
     writer->tiers = chrome_tiers_new();
+    writer->stacks = chrome_stacks_new();
     writer->title = g_string_new(NULL);
     return writer;
 }
@@ -356,6 +372,11 @@ static void begin_batch(void *context, struct batch *batch)
     chrome_lanes_begin(writer->lanes, batch);
 }
 
+static void finish(void *context, GString *out)
+{
+    chrome_stacks_finish(((struct chrome_writer *)context)->stacks, out);
+}
+
 static void release(void *context)
 {
     struct chrome_writer *writer = context;
@@ -363,6 +384,7 @@ static void release(void *context)
     event_json_free(writer->json);
     chrome_lanes_free(writer->lanes);
     chrome_tiers_free(writer->tiers);
+    chrome_stacks_free(writer->stacks);
     g_string_free(writer->title, TRUE);
     g_free(writer);
 }
@@ -376,6 +398,7 @@ const struct file_format chrome_format = {
     .open = open_file,
     .begin = begin_batch,
     .append = append_row,
+    .finish = finish,
     .release = release,
     .ending = "\n]}\n",
 };

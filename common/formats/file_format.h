@@ -8,9 +8,14 @@
 /* What is known before the first event. Each format takes what it has a place for. */
 struct file_preface {
     bool with_frames;
-    int64_t origin_ns; /* For a timeline: the earliest time in it. */
     uint64_t lost;
     const GPtrArray *warnings; /* Of strings; or NULL. */
+
+    /* For a timeline. */
+    int64_t origin_ns; /* The earliest time in it. */
+    bool has_spans;
+    bool has_samples;      /* That chrome_stacks_takes(). */
+    const char *profilers; /* JSON members that say how those were doing; or NULL. */
 };
 
 struct file_format {
@@ -28,6 +33,8 @@ struct file_format {
     /* Call after each decode. The batch is borrowed until the next call. */
     void (*begin)(void *writer, struct batch *batch);
     void (*append)(void *writer, uint32_t row, GString *out);
+    /* Before the ending. May be NULL. */
+    void (*finish)(void *writer, GString *out);
     void (*release)(void *writer);
     const char *ending;
 };

@@ -5,6 +5,7 @@
 #define SERVER_EXPORT_MAKER_H
 
 #include "common/formats/file_format.h"
+#include "server/profile/reports.h"
 #include "server/query/sweep.h"
 
 enum {
@@ -39,6 +40,11 @@ struct maker {
     struct sweep *survey;
     uint64_t surveyed;
     int64_t earliest_ns;
+    bool has_spans;
+    bool has_samples;
+    /* For a timeline, the survey goes on to the events of reports.h. */
+    struct filter *sources;
+    struct reports *reports;
     void *writer;
 };
 

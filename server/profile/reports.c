@@ -328,6 +328,12 @@ static GPtrArray *list_reports(const struct reports *reports)
     return list;
 }
 
+bool reports_are_empty(const struct reports *reports)
+{
+    g_autoptr(GPtrArray) list = list_reports(reports);
+    return list->len == 0 && !reports->is_full;
+}
+
 static void write_unless_empty(struct json *json, const char *key, const char *value)
 {
     if (*value != '\0') {

@@ -30,6 +30,7 @@ size_t reports_bytes(const struct reports *reports);
 /* Of the `lost` events of the range, those that may have been the concerned processes'. */
 uint64_t reports_own_lost(const struct reports *reports, uint64_t lost);
 
+bool reports_are_empty(const struct reports *reports);
 /* Appends the member `profilers`, the worst first, and `more_profilers` if some are left out. */
 void reports_append_json(const struct reports *reports, GString *out);
 

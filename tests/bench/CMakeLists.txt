@@ -7,3 +7,6 @@ target_link_libraries(bench_lttng PkgConfig::LTTNG Threads::Threads)
 
 add_executable(bench_fleet fleet.c)
 target_link_libraries(bench_fleet tailrace_proto m)
+
+add_executable(bench_samples samples.c)
+target_link_libraries(bench_samples tailrace_proto m)

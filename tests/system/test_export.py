@@ -59,7 +59,7 @@ def trace_of(server, **parameters):
 
 
 def drawn(trace):
-    return [event for event in trace["traceEvents"] if event["ph"] != "M"]
+    return [event for event in trace["traceEvents"] if event["ph"] not in "MP"]
 
 
 def store_wide(server, events):

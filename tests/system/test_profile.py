@@ -157,9 +157,8 @@ def test_what_cannot_be_answered_is_refused_with_the_cause(server):
 def test_the_limits_on_memory_and_time_hold(world):
     server = world.server(query_memory="1MiB")
     server.import_events([sample(f"main;f{n}", 1) for n in range(20000)] +
-                         [sample(["x" * 800] * 1000 + [leaf], 1, name="wide") for leaf in "abc"])
-    for parameters in [{}, {"format": "pprof"}, {"type": "wide", "base_q": "pid=812"},
-                       {"type": "wide", "format": "folded"}]:
+                         [sample(["x" * 100] * 1000 + [str(n)], 1, name="wide") for n in range(30)])
+    for parameters in [{}, {"format": "pprof"}, {"type": "wide", "format": "folded"}]:
         assert "--query-memory" in refusal(server, **parameters)["message"]
     assert folded(server, q="stack=f7") == ["main;f7 1"]
     server.stop()

@@ -174,3 +174,60 @@ def test_diff_refuses_wrong_usage_with_the_cause(ask):
     ]:
         result = ask("diff", "v=2", *words, check=False)
         assert result.returncode == 2 and cause in result.stderr, (words, result.stderr)
+
+
+def chrome(server, **parameters):
+    return server.get("/api/v1/export", format="chrome", **parameters)
+
+
+def drawn_stacks(trace):
+    """{tid: [(microseconds, stack)]}, read as viewers do: in order of time, parents first."""
+    profiles, threads = {}, {}
+    for event in sorted(trace["traceEvents"], key=lambda event: event["ts"]):
+        data = event["args"].get("data")
+        if event["name"] == "Profile":
+            profiles[event["id"]] = {"now": data["startTime"], None: ()}
+        elif event["name"] == "ProfileChunk":
+            known = profiles[event["id"]]
+            for node in data["cpuProfile"]["nodes"]:
+                assert node["id"] not in known
+                known[node["id"]] = (*known[node.get("parent")], node["callFrame"]["functionName"])
+            for node, delta in zip(data["cpuProfile"]["samples"], data["timeDeltas"], strict=True):
+                known["now"] += delta
+                threads.setdefault(event["tid"], []).append((known["now"], known[node][1:]))
+    return threads
+
+
+def test_a_chrome_trace_draws_stacks_rests_and_waits(world, server, ask):
+    server.import_events([
+        sample("m;a", 10**6, 0, tid=1), sample('m;"b"', 10**6, 0.001, tid=1),
+        sample("m;lock", 5 * 10**6, 0.002, tid=1, name="contention", dur=5 * 10**6),
+        sample("m;a", 10**6, 0.008, tid=1), sample([], 4 * 10**6, 0.003, tid=2), DEGRADED])
+    trace = chrome(server, q="kind=sample")
+    assert drawn_stacks(trace) == {
+        1: [(0, ("m", "a")), (1000, ("m", '"b"')), (2000, ("(idle)",)), (8000, ("m", "a")),
+            (9000, ("(idle)",))],
+        2: [(3000, ("[no stack]",)), (7000, ("(idle)",))]}
+    assert [(event["name"], event["dur"], event["args"]["tailrace.stack"])
+            for event in trace["traceEvents"] if event["ph"] == "X"] == [
+        ("contention", 5000, ["lock", "m"])]
+    assert trace["otherData"]["profilers"] == server.get(PROFILE)["profilers"]
+    result = ask("export", "kind=sample", "-o", world.path / "a.json")
+    assert "wrote 5 events" in result.stderr and "cpu profiler is degraded" in result.stderr
+    assert "profilers" not in chrome(server, q="pid=9")["otherData"]
+
+    # That member makes speedscope show the samples in place of the spans.
+    assert "cat" in trace["traceEvents"][0]
+    server.import_events([{"time": at(0), "name": "GET /cart", "dur": 5}])
+    assert "cat" not in chrome(server)["traceEvents"][0]
+
+
+def test_a_chrome_trace_keeps_every_stack_past_its_limits(server, chance):
+    crowd = [sample(["m", f"g{tid}"], 10**6, 1, tid=tid) for tid in range(2, 9000)]
+    busy = [sample(["m", f"f{n % 2500}", *"x" * 90], 10**6, n / 1000, tid=1) for n in range(2600)]
+    chance.shuffle(busy)
+    server.import_events(busy + crowd + busy[:9])
+    drawn = [(tid, stack) for tid, samples in drawn_stacks(chrome(server)).items()
+             for _, stack in samples if stack != ("(idle)",)]
+    assert sorted(drawn) == sorted((one["tid"], tuple(one["stack"][::-1]))
+                                   for one in busy + crowd + busy[:9])
