@@ -1,14 +1,219 @@
 #include "clients/cli/cli.h"
 
+#include "clients/cli/control.h"
+#include "clients/cli/output.h"
+#include "collector/attach/sampler.h"
+#include "common/base/clock.h"
+#include "common/base/units.h"
+#include "proto/labels.h"
+#include "proto/run_dir.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DRAIN_WAIT_NS (2 * NS_PER_SECOND)
+
+enum {
+    FROM_OUTSIDE = 1 << POOL_PROFILER_CPU | 1 << POOL_PROFILER_PROCESS
+};
+
+static bool read_pid(const char *word, pid_t *pid, struct error *err)
+{
+    g_autofree char *bare = g_strstrip(g_strdup(word));
+    guint64 number = 0;
+    if (!g_ascii_string_to_unsigned(bare, 10, 1, INT32_MAX, &number, NULL)) {
+        return error_set(err, ERROR_INVALID,
+                         "'%.100s' is not a process id; give one number, as 'pgrep -n NAME' prints",
+                         word);
+    }
+    *pid = (pid_t)number;
+    return true;
+}
+
+/* A variable or a config file is shared with `run`, so there the others are only reported. */
+static bool read_profilers(const struct options *options, uint32_t *profilers, struct error *err)
+{
+    const char *list = options_text(options, FLAG_ATTACH_PROFILE);
+    const char *unknown = pool_profilers_parse(list, profilers);
+    if (unknown != NULL) {
+        return error_set(err, ERROR_INVALID,
+                         "--profile: there is no profiler '%.*s'; attach has cpu and process",
+                         (int)MIN(strcspn(unknown, ", \t\r\n"), 100), unknown);
+    }
+    bool is_flag = options_is_flag(options, FLAG_ATTACH_PROFILE);
+    g_autofree char *word = g_strstrip(g_strdup(list));
+    if (is_flag && g_ascii_strcasecmp(word, "all") == 0) {
+        *profilers = FROM_OUTSIDE;
+    }
+    uint32_t others = *profilers & ~(uint32_t)FROM_OUTSIDE;
+    if (others != 0 && (is_flag || others == *profilers)) {
+        return error_set(err, ERROR_INVALID,
+                         "--profile: '%s' needs the agent inside the program, so start it with "
+                         "'tailrace run'; attach has cpu and process",
+                         pool_profiler_name(g_bit_nth_lsf(others, -1)));
+    }
+    return *profilers != 0 ||
+           error_set(err, ERROR_INVALID, "--profile names nothing; attach has cpu and process");
+}
+
+static bool check_names(const struct sampler_options *settings, struct error *err)
+{
+    const struct identity *room = NULL;
+    g_autoptr(GArray) labels = g_array_new(FALSE, FALSE, sizeof(struct event_label));
+    if (text_of(settings->service).size >= sizeof room->service) {
+        return error_set(err, ERROR_INVALID, "--service is longer than %zu bytes",
+                         sizeof room->service - 1);
+    }
+    if (text_of(settings->labels).size >= sizeof room->labels - 1) {
+        return error_set(err, ERROR_INVALID, "--labels is longer than %zu bytes",
+                         sizeof room->labels - 2);
+    }
+    return labels_parse(settings->labels, labels, err) || error_prefix(err, "--labels");
+}
+
+static bool read_settings(const struct options *options, struct sampler_options *settings,
+                          struct error *err)
+{
+    *settings = (struct sampler_options){
+        .run_dir = options_text(options, FLAG_RUN_DIR),
+        .interval_ns = options_number(options, FLAG_SAMPLE_EVERY),
+        .service = options_text(options, FLAG_PROCESS_SERVICE),
+        .labels = options_text(options, FLAG_PROCESS_LABELS),
+        .pool_owner = (uid_t)-1,
+    };
+    if (options_text(options, FLAG_FOR) != NULL && options_number(options, FLAG_FOR) <= 0) {
+        return error_set(err, ERROR_INVALID, "--for must be longer than 0");
+    }
+    return read_pid(options_arguments(options)[0], &settings->pid, err) &&
+           read_profilers(options, &settings->profilers, err) &&
+           sampler_check_interval(settings->interval_ns, err) && check_names(settings, err);
+}
+
+/* A pool is private to its owner, and `sudo tailrace attach` often meets a user's collector. */
+static bool find_collector(struct sampler_options *settings, struct error *err)
+{
+    g_autofree char *socket = g_build_filename(settings->run_dir, RUN_DIR_SOCKET, NULL);
+    struct stat status;
+    if (!control_is_listening(settings->run_dir, err)) {
+        return false;
+    }
+    if (lstat(socket, &status) != 0 || status.st_uid == 0 || status.st_uid == geteuid()) {
+        return true;
+    }
+    settings->pool_owner = status.st_uid;
+    return geteuid() == 0 ||
+           error_set(err, ERROR_IO,
+                     "the collector in '%s' belongs to another user (uid %u), who could not read "
+                     "our samples; start one of your own with another --run-dir",
+                     settings->run_dir, (unsigned)status.st_uid);
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+/* Returns whether the process still runs. */
+static bool sample(struct sampler *sampler, int64_t for_ns)
+{
+    int64_t start_ns = clock_steady_ns();
+    int64_t left_ns = for_ns;
+    while (left_ns > 0 && !output_is_interrupted()) {
+        if (!sampler_work(sampler, left_ns)) {
+            return false;
+        }
+        left_ns = for_ns - (clock_steady_ns() - start_ns);
+    }
+    return true;
+}
+
+/* So that the command which we suggest next finds the last samples too. */
+static void hasten_collector(const char *run_dir)
+{
+    struct error err;
+    struct control *control = control_open(run_dir, &err);
+    Tailrace__Request request = TAILRACE__REQUEST__INIT;
+    request.has_drain = true;
+    request.drain = true;
+    if (control == NULL || control_call(control, &request, DRAIN_WAIT_NS, &err) == NULL) {
+        output_note("the last samples wait in the run directory: %s", err.message);
+    }
+    control_close(control);
+}
+
+static void sum_up(const struct sampler_options *settings, struct target_totals totals,
+                   int64_t spent_ns)
+{
+    /* Whole minutes, which leave time to type it. */
+    long long minutes = spent_ns / (60 * NS_PER_SECOND) + 5;
+    if ((settings->profilers & 1U << POOL_PROFILER_CPU) == 0) {
+        output_note("see its counters with: tailrace query pid=%d kind=counter --from %lldm",
+                    settings->pid, minutes);
+        return;
+    }
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_string_printf(line, "took %s sample%s in %s, for %s of CPU time",
+                    output_format_count(totals.samples).text, output_plural(totals.samples),
+                    units_format_duration(spent_ns).text,
+                    units_format_duration(totals.weight_ns).text);
+    if (totals.partial > 0) {
+        g_string_append_printf(line, "; %s with a partial stack",
+                               output_format_count(totals.partial).text);
+    }
+    if (totals.lost > 0) {
+        g_string_append_printf(line, "; lost %s", output_format_count(totals.lost).text);
+    }
+    output_note("%s%s", line->str, totals.samples + totals.lost == 0 ? "; it was idle" : "");
+    if (totals.samples > 0) {
+        output_note("see them with: tailrace top pid=%d --from %lldm", settings->pid, minutes);
+    }
+}
+
 static int run_attach(const struct options *options)
 {
-    (void)options;
-    return CLI_FAILED;
+    struct error err;
+    struct sampler_options settings;
+    if (!read_settings(options, &settings, &err) || !find_collector(&settings, &err)) {
+        return cli_fail(options, &err);
+    }
+    raise_descriptor_limit();
+    output_catch_interrupts();
+    output_catch_hang_up();
+    struct sampler *sampler = sampler_start(&settings, &err);
+    if (sampler == NULL) {
+        return cli_fail(options, &err);
+    }
+    int64_t start_ns = clock_steady_ns();
+    int64_t for_ns = options_number(options, FLAG_FOR);
+    output_note("attached to %s (pid %d); Ctrl-C stops", sampler_identity(sampler)->service,
+                settings.pid);
+    if (!sample(sampler, for_ns > 0 ? for_ns : INT64_MAX)) {
+        output_note("process %d has ended", settings.pid);
+    }
+    int64_t spent_ns = clock_steady_ns() - start_ns;
+    struct target_totals totals = sampler_stop(sampler);
+    hasten_collector(settings.run_dir);
+    sum_up(&settings, totals, spent_ns);
+    return CLI_DONE;
 }
 
 const struct option_command attach_command = {
     .name = "attach",
-    .summary = "Not built yet",
-    .options = (const int[]){FLAG_CONFIG, FLAG_END},
+    .summary = "Sample the CPU of a process that is already running",
+    .arguments = "PID",
+    .arguments_min = 1,
+    .arguments_max = 1,
+    .details = "It works from outside, through perf events, so static and Go programs do too. The\n"
+               "process gets no signal and is never stopped. Samples go to the local collector.\n"
+               "It ends with the process, after --for, or on Ctrl-C.\n",
+    .examples = "tailrace attach 812 --for 30s && tailrace top pid=812\n"
+                "tailrace attach \"$(pgrep -n nginx)\" --service edge --sample-every 10ms\n",
+    .options = (const int[]){FLAG_PROCESS_SERVICE, FLAG_PROCESS_LABELS, FLAG_ATTACH_PROFILE,
+                             FLAG_SAMPLE_EVERY, FLAG_FOR, FLAG_RUN_DIR, FLAG_CONFIG, FLAG_END},
     .run = run_attach,
 };

@@ -9,11 +9,12 @@
 
 struct attacher;
 
-/* Only checks the settings; a wrong one is ERROR_INVALID. Borrows its arguments. */
+/* Only checks the settings; a wrong one is ERROR_INVALID. `filter` may also be `all` or `none`.
+ * Borrows its arguments. */
 struct attacher *attacher_new(const char *filter, int64_t interval_ns, const char *run_dir,
                               const struct host *host, struct error *err);
 
-/* Starts its thread, once the run directory exists. */
+/* Starts its thread, once the run directory exists. A failure says what would permit it. */
 bool attacher_start(struct attacher *attacher, struct error *err);
 
 /* Stops sampling, and leaves its pools to be drained. Accepts NULL. */

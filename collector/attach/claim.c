@@ -1,0 +1,101 @@
+#include "collector/attach/claim.h"
+
+#include "collector/attach/proc.h"
+#include "collector/attach/space.h"
+#include "common/base/file.h"
+#include "proto/run_dir.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+enum {
+    PID_BITS = 22,
+    POOLS_MAX = 8, /* Of one process, that are looked at. */
+};
+
+static struct flock byte_lock(short type, int64_t claim)
+{
+    return (struct flock){.l_type = type, .l_start = claim, .l_len = 1};
+}
+
+int64_t claim_take(int dir_fd, pid_t pid)
+{
+    /* The innermost namespace and pid are the same from wherever the process is seen. */
+    uint64_t own_pid = proc_status(pid, "NSpid", INT_MAX, 10);
+    uint64_t namespace = proc_namespace(pid, "pid") & UINT32_MAX;
+    int64_t claim = (int64_t)(namespace << PID_BITS | (own_pid != 0 ? own_pid : (uint64_t)pid));
+    /* A directory takes only shared locks, so each takes one and then looks for others. */
+    struct flock ours = byte_lock(F_RDLCK, claim);
+    struct flock others = byte_lock(F_WRLCK, claim);
+    if (fcntl(dir_fd, F_OFD_SETLK, &ours) == 0 && fcntl(dir_fd, F_OFD_GETLK, &others) == 0 &&
+        others.l_type != F_UNLCK) {
+        claim_release(dir_fd, claim);
+        return 0;
+    }
+    return claim;
+}
+
+void claim_release(int dir_fd, int64_t claim)
+{
+    struct flock lock = byte_lock(F_UNLCK, claim);
+    if (claim != 0) {
+        (void)fcntl(dir_fd, F_OFD_SETLK, &lock);
+    }
+}
+
+/* A collector has every pool mapped, and `attach` that of its target. */
+static uint32_t profilers_of_pool(int dir_fd, const char *name, uint64_t own_pid)
+{
+    int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0) {
+        return 0;
+    }
+    struct {
+        struct pool_header header;
+        struct pool_profile profile;
+    } pool;
+    bool is_agents = file_read_at(fd, &pool, sizeof pool, 0) == sizeof pool &&
+                     pool.header.has_profile != 0 && pool.profile.is_attached == 0 &&
+                     (uint64_t)pool.header.identity.pid == own_pid;
+    (void)close(fd);
+    uint32_t profilers = 0;
+    for (int profiler = 0; is_agents && profiler < POOL_PROFILERS; profiler++) {
+        uint32_t state = pool.profile.reports[profiler].state;
+        profilers |= (uint32_t)(state == POOL_PROFILER_ON || state == POOL_PROFILER_DEGRADED)
+                     << profiler;
+    }
+    return profilers;
+}
+
+/* A program that is starting, or a forked child before its first sample, has no pool yet. */
+static uint32_t profilers_to_come(pid_t pid)
+{
+    g_autoptr(GString) environment = proc_read(proc_path(pid, "environ").text);
+    const char *wanted = proc_variable(environment, "TAILRACE_PROFILE");
+    const char *preloaded = proc_variable(environment, "LD_PRELOAD");
+    uint32_t profilers = 0;
+    if (wanted != NULL) {
+        g_autoptr(GPtrArray) agents = space_list_names(pid, "/libtailrace-agent.so");
+        g_autoptr(GPtrArray) loaders = space_list_names(pid, MACHINE_LOADER);
+        /* A static program has no loader, and ignores LD_PRELOAD. */
+        if (agents->len > 0 || (loaders->len > 0 && preloaded != NULL &&
+                                strstr(preloaded, "tailrace-agent") != NULL)) {
+            (void)pool_profilers_parse(wanted, &profilers);
+        }
+    }
+    return profilers;
+}
+
+uint32_t claim_of_agent(int dir_fd, pid_t pid)
+{
+    g_autoptr(GPtrArray) names = space_list_names(pid, RUN_DIR_POOL_SUFFIX);
+    if (names->len == 0) {
+        return profilers_to_come(pid);
+    }
+    uint64_t own_pid = proc_status(pid, "NSpid", INT_MAX, 10);
+    uint32_t profilers = 0;
+    for (guint i = 0; i < MIN(names->len, POOLS_MAX); i++) {
+        profilers |= profilers_of_pool(dir_fd, names->pdata[i], own_pid);
+    }
+    return profilers;
+}

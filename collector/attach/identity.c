@@ -1,0 +1,54 @@
+#include "collector/attach/identity.h"
+
+#include "collector/attach/container.h"
+#include "collector/attach/proc.h"
+
+/* As the SDK would have it, unless the program has put a title in its first argument. */
+static const char *program_name(const char *first_argument, const char *kernel_name)
+{
+    const char *slash = strrchr(first_argument, '/');
+    const char *name = slash != NULL ? slash + 1 : first_argument;
+    name += *name == '-'; /* A login shell. */
+    return *name == '\0' || strchr(first_argument, ' ') != NULL ? kernel_name : name;
+}
+
+/* The process's own labels come first, so those are left out if there is too little room. */
+static void keep_labels(struct identity *identity, const GString *labels)
+{
+    const char *start = labels->str;
+    while (start != NULL && strlen(start) >= sizeof identity->labels) {
+        start = strchr(start + 1, ',');
+    }
+    g_strlcpy(identity->labels, start == NULL ? "" : start + (*start == ','),
+              sizeof identity->labels);
+}
+
+bool identity_read(struct identity *identity, pid_t pid, const char *service, const char *labels)
+{
+    pid_t tid = proc_live_thread(pid);
+    g_autoptr(GString) arguments = proc_read(proc_path(tid, "cmdline").text);
+    struct proc_stat stat;
+    if (arguments == NULL || arguments->len == 0 || !proc_stat(pid, &stat)) {
+        return false;
+    }
+    g_autoptr(GString) environment = proc_read(proc_path(tid, "environ").text);
+    g_autoptr(GString) cgroups = proc_read(proc_path(tid, "cgroup").text);
+    if (service == NULL) {
+        service = proc_variable(environment, "TAILRACE_SERVICE");
+    }
+    *identity = (struct identity){.pid = pid, .stat = stat};
+    g_strlcpy(identity->service,
+              service != NULL ? service : program_name(arguments->str, stat.name),
+              sizeof identity->service);
+
+    const char *own = proc_variable(environment, "TAILRACE_LABELS");
+    g_autoptr(GString) all =
+        g_string_new(own != NULL && strlen(own) < sizeof identity->labels ? own : "");
+    identity->awaits_names =
+        cgroups != NULL && !container_append_labels(all, cgroups->str, CONTAINER_LOG_DIR);
+    if (labels != NULL) {
+        g_string_append_printf(all, ",%s", labels);
+    }
+    keep_labels(identity, all);
+    return true;
+}

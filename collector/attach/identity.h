@@ -1,0 +1,22 @@
+/* What another process is called in its events. */
+#ifndef COLLECTOR_ATTACH_IDENTITY_H
+#define COLLECTOR_ATTACH_IDENTITY_H
+
+#include "collector/attach/proc.h"
+#include "proto/pool.h"
+
+struct identity {
+    pid_t pid;
+    struct proc_stat stat;
+    char service[sizeof((struct pool_identity *)0)->service];
+    char labels[sizeof((struct pool_identity *)0)->labels];
+    bool awaits_names; /* It is in a pod that the kubelet may yet name. */
+};
+
+/* The service is `service`, unless that is NULL; else its TAILRACE_SERVICE; else its program's
+ * name. The labels are its TAILRACE_LABELS, its container's and `labels`, of which a later one
+ * counts. Fails for a process that has no program: it has ended, is in the midst of an exec, or is
+ * the kernel's. */
+bool identity_read(struct identity *identity, pid_t pid, const char *service, const char *labels);
+
+#endif

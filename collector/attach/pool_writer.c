@@ -1,0 +1,346 @@
+#include "collector/attach/pool_writer.h"
+
+#include "collector/attach/proc.h"
+#include "common/base/clock.h"
+#include "proto/run_dir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Offsets come from these members and never from the file, which the collector's user may change.
+ */
+struct pool_writer {
+    int dir_fd;
+    char *base;
+    uint64_t block_count;
+    struct pool_header *header;
+    struct pool_profile *profile;
+
+    uint64_t page_count;
+    uint64_t leases;
+    uint64_t search_from;
+    uint64_t free_epoch;
+    struct pool_page *page; /* May be NULL. */
+    size_t used;
+    pid_t tid; /* Of the page's last thread record. */
+    char thread[POOL_THREAD_NAME_BYTES_MAX];
+
+    uint64_t module_bytes;
+    uint64_t samples;
+    uint64_t weight_ns;
+};
+
+static uint64_t file_bytes(const struct pool_writer *writer)
+{
+    return pool_modules_at(writer->block_count) + POOL_MODULES_BYTES;
+}
+
+/* A plain store to a full file system would raise SIGBUS. */
+static bool reserve(const struct pool_writer *writer, uint64_t offset, uint64_t bytes)
+{
+    uint64_t skew = offset % (uint64_t)getpagesize();
+    return madvise(writer->base + offset - skew, bytes + skew, MADV_POPULATE_WRITE) == 0;
+}
+
+static void wake_collector(const struct pool_writer *writer)
+{
+    (void)futimens(writer->dir_fd, NULL);
+}
+
+/* The mapping keeps the lock. */
+static bool map_file(struct pool_writer *writer, int fd, uid_t owner)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    if (fcntl(fd, F_OFD_SETLK, &lock) != 0 || fchmod(fd, 0600) != 0 ||
+        (owner != (uid_t)-1 && fchown(fd, owner, (gid_t)-1) != 0) ||
+        ftruncate(fd, (off_t)file_bytes(writer)) != 0) {
+        return false;
+    }
+    void *base = mmap(NULL, file_bytes(writer), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (base == MAP_FAILED) {
+        return false;
+    }
+    writer->base = base;
+    writer->header = base;
+    writer->profile = (struct pool_profile *)(writer->base + POOL_PROFILE_AT);
+    return madvise(base, file_bytes(writer), MADV_DONTFORK) == 0 &&
+           reserve(writer, 0, POOL_PROFILE_AT + sizeof *writer->profile);
+}
+
+static void fill_identity(struct pool_writer *writer, const struct identity *identity, uint64_t id,
+                          int64_t start_ns)
+{
+    struct pool_identity *out = &writer->header->identity;
+    *out = (struct pool_identity){
+        .version = POOL_VERSION,
+        .clock = POOL_CLOCK_MONOTONIC,
+        .id = id,
+        .block_count = writer->block_count,
+        .pid = identity->pid,
+        .pid_namespace = proc_namespace(getpid(), "pid"),
+        .anchor_ticks = (uint64_t)start_ns,
+        .anchor_wall_ns = clock_wall_ns() - (clock_steady_ns() - start_ns),
+    };
+    g_autoptr(GString) boot_id = proc_read("/proc/sys/kernel/random/boot_id");
+    g_strlcpy(out->boot_id, boot_id == NULL ? "" : boot_id->str, sizeof out->boot_id);
+    g_strlcpy(out->service, identity->service, sizeof out->service);
+    g_strlcpy(out->labels, identity->labels, sizeof out->labels);
+}
+
+static void report(struct pool_writer *writer, enum pool_profiler profiler,
+                   enum pool_profiler_state state, const char *reason)
+{
+    struct pool_profiler_report *out = &writer->profile->reports[profiler];
+    g_strlcpy(out->reason, reason, sizeof out->reason);
+    atomic_store(&out->state, state);
+}
+
+static void fill_profile(struct pool_writer *writer, const struct pool_plan *plan, pid_t pid)
+{
+    writer->profile->is_attached = 1;
+    writer->profile->mount_namespace = proc_namespace(proc_live_thread(pid), "mnt");
+    writer->profile->reports[POOL_PROFILER_CPU].interval_ns = (uint64_t)plan->interval_ns;
+    for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
+        if ((plan->profilers >> profiler & 1) == 0) {
+            continue;
+        }
+        if (profiler == POOL_PROFILER_CPU || profiler == POOL_PROFILER_PROCESS) {
+            report(writer, profiler, POOL_PROFILER_ON, "");
+        } else {
+            report(writer, profiler, POOL_PROFILER_UNSUPPORTED,
+                   "it cannot be done from outside; start the program with 'tailrace run'");
+        }
+    }
+    writer->header->has_profile = 1;
+}
+
+static void free_writer(struct pool_writer *writer)
+{
+    if (writer->base != NULL) {
+        (void)munmap(writer->base, file_bytes(writer));
+    }
+    g_free(writer);
+}
+
+struct pool_writer *pool_writer_open(const struct pool_plan *plan, const struct identity *identity,
+                                     int64_t start_ns, struct error *err)
+{
+    uint64_t id = (uint64_t)g_random_int() << 32 | g_random_int();
+    g_autofree char *name = g_strdup_printf("%016" PRIx64 RUN_DIR_POOL_SUFFIX, id);
+    struct pool_writer *writer = g_new0(struct pool_writer, 1);
+    writer->dir_fd = plan->dir_fd;
+    writer->block_count = plan->pool_bytes / POOL_BLOCK_BYTES;
+    writer->module_bytes = sizeof(uint64_t); /* The first module is number 1. */
+    int fd = openat(plan->dir_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0 && map_file(writer, fd, plan->owner)) {
+        (void)close(fd);
+        fill_identity(writer, identity, id, start_ns);
+        fill_profile(writer, plan, identity->pid);
+        atomic_store(&writer->header->magic, POOL_MAGIC);
+        return writer;
+    }
+    /* That is how reserving fails. */
+    errno = errno == EFAULT ? ENOSPC : errno;
+    error_from_errno(err, "cannot create a pool in the run directory");
+    if (fd >= 0) {
+        (void)unlinkat(plan->dir_fd, name, 0);
+        (void)close(fd);
+    }
+    free_writer(writer);
+    return NULL;
+}
+
+static void publish(const struct pool_writer *writer, uint64_t flags)
+{
+    /* Pairs with the acquire load in pages_peek(). */
+    atomic_store_explicit(&writer->page->state, writer->leases << 32 | flags | writer->used,
+                          memory_order_release);
+}
+
+static void close_page(struct pool_writer *writer)
+{
+    if (writer->page != NULL) {
+        publish(writer, POOL_PAGE_CLOSED);
+        writer->page = NULL;
+    }
+}
+
+void pool_writer_close(struct pool_writer *writer)
+{
+    if (writer != NULL) {
+        close_page(writer);
+        atomic_store(&writer->header->exit_ticks, (uint64_t)clock_steady_ns());
+        free_writer(writer);
+    }
+}
+
+uint32_t pool_writer_add_module(struct pool_writer *writer, const struct mapping *mapping)
+{
+    size_t path_bytes = strlen(mapping->path);
+    size_t bytes = pool_align(sizeof(struct pool_module) + path_bytes);
+    uint64_t offset = writer->module_bytes;
+    uint64_t at = pool_modules_at(writer->block_count) + offset;
+    if (offset + bytes > POOL_MODULES_BYTES || !reserve(writer, at, bytes)) {
+        return 0;
+    }
+    struct pool_module *module = (struct pool_module *)(writer->base + at);
+    module->path_bytes = (uint16_t)path_bytes;
+    module->flags = (mapping->is_program ? POOL_MODULE_PROGRAM : 0) |
+                    (mapping->inode == 0 ? POOL_MODULE_VDSO : 0);
+    module->address = mapping->start;
+    if (mapping->code != NULL) {
+        module->build_id_bytes = mapping->code->file->build_id_bytes;
+        memcpy(module->build_id, mapping->code->file->build_id, sizeof module->build_id);
+    }
+    memcpy(module->path, mapping->path, path_bytes);
+    writer->module_bytes += bytes;
+    atomic_store(&module->bytes, (uint16_t)bytes);
+    atomic_store(&writer->profile->module_bytes, writer->module_bytes);
+    wake_collector(writer);
+    return (uint32_t)(offset / sizeof(uint64_t));
+}
+
+void pool_writer_count_loss(struct pool_writer *writer, enum pool_loss cause, uint64_t events)
+{
+    struct pool_loss_shard *shard = &writer->header->losses[0];
+    atomic_store(&shard->last_ticks, (uint64_t)clock_steady_ns());
+    atomic_fetch_add(&shard->counts[cause], events);
+}
+
+void pool_writer_degrade(struct pool_writer *writer, const char *reason)
+{
+    report(writer, POOL_PROFILER_CPU, POOL_PROFILER_DEGRADED, reason);
+}
+
+/* A page at a time, since a host has many processes that seldom run. */
+static bool add_page(struct pool_writer *writer)
+{
+    uint64_t page = writer->page_count;
+    enum pool_loss cause = POOL_LOSS_RUN_DIR_FULL;
+    if (page == writer->block_count * POOL_PAGES_PER_BLOCK) {
+        cause = writer->header->spool_full != 0 ? POOL_LOSS_SPOOL_FULL : POOL_LOSS_POOL_FULL;
+    } else if (reserve(writer, POOL_LEASES_AT + page * sizeof(uint64_t), sizeof(uint64_t)) &&
+               reserve(writer, pool_blocks_at(writer->block_count) + page * POOL_PAGE_BYTES,
+                       POOL_PAGE_BYTES)) {
+        atomic_store(&writer->header->page_count, ++writer->page_count);
+        return true;
+    }
+    pool_writer_count_loss(writer, cause, 1);
+    return false;
+}
+
+static bool lease_page(struct pool_writer *writer)
+{
+    _Atomic uint64_t *table = (_Atomic uint64_t *)(writer->base + POOL_LEASES_AT);
+    uint64_t epoch = atomic_load(&writer->header->free_epoch);
+    if (epoch != writer->free_epoch) {
+        writer->free_epoch = epoch;
+        writer->search_from = 0;
+    }
+    /* Pairs with the collector's store of 0: it has finished reading the page. */
+    while (writer->search_from < writer->page_count &&
+           atomic_load(&table[writer->search_from]) != 0) {
+        writer->search_from++;
+    }
+    if (writer->search_from == writer->page_count && !add_page(writer)) {
+        return false;
+    }
+    atomic_store(&writer->header->leases, ++writer->leases);
+    atomic_store(&table[writer->search_from], writer->leases);
+    writer->page = (struct pool_page *)(writer->base + pool_blocks_at(writer->block_count) +
+                                        writer->search_from * POOL_PAGE_BYTES);
+    writer->used = sizeof *writer->page;
+    writer->tid = 0;
+    if (writer->leases % pool_wake_interval(writer->block_count) == 0) {
+        wake_collector(writer);
+    }
+    return true;
+}
+
+struct draft {
+    union {
+        struct pool_record record;
+        char bytes[POOL_RECORD_BYTES_MAX];
+    };
+};
+
+static void draft_start(struct draft *draft, enum pool_type type, uint32_t site, int64_t time_ns)
+{
+    draft->record = (struct pool_record){.bytes = (uint16_t)pool_fixed_bytes(type),
+                                         .type = (uint8_t)type,
+                                         .site = site,
+                                         .ticks = (uint64_t)time_ns};
+}
+
+static void draft_field(struct draft *draft, enum pool_tag tag, const void *value, size_t bytes)
+{
+    struct pool_field field = {.tag = (uint8_t)tag, .value_bytes = (uint16_t)bytes};
+    memcpy(mempcpy(draft->bytes + draft->record.bytes, &field, sizeof field), value, bytes);
+    draft->record.bytes += sizeof field + bytes;
+}
+
+static void draft_text(struct draft *draft, enum pool_tag tag, const char *text)
+{
+    draft_field(draft, tag, text, strlen(text));
+}
+
+static void append(struct pool_writer *writer, const struct draft *draft)
+{
+    memcpy((char *)writer->page + writer->used, draft->bytes, draft->record.bytes);
+    writer->used += pool_align(draft->record.bytes);
+}
+
+static void name_thread(struct pool_writer *writer, const struct pool_sample *sample)
+{
+    if (writer->tid != sample->tid || strcmp(writer->thread, sample->thread) != 0) {
+        writer->tid = sample->tid;
+        g_strlcpy(writer->thread, sample->thread, sizeof writer->thread);
+        struct draft draft;
+        draft_start(&draft, POOL_THREAD, (uint32_t)sample->tid, 0);
+        draft_text(&draft, POOL_FIELD_NAME, writer->thread);
+        append(writer, &draft);
+    }
+}
+
+static void count_sample(struct pool_writer *writer, const struct pool_sample *sample)
+{
+    struct pool_profiler_report *out = &writer->profile->reports[POOL_PROFILER_CPU];
+    writer->samples++;
+    writer->weight_ns += (uint64_t)sample->weight_ns;
+    atomic_store_explicit(&out->samples, writer->samples, memory_order_relaxed);
+    atomic_store_explicit(&out->interval_ns, writer->weight_ns / writer->samples,
+                          memory_order_relaxed);
+    if (!sample->is_whole) {
+        atomic_fetch_add(&out->failed_walks, 1);
+    }
+}
+
+bool pool_writer_add_sample(struct pool_writer *writer, const struct pool_sample *sample)
+{
+    struct draft draft;
+    draft_start(&draft, POOL_SAMPLE, 0, sample->time_ns);
+    draft.record.value = (uint64_t)sample->weight_ns;
+    draft.record.flags = sample->is_whole ? 0 : POOL_FLAG_PARTIAL_STACK;
+    draft_text(&draft, POOL_FIELD_NAME, pool_profiler_name(POOL_PROFILER_CPU));
+    draft_text(&draft, POOL_FIELD_UNIT, pool_profiler_unit(POOL_PROFILER_CPU));
+    if (sample->frame_count > 0) {
+        draft_field(&draft, POOL_FIELD_STACK, sample->frames,
+                    sample->frame_count * sizeof *sample->frames);
+    }
+    if (writer->page == NULL ||
+        writer->used + POOL_THREAD_RECORD_BYTES_MAX + draft.record.bytes > POOL_PAGE_BYTES) {
+        close_page(writer);
+        if (!lease_page(writer)) {
+            return false;
+        }
+    }
+    name_thread(writer, sample);
+    append(writer, &draft);
+    publish(writer, 0);
+    count_sample(writer, sample);
+    return true;
+}

@@ -1,0 +1,19 @@
+/* The filter of --attach, which is asked about processes instead of events. One thread at a time.
+ */
+#ifndef COLLECTOR_ATTACH_SELECTOR_H
+#define COLLECTOR_ATTACH_SELECTOR_H
+
+#include "collector/attach/identity.h"
+#include "collector/host.h"
+#include "common/base/error.h"
+
+struct selector;
+
+/* `source` is a filter on host, service, pid and labels, or `all`. Borrows `host`. */
+struct selector *selector_new(const char *source, const struct host *host, struct error *err);
+/* Accepts NULL. */
+void selector_free(struct selector *selector);
+
+bool selector_matches(struct selector *selector, const struct identity *identity);
+
+#endif

@@ -1,0 +1,326 @@
+#include "collector/attach/target.h"
+
+#include "collector/attach/proc.h"
+#include "collector/attach/weights.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+
+#define POOL_RETRY_NS NS_PER_SECOND
+
+struct thread {
+    pid_t tid;
+    char name[16];
+    bool has_ended;
+    struct account account;
+    int64_t pending;
+    int64_t weight_ns;
+    /* For each ring, the one event whose samples count. A thread that starts while we attach may
+     * inherit one event and be given another. */
+    uint64_t event_ids[];
+};
+
+struct pending {
+    int64_t time_ns;
+    struct thread *thread;
+    char thread_name[16];
+    guint first_frame;
+    guint frame_count;
+    bool is_whole;
+};
+
+struct target {
+    struct target_commons *commons;
+    struct pool_plan plan;
+    struct identity identity;
+    char *degradation;
+
+    /* Both or neither, since mappings hold their numbers in the pool. */
+    struct pool_writer *writer;
+    struct space *space;
+    int64_t retry_ns;
+    uint64_t unwritten; /* Samples that came while there could be no pool. */
+
+    struct account account;
+    GHashTable *threads;
+    GArray *pending;
+    GArray *frames;
+};
+
+static struct thread *thread_of(struct target *target, pid_t tid)
+{
+    struct thread *thread = g_hash_table_lookup(target->threads, &tid);
+    if (thread == NULL) {
+        thread = g_malloc0(sizeof *thread + target->commons->ring_count * sizeof(uint64_t));
+        thread->tid = tid;
+        g_hash_table_insert(target->threads, &thread->tid, thread);
+    }
+    return thread;
+}
+
+static void read_clocks(struct target *target)
+{
+    pid_t pid = target->identity.pid;
+    target->account.charged_ns = proc_cpu_ns(pid);
+    g_autoptr(GArray) tids = proc_list(proc_path(pid, "task").text);
+    for (guint i = 0; i < tids->len; i++) {
+        pid_t tid = g_array_index(tids, pid_t, i);
+        thread_of(target, tid)->account.charged_ns = proc_thread_cpu_ns(pid, tid);
+    }
+}
+
+struct target *target_new(struct target_commons *commons, const struct pool_plan *plan,
+                          const struct identity *identity)
+{
+    struct target *target = g_new0(struct target, 1);
+    target->commons = commons;
+    target->plan = *plan;
+    target->identity = *identity;
+    target->threads = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free);
+    target->pending = g_array_new(FALSE, FALSE, sizeof(struct pending));
+    target->frames = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    if (commons->is_by_thread) {
+        read_clocks(target);
+    }
+    return target;
+}
+
+void target_rest(struct target *target)
+{
+    target_flush(target);
+    g_clear_pointer(&target->writer, pool_writer_close);
+    g_clear_pointer(&target->space, space_free);
+}
+
+void target_free(struct target *target)
+{
+    if (target == NULL) {
+        return;
+    }
+    target_rest(target);
+    g_hash_table_unref(target->threads);
+    g_array_unref(target->pending);
+    g_array_unref(target->frames);
+    g_free(target->degradation);
+    g_free(target);
+}
+
+const struct identity *target_identity(const struct target *target)
+{
+    return &target->identity;
+}
+
+bool target_open_pool(struct target *target, int64_t now_ns, struct error *err)
+{
+    target->writer = pool_writer_open(&target->plan, &target->identity, now_ns, err);
+    if (target->writer == NULL) {
+        return false;
+    }
+    if (target->degradation != NULL) {
+        pool_writer_degrade(target->writer, target->degradation);
+    }
+    if (target->unwritten > 0) {
+        pool_writer_count_loss(target->writer, POOL_LOSS_NO_POOL, target->unwritten);
+        target->unwritten = 0;
+    }
+    target->space = space_new(target->identity.pid, target->commons->cache);
+    space_read(target->space);
+    return true;
+}
+
+void target_degrade(struct target *target, const char *reason)
+{
+    g_free(target->degradation);
+    target->degradation = g_strdup(reason);
+}
+
+/* Whether there is a pool for so many events. If not, they are counted as lost. */
+static bool has_pool_for(struct target *target, uint64_t events, int64_t time_ns)
+{
+    struct error err;
+    if (target->writer == NULL && time_ns >= target->retry_ns &&
+        !target_open_pool(target, time_ns, &err)) {
+        log_warn("losing the samples of '%s': %s", target->identity.service, err.message);
+        target->retry_ns = time_ns + POOL_RETRY_NS;
+    }
+    if (target->writer == NULL) {
+        target->unwritten += events;
+        target->commons->totals.lost += events;
+    }
+    return target->writer != NULL;
+}
+
+static uint64_t frame_of(struct target *target, uint64_t address)
+{
+    struct mapping *mapping = space_find(target->space, address);
+    if (mapping == NULL || mapping->path == NULL) {
+        return pool_frame(0, address);
+    }
+    if (mapping->module == 0) {
+        mapping->module = pool_writer_add_module(target->writer, mapping);
+    }
+    return mapping->module == 0
+               ? pool_frame(0, address)
+               : pool_frame(mapping->module, address - mapping->start + mapping->file_start);
+}
+
+static const char *name_of(const struct target *target, struct thread *thread)
+{
+    if (thread->name[0] == '\0') {
+        g_autoptr(GString) name =
+            proc_read(proc_path(target->identity.pid, "task/%d/comm", thread->tid).text);
+        if (name != NULL) {
+            g_strlcpy(thread->name, name->str, MIN(name->len, sizeof thread->name));
+        }
+    }
+    return thread->name;
+}
+
+static void take_sample(struct target *target, const struct perf_record *record, unsigned ring)
+{
+    struct thread *thread = thread_of(target, record->tid);
+    if (thread->event_ids[ring] == 0) {
+        thread->event_ids[ring] = record->event_id;
+    }
+    if (thread->event_ids[ring] != record->event_id || !has_pool_for(target, 1, record->time_ns)) {
+        return;
+    }
+    struct walk walk;
+    walk.count = 0;
+    walk.is_whole = false;
+    if (record->has_registers) {
+        walk_stack(&walk, &record->start, target->space, target->commons->cache);
+    }
+    for (size_t i = 0; i < walk.count; i++) {
+        walk.addresses[i] = frame_of(target, walk.addresses[i]);
+    }
+    struct pending pending = {.time_ns = record->time_ns,
+                              .thread = thread,
+                              .first_frame = target->frames->len,
+                              .frame_count = (guint)walk.count,
+                              .is_whole = walk.is_whole};
+    g_strlcpy(pending.thread_name, name_of(target, thread), sizeof pending.thread_name);
+    g_array_append_val(target->pending, pending);
+    g_array_append_vals(target->frames, walk.addresses, (guint)walk.count);
+    thread->pending++;
+}
+
+/* A brief thread has gone from /proc by now, but it has its parent's name. */
+static void take_start(struct target *target, const struct perf_record *record)
+{
+    struct thread *thread = thread_of(target, record->tid);
+    if (thread->has_ended) {
+        thread->has_ended = false;
+        thread->account = (struct account){0};
+        memset(thread->event_ids, 0, target->commons->ring_count * sizeof(uint64_t));
+    }
+    struct thread *parent = thread_of(target, record->parent_tid);
+    memmove(thread->name, name_of(target, parent), sizeof thread->name);
+}
+
+void target_take(struct target *target, const struct perf_record *record, unsigned ring)
+{
+    if (record->news == PERF_NEWS_SAMPLE) {
+        take_sample(target, record, ring);
+    } else if (record->news == PERF_NEWS_MAPPING && target->space != NULL) {
+        space_add(target->space, &record->mapping);
+    } else if (record->news == PERF_NEWS_NAME) {
+        struct thread *thread = thread_of(target, record->tid);
+        g_strlcpy(thread->name, record->name, sizeof thread->name);
+    } else if (record->news == PERF_NEWS_START) {
+        take_start(target, record);
+    } else if (record->news == PERF_NEWS_END) {
+        thread_of(target, record->tid)->has_ended = true;
+    } else if (record->news == PERF_NEWS_LOSS &&
+               has_pool_for(target, record->lost, record->time_ns)) {
+        pool_writer_count_loss(target->writer, POOL_LOSS_RING_FULL, record->lost);
+        target->commons->totals.lost += record->lost;
+    }
+}
+
+void target_read_mappings(struct target *target)
+{
+    if (target->space != NULL) {
+        space_read(target->space);
+    }
+}
+
+bool target_has_pending(const struct target *target)
+{
+    return target->pending->len > 0;
+}
+
+static void write_sample(struct target *target, const struct pool_sample *sample)
+{
+    struct target_totals *totals = &target->commons->totals;
+    if (!pool_writer_add_sample(target->writer, sample)) {
+        totals->lost++;
+        return;
+    }
+    totals->samples++;
+    totals->partial += !sample->is_whole;
+    totals->weight_ns += sample->weight_ns;
+}
+
+static void weigh(struct target *target, struct thread *thread, int64_t *unweighed)
+{
+    thread->weight_ns = target->plan.interval_ns;
+    if (target->commons->is_by_thread) {
+        thread->account.cpu_ns = proc_thread_cpu_ns(target->identity.pid, thread->tid);
+        thread->weight_ns = weights_share(&thread->account, &target->account, thread->pending,
+                                          *unweighed, target->plan.interval_ns);
+    }
+    *unweighed -= thread->pending;
+    thread->pending = 0;
+}
+
+void target_flush(struct target *target)
+{
+    int64_t unweighed = target->pending->len;
+    if (unweighed > 0 && target->commons->is_by_thread) {
+        target->account.cpu_ns = proc_cpu_ns(target->identity.pid);
+    }
+    for (guint i = 0; i < target->pending->len; i++) {
+        const struct pending *pending = &g_array_index(target->pending, struct pending, i);
+        if (pending->thread->pending > 0) {
+            weigh(target, pending->thread, &unweighed);
+        }
+        struct pool_sample sample = {
+            .time_ns = pending->time_ns,
+            .weight_ns = pending->thread->weight_ns,
+            .tid = pending->thread->tid,
+            .thread = pending->thread_name,
+            .frames = pending->frame_count == 0
+                          ? NULL
+                          : &g_array_index(target->frames, uint64_t, pending->first_frame),
+            .frame_count = pending->frame_count,
+            .is_whole = pending->is_whole,
+        };
+        write_sample(target, &sample);
+    }
+    g_array_set_size(target->pending, 0);
+    g_array_set_size(target->frames, 0);
+}
+
+static gboolean has_ended(void *tid, void *thread, void *context)
+{
+    (void)tid;
+    (void)context;
+    return ((const struct thread *)thread)->has_ended;
+}
+
+void target_settle(struct target *target, int64_t now_ns)
+{
+    target_flush(target);
+    g_hash_table_foreach_remove(target->threads, has_ended, NULL);
+    if (!target->commons->is_by_thread || (target->plan.profilers & 1U << POOL_PROFILER_CPU) == 0) {
+        return;
+    }
+    pid_t pid = target->identity.pid;
+    target->account.cpu_ns = proc_cpu_ns(pid);
+    int64_t rest_ns = weights_take_rest(&target->account, target->plan.interval_ns);
+    if (rest_ns > 0 && has_pool_for(target, 1, now_ns)) {
+        write_sample(target,
+                     &(struct pool_sample){
+                         .time_ns = now_ns, .weight_ns = rest_ns, .tid = pid, .thread = ""});
+    }
+}

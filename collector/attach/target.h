@@ -1,0 +1,52 @@
+/* One process that is being sampled: turns its records into a pool. One thread at a time. */
+#ifndef COLLECTOR_ATTACH_TARGET_H
+#define COLLECTOR_ATTACH_TARGET_H
+
+#include "collector/attach/perf_event.h"
+#include "collector/attach/pool_writer.h"
+
+struct target_totals {
+    uint64_t samples;
+    uint64_t partial; /* Of those, with a stack that does not reach the thread's entry. */
+    uint64_t lost;
+    int64_t weight_ns;
+};
+
+/* What all targets share. */
+struct target_commons {
+    struct code_cache *cache;
+    unsigned ring_count;
+    /* Whether samples come from events on its threads, and not on whole CPUs. Those miss no time,
+     * and need no weighing. */
+    bool is_by_thread;
+    struct target_totals totals;
+};
+
+struct target;
+
+/* Reads its mappings and clocks. Borrows `commons`. It has no pool until it needs one. */
+struct target *target_new(struct target_commons *commons, const struct pool_plan *plan,
+                          const struct identity *identity);
+/* Writes what is pending. Accepts NULL. */
+void target_free(struct target *target);
+
+const struct identity *target_identity(const struct target *target);
+
+/* Creates the pool now. */
+bool target_open_pool(struct target *target, int64_t now_ns, struct error *err);
+/* Has `cpu` reported as degraded. */
+void target_degrade(struct target *target, const char *reason);
+
+/* Takes any record of the process but an exec. Samples wait for target_flush(). */
+void target_take(struct target *target, const struct perf_record *record, unsigned ring);
+/* After records were lost, which may have been mappings. */
+void target_read_mappings(struct target *target);
+bool target_has_pending(const struct target *target);
+void target_flush(struct target *target);
+
+/* About once a second: accounts for CPU time in which no sample fell. */
+void target_settle(struct target *target, int64_t now_ns);
+/* Ends the pool and frees the files, until the next sample. */
+void target_rest(struct target *target);
+
+#endif

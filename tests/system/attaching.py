@@ -1,0 +1,110 @@
+"""What the tests of `attach` and `--attach` share."""
+
+import os
+import pathlib
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+from harness import PATIENCE_S, ROOT, TAILRACE
+
+PROGRAMS = ROOT / "tests" / "system" / "programs"
+MS = 1_000_000
+# Runs a command with no privilege, whoever runs the tests.
+PLAIN = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] * (os.geteuid() == 0)
+
+
+class Shelf:
+    """Programs in a directory that any user can reach, each built once."""
+
+    def __init__(self, path):
+        self.path = path
+        self.tailrace = shutil.copy(TAILRACE, path)
+
+    def c(self, name, *flags):
+        if not (self.path / name).exists():
+            subprocess.run(["cc", "-O2", "-D_GNU_SOURCE", "-fomit-frame-pointer", "-pthread", "-w",
+                            *flags, PROGRAMS / "attach_subject.c", "-o", self.path / name],
+                           check=True, capture_output=True)
+        return self.path / name
+
+    def go(self, name, *flags):
+        subprocess.run(["go", "build", *flags, "-o", self.path / name,
+                        PROGRAMS / "attach_subject.go"], check=True,
+                       env={**os.environ, "GOCACHE": str(self.path / "go"), "CGO_ENABLED": "0"})
+        return self.path / name
+
+    def named(self, name):
+        """The usual subject under another name."""
+        if not (self.path / name).exists():
+            shutil.copy(self.c("subject"), self.path / name)
+        return self.path / name
+
+
+@pytest.fixture(scope="module", name="shelf")
+def shelf_fixture():
+    with tempfile.TemporaryDirectory(prefix="tailrace-attach-") as name:
+        os.chmod(name, 0o755)
+        yield Shelf(pathlib.Path(name))
+
+
+class Subject:
+    """attach_subject.c, or a program that answers as it does."""
+
+    def __init__(self, world, *command, env=None):
+        self.process = world.spawn(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                   text=True)
+        self.pid = self.process.pid
+        self.cpu_ns = int(self.process.stdout.readline())
+
+    def do(self, line):
+        """Returns the CPU time that it took."""
+        print(line, file=self.process.stdin, flush=True)
+        before, self.cpu_ns = self.cpu_ns, int(self.process.stdout.readline())
+        return self.cpu_ns - before
+
+    def end(self):
+        self.process.stdin.close()
+        assert self.process.wait(PATIENCE_S) == 0
+
+
+class Attached:
+    """A running `tailrace attach`."""
+
+    def __init__(self, world, shelf, pid, *flags, prefix=()):
+        self.process = world.spawn([*prefix, shelf.tailrace, "attach", pid, *flags],
+                                   stderr=subprocess.PIPE, text=True)
+        self.said = self.process.stderr.readline()
+        while "attached to" not in self.said:
+            line = self.process.stderr.readline()
+            assert line, self.said
+            self.said += line
+
+    def wait(self):
+        self.said += self.process.stderr.read()
+        assert self.process.wait(PATIENCE_S) == 0, self.said
+        return self.said
+
+    def stop(self):
+        self.process.terminate()
+        return self.wait()
+
+
+def samples(server, collector, q=""):
+    collector.flush()
+    return server.events(f"kind=sample name=cpu {q}", frames="true")
+
+
+def weight(events, function=None):
+    return sum(event["value"] for event in events
+               if function is None or function in event.get("stack", []))
+
+
+def whole_share(events):
+    return sum("tailrace.partial_stack" not in e.get("attrs", {}) for e in events) / len(events)
+
+
+def descriptors(pid):
+    return len(os.listdir(f"/proc/{pid}/fd"))

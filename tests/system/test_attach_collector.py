@@ -1,0 +1,188 @@
+"""`collector --attach`. Its filters match only the tests' own processes."""
+
+import os
+import pathlib
+import re
+import subprocess
+import uuid
+
+import pytest
+
+from attaching import MS, PLAIN, Attached, Subject, descriptors, samples, weight
+from attaching import shelf_fixture  # noqa: F401
+from harness import BUILD, TAILRACE, Collector, flags, wait_for
+
+EITHER = pytest.mark.parametrize("prefix", [PLAIN, pytest.param([], marks=pytest.mark.root)],
+                                 ids=["by_thread", "by_cpu"])
+POD_UID = "0f3c1a52-7be4-4d0e-9c55-2a6f0b8e91d7"
+
+
+@pytest.fixture
+def name():
+    """Of a program that only this test runs."""
+    return "t" + uuid.uuid4().hex[:20]
+
+
+def start_collector(world, server, shelf, attach, prefix=(), **options):
+    """`prefix` must end by becoming the collector."""
+    collector = Collector(world, "collector", {})
+    collector.run_dir = world.run_dir
+    options = {"url": server.url, "state": world.run_dir / "state", "host": "web1",
+               "attach": attach, "sample_every": "2ms", **options}
+    with open(collector.log_path, "ab") as log:
+        collector.process = world.spawn([*prefix, shelf.tailrace, "collector", *flags(options)],
+                                        stdout=log, stderr=log)
+    wait_for(lambda: "collecting from" in collector.log() or collector.process.poll())
+    assert collector.process.poll() is None, collector.log()
+    return collector
+
+
+def work_until_seen(subject, server, collector, q):
+    return wait_for(lambda: subject.do("split 50") and samples(server, collector, q), q)
+
+
+def pools(world):
+    return list(world.run_dir.glob("*.pool"))
+
+
+@EITHER
+def test_it_samples_what_matches_now_later_and_after_exec(world, server, shelf, name, prefix):
+    early = Subject(world, *prefix, shelf.named(name))
+    other = Subject(world, *prefix, shelf.c("subject"))
+    collector = start_collector(world, server, shelf, f"service={name} host=web1 zone=eu", prefix,
+                                labels="zone=eu")
+    late = Subject(world, *prefix, shelf.c("subject"), env={"TAILRACE_SERVICE": name})
+    for subject in [early, late]:
+        work_until_seen(subject, server, collector, f"pid={subject.pid}")
+    other.do("split 100")
+    cpu_ns = late.do("thread 500")
+    assert samples(server, collector, f"pid={other.pid}") == []
+    other.do(f"exec 0 {shelf.named(name)}")
+    work_until_seen(other, server, collector, f"pid={other.pid}")
+
+    taken = samples(server, collector, f"pid={late.pid} tid!={late.pid}")
+    assert weight(taken) == pytest.approx(cpu_ns, rel=0.05)
+    assert weight(taken, "heavy") == pytest.approx(0.7 * cpu_ns, rel=0.07)
+    early.do(f"exec 0 {shelf.c('subject')}")
+    early.do("split 100")
+    assert {event["service"] for event in samples(server, collector)} == {name}
+    late.end()
+    other.end()
+    wait_for(lambda: not pools(world), "the pools to go")
+
+
+@EITHER
+def test_idle_processes_have_no_pool_and_take_few_descriptors(world, server, shelf, name, prefix):
+    env = {"TAILRACE_LABELS": f"test={name}"}
+    for _ in range(100):
+        Subject(world, *prefix, shelf.c("subject"), env=env)
+    busy = Subject(world, *prefix, shelf.c("subject"), env=env)
+    collector = start_collector(world, server, shelf, f"test={name}", prefix)
+    work_until_seen(busy, server, collector, f"pid={busy.pid}")
+    assert len(pools(world)) == 1
+    assert descriptors(collector.pid) < 40 + os.cpu_count() * (103 if prefix else 2)
+
+
+@EITHER
+def test_the_agents_and_the_commands_processes_are_left_to_them(world, server, shelf, name, prefix):
+    agent = shelf.path / "libtailrace-agent.so"
+    agent.write_bytes((BUILD / "lib" / agent.name).read_bytes())
+    collector = start_collector(world, server, shelf, f"service={name}", prefix)
+    profiled = Subject(world, *prefix, "env", f"LD_PRELOAD={agent}", "TAILRACE_PROFILE=cpu",
+                       shelf.named(name))
+    plain = Subject(world, *prefix, shelf.c("subject"))
+    attached = Attached(world, shelf, plain.pid, "--labels", "by=command", prefix=prefix)
+    plain.do(f"exec 0 {shelf.named(name)}")
+    for subject in [profiled, plain]:
+        subject.do("thread 400")
+    attached.stop()
+    for subject in [profiled, plain]:
+        taken = samples(server, collector, f"pid={subject.pid} tid!={subject.pid}")
+        assert weight(taken) == pytest.approx(400 * MS, rel=0.1)
+    work_until_seen(plain, server, collector, f"pid={plain.pid} not by=command")
+
+
+@pytest.mark.root
+def test_all_means_every_process_of_its_pid_namespace(world, server, shelf):
+    script = f"""
+        {TAILRACE} collector --url {server.url} --attach ALL --sample-every 2ms 2>log &
+        until grep -q 'collecting from' log; do sleep 0.02; done
+        for n in 1 2 3; do echo split 150 | {shelf.c('subject')}; done
+        {TAILRACE} flush; kill $!; wait $!"""
+    world.run(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", script],
+              cwd=world.path)
+    taken = server.events("kind=sample")
+    assert {event["service"] for event in taken} <= {"subject", "tailrace", "sh", "grep", "sleep"}
+    assert len({event["pid"] for event in taken if "heavy" in event.get("stack", [])}) == 3
+
+
+@pytest.fixture
+def cgroup(name):
+    """Makes real cgroups, in a hierarchy that has no controllers of ours."""
+    mounts = [line.split() for line in pathlib.Path("/proc/mounts").read_text().splitlines()]
+    top = pathlib.Path(next(mount[1] for mount in mounts if mount[2] == "cgroup2")) / name
+    own = re.search(r"^0::/(.*)", pathlib.Path("/proc/self/cgroup").read_text(), re.M)[1]
+
+    def enter(path):
+        """The words that run a command there."""
+        (top / path).mkdir(parents=True, exist_ok=True)
+        return ["sh", "-c", f'echo $$ >{top / path}/cgroup.procs && exec "$@"', "sh"]
+
+    yield enter
+    for directory, _, _ in os.walk(top, topdown=False):
+        for pid in pathlib.Path(directory, "cgroup.procs").read_text().split():
+            (top.parent / own / "cgroup.procs").write_text(pid)
+        os.rmdir(directory)
+
+
+@pytest.mark.root
+def test_pods_are_named_from_their_cgroups_and_the_kubelets_directories(world, server, shelf, name,
+                                                                        cgroup):
+    web, proxy = uuid.uuid4().hex * 2, uuid.uuid4().hex * 2
+    logs = world.path / "log"
+    for container in ["web", "proxy"]:
+        (logs / "pods" / f"{name}_cart-0_{POD_UID}" / container).mkdir(parents=True)
+    (logs / "containers").mkdir()
+    (logs / "containers" / f"cart-0_{name}_web-{web}.log").symlink_to("gone")
+    pod = f"kubepods.slice/kubepods-besteffort-pod{POD_UID.replace('-', '_')}.slice"
+    node = ["unshare", "--mount", "--cgroup", "sh", "-c",
+            f'mount --bind {logs} /var/log && exec "$@"', "sh"]
+    collector = start_collector(world, server, shelf, f"namespace={name}",
+                                [*cgroup("kubepods.slice/own"), *node])
+    labels = {"namespace": name, "pod": "cart-0"}
+
+    subject = Subject(world, *cgroup(f"{pod}/cri-containerd-{web}.scope"), shelf.c("subject"))
+    taken = work_until_seen(subject, server, collector, "")
+    assert taken[0]["labels"] == {**labels, "container": "web"}
+
+    # The kubelet makes the link only after the container has started.
+    subject = Subject(world, *cgroup(f"{pod}/crio-{proxy}.scope"), shelf.c("subject"))
+    work_until_seen(subject, server, collector, f'container="{proxy[:12]}" pod=cart-0')
+    (logs / "containers" / f"cart-0_{name}_proxy-{proxy}.log").symlink_to("gone")
+    work_until_seen(subject, server, collector, "container=proxy")
+
+    subject = Subject(world, *cgroup(f"docker/{uuid.uuid4().hex * 2}"), shelf.c("subject"))
+    attached = Attached(world, shelf, subject.pid, prefix=node)
+    taken = work_until_seen(subject, server, collector, f"pid={subject.pid}")
+    attached.stop()
+    assert re.fullmatch("[0-9a-f]{12}", taken[0]["labels"]["container"])
+
+
+@pytest.mark.parametrize("attach, cause", [
+    ("dur>5ms", "'dur' is a field of events"),
+    ("service=a or attrs.status=500", "'attrs.status' is a field of events"),
+    ("Service=shop", "a slip for 'service'"),
+    ("service=", "column"),
+    (" ", "'all' or 'none'"),
+])
+def test_a_filter_that_no_process_can_match_is_refused(world, server, attach, cause):
+    result = world.tailrace("collector", "--url", server.url, "--attach", attach, check=False)
+    assert result.returncode == 2 and "--attach" in result.stderr and cause in result.stderr
+
+
+def test_it_does_not_start_where_perf_events_are_denied(world, server, shelf, name):
+    command = [shelf.c("subject"), TAILRACE, "collector", "--url", server.url, "--attach"]
+    result = world.run([*command, f"service={name}"], check=False)
+    assert result.returncode == 1 and "a seccomp filter denies" in result.stderr
+    collector = world.spawn([*command, "none"], stderr=subprocess.PIPE, text=True)
+    assert any("collecting from" in line for line in collector.stderr)
