@@ -6,6 +6,7 @@
 #include "common/base/clock.h"
 #include "common/base/json.h"
 #include "common/base/units.h"
+#include "proto/profilers.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -31,6 +32,7 @@ static void write_process(struct json *json, const Tailrace__Status__Process *pr
     json_int(json, "used_bytes", (int64_t)process->used_bytes);
     json_int(json, "events", (int64_t)process->events);
     json_int(json, "lost", (int64_t)process->lost);
+    profilers_write_json(json, process->profilers, process->n_profilers);
     json_close_object(json);
 }
 
@@ -183,6 +185,44 @@ static void append_processes(GString *out, const Tailrace__Status *status)
     table_free(table);
 }
 
+static void add_profiler(struct table *table, int64_t pid, const Tailrace__Profiler *profiler)
+{
+    table_addf(table, STYLE_PLAIN, "%" PRId64, pid);
+    table_add(table, STYLE_PLAIN, text_of(profiler->name));
+    table_add(table, g_strcmp0(profiler->state, "on") == 0 ? STYLE_GOOD : STYLE_NOTABLE,
+              text_of(profiler->state));
+    table_addf(table, STYLE_PLAIN, "%s",
+               profiler->interval_ns > 0 ? units_format_duration(profiler->interval_ns).text : "");
+    table_addf(table, STYLE_PLAIN, "%s", output_format_count((uint64_t)profiler->samples).text);
+    table_addf(table, STYLE_PLAIN, "%s",
+               output_format_count((uint64_t)profiler->failed_walks).text);
+    table_add(table, STYLE_PLAIN, text_of(profiler->reason));
+}
+
+static void append_profilers(GString *out, const Tailrace__Status *status)
+{
+    static const struct table_column columns[] = {
+        {"PID", true, 0},      {"PROFILER", false, 0}, {"STATE", false, 0},
+        {"INTERVAL", true, 0}, {"SAMPLES", true, 0},   {"FAILED WALKS", true, 0},
+        {"REASON", false, 0},
+    };
+    struct table *table = table_new(columns, G_N_ELEMENTS(columns), output_has_colour());
+    table_add_titles(table);
+    size_t rows = 0;
+    for (size_t i = 0; i < status->n_processes; i++) {
+        const Tailrace__Status__Process *process = status->processes[i];
+        for (size_t k = 0; k < process->n_profilers; k++) {
+            add_profiler(table, process->pid, process->profilers[k]);
+        }
+        rows += process->n_profilers;
+    }
+    if (rows > 0) {
+        g_string_append_c(out, '\n');
+        table_render(table, out);
+    }
+    table_free(table);
+}
+
 static bool describe(struct control *control, bool as_json, GString *out, struct error *err)
 {
     Tailrace__Request request = TAILRACE__REQUEST__INIT;
@@ -200,6 +240,7 @@ static bool describe(struct control *control, bool as_json, GString *out, struct
     } else {
         append_summary(out, reply->status);
         append_processes(out, reply->status);
+        append_profilers(out, reply->status);
     }
     return true;
 }
@@ -216,7 +257,7 @@ static int run_status(const struct options *options)
 
 const struct option_command status_command = {
     .name = "status",
-    .summary = "Show this host's collector: link, spool, losses and processes",
+    .summary = "Show this host's collector: link, spool, losses, processes and profilers",
     .details = "It fails only if no collector answers. With --json it prints one object.\n",
     .examples = "tailrace status\n"
                 "tailrace status --json | jq .link.connected\n",

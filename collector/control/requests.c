@@ -1,6 +1,7 @@
 #include "collector/control/requests.h"
 
 #include "collector/control/emit.h"
+#include "collector/profilers/watch.h"
 #include "common/base/clock.h"
 
 enum {
@@ -28,6 +29,9 @@ static Tailrace__Status__Process *describe_pool(struct pool_file *pool, GArray *
     MESSAGE_SET(process, used_bytes, (uint64_t)leases->len * POOL_PAGE_BYTES);
     MESSAGE_SET(process, events, pool->events);
     MESSAGE_SET(process, lost, lost);
+    struct reports reports;
+    watch_reports(pool, &reports);
+    process->profilers = reports_to_messages(&reports, arena, &process->n_profilers);
     return process;
 }
 

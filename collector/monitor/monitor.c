@@ -1,5 +1,6 @@
 #include "collector/monitor/monitor.h"
 
+#include "collector/profilers/roster.h"
 #include "common/base/clock.h"
 #include "common/base/metrics.h"
 
@@ -18,6 +19,7 @@ struct figures {
     bool is_spool_full;
     struct drain_report round;
     struct spool_status spool;
+    struct profiler_totals profiled;
 };
 
 struct monitor {
@@ -28,6 +30,7 @@ struct monitor {
     atomic_bool is_stopping;
     double gathered_lost[LOSS_CAUSES];
     double surplus_lost; /* Shown, but for now not among the gathered. */
+    struct roster roster;
 
     pthread_mutex_t lock; /* Held only to copy the figures. */
     struct figures figures;
@@ -79,6 +82,7 @@ static struct figures gather(const struct monitor *monitor)
         .is_spool_full = drain->stalled_since_ns != 0,
         .round = drain->last_round,
         .spool = spool_status(monitor->spool),
+        .profiled = outbox->profiled,
     };
     memcpy(figures.lost, outbox->lost, sizeof figures.lost);
     if (figures.is_spool_full) {
@@ -117,6 +121,11 @@ void monitor_end_work(struct monitor *monitor)
     pthread_mutex_lock(&monitor->lock);
     monitor->figures = figures;
     pthread_mutex_unlock(&monitor->lock);
+    GBytes *roster =
+        roster_update(&monitor->roster, monitor->drain->run_dir->pools, clock_steady_ns());
+    if (roster != NULL) {
+        uplink_set_roster(monitor->uplink, roster);
+    }
     atomic_store(&monitor->busy_since_ns, 0);
 }
 
@@ -188,6 +197,16 @@ static void write_pools(const struct figures *figures, GString *out)
                   figures->round.fullest_ratio);
 }
 
+static void write_by_profiler(GString *out, const char *name, const char *help,
+                              const double *totals)
+{
+    metrics_declare(out, METRIC_COUNTER, name, help);
+    for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
+        metrics_sample(out, name, METRICS_LABELS("profiler", pool_profiler_name(profiler)),
+                       totals[profiler]);
+    }
+}
+
 static void write_spool(const struct figures *figures, GString *out)
 {
     const struct spool_status *spool = &figures->spool;
@@ -216,6 +235,11 @@ void monitor_write_metrics(struct monitor *monitor, GString *out)
                    1);
     write_draining(&figures, out);
     write_pools(&figures, out);
+    write_by_profiler(out, PREFIX "samples_total", "Samples that the profilers have taken.",
+                      figures.profiled.samples);
+    write_by_profiler(out, PREFIX "failed_walks_total",
+                      "Samples whose stack ends before its thread's entry.",
+                      figures.profiled.failed_walks);
     write_spool(&figures, out);
     metrics_gauge(out, PREFIX "link_up", "1 while the server has accepted the link.",
                   uplink_status(monitor->uplink).is_up);

@@ -14,7 +14,8 @@ void monitor_free(struct monitor *monitor);
 
 /* ---- For the drain thread ---- */
 
-/* Around all that it does between two waits. The second posts the figures. */
+/* Around all that it does between two waits. The second posts the figures, and hands the
+ * list of profiled processes to the link. */
 void monitor_begin_work(struct monitor *monitor, int64_t now_ns);
 void monitor_end_work(struct monitor *monitor);
 

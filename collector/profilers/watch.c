@@ -1,30 +1,237 @@
 #include "collector/profilers/watch.h"
 
-void watch_harvest(struct decoder *decoder, struct outbox *outbox, struct pool_file *pool)
-{
-    (void)decoder;
-    (void)outbox;
-    (void)pool;
-}
+#include "collector/drain/pool_process.h"
+#include "collector/profilers/usage.h"
+#include "common/base/clock.h"
 
-void watch_free(struct watch *watch)
-{
-    (void)watch;
-}
+#include <fcntl.h>
+#include <unistd.h>
 
-bool watch_tick(GPtrArray *pools)
+enum {
+    MARK_EVERY_SECONDS = 60
+};
+
+/* What the events have said so far. */
+struct told {
+    bool has_started;
+    bool has_ended;
+    uint64_t marked_second;
+    struct reports marked;
+    struct usage usage;
+    int64_t readings;
+};
+
+struct watch {
+    uint64_t second; /* Counted by the ticks. */
+    bool is_due;
+    struct usage_reader reader;
+    struct report process; /* Its state and reason. */
+    bool was_in_trouble;
+    struct reports counted; /* Into the totals. */
+    uint64_t changes;
+
+    struct told spooled;
+    struct told added; /* It takes that one's place if its batch is spooled. */
+    const struct outbox *outbox;
+    uint64_t batch_number;
+};
+
+static bool has_profilers(const struct pool_file *pool)
 {
-    (void)pools;
-    return false;
+    return pool->profile != NULL && pool->state == POOL_READY && !pool->is_done;
 }
 
 bool watch_is_due(const struct pool_file *pool)
 {
-    (void)pool;
-    return false;
+    return has_profilers(pool) && (pool->watch == NULL || pool->watch->is_due);
+}
+
+static bool wants_counters(const struct pool_file *pool)
+{
+    return atomic_load(&pool->profile->reports[POOL_PROFILER_PROCESS].state) != POOL_PROFILER_OFF;
+}
+
+bool watch_tick(GPtrArray *pools)
+{
+    bool is_any_due = false;
+    for (guint i = 0; i < pools->len; i++) {
+        struct pool_file *pool = pools->pdata[i];
+        /* Also with no counters to read, since states change and processes end unannounced. */
+        if (pool->watch != NULL) {
+            pool->watch->second++;
+            pool->watch->is_due = true;
+        }
+        is_any_due = is_any_due || watch_is_due(pool);
+    }
+    return is_any_due;
+}
+
+void watch_reports(const struct pool_file *pool, struct reports *reports)
+{
+    *reports = (struct reports){0};
+    if (pool->profile == NULL) {
+        return;
+    }
+    reports_read(pool->profile, reports);
+    struct report *process = &reports->of[POOL_PROFILER_PROCESS];
+    if (process->state != POOL_PROFILER_OFF) {
+        const struct watch *watch = pool->watch;
+        *process = watch != NULL ? watch->process : (struct report){.state = POOL_PROFILER_ON};
+        process->interval_ns = NS_PER_SECOND;
+        process->samples = watch != NULL ? watch->added.readings : 0;
+    }
+}
+
+uint64_t watch_changes(const struct pool_file *pool)
+{
+    return pool->watch == NULL ? 0 : pool->watch->changes;
+}
+
+/* A process that has just ended cannot be read either, and that is no fault. Its pool is unlocked
+ * at once, but an attached one's only when the writer has noticed. */
+static bool is_trouble_lasting(const struct pool_file *pool)
+{
+    struct flock lock = {.l_type = F_RDLCK};
+    if (fcntl(pool->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK) {
+        return false;
+    }
+    return pool->profile->is_attached == 0 || pool->watch->was_in_trouble;
+}
+
+static bool read_usage(struct pool_file *pool, struct usage *usage)
+{
+    struct watch *watch = pool->watch;
+    g_autoptr(GString) trouble = g_string_new(NULL);
+    struct error err;
+    int process_fd = pool_process_open(pool, &err);
+    if (process_fd >= 0) {
+        usage_read(&watch->reader, process_fd, usage, trouble);
+        (void)close(process_fd);
+    } else {
+        g_string_assign(trouble, err.message);
+    }
+    if (trouble->len == 0) {
+        report_set_state(&watch->process, POOL_PROFILER_ON, text_of(NULL));
+    } else if (is_trouble_lasting(pool)) {
+        report_set_state(&watch->process,
+                         process_fd >= 0 ? POOL_PROFILER_DEGRADED : POOL_PROFILER_UNSUPPORTED,
+                         text_of(trouble->str));
+    }
+    watch->was_in_trouble = trouble->len > 0;
+    return process_fd >= 0;
+}
+
+static void add_counters(struct decoder *decoder, struct pool_file *pool, uint64_t ticks)
+{
+    struct told *told = &pool->watch->added;
+    struct usage usage;
+    if (!read_usage(pool, &usage)) {
+        return;
+    }
+    for (int counter = 0; counter < USAGE_COUNTERS; counter++) {
+        struct event event;
+        if (usage_event(&told->usage, &usage, counter, &event)) {
+            decoder_add_own(decoder, event, ticks);
+        }
+    }
+    told->usage = usage;
+    told->readings++;
+}
+
+static uint64_t end_ticks(struct outbox *outbox, struct pool_file *pool)
+{
+    uint64_t alive_ticks = note_pool(outbox->note, pool)->ledger.alive_ticks;
+    uint64_t exit_ticks = atomic_load(&pool->header->exit_ticks);
+    uint64_t ticks = MAX(alive_ticks, exit_ticks);
+    return MAX(ticks, pool->identity.anchor_ticks);
+}
+
+static void add_marks(struct decoder *decoder, struct outbox *outbox, struct pool_file *pool,
+                      const struct reports *reports)
+{
+    struct watch *watch = pool->watch;
+    struct told *told = &watch->added;
+    bool is_news = !reports_are_alike(reports, &told->marked);
+    bool is_first = is_news && !told->has_started;
+    watch->changes += is_news;
+    if (is_first) {
+        reports_add_mark(reports, decoder, pool->identity.anchor_ticks);
+        told->has_started = true;
+    }
+    if (!pool->is_alive && !told->has_ended) {
+        reports_add_mark(reports, decoder, end_ticks(outbox, pool));
+        told->has_ended = true;
+    } else if (!is_news && watch->second - told->marked_second < MARK_EVERY_SECONDS) {
+        return;
+    } else if (!is_first && pool->is_alive) {
+        reports_add_mark(reports, decoder, pool_ticks(pool->identity.clock));
+    }
+    told->marked = *reports;
+    told->marked_second = watch->second;
+}
+
+static double take_rise(int64_t *counted, int64_t now)
+{
+    int64_t rise = MAX(now - *counted, 0);
+    *counted += rise;
+    return (double)rise;
+}
+
+static void count(struct watch *watch, const struct reports *reports,
+                  struct profiler_totals *totals)
+{
+    for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
+        struct report *counted = &watch->counted.of[profiler];
+        const struct report *report = &reports->of[profiler];
+        totals->samples[profiler] += take_rise(&counted->samples, report->samples);
+        totals->failed_walks[profiler] += take_rise(&counted->failed_walks, report->failed_walks);
+    }
+}
+
+static struct watch *watch_new(const struct pool_file *pool, const struct outbox *outbox)
+{
+    struct watch *watch = g_new0(struct watch, 1);
+    watch->is_due = true;
+    watch->process.state = POOL_PROFILER_ON;
+    watch->outbox = outbox;
+    /* An earlier collector has marked its start, and counted what it had until then. */
+    if (pool->header->ledger.started != 0 && pool->events == 0) {
+        watch->spooled.has_started = true;
+        reports_read(pool->profile, &watch->counted);
+    }
+    return watch;
+}
+
+void watch_harvest(struct decoder *decoder, struct outbox *outbox, struct pool_file *pool)
+{
+    if (pool->watch == NULL) {
+        pool->watch = watch_new(pool, outbox);
+    }
+    struct watch *watch = pool->watch;
+    watch->added = watch->spooled;
+    watch->batch_number = outbox->batch_number;
+    (void)note_pool(outbox->note, pool); /* So that watch_spooled() is called. */
+    if (watch->is_due && pool->is_alive && wants_counters(pool)) {
+        add_counters(decoder, pool, pool_ticks(pool->identity.clock));
+    }
+    watch->is_due = false;
+    struct reports reports;
+    watch_reports(pool, &reports);
+    add_marks(decoder, outbox, pool, &reports);
+    count(watch, &reports, &outbox->profiled);
 }
 
 void watch_spooled(struct watch *watch)
 {
-    (void)watch;
+    if (watch != NULL && watch->batch_number == watch->outbox->batch_number) {
+        watch->spooled = watch->added;
+    }
+}
+
+void watch_free(struct watch *watch)
+{
+    if (watch != NULL) {
+        usage_reader_clear(&watch->reader);
+        g_free(watch);
+    }
 }

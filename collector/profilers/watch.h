@@ -3,7 +3,7 @@
 #ifndef COLLECTOR_PROFILERS_WATCH_H
 #define COLLECTOR_PROFILERS_WATCH_H
 
-#include "collector/drain/decoder.h"
+#include "collector/profilers/reports.h"
 
 /* Call it once a second, between rounds, with all the pools. Returns whether any is now due. */
 bool watch_tick(GPtrArray *pools);
@@ -18,6 +18,12 @@ void watch_harvest(struct decoder *decoder, struct outbox *outbox, struct pool_f
 /* Call it for each pool of a note that is applied, before the outbox is emptied. What a dropped
  * batch held is added again by a later harvest. Accepts NULL. */
 void watch_spooled(struct watch *watch);
+
+/* As they are now, with our own verdict on `process`. All are off for a pool with no `profile`. */
+void watch_reports(const struct pool_file *pool, struct reports *reports);
+
+/* Grows when a harvest finds a state or a reason changed; 0 while all have been off. */
+uint64_t watch_changes(const struct pool_file *pool);
 
 /* Accepts NULL. */
 void watch_free(struct watch *watch);

@@ -18,6 +18,9 @@ struct link {
     int64_t probed_ns;
     int64_t probed_wall_ns;
     struct clock_offset clock;
+    /* Kept by whoever sends the rosters. */
+    uint64_t rosters_sent;
+    uint64_t bytes_since_roster;
 };
 
 struct link link_begin(struct spool *spool, const struct host *host);

@@ -24,6 +24,7 @@ enum {
     HANG_UP_AFTER_SECONDS = 15,
     CONNECT_TIMEOUT_SECONDS = 10,
     DOWN_BYTES_MAX = 1 << 20,
+    ROSTER_SPACING_BYTES = 1 << 20,
     DESCRIPTORS = 16,
     CLOSE_CODE_BYTES = 2,
 };
@@ -66,6 +67,8 @@ struct uplink {
 
     pthread_mutex_t lock;
     struct uplink_status status;
+    GBytes *roster;
+    uint64_t rosters; /* How many there have been. */
 };
 
 static void connect_now(lws_sorted_usec_list_t *timer);
@@ -166,11 +169,40 @@ static void sync_spool(lws_sorted_usec_list_t *timer)
     }
 }
 
+static bool append_roster(struct uplink *uplink)
+{
+    struct link *link = &uplink->link;
+    pthread_mutex_lock(&uplink->lock);
+    bool is_due = link->is_welcome && link->rosters_sent != uplink->rosters;
+    if (is_due) {
+        g_byte_array_append(uplink->up, g_bytes_get_data(uplink->roster, NULL),
+                            g_bytes_get_size(uplink->roster));
+        link->rosters_sent = uplink->rosters;
+        link->bytes_since_roster = 0;
+    }
+    pthread_mutex_unlock(&uplink->lock);
+    return is_due;
+}
+
+static bool append_next(struct uplink *uplink)
+{
+    struct link *link = &uplink->link;
+    /* Under a backlog a roster waits for some frames, so that it cannot crowd them out. */
+    if (link->bytes_since_roster >= ROSTER_SPACING_BYTES && append_roster(uplink)) {
+        return true;
+    }
+    if (link_next(link, clock_steady_ns(), uplink->up)) {
+        link->bytes_since_roster += uplink->up->len;
+        return true;
+    }
+    return append_roster(uplink);
+}
+
 static bool send_next(struct uplink *uplink)
 {
     /* The library writes its header in front of the message. */
     g_byte_array_set_size(uplink->up, LWS_PRE);
-    if (!link_next(&uplink->link, clock_steady_ns(), uplink->up)) {
+    if (!append_next(uplink)) {
         return true;
     }
     lws_callback_on_writable(uplink->socket);
@@ -421,6 +453,7 @@ void uplink_free(struct uplink *uplink)
     g_clear_pointer(&uplink->uri, g_uri_unref);
     g_byte_array_unref(uplink->up);
     g_byte_array_unref(uplink->down);
+    g_clear_pointer(&uplink->roster, g_bytes_unref);
     trust_free(uplink->trust);
     g_free(uplink->token);
     g_free(uplink->url);
@@ -440,5 +473,15 @@ struct uplink_status uplink_status(struct uplink *uplink)
 void uplink_hurry(struct uplink *uplink)
 {
     atomic_store(&uplink->is_hurried, true);
+    wake(uplink);
+}
+
+void uplink_set_roster(struct uplink *uplink, GBytes *message)
+{
+    pthread_mutex_lock(&uplink->lock);
+    g_clear_pointer(&uplink->roster, g_bytes_unref);
+    uplink->roster = message;
+    uplink->rosters++;
+    pthread_mutex_unlock(&uplink->lock);
     wake(uplink);
 }

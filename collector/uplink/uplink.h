@@ -25,9 +25,12 @@ struct uplink_status {
     struct clock_offset clock;
 };
 
-/* These two are for any thread. */
+/* These are for any thread. */
 struct uplink_status uplink_status(struct uplink *uplink);
 /* If the link is down, tries again without waiting out the backoff. */
 void uplink_hurry(struct uplink *uplink);
+/* Takes an Up message with a Roster, in place of the last. It is sent on this connection and on
+ * each later one. Only after uplink_start(). */
+void uplink_set_roster(struct uplink *uplink, GBytes *message);
 
 #endif

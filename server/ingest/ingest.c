@@ -29,6 +29,7 @@ struct ingest *ingest_new(struct store *store, struct mailbox *mailbox)
     ingest->arena = arena_new(UP_ARENA_BYTES);
     ingest->batch = batch_new();
     ingest->link_counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    ingest->rosters = rosters_new();
     return ingest;
 }
 
@@ -38,6 +39,7 @@ void ingest_free(struct ingest *ingest)
         arena_free(ingest->arena);
         batch_free(ingest->batch);
         g_hash_table_unref(ingest->link_counts);
+        rosters_free(ingest->rosters);
         g_free(ingest);
     }
 }
@@ -56,6 +58,11 @@ GHashTable *ingest_copy_connected(const struct ingest *ingest)
         g_hash_table_add(copy, g_strdup(host));
     }
     return copy;
+}
+
+const struct rosters *ingest_rosters(const struct ingest *ingest)
+{
+    return ingest->rosters;
 }
 
 struct ingest_counts ingest_counts(const struct ingest *ingest)
@@ -296,6 +303,9 @@ static void take_message(struct link *link)
     if (up.clock != NULL) {
         read_clock(link, up.clock);
     }
+    if (up.roster != NULL) {
+        rosters_set(ingest->rosters, link->sender.host, link, up.roster);
+    }
     if (up.has_skip) {
         char *cause = g_strdup(up.skip_cause);
         submit(link, (struct store_append){.name = up.skip_to, .cause = cause}, cause, 0);
@@ -409,6 +419,7 @@ static void on_closed(void *state)
     }
     if (link->sender.host != NULL) {
         count_link(link->ingest, link->sender.host, -1);
+        rosters_set(link->ingest->rosters, link->sender.host, link, NULL);
     }
     room_end_message(link);
     free_if_finished(link);

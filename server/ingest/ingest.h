@@ -9,6 +9,7 @@
 
 #include "common/base/metrics.h"
 #include "common/http/http.h"
+#include "server/ingest/rosters.h"
 #include "server/store/store.h"
 
 struct ingest;
@@ -23,6 +24,8 @@ bool ingest_open(void *context, struct http_conn *conn, struct error *err);
 bool ingest_is_connected(const struct ingest *ingest, const char *host);
 /* The names of the hosts that are, as a set that the caller frees. */
 GHashTable *ingest_copy_connected(const struct ingest *ingest);
+
+const struct rosters *ingest_rosters(const struct ingest *ingest);
 
 /* Of frames. */
 struct ingest_counts {

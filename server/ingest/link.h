@@ -16,7 +16,8 @@ struct ingest {
     struct arena *arena;
     struct batch *batch;
     GHashTable *link_counts; /* By host. */
-    GQueue paused;           /* Links, the longest paused first. */
+    struct rosters *rosters;
+    GQueue paused; /* Links, the longest paused first. */
     size_t waiting_bytes;
     size_t reserved_bytes;
     struct ingest_counts counts;

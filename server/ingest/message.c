@@ -1,6 +1,7 @@
 #include "server/ingest/message.h"
 
 #include "common/http/http.h"
+#include "proto/profilers.h"
 
 #include <inttypes.h>
 
@@ -45,6 +46,14 @@ static bool check_hello(const Tailrace__Hello *hello, struct error *err)
            check_name("the collector's version", hello->version, err);
 }
 
+static bool check_roster(const Tailrace__Roster *roster, struct error *err)
+{
+    return (roster->n_processes <= ROSTER_PROCESSES_MAX &&
+            protobuf_c_message_get_packed_size(&roster->base) <= ROSTER_BYTES_MAX) ||
+           error_set(err, ERROR_LIMIT, "the Roster is past the limit of %d processes or %dKiB",
+                     ROSTER_PROCESSES_MAX, ROSTER_BYTES_MAX >> 10);
+}
+
 static bool take_skip(const Tailrace__Skip *skip, struct up *up, struct error *err)
 {
     if (skip->stream.len != STREAM_ID_BYTES || skip->next_sequence == 0) {
@@ -74,7 +83,9 @@ static bool unpack(const uint8_t *data, size_t size, struct arena *arena, struct
     }
     up->hello = message->hello;
     up->clock = message->clock;
+    up->roster = message->roster;
     return (message->hello == NULL || check_hello(message->hello, err)) &&
+           (message->roster == NULL || check_roster(message->roster, err)) &&
            (message->skip == NULL || take_skip(message->skip, up, err));
 }
 

@@ -25,6 +25,7 @@ struct up_fault {
 struct up {
     const Tailrace__Hello *hello;
     const Tailrace__ClockReading *clock;
+    const Tailrace__Roster *roster;
 
     bool has_skip;
     struct frame_name skip_to;

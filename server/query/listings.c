@@ -19,7 +19,8 @@ static bool send_object(struct http_conn *conn, struct json *json, GString *body
     return true;
 }
 
-static void write_host(struct json *json, const struct store_host *host, bool is_connected)
+static void write_host(struct json *json, const struct store_host *host,
+                       const struct ingest *ingest)
 {
     json_open_object(json, NULL);
     json_string(json, "host", host->name);
@@ -31,7 +32,7 @@ static void write_host(struct json *json, const struct store_host *host, bool is
     if (host->version != NULL) {
         json_string(json, "version", host->version);
     }
-    json_bool(json, "connected", is_connected);
+    json_bool(json, "connected", ingest_is_connected(ingest, host->name));
     json_time(json, "last_seen", host->seen_ns);
     json_int(json, "events", (int64_t)host->events);
     json_int(json, "lost", (int64_t)host->lost);
@@ -39,6 +40,7 @@ static void write_host(struct json *json, const struct store_host *host, bool is
         json_int(json, "clock_offset", host->clock.ns);
         json_int(json, "clock_error", host->clock.error_ns);
     }
+    rosters_write_json(ingest_rosters(ingest), host->name, json);
     json_close_object(json);
 }
 
@@ -50,7 +52,7 @@ bool listings_open_hosts(void *context, struct http_conn *conn, struct error *er
     struct json *json = begin_list(body, "hosts");
     for (size_t i = 0; i < hosts->len; i++) {
         const struct store_host *host = hosts->pdata[i];
-        write_host(json, host, ingest_is_connected(listings->ingest, host->name));
+        write_host(json, host, listings->ingest);
     }
     json_close_array(json);
     return send_object(conn, json, body);
