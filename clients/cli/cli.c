@@ -2,6 +2,8 @@
 
 #include "clients/cli/output.h"
 
+#include <sys/resource.h>
+
 int cli_fail(const struct options *options, struct error *err)
 {
     options_explain(options, err);
@@ -27,4 +29,13 @@ struct credentials cli_credentials(const struct options *options)
         .token_path = is_in_file ? options_text(options, FLAG_TOKEN_FILE) : NULL,
         .ca_path = options_text(options, FLAG_CA),
     };
+}
+
+void cli_raise_file_limit(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &files);
+    }
 }

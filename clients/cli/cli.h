@@ -120,4 +120,7 @@ int cli_fail(const struct options *options, struct error *err);
 /* Prints a command's result and returns its exit status. A closed pipe is no failure. */
 int cli_print(const GString *result);
 
+/* For a process that holds a server or a collector. */
+void cli_raise_file_limit(void);
+
 #endif

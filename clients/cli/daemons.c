@@ -8,7 +8,6 @@
 #include "server/server.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 
 #define PORT_FLAGS                                                                                 \
     FLAG_TOKENS, FLAG_NO_AUTH, FLAG_TLS_CERT, FLAG_TLS_KEY, FLAG_ALLOW_ORIGIN, FLAG_ALLOW_HOST
@@ -73,11 +72,7 @@ static void prepare_process(const struct options *options)
 {
     sigset_t signals = awaited_signals(options);
     (void)pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        (void)setrlimit(RLIMIT_NOFILE, &files);
-    }
+    cli_raise_file_limit();
 }
 
 static void reload(const struct daemons *daemons)

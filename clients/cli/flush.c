@@ -1,9 +1,11 @@
-#include "clients/cli/cli.h"
+#include "clients/cli/flush.h"
 
+#include "clients/cli/cli.h"
 #include "clients/cli/control.h"
 #include "clients/cli/output.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 
 #define QUIET_NS (3 * NS_PER_SECOND)
 #define PAUSE_MIN_NS NS_PER_MS
@@ -73,15 +75,14 @@ static enum round take_round(struct flush *flush, struct control *control, enum 
     return take_progress(flush, reply->progress) ? ROUND_DONE : ROUND_ANSWERED;
 }
 
-static bool wait_for_acknowledgement(struct control *control, const struct options *options,
+/* From `tell_ns` on, it says now and then what is in the way. */
+static bool wait_for_acknowledgement(struct control *control, int64_t timeout_ns, int64_t tell_ns,
                                      struct error *err)
 {
     g_autoptr(GString) stream = g_string_new(NULL);
     g_autoptr(GString) obstacle = g_string_new(NULL);
     struct flush flush = {.stream = stream, .obstacle = obstacle};
-    int64_t timeout_ns = options_number(options, FLAG_TIMEOUT);
     int64_t start_ns = clock_steady_ns();
-    int64_t tell_ns = QUIET_NS;
     enum round round = ROUND_ANSWERED;
     for (;;) {
         round = take_round(&flush, control, round, err);
@@ -91,7 +92,7 @@ static bool wait_for_acknowledgement(struct control *control, const struct optio
         int64_t waited_ns = clock_steady_ns() - start_ns;
         if (timeout_ns > 0 && waited_ns >= timeout_ns) {
             return error_set(err, ERROR_BUSY, "flush timed out after %s: %s",
-                             options_text(options, FLAG_TIMEOUT), obstacle->str);
+                             units_format_duration(timeout_ns).text, obstacle->str);
         }
         if (waited_ns >= tell_ns) {
             output_note("still waiting: %s", obstacle->str);
@@ -101,12 +102,24 @@ static bool wait_for_acknowledgement(struct control *control, const struct optio
     }
 }
 
+static bool flush_in(const char *run_dir, int64_t timeout_ns, int64_t tell_ns, struct error *err)
+{
+    struct control *control = control_open(run_dir, err);
+    bool done = control != NULL && wait_for_acknowledgement(control, timeout_ns, tell_ns, err);
+    control_close(control);
+    return done;
+}
+
+bool flush_quietly(const char *run_dir, int64_t timeout_ns, struct error *err)
+{
+    return flush_in(run_dir, timeout_ns, INT64_MAX, err);
+}
+
 static int run_flush(const struct options *options)
 {
     struct error err;
-    struct control *control = control_open(options_text(options, FLAG_RUN_DIR), &err);
-    bool done = control != NULL && wait_for_acknowledgement(control, options, &err);
-    control_close(control);
+    bool done = flush_in(options_text(options, FLAG_RUN_DIR), options_number(options, FLAG_TIMEOUT),
+                         QUIET_NS, &err);
     return done ? CLI_DONE : cli_fail(options, &err);
 }
 

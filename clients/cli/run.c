@@ -1,8 +1,10 @@
-/* `run`: turns its settings into the agent's variables, and becomes the command. */
+/* `run`: turns its settings into the agent's variables, and becomes the command or, with -o,
+ * its parent. */
 #include "clients/cli/cli.h"
 
 #include "clients/cli/control.h"
 #include "clients/cli/run_agent.h"
+#include "clients/cli/run_file.h"
 #include "clients/cli/run_program.h"
 #include "common/base/units.h"
 #include "proto/labels.h"
@@ -117,11 +119,17 @@ static int run_run(const struct options *options)
         return cli_fail(options, &err);
     }
     char **command = options_arguments(options);
-    if (!use_run_dir(options_text(options, FLAG_RUN_DIR), &err) ||
-        (run_program_check(command[0]) && !run_agent_preload(&err))) {
+    bool has_file = options_is_flag(options, FLAG_RUN_OUTPUT);
+    struct export_request request;
+    bool has_outlet = has_file ? run_file_choose(options, &profilers, &request, &err)
+                               : use_run_dir(options_text(options, FLAG_RUN_DIR), &err);
+    if (!has_outlet || (run_program_check(command[0]) && !run_agent_preload(&err))) {
         return cli_fail(options, &err);
     }
     set_variables(options, profilers);
+    if (has_file) {
+        return run_file(command, &request);
+    }
     (void)execvp(command[0], command);
     return run_program_refuse(command[0], errno);
 }

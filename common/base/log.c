@@ -25,9 +25,18 @@ struct warning {
 
 static pthread_mutex_t warnings_lock = PTHREAD_MUTEX_INITIALIZER;
 static GList *warnings;
+static bool is_silent;
+
+void log_silence(void)
+{
+    is_silent = true;
+}
 
 static void print_line(const char *level, const char *message)
 {
+    if (is_silent) {
+        return;
+    }
     g_autoptr(GDateTime) now = g_date_time_new_now_utc();
     g_autofree char *stamp = g_date_time_format(now, "%Y-%m-%dT%H:%M:%SZ");
     g_autoptr(GString) line = g_string_new(NULL);

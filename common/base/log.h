@@ -12,6 +12,9 @@ void log_info(const char *format, ...) __attribute__((format(printf, 1, 2)));
  * messages an interval; the rest are counted too. */
 void log_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Drops all later lines, where standard error belongs to another program. Before any thread. */
+void log_silence(void);
+
 /* Prints the counts that are due at `now_ns` on the steady clock. INT64_MAX prints all. */
 void log_flush_repeats(int64_t now_ns);
 

@@ -81,6 +81,8 @@ COMPLETED = {
     "server --keep-for some-f": "server --keep-for some-f",
     "export -o some-f": "export -o some-file with space",
     "import --json some-f": "import --json some-file with space",
+    "run --prof": "run --profile",
+    "run cat some-f": "run cat some-file with space",
     "verify some": "verify some-directory",
     "query some-f": "query some-f",
     "rule rem": "rule remove",

@@ -13,7 +13,7 @@ enum offer offer_for_value(const struct option_spec *spec)
 enum offer offer_for_arguments(const struct option_command *command)
 {
     const char *usage = command->arguments != NULL ? command->arguments : "";
-    if (strstr(usage, "FILE") != NULL) {
+    if (strstr(usage, "FILE") != NULL || command->takes_command_line) {
         return OFFER_FILES;
     }
     return strstr(usage, "DIR") != NULL ? OFFER_DIRECTORIES : OFFER_NOTHING;
