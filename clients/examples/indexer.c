@@ -1,5 +1,6 @@
 /* An example with real work to trace: it counts the words in a directory's files, over and over.
  * The main thread finds files, and workers read them and merge their counts into one table.
+ * It has a flaw for the profilers to find: `tailrace top --type contention` names the function.
  *
  *   indexer [DIRECTORY [FILES_A_SECOND]]
  */
@@ -35,6 +36,7 @@ static struct {
 
 static pthread_mutex_t totals_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t totals[BUCKETS];
+static uint64_t ranking[BUCKETS]; /* The totals, largest first. */
 static long files_a_second = 4;
 
 static void queue_add(struct job job)
@@ -94,6 +96,22 @@ static void count_words(const unsigned char *text, size_t size, uint32_t *counts
     tailrace_attr_int("words", words);
 }
 
+static int largest_first(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left;
+    uint64_t b = *(const uint64_t *)right;
+    return (a < b) - (a > b);
+}
+
+static void rank_words(void)
+{
+    TAILRACE_SCOPE("index", "rank");
+    memcpy(ranking, totals, sizeof ranking);
+    qsort(ranking, BUCKETS, sizeof *ranking, largest_first);
+    TAILRACE_COUNTER("index", "commonest word", (int64_t)ranking[0]);
+}
+
+/* The flaw: it sorts while it holds the lock, so the other workers queue up here. */
 static void merge(const uint32_t *counts)
 {
     TAILRACE_SCOPE("index", "merge");
@@ -103,6 +121,7 @@ static void merge(const uint32_t *counts)
         new_words += totals[bucket] == 0 && counts[bucket] > 0;
         totals[bucket] += counts[bucket];
     }
+    rank_words();
     pthread_mutex_unlock(&totals_lock);
     tailrace_attr_int("new_words", new_words);
 }

@@ -1,5 +1,5 @@
 """The README's main job, for an installed Tailrace: build a program with the SDK, both ways, run
-it, and find its events."""
+it, and find its events. Then profile one that has no SDK."""
 
 import json
 import re
@@ -37,3 +37,6 @@ def check(sh):
     assert json.loads(sh("tailrace stats name=query --by name --json"))["count"] == 2
     trace = json.loads(sh("tailrace export --from 10m -o trace.json >&2 && cat trace.json"))
     assert {"query", "miss"} <= {event["name"] for event in trace["traceEvents"]}
+    sh("tailrace run --service=loop -- sh -c 'i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done'")
+    samples = sh("tailrace flush && tailrace stats service=loop kind=sample name=cpu --json")
+    assert json.loads(samples)["count"] > 0

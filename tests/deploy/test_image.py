@@ -139,13 +139,22 @@ def test_a_wrong_token_is_named_and_its_collector_spools_until_it_is_mended(flee
 
 def test_the_image_has_stripped_programs_and_no_build_tools(host, image):
     assert (image.config["User"], list(image.config["Volumes"])) == ("7717:7717", [VOLUME])
-    for name in ["bin/tailrace", "bin/indexer", "lib/libtailrace.so.1"]:
+    for name in ["bin/tailrace", "lib/libtailrace.so.1", "lib/libtailrace-agent.so"]:
         sections = host.run(["readelf", "--sections", image.inside(f"usr/local/{name}")]).stdout
         assert ".text" in sections and ".symtab" not in sections and ".debug" not in sections
     packages = host.run(["dpkg-query", "--root", image.root, "--show", "--showformat",
                          "${Package}\n"]).stdout.split()
     assert [name for name in packages if name.endswith("-dev") or name in ("gcc", "cmake")] == []
     assert image.inside("etc/ssl/certs/ca-certificates.crt").stat().st_size > 0
+
+
+def test_the_image_profiles_its_example_and_can_reach_debuginfod(host, image, volume):
+    script = ("cd; tailrace run --type contention -o waits.folded -- "
+              "timeout 3 indexer /usr/share/doc 100; cat waits.folded")
+    container = Container(host, image, entrypoint=["sh", "-c", f"export TMPDIR=~; {script}"],
+                          volumes={VOLUME: volume})
+    assert container.wait() == 0 and ";merge" in container.log()
+    assert list(image.root.glob("usr/lib/*/libdebuginfod.so.1"))
 
 
 def test_the_first_start_makes_private_tokens_and_later_ones_keep_them(host, image, volume):

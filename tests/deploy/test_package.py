@@ -31,6 +31,7 @@ def installed(scratch, debian, package):
     machine.said = machine.install("/tailrace.deb")
     # Before the compiler can bring a library that Depends lacks.
     run("chroot", machine.root, "tailrace", "--version")
+    assert list(machine.root.glob("usr/lib/*/libdebuginfod.so.1"))
     machine.install("gcc", "libc6-dev", "make", "cmake", "pkg-config", "curl")
     return machine
 

@@ -1,6 +1,7 @@
 """What a new user does: the quickstart, and building their own program on an installed tree."""
 
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -8,7 +9,7 @@ import subprocess
 import pytest
 
 import scenarios
-from harness import BUILD, PATIENCE_S, ROOT
+from harness import BUILD, PATIENCE_S, ROOT, wait_for
 
 # Compiles as C and as C++, and has names of its own that the SDK also uses inside.
 PROGRAM = r"""
@@ -194,6 +195,27 @@ def test_the_quickstart_shows_live_events_for_a_time(world):
                        timeout=10 * PATIENCE_S).stdout
     assert re.search(r"indexer.*worker-\d.*span.*job.*path=/usr/include/", output), output
     assert list(world.run_dir.glob("*.pool")) == []
+
+
+def test_the_commands_that_the_quickstart_prints_find_the_contended_lock(world):
+    path = world.path / "output"
+    with open(path, "w") as output:
+        quickstart = world.spawn([ROOT / "deploy" / "quickstart"], env=quickstart_env(world),
+                                 stdout=output)
+
+    def first_row(command):
+        lines = world.run(shlex.split(command), check=False).stdout.splitlines()
+        return next((line for line in lines if "%" in line and "SELF" not in line), "")
+
+    try:
+        wait_for(lambda: "worker-" in path.read_text(), "the first events", 10 * PATIENCE_S)
+        waits, held = re.findall(r"(?m)^  (.* top .*)", path.read_text())
+        wait_for(lambda: "merge" in first_row(waits), "the waiting function")
+        wait_for(lambda: "rank_words" in world.run([*shlex.split(held), "--limit=0"]).stdout,
+                 "the slow function")
+    finally:
+        quickstart.terminate()
+        quickstart.wait(PATIENCE_S)
 
 
 def test_the_quickstart_ends_everything_on_ctrl_c(world):
