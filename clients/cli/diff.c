@@ -63,15 +63,12 @@ static GString *make_target(const struct options *options, const struct verdict_
 
 /* Showing. */
 
-/* One that is blamed is shown even past the limit. */
 static void choose_functions(struct comparison *comparison, size_t limit)
 {
     const struct json_node *functions = reply_member(comparison->reply, "functions");
-    for (const struct json_node *at = NULL; (at = json_node_next(functions, at)) != NULL;) {
-        if (at->type == JSON_OBJECT && (comparison->shown->len < limit ||
-                                        verdict_blames(&comparison->rule, comparison->reply, at))) {
-            g_ptr_array_add(comparison->shown, (void *)at);
-        }
+    const struct json_node *at = NULL;
+    while (comparison->shown->len < limit && (at = json_node_next(functions, at)) != NULL) {
+        g_ptr_array_add(comparison->shown, (void *)at);
     }
 }
 

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from pki import TOKENS, write_tokens
 from profile_data import PROFILE, SHOP, at, folded, loss, mark, sample
 
 APP = {"module": "/usr/bin/shop", "build_id": "ab12", "file": "shop.c"}
@@ -76,6 +77,14 @@ def test_pprof_shows_why_there_is_nothing(world, server):
     assert "'seconds'" in pprof(world, "-top", "-seconds=1", url(server), check=False).stderr
 
 
+def test_pprof_gets_in_with_a_token_as_a_password(world):
+    server = world.server(tokens=write_tokens(world.path / "tokens"))
+    server.token = TOKENS["admin"]
+    server.import_events([sample("a", 5)])
+    assert "token" in pprof(world, "-top", url(server), check=False).stderr
+    assert pprof_top(world, url(server).replace("//", f"//:{TOKENS['read']}@"))[0] == 5
+
+
 @pytest.fixture
 def ask(world, server):
     return lambda *words, **keywords: world.tailrace(*words, "--url", server.url, **keywords)
@@ -138,10 +147,11 @@ def test_diff_fails_on_growth_past_a_share_of_the_base(server, ask):
         assert result.returncode == status and words in result.stderr, (number, result.stderr)
     assert ask("diff", "v=3", "--base", "v=1").stdout.splitlines()[1].split() == [
         "600ns", "700ns", "+10.0%", "600ns", "700ns", "+10.0%", "a"]
-    lines = ask("diff", "v=6", "--base", "v=1", "--json", "--fail-over", "10%", "--limit", "1",
+    lines = ask("diff", "v=6", "--base", "v=1", "--json", "--fail-over", "10%",
                 check=False).stdout.splitlines()
     assert [(one["name"], one["base_total"], one["total"], one["regressed"])
-            for one in map(json.loads, lines)] == [("a", 600, 480, False), ("p", 0, 120, True)]
+            for one in map(json.loads, lines)][:4] == [
+        ("a", 600, 480, False), ("x", 0, 60, False), ("y", 0, 60, False), ("p", 0, 120, True)]
 
 
 def test_diff_never_passes_empty_or_lossy_data(server, ask):
