@@ -55,6 +55,14 @@ void pool_file_free(struct pool_file *pool);
  * dead is final. */
 void pool_file_inspect(struct pool_file *pool);
 
+/* As it stands now. After an exec the pid lives on, but as another program with another pool. */
+static inline struct process_claim pool_file_claim(const struct pool_file *pool)
+{
+    struct process_claim claim = pool->claim;
+    claim.was_alive = claim.was_alive && pool->is_alive;
+    return claim;
+}
+
 /* Drops the blocks from our resident memory; they stay in the file. */
 void pool_file_rest(struct pool_file *pool);
 

@@ -2,6 +2,8 @@
 
 #include "common/base/file.h"
 
+#define REFRESH_EVERY_NS (60 * NS_PER_SECOND)
+
 enum {
     NUMBER_BYTES = 8 /* A module's number is its offset in these. */
 };
@@ -115,8 +117,8 @@ struct listed_module *pool_modules_find(struct pool_modules *modules, uint32_t n
 static void acquire(struct pool_modules *modules, struct listed_module *listed, int64_t now_ns)
 {
     if (listed != NULL && listed->source == NULL) {
-        listed->source =
-            symbols_acquire(modules->symbols, &listed->module, &modules->pool->claim, now_ns);
+        struct process_claim claim = pool_file_claim(modules->pool);
+        listed->source = symbols_acquire(modules->symbols, &listed->module, &claim, now_ns);
     }
 }
 
@@ -131,7 +133,7 @@ void pool_modules_update(struct pool_modules *modules, int64_t now_ns)
 
 void pool_modules_refresh_jit(struct pool_modules *modules)
 {
-    modules->jit.has_ticket = false;
+    modules->jit.refresh_ns = 0;
 }
 
 /* NULL if it has no source to ask. */
@@ -146,10 +148,11 @@ static struct listed_module *prepare(struct pool_modules *modules, uint32_t numb
     if (listed == NULL || listed->source == NULL) {
         return NULL;
     }
-    /* A debug file may have been installed since the last process that had this module. */
-    if (!listed->has_ticket) {
-        listed->ticket = source_refresh(listed->source, &modules->pool->claim, now_ns);
-        listed->has_ticket = true;
+    /* A debug file may have been installed since the last process had this module, or this one. */
+    if (now_ns >= listed->refresh_ns) {
+        struct process_claim claim = pool_file_claim(modules->pool);
+        listed->ticket = source_refresh(listed->source, &claim, now_ns);
+        listed->refresh_ns = now_ns + REFRESH_EVERY_NS;
     }
     return listed;
 }

@@ -11,9 +11,9 @@ struct listed_module {
     char *path; /* Short, and UTF-8. NULL for code that has no file. */
     struct build_id_text build_id;
     struct source *source; /* NULL while there is no room for one. */
-    bool has_ticket;
     uint64_t ticket;
-    bool is_asked; /* Since its job was last started. */
+    int64_t refresh_ns; /* When it takes a new ticket. */
+    bool is_asked;      /* Since its job was last started. */
 };
 
 /* Borrows both. The pool has a `profile`. */

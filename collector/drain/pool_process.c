@@ -2,8 +2,6 @@
 
 int pool_process_open(struct pool_file *pool, struct error *err)
 {
-    /* After an exec the pid lives on, as another program with another pool. */
-    struct process_claim claim = pool->claim;
-    claim.was_alive = claim.was_alive && pool->is_alive;
+    struct process_claim claim = pool_file_claim(pool);
     return process_finder_open(pool->finder, &claim, err);
 }

@@ -168,10 +168,9 @@ static bool enter_scope(Dwarf_Die *scope, uint64_t address)
 }
 
 /* Outermost first. Of too many, those just outside the innermost are left out. */
-static size_t list_calls(struct debug_info *info, Dwarf_Die *unit, uint64_t address,
+static size_t list_calls(struct debug_info *info, const struct range *function, uint64_t address,
                          Dwarf_Die calls[NAME_FRAMES_MAX])
 {
-    const struct range *function = ranges_find(functions_of(info, unit), address);
     if (function == NULL || dwarf_offdie(info->dwarf, function->value, &calls[0]) == NULL) {
         return 0;
     }
@@ -256,8 +255,15 @@ size_t debug_info_find(struct debug_info *info, uint64_t address, struct name_fr
         return 1;
     }
     Dwarf_Die calls[NAME_FRAMES_MAX];
-    size_t count = list_calls(info, &unit, address, calls);
-    frames[0] = place_of_address(&unit, address);
+    const struct range *function = ranges_find(functions_of(info, &unit), address);
+    size_t count = list_calls(info, function, address, calls);
+    /* A function's first address stands for the function itself, as in the sample of a wait. */
+    if (count > 1 && address == function->start) {
+        frames[0] = place_of_call(&unit, &calls[1]);
+        count = 1;
+    } else {
+        frames[0] = place_of_address(&unit, address);
+    }
     for (size_t i = 0; i < count; i++) {
         if (i > 0) {
             frames[i] = place_of_call(&unit, &calls[count - i]);

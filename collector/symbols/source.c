@@ -36,9 +36,18 @@ void source_free(struct source *source)
     g_free(source);
 }
 
+/* A process that has ended opens fewer doors than one that runs and still waits for its turn. */
+static void take_claim(struct source *source, const struct process_claim *claim)
+{
+    bool is_pending = source->wants_open || source->loads_wanted > source->loads_begun;
+    if (claim->was_alive || !is_pending) {
+        source->claim = *claim;
+    }
+}
+
 void source_meet(struct source *source, const struct process_claim *claim)
 {
-    source->claim = *claim;
+    take_claim(source, claim);
     source->wants_open = !source->has_file && source->module.kind != MODULE_JIT;
 }
 
@@ -54,7 +63,7 @@ uint64_t source_refresh(struct source *source, const struct process_claim *claim
     if (source->is_complete) {
         return 0;
     }
-    source->claim = *claim;
+    take_claim(source, claim);
     source->loads_wanted = source->loads_begun + 1;
     owe(source, now_ns);
     return source->loads_wanted;
