@@ -12,6 +12,7 @@
 #include "clients/agent/thread.h"
 #include "clients/agent/walk/modules.h"
 #include "clients/agent/walk/walk.h"
+#include "proto/meeting.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -70,9 +71,13 @@ static uint32_t start_profilers(uint32_t wanted)
         [POOL_PROFILER_HEAP] = alloc_start,
         [POOL_PROFILER_EXCEPTION] = exception_start,
     };
+    bool is_late = real_is_after_libc();
     uint32_t running = 0;
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
-        if ((wanted & 1U << profiler) != 0) {
+        bool is_wanted = (wanted & 1U << profiler) != 0;
+        if (is_wanted && is_late && profiler != POOL_PROFILER_PROCESS) {
+            shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, "the agent was loaded after the C library; preload it, or link the program itself with it");
+        } else if (is_wanted) {
             shared_pool_report(profiler, POOL_PROFILER_ON, "");
             bool is_running = starts[profiler] == NULL || starts[profiler](profiler);
             running |= (uint32_t)is_running << profiler;
@@ -97,12 +102,18 @@ static void on_fork_in_child(void)
     guard_leave(&guard);
 }
 
+/* As after `tailrace run` inside `tailrace run`, from two installations. */
+static bool is_second_copy(void)
+{
+    return real_library_of(&tailrace_agent_meeting) != real_library_of(&agent);
+}
+
 static void start(void)
 {
     /* Without a run directory the agent stays off, as the SDK does. */
     const struct settings *settings = settings_get();
     uint32_t wanted = read_profilers();
-    if (access(settings->run_dir, F_OK) != 0) {
+    if (access(settings->run_dir, F_OK) != 0 || is_second_copy()) {
         return;
     }
     agent.pid = getpid();
@@ -137,7 +148,7 @@ __attribute__((constructor)) void agent_start(void)
         start();
         guard_leave(&guard);
     }
-    signals_open_thread(false);
+    signals_open_thread(0);
 }
 
 void agent_stop(enum pool_profiler_state state, const char *reason)

@@ -8,14 +8,20 @@ extern struct real __start_tailrace_reals[] __attribute__((visibility("hidden"))
 extern struct real __stop_tailrace_reals[] __attribute__((visibility("hidden")));
 
 /* The C library has all of them, and a lookup that succeeds allocates nothing. */
+static void *find(const struct real *real, void *scope)
+{
+    return real->version == NULL ? dlsym(scope, real->name)
+                                 : dlvsym(scope, real->name, real->version);
+}
+
 void real_find_all(void)
 {
     int saved_errno = errno;
     for (struct real *real = __start_tailrace_reals; real < __stop_tailrace_reals; real++) {
         if (atomic_load(&real->function) == NULL) {
-            atomic_store(&real->function, real->version == NULL
-                                              ? dlsym(RTLD_NEXT, real->name)
-                                              : dlvsym(RTLD_NEXT, real->name, real->version));
+            /* As a library's dependency, or under dlopen, the agent comes after the C library. */
+            void *function = find(real, RTLD_NEXT);
+            atomic_store(&real->function, function != NULL ? function : find(real, RTLD_DEFAULT));
         }
     }
     errno = saved_errno;
@@ -28,6 +34,17 @@ void *real_find_optional(const char *name)
         (void)dlerror();
     }
     return function;
+}
+
+bool real_is_after_libc(void)
+{
+    /* The loader lists libraries in the order in which it came to them. */
+    const void *libc = real_library_of(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"));
+    const struct link_map *map = real_library_of((const void *)real_is_after_libc);
+    while (map != NULL && map != libc) {
+        map = map->l_next;
+    }
+    return map == NULL;
 }
 
 bool real_is_bypassed(const char *name)
@@ -48,4 +65,11 @@ const void *real_library_of(const void *address)
 {
     struct dl_find_object object;
     return _dl_find_object((void *)address, &object) == 0 ? object.dlfo_link_map : NULL;
+}
+
+/* AddressSanitizer would end a program in which a library comes before its own. The agent passes
+ * every call on to it, so there is no need. */
+EXPORT const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
 }

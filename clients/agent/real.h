@@ -51,6 +51,9 @@ static inline bool real_is_ours(const void *address)
     return (const char *)address >= __ehdr_start && (const char *)address < __etext;
 }
 
+/* Then none of the program's calls reach the agent. */
+bool real_is_after_libc(void);
+
 /* Whether the program's calls go to a definition that comes before the agent's. */
 bool real_is_bypassed(const char *name);
 

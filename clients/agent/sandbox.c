@@ -4,6 +4,7 @@
 #include "clients/agent/guard.h"
 #include "clients/agent/real.h"
 #include "clients/agent/seccomp.h"
+#include "clients/agent/shared_pool.h"
 
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 REAL_DEFINE(prctl);
+REAL_DEFINE(chroot);
 
 static atomic_bool is_perf_fatal;
 
@@ -90,6 +92,8 @@ static void prepare_for(const struct sock_fprog *filter)
     if (!agent_is_running() || getpid() != agent.pid || !guard_enter(&guard)) {
         return;
     }
+    /* A forked child may have no other chance to make its pool, or to say why it has no samples. */
+    shared_pool_get();
     if (filter == NULL || !spares_sampling(filter)) {
         agent_stop(POOL_PROFILER_UNSUPPORTED, "it stopped when the program installed a seccomp "
                                               "filter that forbids the agent's system calls");
@@ -121,4 +125,15 @@ int wrap_prctl(int option, long a, long b, long c, long d)
 {
     sandbox_notice_call(SYS_prctl, option, a, b);
     return REAL(prctl)(option, a, b, c, d);
+}
+
+/* A forked child makes its pool while it still can. */
+EXPORT int chroot(const char *path)
+{
+    struct guard guard;
+    if (agent_is_running() && getpid() == agent.pid && guard_enter(&guard)) {
+        shared_pool_get();
+        guard_leave(&guard);
+    }
+    return REAL(chroot)(path);
 }

@@ -4,147 +4,225 @@
 #include "clients/agent/guard.h"
 #include "clients/agent/real.h"
 
+#include <sys/signalfd.h>
 #include <unistd.h>
 
-#define SAMPLER_BIT (UINT64_C(1) << (SAMPLER_SIGNAL - 1))
+enum {
+    FIRST_SIGNAL = SIGURG,
+    SECOND_SIGNAL = SIGWINCH,
+    PLACES = 4,
+};
 
 REAL_DEFINE(sigaction);
 REAL_DEFINE(signal);
 REAL_DEFINE(__sysv_signal);
+REAL_DEFINE(signalfd);
 REAL_DEFINE(sigprocmask);
 REAL_DEFINE(pthread_sigmask);
 
-static _Atomic(signals_handler *) sampler; /* NULL while the signal is the program's alone. */
+/* The program's action for a signal. A new one goes in the next place, so that no handler reads half
+ * of one. */
+static struct kept_action {
+    _Atomic(struct sigaction *) latest; /* NULL unless our handler stands in for it. */
+    atomic_uint count;
+    struct sigaction places[PLACES];
+} kept_actions[2];
 
-/* The program's action. A new one goes in the next place, so that no handler reads half of one. */
-static struct sigaction actions[4];
-static _Atomic(struct sigaction *) action = actions;
-static atomic_uint action_count;
+static const struct sampler *the_sampler;
+static atomic_int current; /* 0 while the sampler is not running. */
 
-static __thread bool seems_blocked;
+static __thread uint64_t seeming_blocked;
+
+static uint64_t bit_of(int number)
+{
+    return UINT64_C(1) << (number - 1);
+}
+
+/* The kernel's part of a set. */
+static uint64_t *bits_of(const sigset_t *set)
+{
+    return (uint64_t *)set;
+}
+
+/* NULL unless our handler stands in for it. */
+static const struct sigaction *action_for(int number)
+{
+    bool may_be_shared = number == FIRST_SIGNAL || number == SECOND_SIGNAL;
+    return may_be_shared ? atomic_load(&kept_actions[number == SECOND_SIGNAL].latest) : NULL;
+}
+
+static void keep_action(int number, const struct sigaction *theirs)
+{
+    struct kept_action *kept = &kept_actions[number == SECOND_SIGNAL];
+    struct sigaction *place = &kept->places[atomic_fetch_add(&kept->count, 1) % PLACES];
+    *place = *theirs;
+    atomic_store(&kept->latest, place);
+}
 
 static bool has_handler(const struct sigaction *theirs)
 {
-    return theirs->sa_handler != SIG_DFL && theirs->sa_handler != SIG_IGN;
+    return theirs != NULL && theirs->sa_handler != SIG_DFL && theirs->sa_handler != SIG_IGN;
 }
 
-static void keep_action(const struct sigaction *theirs)
+int signals_current(void)
 {
-    struct sigaction *place = &actions[(atomic_fetch_add(&action_count, 1) + 1) % 4];
-    *place = *theirs;
-    atomic_store(&action, place);
+    return atomic_load(&current);
+}
+
+/* A program that handles the signal may unblock it by a raw system call, as Go does, so what that one
+ * blocks is really blocked. */
+static uint64_t open_bit(void)
+{
+    int number = signals_current();
+    return number == 0 || has_handler(action_for(number)) ? 0 : bit_of(number);
+}
+
+/* Divides all that the thread has blocked into what it really has, and what it is only told. */
+static void divide_mask(uint64_t *mask)
+{
+    uint64_t blocked = *mask | seeming_blocked;
+    seeming_blocked = blocked & open_bit();
+    *mask = blocked & ~seeming_blocked;
 }
 
 /* Blocks the signal after all, and sends it again: to wait here, or for a thread that wants it. */
 static void defer(const siginfo_t *info, ucontext_t *context)
 {
     int saved_errno = errno;
-    sigaddset(&context->uc_sigmask, SAMPLER_SIGNAL);
+    sigaddset(&context->uc_sigmask, info->si_signo);
     if (info->si_code == SI_TKILL) {
-        (void)tgkill(getpid(), gettid(), SAMPLER_SIGNAL);
+        (void)tgkill(getpid(), gettid(), info->si_signo);
     } else {
-        (void)kill(getpid(), SAMPLER_SIGNAL);
+        (void)kill(getpid(), info->si_signo);
     }
     errno = saved_errno;
 }
 
 /* Does what the kernel would have. */
-static void deliver(siginfo_t *info, ucontext_t *context)
+static void deliver(int number, siginfo_t *info, ucontext_t *context)
 {
-    struct sigaction theirs = *atomic_load(&action);
-    if (!has_handler(&theirs)) {
+    const struct sigaction *theirs = action_for(number);
+    if (!has_handler(theirs)) {
         return;
     }
-    if ((theirs.sa_flags & SA_RESETHAND) != 0) {
-        keep_action(&(struct sigaction){.sa_handler = SIG_DFL});
+    if ((theirs->sa_flags & SA_RESETHAND) != 0) {
+        keep_action(number, &(struct sigaction){.sa_handler = SIG_DFL});
     }
-    uint64_t mask = *(const uint64_t *)&context->uc_sigmask | *(const uint64_t *)&theirs.sa_mask;
-    mask |= (theirs.sa_flags & SA_NODEFER) != 0 ? 0 : SAMPLER_BIT;
+    uint64_t mask = *bits_of(&context->uc_sigmask) | *bits_of(&theirs->sa_mask);
+    mask |= (theirs->sa_flags & SA_NODEFER) != 0 ? 0 : bit_of(number);
     guard_set_mask(SIG_SETMASK, &mask, NULL);
-    if ((theirs.sa_flags & SA_SIGINFO) != 0) {
-        theirs.sa_sigaction(SAMPLER_SIGNAL, info, context);
+    if ((theirs->sa_flags & SA_SIGINFO) != 0) {
+        theirs->sa_sigaction(number, info, context);
     } else {
-        theirs.sa_handler(SAMPLER_SIGNAL);
+        theirs->sa_handler(number);
     }
 }
 
-static void on_signal(int number, siginfo_t *info, void *context)
+static void on_signal(int number, siginfo_t *info, void *argument)
 {
-    (void)number;
-    signals_handler *handler = atomic_load(&sampler);
-    if (handler != NULL && handler(info, context)) {
+    ucontext_t *context = argument;
+    struct guard guard;
+    if (the_sampler->handle(info, context)) {
+        if (number != signals_current() && guard_enter_in_handler(&guard)) {
+            the_sampler->follow();
+            divide_mask(bits_of(&context->uc_sigmask));
+            guard_leave(&guard);
+        }
         return;
     }
-    /* If the interrupted mask has it, this came through the mask of a call such as sigsuspend(). */
-    if (seems_blocked && !sigismember(&((ucontext_t *)context)->uc_sigmask, SAMPLER_SIGNAL)) {
+    /* If the interrupted mask has it, it came through the mask of a call such as sigsuspend(). */
+    if ((seeming_blocked & ~*bits_of(&context->uc_sigmask) & bit_of(number)) != 0) {
         defer(info, context);
     } else {
-        deliver(info, context);
+        deliver(number, info, context);
     }
 }
 
 /* Our own signals arrive only between system calls, so SA_RESTART is the program's to choose. */
-static int install(const struct sigaction *theirs)
+static int install(int number, const struct sigaction *theirs)
 {
     struct sigaction ours = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     ours.sa_flags |= has_handler(theirs) ? theirs->sa_flags & SA_RESTART : SA_RESTART;
-    *(uint64_t *)&ours.sa_mask = GUARD_SIGNALS;
-    keep_action(theirs);
-    return REAL(sigaction)(SAMPLER_SIGNAL, &ours, NULL);
+    *bits_of(&ours.sa_mask) = GUARD_SIGNALS;
+    keep_action(number, theirs);
+    return REAL(sigaction)(number, &ours, NULL);
 }
 
-bool signals_start(signals_handler *handler)
+static bool take_up(int number)
 {
     struct sigaction theirs;
-    if (REAL(sigaction)(SAMPLER_SIGNAL, NULL, &theirs) != 0 || install(&theirs) != 0) {
+    if (REAL(sigaction)(number, NULL, &theirs) != 0 || install(number, &theirs) != 0) {
         return false;
     }
-    atomic_store(&sampler, handler);
+    atomic_store(&current, number);
     return true;
+}
+
+bool signals_start(const struct sampler *sampler)
+{
+    the_sampler = sampler;
+    return take_up(FIRST_SIGNAL) && (!has_handler(action_for(FIRST_SIGNAL)) || take_up(SECOND_SIGNAL));
+}
+
+/* The other threads follow at their next sample. */
+static void move_on(void)
+{
+    static atomic_bool has_moved;
+    struct guard guard;
+    if (signals_current() != FIRST_SIGNAL || getpid() != agent.pid || !guard_enter(&guard)) {
+        return;
+    }
+    if (!atomic_exchange(&has_moved, true) && take_up(SECOND_SIGNAL)) {
+        the_sampler->follow();
+        divide_mask(&guard.mask);
+    }
+    guard_leave(&guard);
+}
+
+static void give_back(int number)
+{
+    const struct sigaction *theirs = atomic_exchange(&kept_actions[number == SECOND_SIGNAL].latest, NULL);
+    if (theirs != NULL) {
+        (void)REAL(sigaction)(number, theirs, NULL);
+    }
 }
 
 void signals_stop(void)
 {
-    if (atomic_exchange(&sampler, NULL) != NULL) {
-        (void)REAL(sigaction)(SAMPLER_SIGNAL, atomic_load(&action), NULL);
-    }
+    atomic_store(&current, 0);
+    give_back(FIRST_SIGNAL);
+    give_back(SECOND_SIGNAL);
 }
 
-static bool is_shared(void)
+uint64_t signals_seeming_blocked(void)
 {
-    return atomic_load_explicit(&sampler, memory_order_relaxed) != NULL;
+    return seeming_blocked;
 }
 
-bool signals_is_blocked(void)
-{
-    return seems_blocked;
-}
-
-void signals_open_thread(bool is_blocked)
+void signals_open_thread(uint64_t inherited)
 {
     uint64_t mask = 0;
-    if (is_shared() && guard_set_mask(SIG_BLOCK, NULL, &mask) == 0) {
-        seems_blocked = is_blocked || (mask & SAMPLER_BIT) != 0;
-    }
-    if ((mask & SAMPLER_BIT) != 0) {
-        guard_set_mask(SIG_UNBLOCK, &(uint64_t){SAMPLER_BIT}, NULL);
+    if (signals_current() != 0 && guard_set_mask(SIG_BLOCK, NULL, &mask) == 0) {
+        seeming_blocked |= inherited;
+        divide_mask(&mask);
+        guard_set_mask(SIG_SETMASK, &mask, NULL);
     }
 }
 
 const sigset_t *signals_mask_for_wait(const sigset_t *mask, sigset_t *room)
 {
-    if (mask == NULL || !is_shared() || has_handler(atomic_load(&action))) {
+    if (mask == NULL || open_bit() == 0) {
         return mask;
     }
-    *room = *mask;
-    sigaddset(room, SAMPLER_SIGNAL);
+    sigemptyset(room);
+    *bits_of(room) = *bits_of(mask) | open_bit();
     return room;
 }
 
 /* A child of vfork has actions of its own, but would write to its parent's memory. */
 static bool keeps_action_of(int number)
 {
-    return number == SAMPLER_SIGNAL && is_shared() && getpid() == agent.pid;
+    return action_for(number) != NULL && getpid() == agent.pid;
 }
 
 EXPORT int sigaction(int sig, const struct sigaction *act, struct sigaction *oact)
@@ -152,9 +230,12 @@ EXPORT int sigaction(int sig, const struct sigaction *act, struct sigaction *oac
     if (!keeps_action_of(sig)) {
         return REAL(sigaction)(sig, act, oact);
     }
-    struct sigaction earlier = *atomic_load(&action);
-    if (act != NULL && install(act) != 0) {
+    struct sigaction earlier = *action_for(sig);
+    if (act != NULL && install(sig, act) != 0) {
         return -1;
+    }
+    if (has_handler(act)) {
+        move_on();
     }
     if (oact != NULL) {
         *oact = earlier;
@@ -162,47 +243,49 @@ EXPORT int sigaction(int sig, const struct sigaction *act, struct sigaction *oac
     return 0;
 }
 
-static sighandler_t set_handler(sighandler_t handler, int flags)
+static sighandler_t set_handler(int number, sighandler_t handler, int flags)
 {
     struct sigaction earlier;
-    int result = sigaction(SAMPLER_SIGNAL,
-                           &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, &earlier);
+    int result = sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, &earlier);
     return result == 0 ? earlier.sa_handler : SIG_ERR;
 }
 
 EXPORT sighandler_t signal(int sig, sighandler_t handler)
 {
-    return keeps_action_of(sig) ? set_handler(handler, SA_RESTART) : REAL(signal)(sig, handler);
+    return keeps_action_of(sig) ? set_handler(sig, handler, SA_RESTART) : REAL(signal)(sig, handler);
 }
 
 /* What signal() means in strict ISO C. */
 EXPORT sighandler_t __sysv_signal(int sig, sighandler_t handler)
 {
-    return keeps_action_of(sig) ? set_handler(handler, SA_RESETHAND | SA_NODEFER)
-                                : REAL(__sysv_signal)(sig, handler);
+    return keeps_action_of(sig) ? set_handler(sig, handler, SA_RESETHAND | SA_NODEFER) : REAL(__sysv_signal)(sig, handler);
+}
+
+EXPORT int signalfd(int fd, const sigset_t *mask, int flags)
+{
+    /* One that takes every signal has no use for this one in particular. */
+    if (sigismember(mask, FIRST_SIGNAL) && !sigismember(mask, SECOND_SIGNAL)) {
+        move_on();
+    }
+    return REAL(signalfd)(fd, mask, flags);
 }
 
 static int change_mask(__typeof__(&sigprocmask) real, int how, const sigset_t *set, sigset_t *old)
 {
-    if (!is_shared()) {
-        return real(how, set, old);
-    }
-    bool seemed_blocked = seems_blocked;
-    sigset_t open;
-    if (set != NULL) {
-        bool is_named = sigismember(set, SAMPLER_SIGNAL);
-        if (how == SIG_SETMASK || (is_named && (how == SIG_BLOCK || how == SIG_UNBLOCK))) {
-            seems_blocked = is_named && how != SIG_UNBLOCK;
-        }
-        if (how != SIG_UNBLOCK) {
-            open = *set;
-            sigdelset(&open, SAMPLER_SIGNAL);
-            set = &open;
-        }
+    uint64_t seemed_blocked = seeming_blocked;
+    sigset_t opened;
+    if (set != NULL && how == SIG_UNBLOCK) {
+        seeming_blocked &= ~*bits_of(set);
+    } else if (set != NULL && (how == SIG_BLOCK || how == SIG_SETMASK)) {
+        seeming_blocked = how == SIG_BLOCK ? seemed_blocked : 0;
+        sigemptyset(&opened);
+        *bits_of(&opened) = *bits_of(set);
+        divide_mask(bits_of(&opened));
+        set = &opened;
     }
     int result = real(how, set, old);
-    if (result == 0 && old != NULL && seemed_blocked) {
-        sigaddset(old, SAMPLER_SIGNAL);
+    if (result == 0 && old != NULL) {
+        *bits_of(old) |= seemed_blocked;
     }
     return result;
 }

@@ -25,7 +25,7 @@ struct launch {
     void *routine;
     void *argument;
     size_t stack_bytes;
-    bool blocks_signal;
+    uint64_t seeming_blocked;
 };
 
 REAL_DEFINE(pthread_create);
@@ -120,7 +120,7 @@ void thread_adopt(void)
     if (!self.is_known && agent_runs(POOL_PROFILER_CPU) && guard_enter(&guard)) {
         begin(signal_stack_new());
         guard_leave(&guard);
-        signals_open_thread(false);
+        signals_open_thread(0);
     }
 }
 
@@ -135,7 +135,7 @@ static struct launch begin_launched(void *signal_stack)
         begin(signal_stack);
         guard_leave(&guard);
     }
-    signals_open_thread(launch.blocks_signal);
+    signals_open_thread(launch.seeming_blocked);
     return launch;
 }
 
@@ -178,7 +178,7 @@ static void *prepare_launch(const pthread_attr_t *attr, void *routine, void *arg
     errno = saved_errno;
     if (signal_stack != NULL) {
         struct launch *launch = signal_stack_top(signal_stack, sizeof *launch);
-        *launch = (struct launch){routine, argument, stack_bytes_of(attr), signals_is_blocked()};
+        *launch = (struct launch){routine, argument, stack_bytes_of(attr), signals_seeming_blocked()};
     }
     return signal_stack;
 }

@@ -8,6 +8,7 @@ import pytest
 
 from harness import World
 from pki import TOKENS, Authority, write_tokens
+from profiling import Profiler
 
 pytest.register_assert_rewrite("query_checks")
 
@@ -63,3 +64,8 @@ def secure_server(world, authority):
     server.token = TOKENS["admin"]
     server.context = authority.context()
     return server
+
+
+@pytest.fixture
+def profiler(world, server, collector):
+    return Profiler(world, server, collector)

@@ -125,12 +125,11 @@ __attribute__((noinline)) static void *consider(void *block, size_t size)
     if (guard_is_held || block == NULL) {
         return block;
     }
+    thread_adopt();
     if (!agent_runs_any(WATCHERS)) {
-        self.bytes_to_point = SIZE_MAX;
-        thread_adopt();
+        self.bytes_to_point = MEAN_BYTES;
         return block;
     }
-    thread_adopt();
     bool is_thinned = size < self.mean_bytes && self.mean_bytes > MEAN_BYTES;
     struct weight weight = {
         .profiler = POOL_PROFILER_ALLOC, .value = (int64_t)weigh(size), .is_thinned = is_thinned};

@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 #include <sys/single_threaded.h>
+#include <unistd.h>
 
 enum {
     WATCHERS = 1U << POOL_PROFILER_CONTENTION | 1U << POOL_PROFILER_BLOCKED,
@@ -80,18 +81,20 @@ static inline int lock_mutex(struct real *real, pthread_mutex_t *mutex, long sec
     if (!agent_runs_any(WATCHERS)) {
         return call(mutex, second, third);
     }
-    /* A look is enough with one thread, where a try would cost an atomic operation that the lock
-     * spares. And to try a special mutex is not the same as to lock it. */
-    if (__libc_single_threaded || (mutex->__data.__kind & MUTEX_SPECIAL) != 0) {
-        if (__atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) == 0 ||
-            mutex->__data.__count > 0) {
-            return call(mutex, second, third);
-        }
-    } else if (pthread_mutex_trylock(mutex) == 0) {
+    /* With one thread, a try would cost an atomic operation that the lock spares. And to try a
+     * special mutex is not the same as to lock it. */
+    bool is_special = (mutex->__data.__kind & MUTEX_SPECIAL) != 0;
+    if ((__libc_single_threaded || is_special) && __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) == 0) {
+        return call(mutex, second, third);
+    }
+    if (!is_special && pthread_mutex_trylock(mutex) == 0) {
         return 0;
     }
-    return wait_for(mutex, second, third, call,
-                    __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED));
+    int holder = __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
+    if (is_special && holder == gettid()) {
+        return call(mutex, second, third);
+    }
+    return wait_for(mutex, second, third, call, holder);
 }
 
 static inline int lock_rwlock(struct real *real, int (*try)(pthread_rwlock_t *),

@@ -19,18 +19,21 @@
 #define BY_TICK ", so samples come at the kernel's tick"
 
 enum {
-    /* After this many of the timer's periods, kernel time is paid wherever the thread is. It may be
-     * that of page faults, which end in no system call. */
+    /* Kernel time may be that of page faults, which end in no system call. So once the timer has met
+     * none for this many of its periods, */
+    PATIENT_PERIODS = 32,
+    /* as much kernel time as this many is paid wherever the thread is. */
     OVERDUE_PERIODS = 4,
 };
 
 static __thread struct {
     void *perf_page; /* It keeps the event alive without a descriptor. NULL if there is none. */
-    int perf_fd;     /* Closed, but the event's signals still carry it. */
+    int signal;
     int timer;
     bool has_timer;
     pid_t pid; /* Whose they are: a child inherits neither. */
     int64_t paid_ns;
+    unsigned patience; /* Periods left in which the timer waits for a system call. */
 } self;
 
 /* Refusals that will hold for every other thread too. */
@@ -45,8 +48,8 @@ static int64_t timer_period_ns(void)
 
 static int64_t perf_share_ns(int64_t owed_ns)
 {
-    /* A little more than the interval, for the signals that the sampling itself swallows. */
-    int64_t most_ns = agent.interval_ns + agent.interval_ns / 16;
+    /* Without system calls, a little more: for the signals that interrupts swallow. */
+    int64_t most_ns = agent.interval_ns + (self.patience > 0 ? 0 : agent.interval_ns / 16);
     return owed_ns < most_ns ? owed_ns : most_ns;
 }
 
@@ -57,10 +60,15 @@ static int64_t timer_share_ns(int64_t owed_ns, const ucontext_t *context)
     }
     /* Up to an interval is the next perf sample's. */
     int64_t kernel_ns = owed_ns - agent.interval_ns;
-    int64_t least_ns = machine_is_leaving_system_call(context)
-                           ? agent.interval_ns / 2
-                           : OVERDUE_PERIODS * timer_period_ns();
-    return kernel_ns >= least_ns ? kernel_ns : 0;
+    if (machine_is_leaving_system_call(context)) {
+        self.patience = PATIENT_PERIODS;
+        return kernel_ns >= agent.interval_ns / 2 ? kernel_ns : 0;
+    }
+    if (self.patience > 0) {
+        self.patience--;
+        return 0;
+    }
+    return kernel_ns >= OVERDUE_PERIODS * timer_period_ns() ? kernel_ns : 0;
 }
 
 static void pay(const struct origin *origin, int64_t weight_ns)
@@ -71,7 +79,7 @@ static void pay(const struct origin *origin, int64_t weight_ns)
 
 static bool on_signal(const siginfo_t *info, const ucontext_t *context)
 {
-    bool is_perf = info->si_code == POLL_IN && info->si_fd == self.perf_fd;
+    bool is_perf = info->si_code == POLL_IN;
     bool is_timer = info->si_code == SI_TIMER && info->si_value.sival_ptr == &self;
     struct guard guard;
     if ((is_perf || is_timer) && agent_runs(POOL_PROFILER_CPU) && guard_enter_in_handler(&guard)) {
@@ -85,17 +93,6 @@ static bool on_signal(const siginfo_t *info, const ucontext_t *context)
         guard_leave(&guard);
     }
     return is_perf || is_timer;
-}
-
-bool cpu_start(enum pool_profiler profiler)
-{
-    if (!signals_start(on_signal)) {
-        shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, "it cannot handle SIGURG");
-        return false;
-    }
-    sandbox_start();
-    shared_pool_report_interval(agent.interval_ns);
-    return true;
 }
 
 static const char *explain_refusal(int cause)
@@ -116,7 +113,7 @@ static const char *explain_refusal(int cause)
 static bool send_signals_here(int fd)
 {
     struct f_owner_ex owner = {F_OWNER_TID, gettid()};
-    return fcntl(fd, F_SETOWN_EX, &owner) == 0 && fcntl(fd, F_SETSIG, SAMPLER_SIGNAL) == 0 &&
+    return fcntl(fd, F_SETOWN_EX, &owner) == 0 && fcntl(fd, F_SETSIG, self.signal) == 0 &&
            fcntl(fd, F_SETFL, O_ASYNC) == 0;
 }
 
@@ -142,7 +139,6 @@ static const char *open_perf_event(void)
         atomic_store(&is_perf_denied, errno == EACCES || errno == EPERM || errno == ENOSYS);
         return explain_refusal(errno);
     }
-    self.perf_fd = fd;
     void *page = send_signals_here(fd)
                      ? mmap(NULL, getauxval(AT_PAGESZ), PROT_READ, MAP_SHARED, fd, 0)
                      : MAP_FAILED;
@@ -159,7 +155,7 @@ static bool start_timer(void)
 {
     struct sigevent event = {
         .sigev_notify = SIGEV_THREAD_ID,
-        .sigev_signo = SAMPLER_SIGNAL,
+        .sigev_signo = self.signal,
         .sigev_value.sival_ptr = &self,
         ._sigev_un._tid = gettid(),
     };
@@ -177,14 +173,11 @@ static void report_tick(const char *refusal)
     shared_pool_report(POOL_PROFILER_CPU, POOL_PROFILER_DEGRADED, refusal);
 }
 
-void cpu_begin_thread(void)
+static void start_sources(void)
 {
-    if (!agent_runs(POOL_PROFILER_CPU)) {
-        return;
-    }
     self.perf_page = NULL;
     self.pid = agent.pid;
-    self.paid_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    self.signal = signals_current();
     const char *refusal = open_perf_event();
     bool has_timer = start_timer();
     if (refusal != NULL && !has_timer) {
@@ -196,6 +189,34 @@ void cpu_begin_thread(void)
         shared_pool_report(POOL_PROFILER_CPU, POOL_PROFILER_DEGRADED,
                            "a thread could have no timer (raise ulimit -i), so its time in the "
                            "kernel is counted at its end");
+    }
+}
+
+static void follow_signal(void)
+{
+    if (agent_runs(POOL_PROFILER_CPU) && self.pid == agent.pid && self.signal != signals_current()) {
+        cpu_end_thread();
+        start_sources();
+    }
+}
+
+bool cpu_start(enum pool_profiler profiler)
+{
+    static const struct sampler sampler = {on_signal, follow_signal};
+    if (!signals_start(&sampler)) {
+        shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, "it cannot handle SIGURG");
+        return false;
+    }
+    sandbox_start();
+    shared_pool_report_interval(agent.interval_ns);
+    return true;
+}
+
+void cpu_begin_thread(void)
+{
+    if (agent_runs(POOL_PROFILER_CPU)) {
+        self.paid_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        start_sources();
     }
 }
 
