@@ -207,7 +207,7 @@ static void *drain_until_stopped(void *argument)
             due_ns = now_ns + interval_ns;
             run_timed_round(collector);
         } else if (is_wanted) {
-            run_round(collector, DRAIN_FILLING);
+            run_round(collector, DRAIN_WATCHED);
         }
     } while (wait_and_serve(collector, MIN(due_ns, tick_ns)));
     last_flush(collector->drain, collector->uplink);

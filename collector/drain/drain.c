@@ -76,7 +76,8 @@ static bool is_in_scope(const struct pool_file *pool, enum drain_scope scope)
     if (scope == DRAIN_WAITING) {
         return waiting_count(pool) > 0;
     }
-    return scope == DRAIN_ALL || (pool->header != NULL && (is_filling(pool) || watch_is_due(pool)));
+    return scope == DRAIN_ALL || (pool->header != NULL && is_filling(pool)) ||
+           (scope == DRAIN_WATCHED && watch_is_due(pool));
 }
 
 static enum waiting_pass pass_for(const struct drain *drain, const struct pool_file *pool,

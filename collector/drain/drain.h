@@ -35,6 +35,7 @@ void drain_free(struct drain *drain);
 enum drain_scope {
     DRAIN_ALL,
     DRAIN_FILLING, /* Only the pools that have leased many pages since they were last drained. */
+    DRAIN_WATCHED, /* Those, and the ones whose profilers have something due. */
     DRAIN_WAITING, /* Only the pages that wait for names. */
 };
 

@@ -7,10 +7,6 @@
 /* Enough to read symbol tables, for a collector that starts and finds a pool crowded. */
 #define CROWDED_PATIENCE_NS (250 * NS_PER_MS)
 
-enum {
-    CROWDED_FRACTION = 4
-};
-
 struct waiting_page {
     uint64_t lease;
     size_t used;
@@ -56,11 +52,11 @@ unsigned waiting_count(const struct pool_file *pool)
 static int64_t patience_ns(const struct pool_file *pool, enum waiting_pass pass)
 {
     uint64_t pages = pool->identity.block_count * POOL_PAGES_PER_BLOCK;
-    bool is_crowded = pool->is_alive && waiting_count(pool) > pages / CROWDED_FRACTION;
-    if (pass == WAITING_LAST || (is_crowded && pass == WAITING_FILLING)) {
+    unsigned held = pool->is_alive ? waiting_count(pool) : 0;
+    if (pass == WAITING_LAST || (pass == WAITING_FILLING && held > pages / 4)) {
         return 0;
     }
-    return is_crowded ? CROWDED_PATIENCE_NS : SOURCE_PATIENCE_NS;
+    return held > pages / 2 ? CROWDED_PATIENCE_NS : SOURCE_PATIENCE_NS;
 }
 
 void waiting_begin(struct pool_file *pool, enum waiting_pass pass, int64_t now_ns)

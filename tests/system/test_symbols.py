@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 
 import pytest
 
@@ -159,17 +160,22 @@ def test_files_are_opened_at_once_and_remembered_for_later_processes(world, serv
     subject.unlink()
     finish(process)
     assert mostly_burning(samples(server, collector))
-    frames = collector.status()["frames"]
 
     later = Pool(world)
     later.sample([later.module(subject, identity, PROGRAM) + address])
-    later.module(world.path / "other", "ab")
-    other = pathlib.Path(shutil.copy("/bin/true", world.path))
-    later.module(other)
-    wait_for(lambda: is_held(collector, other))
-    assert collector.status()["frames"] == frames
     later.end()
     assert samples(server, collector, "service=by-hand")[0]["stack"] == ["burn_outer"]
+
+
+def test_opening_a_new_processs_files_spools_no_frame(world, server, public, subject):
+    collector = world.collector(server, flush_every="1h")
+    started = time.monotonic()
+    for number in range(20):
+        path = shutil.copy(subject, public / f"copy-{number}.so")
+        Pool(world).module(path)
+        wait_for(lambda: is_held(collector, path))
+    # The profilers' own reports may take one each second.
+    assert collector.status()["frames"] <= time.monotonic() - started + 2
 
 
 def test_a_process_that_ended_unseen_has_names_but_never_another_files(
