@@ -75,7 +75,7 @@ static uint32_t profilers_to_come(pid_t pid)
     const char *preloaded = proc_variable(environment, "LD_PRELOAD");
     uint32_t profilers = 0;
     if (wanted != NULL) {
-        g_autoptr(GPtrArray) agents = space_list_names(pid, "/libtailrace-agent.so");
+        g_autoptr(GPtrArray) agents = space_list_names(pid, CLAIM_AGENT_FILE);
         g_autoptr(GPtrArray) loaders = space_list_names(pid, MACHINE_LOADER);
         /* A static program has no loader, and ignores LD_PRELOAD. */
         if (agents->len > 0 || (loaders->len > 0 && preloaded != NULL &&

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#define CLAIM_AGENT_FILE "/libtailrace-agent.so"
+
 /* A claim is a lock on one byte of the directory, so it needs no file and ends with its holder.
  * `dir_fd` is open for reading, and is one for each claimant. Returns the claim, or 0 if another
  * has it. */

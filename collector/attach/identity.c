@@ -23,7 +23,8 @@ static void keep_labels(struct identity *identity, const GString *labels)
               sizeof identity->labels);
 }
 
-bool identity_read(struct identity *identity, pid_t pid, const char *service, const char *labels)
+static bool read_as(struct identity *identity, pid_t pid, const char *program, const char *service,
+                    const char *labels)
 {
     pid_t tid = proc_live_thread(pid);
     g_autoptr(GString) arguments = proc_read(proc_path(tid, "cmdline").text);
@@ -36,10 +37,11 @@ bool identity_read(struct identity *identity, pid_t pid, const char *service, co
     if (service == NULL) {
         service = proc_variable(environment, "TAILRACE_SERVICE");
     }
-    *identity = (struct identity){.pid = pid, .stat = stat};
-    g_strlcpy(identity->service,
-              service != NULL ? service : program_name(arguments->str, stat.name),
-              sizeof identity->service);
+    *identity = (struct identity){.pid = pid, .witness = pid, .stat = stat};
+    if (program == NULL) {
+        program = program_name(arguments->str, stat.name);
+    }
+    g_strlcpy(identity->service, service != NULL ? service : program, sizeof identity->service);
 
     const char *own = proc_variable(environment, "TAILRACE_LABELS");
     g_autoptr(GString) all =
@@ -50,5 +52,21 @@ bool identity_read(struct identity *identity, pid_t pid, const char *service, co
         g_string_append_printf(all, ",%s", labels);
     }
     keep_labels(identity, all);
+    return true;
+}
+
+bool identity_read(struct identity *identity, pid_t pid, const char *service, const char *labels)
+{
+    return read_as(identity, pid, NULL, service, labels);
+}
+
+bool identity_inherit(struct identity *identity, pid_t pid, const char *program, pid_t parent)
+{
+    if (!read_as(identity, parent, program, NULL, NULL)) {
+        return false;
+    }
+    identity->pid = pid;
+    identity->stat = (struct proc_stat){0};
+    identity->awaits_names = false;
     return true;
 }

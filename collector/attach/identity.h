@@ -7,6 +7,7 @@
 
 struct identity {
     pid_t pid;
+    pid_t witness; /* Whose root and namespaces stand for its own: itself, or its parent. */
     struct proc_stat stat;
     char service[sizeof((struct pool_identity *)0)->service];
     char labels[sizeof((struct pool_identity *)0)->labels];
@@ -18,5 +19,9 @@ struct identity {
  * counts. Fails for a process that has no program: it has ended, is in the midst of an exec, or is
  * the kernel's. */
 bool identity_read(struct identity *identity, pid_t pid, const char *service, const char *labels);
+
+/* For a process that ended before we could look: it is taken to have had its parent's environment
+ * and container. `program` is the kernel's name for it. */
+bool identity_inherit(struct identity *identity, pid_t pid, const char *program, pid_t parent);
 
 #endif

@@ -118,6 +118,7 @@ static void read_sample(struct perf_record *record, const uint64_t *words)
     record->start.chain = words + CHAIN_HEAD;
     record->start.chain_count = chain_count - MIN(chain_count, CHAIN_HEAD);
     words += chain_count;
+    record->is_of_program = *words != PERF_SAMPLE_REGS_ABI_NONE;
     record->has_registers = *words++ == PERF_SAMPLE_REGS_ABI_64;
     if (!record->has_registers) {
         return;
@@ -167,6 +168,7 @@ void perf_record_read(struct perf_record *record, const struct perf_event_header
         record->news = header->type == PERF_RECORD_FORK ? PERF_NEWS_START : PERF_NEWS_END;
         record->pid = (pid_t)task->pid;
         record->tid = (pid_t)task->tid;
+        record->parent_pid = (pid_t)task->parent_pid;
         record->parent_tid = (pid_t)task->parent_tid;
     } else if (header->type == PERF_RECORD_LOST) {
         record->news = PERF_NEWS_LOSS;

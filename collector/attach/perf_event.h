@@ -45,12 +45,16 @@ struct perf_record {
     uint64_t event_id;
     union {
         struct {
-            bool has_registers; /* Not in a kernel thread, or a 32-bit program. */
+            bool is_of_program; /* Not of a kernel thread. */
+            bool has_registers; /* Nor of a 32-bit program. */
             struct walk_start start;
         };
         struct mapping mapping;
         const char *name;
-        pid_t parent_tid;
+        struct {
+            pid_t parent_pid;
+            pid_t parent_tid;
+        };
         uint64_t lost;
     };
 };

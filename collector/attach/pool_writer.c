@@ -139,7 +139,7 @@ struct pool_writer *pool_writer_open(const struct pool_plan *plan, const struct 
     if (fd >= 0 && map_file(writer, fd, plan->owner)) {
         (void)close(fd);
         fill_identity(writer, identity, id, start_ns);
-        fill_profile(writer, plan, identity->pid);
+        fill_profile(writer, plan, identity->witness);
         atomic_store(&writer->header->magic, POOL_MAGIC);
         return writer;
     }

@@ -1,10 +1,6 @@
 #include "collector/attach/roster.h"
 
-#include "collector/attach/claim.h"
-#include "collector/attach/refusal.h"
-#include "collector/attach/threads.h"
 #include "common/base/clock.h"
-#include "common/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,15 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define REVIEW_FIRST_NS (250 * NS_PER_MS)
-#define REVIEW_MAX_NS (16 * NS_PER_SECOND)
 #define IDLE_NS (60 * NS_PER_SECOND)
 
 enum {
     EVENTS_MAX = 16384,
-    TARGETS_MAX = 4096,
-    ONE_POOL_BYTES = 16 << 20,
-    EACH_POOL_BYTES = 4 << 20,
 };
 
 /* In a collector, the pools may take half of the descriptors, and the spool needs some. */
@@ -48,32 +39,14 @@ bool roster_init(struct roster *roster, const struct sampler_options *options, s
         .commons = {.cache = code_cache_new(), .ring_count = rings_count(rings)},
         .members = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free),
         .spare_events = most_events(options),
-        .spare_targets = TARGETS_MAX,
     };
     return open_run_dir(roster, err);
-}
-
-static void end_target(struct roster *roster, struct member *member)
-{
-    roster->spare_targets += member->target != NULL;
-    g_clear_pointer(&member->target, target_free);
-}
-
-static void leave_alone(struct roster *roster, struct member *member)
-{
-    end_target(roster, member);
-    if (member->events != NULL) {
-        roster->spare_events += member->events->len;
-        g_clear_pointer(&member->events, g_array_unref);
-    }
-    claim_release(roster->dir_fd, member->claim);
-    member->claim = 0;
 }
 
 static gboolean dismiss(void *pid, void *member, void *roster)
 {
     (void)pid;
-    leave_alone(roster, member);
+    member_leave_alone(roster, member);
     return TRUE;
 }
 
@@ -92,166 +65,81 @@ struct member *roster_find(const struct roster *roster, pid_t pid)
     return g_hash_table_lookup(roster->members, &pid);
 }
 
+static struct member *enrol(struct roster *roster, pid_t pid, int64_t now_ns)
+{
+    struct member *member = g_new(struct member, 1);
+    *member = (struct member){.pid = pid, .active_ns = now_ns};
+    g_hash_table_insert(roster->members, &member->pid, member);
+    return member;
+}
+
 struct member *roster_add(struct roster *roster, pid_t pid, int64_t now_ns)
 {
     struct proc_stat stat;
     if (pid <= 0 || !proc_stat(pid, &stat)) {
         return NULL;
     }
-    struct member *member = g_new(struct member, 1);
-    *member = (struct member){.pid = pid,
-                              .stat = stat,
-                              .active_ns = now_ns,
-                              .review_ns = stat.is_kernel_thread ? INT64_MAX : 0};
-    g_hash_table_insert(roster->members, &member->pid, member);
+    struct member *member = enrol(roster, pid, now_ns);
+    member->stat = stat;
     return member;
 }
 
-void roster_remove(struct roster *roster, pid_t pid)
+static void remove_member(struct roster *roster, struct member *member)
 {
-    struct member *member = roster_find(roster, pid);
-    if (member != NULL) {
-        leave_alone(roster, member);
-        g_hash_table_remove(roster->members, &pid);
+    pid_t pid = member->pid;
+    member_leave_alone(roster, member);
+    g_hash_table_remove(roster->members, &pid);
+}
+
+static bool sees_every_process(const struct roster *roster)
+{
+    return roster->options->selector != NULL && !roster->commons.is_by_thread;
+}
+
+/* The new process may have the pid of one that we knew. */
+static void take_fork(struct roster *roster, const struct perf_record *record)
+{
+    struct member *member = roster_find(roster, record->pid);
+    if (member != NULL && roster->options->selector != NULL &&
+        (sees_every_process(roster) || member_has_ended(member))) {
+        remove_member(roster, member);
+    }
+    if (sees_every_process(roster) && record->pid > 0) {
+        enrol(roster, record->pid, record->time_ns)->parent = record->parent_pid;
     }
 }
 
-static bool may_read(pid_t pid, struct error *err)
+static void take_exec(struct roster *roster, struct member *member, const char *program)
 {
-    int fd = open(proc_path(proc_live_thread(pid), "maps").text, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 ? close(fd) == 0 : refusal_of_process(pid, errno, err);
+    member_renew(roster, member);
+    member->has_lost_leader = false;
+    member->space = space_new(member->pid, roster->commons.cache);
+    g_strlcpy(member->program, program, sizeof member->program);
 }
 
-/* Leaves out of `profilers` those that the process runs itself. */
-static bool take_claim(struct roster *roster, struct member *member, uint32_t *profilers,
-                       struct error *err)
+void roster_take_news(struct roster *roster, const struct perf_record *record)
 {
-    uint32_t own = claim_of_agent(roster->dir_fd, member->pid);
-    if ((own & *profilers & 1U << POOL_PROFILER_CPU) != 0) {
-        return error_set(err, ERROR_BUSY,
-                         "process %d already samples itself, with Tailrace's agent; attaching "
-                         "would count its time twice",
-                         member->pid);
-    }
-    *profilers &= ~own;
-    if (member->claim == 0) {
-        member->claim = claim_take(roster->dir_fd, member->pid);
-    }
-    return member->claim != 0 ||
-           error_set(err, ERROR_BUSY,
-                     "process %d is already sampled, by another 'tailrace attach' or by the "
-                     "collector's --attach; attaching would count its time twice",
-                     member->pid);
-}
-
-static bool sample_threads(struct roster *roster, struct member *member, struct error *err)
-{
-    unsigned left_out = 0;
-    member->events = rings_new_events();
-    bool is_sampled = threads_sample(roster->rings, member->pid, member->events,
-                                     roster->spare_events, &left_out, err);
-    roster->spare_events -= member->events->len;
-    if (is_sampled && left_out > 0) {
-        g_autofree char *reason = g_strdup_printf(
-            "the time of its %u least busy threads has no stacks, for lack of descriptors; raise "
-            "'ulimit -n', or run as root with CAP_PERFMON",
-            left_out);
-        log_warn("process %d: %s", member->pid, reason);
-        target_degrade(member->target, reason);
-    }
-    return is_sampled;
-}
-
-static bool start_target(struct roster *roster, struct member *member,
-                         const struct identity *identity, struct error *err)
-{
-    const struct sampler_options *options = roster->options;
-    struct pool_plan plan = {
-        .dir_fd = roster->dir_fd,
-        .owner = options->pool_owner,
-        .pool_bytes = options->selector != NULL ? EACH_POOL_BYTES : ONE_POOL_BYTES,
-        .profilers = options->profilers,
-        .interval_ns = options->interval_ns,
-    };
-    if (!may_read(member->pid, err) || !take_claim(roster, member, &plan.profilers, err)) {
-        return false;
-    }
-    if (roster->spare_targets == 0) {
-        return error_set(err, ERROR_LIMIT, "not sampling '%s': %d processes are sampled already",
-                         identity->service, TARGETS_MAX);
-    }
-    roster->spare_targets--;
-    bool has_cpu = (plan.profilers & 1U << POOL_PROFILER_CPU) != 0;
-    member->target = target_new(&roster->commons, &plan, identity);
-    return !has_cpu || !roster->commons.is_by_thread || member->events != NULL ||
-           sample_threads(roster, member, err);
-}
-
-static void put_off_review(struct member *member, int64_t now_ns)
-{
-    member->review_every_ns = CLAMP(2 * member->review_every_ns, REVIEW_FIRST_NS, REVIEW_MAX_NS);
-    member->review_ns = now_ns + member->review_every_ns;
-}
-
-bool roster_judge(struct roster *roster, struct member *member, int64_t now_ns, struct error *err)
-{
-    const struct sampler_options *options = roster->options;
-    struct identity identity;
-    if (!identity_read(&identity, member->pid, options->service, options->labels)) {
-        return refusal_of_process(member->pid, ESRCH, err);
-    }
-    member->stat = identity.stat;
-    put_off_review(member, now_ns);
-    if (options->selector != NULL && !selector_matches(options->selector, &identity)) {
-        leave_alone(roster, member);
-        return true;
-    }
-    if (member->target == NULL ||
-        strcmp(target_identity(member->target)->labels, identity.labels) != 0) {
-        end_target(roster, member);
-        if (!start_target(roster, member, &identity, err)) {
-            leave_alone(roster, member);
-            return false;
-        }
-    }
-    /* Not otherwise: a program that sets its title may write over its environment. */
-    if (!identity.awaits_names) {
-        member->review_ns = INT64_MAX;
-    }
-    return true;
-}
-
-void roster_review(struct roster *roster, struct member *member, int64_t now_ns)
-{
-    if (now_ns < member->review_ns) {
+    bool is_of_leader = record->pid == record->tid;
+    if (record->news == PERF_NEWS_START && is_of_leader) {
+        take_fork(roster, record);
         return;
     }
-    struct error err;
-    bool is_first = member->review_every_ns == 0;
-    bool is_one = roster->options->selector == NULL;
-    bool had_target = member->target != NULL;
-    bool is_fine = roster_judge(roster, member, now_ns, &err);
-    /* Its counters are wanted, also while it is idle. */
-    if (is_fine && is_one && !had_target) {
-        is_fine = target_open_pool(member->target, now_ns, &err);
+    struct member *member = roster_find(roster, record->pid);
+    if (member == NULL) {
+        return;
     }
-    if (!is_fine && is_first && err.code != ERROR_NOT_FOUND && (is_one || err.code != ERROR_BUSY)) {
-        log_warn("%s", err.message);
+    bool is_end = record->news == PERF_NEWS_END && is_of_leader;
+    member->may_have_ended |= is_end;
+    member->has_lost_leader |= is_end;
+    if (record->news == PERF_NEWS_EXEC) {
+        take_exec(roster, member, record->name);
+    } else if (member->target != NULL) {
+        target_take(member->target, record, 0);
+    } else if (record->news == PERF_NEWS_MAPPING && member->space != NULL) {
+        space_add(member->space, &record->mapping);
+    } else if (is_end && sees_every_process(roster)) {
+        remove_member(roster, member);
     }
-}
-
-void roster_renew(struct roster *roster, struct member *member)
-{
-    end_target(roster, member);
-    member->review_ns = 0;
-    member->review_every_ns = 0;
-}
-
-bool roster_has_ended(const struct member *member)
-{
-    struct proc_stat stat;
-    return !proc_stat(member->pid, &stat) || stat.is_zombie ||
-           stat.start_ticks != member->stat.start_ticks;
 }
 
 struct sweep {
@@ -267,6 +155,14 @@ static gboolean sweep_member(void *pid, void *value, void *context)
     if (member->target != NULL) {
         target_settle(member->target, sweep->now_ns);
     }
+    /* An exec of a set-uid program takes the events away, with the record of a thread's end. */
+    struct proc_stat stat;
+    if (member->has_lost_leader && member->events != NULL && proc_stat(member->pid, &stat) &&
+        !stat.has_lost_leader) {
+        member_leave_alone(roster, member);
+        member_renew(roster, member);
+    }
+    member->has_lost_leader = false;
     if (roster->options->selector == NULL) {
         return FALSE;
     }
@@ -279,7 +175,7 @@ static gboolean sweep_member(void *pid, void *value, void *context)
         target_rest(member->target);
     }
     bool is_gone = kill(member->pid, 0) != 0 && errno == ESRCH;
-    return (is_gone || (member->may_have_ended && roster_has_ended(member))) &&
+    return (is_gone || (member->may_have_ended && member_has_ended(member))) &&
            dismiss(pid, member, roster);
 }
 
@@ -300,8 +196,8 @@ static void follow_run_dir(struct roster *roster)
     void *member = NULL;
     g_hash_table_iter_init(&each, roster->members);
     while (g_hash_table_iter_next(&each, NULL, &member)) {
-        leave_alone(roster, member);
-        roster_renew(roster, member);
+        member_leave_alone(roster, member);
+        member_renew(roster, member);
     }
     (void)close(old_fd);
 }
@@ -318,7 +214,7 @@ static void notice_exec(struct roster *roster, struct member *member)
     if (proc_stat(member->pid, &stat) && !stat.has_lost_leader &&
         (stat.stack_address != member->stat.stack_address ||
          (member->target == NULL && strcmp(stat.name, member->stat.name) != 0))) {
-        roster_renew(roster, member);
+        member_renew(roster, member);
     }
 }
 
@@ -327,6 +223,7 @@ static void catch_up(void *pid, void *value, void *roster)
     (void)pid;
     struct member *member = value;
     member->may_have_ended = true;
+    g_clear_pointer(&member->space, space_free);
     notice_exec(roster, member);
     if (member->target != NULL) {
         target_read_mappings(member->target);
@@ -356,7 +253,7 @@ void roster_search(struct roster *roster, int64_t now_ns)
             if (member->events == NULL) {
                 notice_exec(roster, member);
             }
-            roster_review(roster, member, now_ns);
+            member_review(roster, member, now_ns);
         }
     }
 }

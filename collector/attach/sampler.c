@@ -81,8 +81,8 @@ static bool start_one(struct sampler *sampler, struct error *err)
         return error_set(err, ERROR_NOT_FOUND, "process %d has ended", sampler->options.pid);
     }
     /* It may be in the midst of an exec, for a moment. */
-    while (!roster_judge(&sampler->roster, member, now_ns, err)) {
-        if (err->code != ERROR_NOT_FOUND || roster_has_ended(member) ||
+    while (!member_judge(&sampler->roster, member, now_ns, err)) {
+        if (err->code != ERROR_NOT_FOUND || member_has_ended(member) ||
             clock_steady_ns() - now_ns > NS_PER_SECOND) {
             return false;
         }
@@ -146,7 +146,7 @@ static struct member *member_for_sample(struct sampler *sampler, const struct pe
 {
     struct roster *roster = &sampler->roster;
     struct member *member = roster_find(roster, record->pid);
-    if (count_execs(sampler, record->pid, 0) > 0) {
+    if (!record->is_of_program || count_execs(sampler, record->pid, 0) > 0) {
         return member;
     }
     if (member == NULL && sampler->options.selector != NULL && sampler_is_by_cpu(sampler)) {
@@ -154,7 +154,7 @@ static struct member *member_for_sample(struct sampler *sampler, const struct pe
     }
     if (member != NULL) {
         member->active_ns = record->time_ns;
-        roster_review(roster, member, record->time_ns);
+        member_review(roster, member, record->time_ns);
     }
     return member;
 }
@@ -184,29 +184,6 @@ static void take_loss(struct sampler *sampler, const struct perf_record *record,
     sampler->has_lost = true;
 }
 
-static void take_news(struct sampler *sampler, const struct perf_record *record, unsigned ring)
-{
-    struct member *member = roster_find(&sampler->roster, record->pid);
-    if (record->news == PERF_NEWS_EXEC) {
-        count_execs(sampler, record->pid, -1);
-    }
-    if (member == NULL) {
-        return;
-    }
-    bool is_leader = record->pid == record->tid;
-    if (record->news == PERF_NEWS_EXEC) {
-        roster_renew(&sampler->roster, member);
-    } else if (record->news == PERF_NEWS_START && is_leader) {
-        /* A new process, which may have the pid of one that we knew. */
-        if (sampler->options.selector != NULL && roster_has_ended(member)) {
-            roster_remove(&sampler->roster, record->pid);
-        }
-    } else if (member->target != NULL) {
-        member->may_have_ended |= record->news == PERF_NEWS_END && is_leader;
-        target_take(member->target, record, ring);
-    }
-}
-
 static void take_records(struct sampler *sampler)
 {
     const GArray *entries = rings_take(sampler->rings);
@@ -227,7 +204,8 @@ static void take_records(struct sampler *sampler)
         } else if (record.news == PERF_NEWS_LOSS) {
             take_loss(sampler, &record, entry->ring);
         } else {
-            take_news(sampler, &record, entry->ring);
+            count_execs(sampler, record.pid, record.news == PERF_NEWS_EXEC ? -1 : 0);
+            roster_take_news(&sampler->roster, &record);
         }
     }
     rings_release(sampler->rings);
@@ -273,10 +251,10 @@ bool sampler_work(struct sampler *sampler, int64_t wait_ns)
         return true;
     }
     struct member *member = roster_find(&sampler->roster, sampler->options.pid);
-    if (roster_has_ended(member)) {
+    if (member_has_ended(member)) {
         return false;
     }
-    roster_review(&sampler->roster, member, now_ns);
+    member_review(&sampler->roster, member, now_ns);
     return true;
 }
 

@@ -19,6 +19,7 @@ enum {
 
 struct space {
     pid_t pid;
+    pid_t witness;
     struct code_cache *cache;
     GArray *mappings; /* In order, and none overlap. */
 };
@@ -33,7 +34,7 @@ static void clear_mapping(void *pointer)
 struct space *space_new(pid_t pid, struct code_cache *cache)
 {
     struct space *space = g_new(struct space, 1);
-    *space = (struct space){pid, cache, g_array_new(FALSE, FALSE, sizeof(struct mapping))};
+    *space = (struct space){pid, pid, cache, g_array_new(FALSE, FALSE, sizeof(struct mapping))};
     g_array_set_clear_func(space->mappings, clear_mapping);
     return space;
 }
@@ -50,6 +51,22 @@ static struct mapping *mapping_at(const struct space *space, guint index)
 {
     return index < space->mappings->len ? &g_array_index(space->mappings, struct mapping, index)
                                         : NULL;
+}
+
+void space_set_witness(struct space *space, pid_t pid)
+{
+    space->witness = pid;
+}
+
+bool space_has_file(const struct space *space, const char *suffix)
+{
+    for (guint i = 0; i < space->mappings->len; i++) {
+        const char *path = mapping_at(space, i)->path;
+        if (path != NULL && g_str_has_suffix(path, suffix)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static guint first_ending_after(const struct space *space, uint64_t address)
@@ -248,7 +265,8 @@ static void inspect(struct space *space, struct mapping *mapping)
     if (mapping->inode == 0) {
         mapping->code = code_cache_take_vdso(space->cache);
     } else {
-        int fd = open_mapped_file(proc_live_thread(space->pid), mapping);
+        int fd = open_mapped_file(proc_live_thread(space->witness), mapping);
+        mapping->is_program &= space->witness == space->pid;
         if (fd >= 0) {
             mapping->code = code_cache_take(space->cache, fd);
             (void)close(fd);

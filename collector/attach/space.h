@@ -29,6 +29,11 @@ struct space *space_new(pid_t pid, struct code_cache *cache);
 /* Accepts NULL. */
 void space_free(struct space *space);
 
+/* Has it look for files in the root of another process, since its own has ended. */
+void space_set_witness(struct space *space, pid_t pid);
+/* Whether it has code from a file whose path ends so. */
+bool space_has_file(const struct space *space, const char *suffix);
+
 /* Adds what /proc lists now. */
 void space_read(struct space *space);
 /* Copies the first five members, and replaces what they overlap. Past 65,536 mappings it adds

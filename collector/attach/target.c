@@ -34,7 +34,7 @@ struct target {
     struct identity identity;
     char *degradation;
 
-    /* Both or neither, since mappings hold their numbers in the pool. */
+    /* They end together, since mappings hold their numbers in the pool. */
     struct pool_writer *writer;
     struct space *space;
     int64_t retry_ns;
@@ -69,9 +69,10 @@ static void read_clocks(struct target *target)
 }
 
 struct target *target_new(struct target_commons *commons, const struct pool_plan *plan,
-                          const struct identity *identity)
+                          const struct identity *identity, struct space *space)
 {
     struct target *target = g_new0(struct target, 1);
+    target->space = space;
     target->commons = commons;
     target->plan = *plan;
     target->identity = *identity;
@@ -122,8 +123,10 @@ bool target_open_pool(struct target *target, int64_t now_ns, struct error *err)
         pool_writer_count_loss(target->writer, POOL_LOSS_NO_POOL, target->unwritten);
         target->unwritten = 0;
     }
-    target->space = space_new(target->identity.pid, target->commons->cache);
-    space_read(target->space);
+    if (target->space == NULL) {
+        target->space = space_new(target->identity.pid, target->commons->cache);
+        space_read(target->space);
+    }
     return true;
 }
 

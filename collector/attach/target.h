@@ -24,9 +24,10 @@ struct target_commons {
 
 struct target;
 
-/* Reads its mappings and clocks. Borrows `commons`. It has no pool until it needs one. */
+/* Reads its clocks. Borrows `commons`, and takes `space`, which may be NULL: the mappings that are
+ * known so far. It has no pool until it needs one. */
 struct target *target_new(struct target_commons *commons, const struct pool_plan *plan,
-                          const struct identity *identity);
+                          const struct identity *identity, struct space *space);
 /* Writes what is pending. Accepts NULL. */
 void target_free(struct target *target);
 

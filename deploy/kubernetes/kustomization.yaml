@@ -6,6 +6,8 @@ resources:
   - namespace.yaml
   - server.yaml
   - collector.yaml
+# To sample the CPU of every pod, with no change to them (docs/attach.md):
+# components: [attach]
 images:
   # Name the registry to which you pushed the image.
   - name: tailrace

@@ -1,11 +1,15 @@
 """The manifests: a real API server judges them, and pods.py runs what they describe."""
 
 import copy
+import shutil
 import subprocess
+import uuid
 
 import pytest
 import yaml
 
+from attaching import Subject
+from attaching import cgroup_fixture, shelf_fixture  # noqa: F401
 from harness import ROOT, wait_for
 from pki import TOKENS, openssl
 from pods import NODE, SERVER_NAME, Pod
@@ -16,13 +20,26 @@ pytestmark = pytest.mark.root
 MANIFESTS = ROOT / "deploy" / "kubernetes"
 
 
+def build(directory):
+    built = yaml.safe_load_all(run(conda_program("kubectl"), "kustomize", directory))
+    return {manifest["kind"]: manifest for manifest in built}
+
+
 @pytest.fixture(scope="module")
-def manifests():
-    """By kind, and the examples by their files' names."""
-    built = yaml.safe_load_all(run(conda_program("kubectl"), "kustomize", MANIFESTS))
+def with_attach(tmp_path_factory):
+    """A copy of the manifests, with that component switched on."""
+    directory = shutil.copytree(MANIFESTS, tmp_path_factory.mktemp("attach") / "kubernetes")
+    path = directory / "kustomization.yaml"
+    path.write_text(path.read_text().replace("# components:", "components:"))
+    return directory
+
+
+@pytest.fixture(scope="module")
+def manifests(with_attach):
+    """By kind, the examples by their files' names, and the DaemonSet that attaches."""
     examples = {path.stem: yaml.safe_load(path.read_text())
                 for path in (MANIFESTS / "examples").iterdir()}
-    return {**{manifest["kind"]: manifest for manifest in built}, **examples}
+    return {**build(MANIFESTS), **examples, "attach": build(with_attach)["DaemonSet"]}
 
 
 @pytest.fixture
@@ -56,13 +73,16 @@ def kubectl(host, authority):
     return kubectl
 
 
-def test_an_api_server_takes_them_and_the_server_and_the_sidecar_are_restricted(kubectl):
+def test_an_api_server_takes_them_and_the_server_and_the_sidecar_are_restricted(kubectl,
+                                                                                with_attach):
     def try_in(namespace, path):
         return kubectl("apply", "--dry-run=server", "--validate=strict", "--namespace", namespace,
                        "--filename", MANIFESTS / path, check=False).stderr
 
     assert kubectl("apply", "--validate=strict", "-k", MANIFESTS).stdout.count("created") == 4
     assert try_in("tailrace", "examples") == ""
+    assert "daemonset.apps/tailrace-collector configured" in kubectl(
+        "apply", "--validate=strict", "-k", with_attach).stdout
     kubectl("create", "namespace", "strict")
     kubectl("label", "namespace", "strict", "pod-security.kubernetes.io/warn=restricted")
     assert try_in("strict", "server.yaml") == try_in("strict", "examples/sidecar.yaml") == ""
@@ -149,6 +169,43 @@ def test_the_nodes_collector_needs_its_one_capability(cluster):
     collector = cluster.start("DaemonSet").containers["collector"]
     cluster.start("node-collector")
     collector.await_log("cannot open the pool .*Permission denied")
+
+
+def start_unchanged_pod(cluster, collector, shelf, cgroup):
+    """Another user's, with a root of its own. The collector's pid namespace plays the node's."""
+    assert collector.spec["hostPID"]
+    uid, container = uuid.uuid4(), uuid.uuid4().hex * 2
+    (collector.volumes["pod-logs"] / f"shop_cart-0_{uid}" / "web").mkdir(parents=True)
+    (collector.volumes["container-logs"] / f"cart-0_shop_web-{container}.log").symlink_to("gone")
+    return Subject(
+        cluster.host, *cgroup(f"kubepods/besteffort/pod{uid}/{container}"),
+        "nsenter", "--pid", "--target", collector.containers["collector"].pid,
+        "bwrap", "--cap-add", "ALL", "--ro-bind", cluster.image.root, "/", "--tmpfs", "/srv",
+        "--ro-bind", shelf.c("subject"), "/srv/cart", "--chdir", "/",
+        "setpriv", "--reuid=1000", "--regid=1000", "--clear-groups", "/srv/cart")
+
+
+def test_with_attach_the_nodes_collector_samples_and_names_an_unchanged_pod(cluster, shelf, cgroup):
+    cluster.start_ready("StatefulSet")
+    collector = cluster.start_ready("attach")
+    program = start_unchanged_pod(cluster, collector, shelf, cgroup)
+    event = wait_for(lambda: program.do("split 100") and cluster.stored("stack=heavy"))[0]
+    assert (event["service"], event["stack"][-1]) == ("cart", "_start")
+    assert event["labels"] == {"namespace": "shop", "pod": "cart-0", "container": "web"}
+    assert cluster.stored("kind=sample not pod=cart-0") == []
+    program.end()
+    collector.stop()
+    assert "warning" not in collector.containers["collector"].log()
+
+
+def test_without_sys_ptrace_the_nodes_collector_says_that_it_needs_it(cluster, shelf, cgroup):
+    [container] = cluster.manifests["attach"]["spec"]["template"]["spec"]["containers"]
+    container["securityContext"]["capabilities"]["add"].remove("SYS_PTRACE")
+    collector = cluster.start("attach")
+    running = collector.containers["collector"].await_log("collecting from")
+    program = start_unchanged_pod(cluster, collector, shelf, cgroup)
+    wait_for(lambda: program.do("split 100") and "CAP_SYS_PTRACE" in running.log())
+    program.end()
 
 
 def test_a_sidecar_outlasts_an_outage_and_sends_the_last_events_when_it_stops(cluster):

@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import tempfile
@@ -48,6 +49,26 @@ def shelf_fixture():
     with tempfile.TemporaryDirectory(prefix="tailrace-attach-") as name:
         os.chmod(name, 0o755)
         yield Shelf(pathlib.Path(name))
+
+
+@pytest.fixture(name="cgroup")
+def cgroup_fixture():
+    """Makes real cgroups, with no controllers."""
+    mounts = [line.split() for line in pathlib.Path("/proc/mounts").read_text().splitlines()]
+    root = pathlib.Path(next(mount[1] for mount in mounts if mount[2] == "cgroup2"))
+    top = root / f"tailrace-test-{os.getpid()}"
+    own = re.search(r"^0::/(.*)", pathlib.Path("/proc/self/cgroup").read_text(), re.M)[1]
+
+    def enter(path):
+        """The words that run a command there."""
+        (top / path).mkdir(parents=True, exist_ok=True)
+        return ["sh", "-c", f'echo $$ >{top / path}/cgroup.procs && exec "$@"', "sh"]
+
+    yield enter
+    for directory, _, _ in os.walk(top, topdown=False):
+        for pid in pathlib.Path(directory, "cgroup.procs").read_text().split():
+            (root / own / "cgroup.procs").write_text(pid)
+        os.rmdir(directory)
 
 
 class Subject:

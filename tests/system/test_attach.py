@@ -263,6 +263,17 @@ def test_another_users_process_and_locked_memory_are_named(world, collector, she
 
 
 @pytest.mark.root
+def test_it_goes_on_after_an_exec_of_a_set_uid_program(world, server, collector, shelf):
+    shelf.named("raised").chmod(0o4755)
+    subject = Subject(world, *PLAIN, shelf.c("subject"))
+    attached = Attached(world, shelf, subject.pid)
+    subject.do(f"exec 0 {shelf.named('raised')}")
+    wait_for(lambda: subject.do("split 50") and samples(server, collector,
+                                                        "service=raised stack=heavy"))
+    attached.stop()
+
+
+@pytest.mark.root
 def test_root_attaches_for_a_users_own_collector(world, server, shelf):
     state = world.run_dir / "state"
     state.mkdir()

@@ -1,15 +1,15 @@
 """`collector --attach`. Its filters match only the tests' own processes."""
 
 import os
-import pathlib
 import re
+import signal
 import subprocess
 import uuid
 
 import pytest
 
 from attaching import MS, PLAIN, Attached, Subject, descriptors, samples, weight
-from attaching import shelf_fixture  # noqa: F401
+from attaching import cgroup_fixture, shelf_fixture  # noqa: F401
 from harness import BUILD, TAILRACE, Collector, flags, wait_for
 
 EITHER = pytest.mark.parametrize("prefix", [PLAIN, pytest.param([], marks=pytest.mark.root)],
@@ -116,23 +116,22 @@ def test_all_means_every_process_of_its_pid_namespace(world, server, shelf):
     assert len({event["pid"] for event in taken if "heavy" in event.get("stack", [])}) == 3
 
 
-@pytest.fixture
-def cgroup(name):
-    """Makes real cgroups, in a hierarchy that has no controllers of ours."""
-    mounts = [line.split() for line in pathlib.Path("/proc/mounts").read_text().splitlines()]
-    top = pathlib.Path(next(mount[1] for mount in mounts if mount[2] == "cgroup2")) / name
-    own = re.search(r"^0::/(.*)", pathlib.Path("/proc/self/cgroup").read_text(), re.M)[1]
+@pytest.mark.root
+def test_a_process_that_ends_before_it_is_seen_keeps_its_names(world, server, shelf, name):
+    collector = start_collector(world, server, shelf, f"test={name}")
+    parent = Subject(world, "sh", "-c", f"""
+        echo 0; read _; for n in 1 2 3; do echo split 20 | {shelf.named("brief")}; done >/dev/null
+        echo 0; read _; exit 0""", env={"TAILRACE_LABELS": f"test={name}"})
+    collector.process.send_signal(signal.SIGSTOP)
+    parent.do("go")
+    collector.process.send_signal(signal.SIGCONT)
 
-    def enter(path):
-        """The words that run a command there."""
-        (top / path).mkdir(parents=True, exist_ok=True)
-        return ["sh", "-c", f'echo $$ >{top / path}/cgroup.procs && exec "$@"', "sh"]
+    def seen():
+        return {(e["pid"], e["stack"][-1]) for e in samples(server, collector, "service=brief")
+                if "heavy" in e.get("stack", [])}
 
-    yield enter
-    for directory, _, _ in os.walk(top, topdown=False):
-        for pid in pathlib.Path(directory, "cgroup.procs").read_text().split():
-            (top.parent / own / "cgroup.procs").write_text(pid)
-        os.rmdir(directory)
+    wait_for(lambda: len(seen()) == 3, "all three")
+    assert {entry for _, entry in seen()} == {"_start"}
 
 
 @pytest.mark.root

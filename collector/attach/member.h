@@ -1,0 +1,50 @@
+/* One process that the sampler has met: whether it is sampled, and what that holds. */
+#ifndef COLLECTOR_ATTACH_MEMBER_H
+#define COLLECTOR_ATTACH_MEMBER_H
+
+#include "collector/attach/proc.h"
+#include "collector/attach/rings.h"
+#include "collector/attach/sampler.h"
+
+struct member {
+    pid_t pid;
+    struct proc_stat stat;
+    struct target *target; /* NULL while it is not sampled. */
+    GArray *events;        /* On its threads. They outlast an exec. */
+    int64_t claim;
+    bool may_have_ended;
+    bool has_lost_leader; /* The kernel has said so, and taken that thread's events. */
+    /* What the kernel has told of it since its exec, in case it ends before it is judged. */
+    pid_t parent;
+    char program[16];
+    struct space *space;
+    int64_t active_ns; /* When it last had a sample. */
+    /* When to judge it again: it may have moved to a cgroup, or another sampler may have left. */
+    int64_t review_ns;
+    int64_t review_every_ns;
+};
+
+/* All members, and what they share. See roster.h. */
+struct roster {
+    const struct sampler_options *options;
+    struct rings *rings;
+    struct target_commons commons;
+    int dir_fd;
+    GHashTable *members;
+    size_t spare_events;
+    size_t targets;
+};
+
+/* Decides whether to sample it, and starts or stops that. A failure means that it is wanted and is
+ * not sampled; ERROR_BUSY, that another samples it. */
+bool member_judge(struct roster *roster, struct member *member, int64_t now_ns, struct error *err);
+/* The same if it is time to, logging a failure. */
+void member_review(struct roster *roster, struct member *member, int64_t now_ns);
+/* After an exec it is another program, to be judged anew. */
+void member_renew(struct roster *roster, struct member *member);
+/* Stops sampling it, and gives back all that it holds. */
+void member_leave_alone(struct roster *roster, struct member *member);
+
+bool member_has_ended(const struct member *member);
+
+#endif
