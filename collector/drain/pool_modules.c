@@ -102,14 +102,20 @@ static struct listed_module *read_entry(struct pool_modules *modules, uint64_t a
     return listed;
 }
 
+static struct listed_module *add_entry(struct pool_modules *modules, uint64_t at, size_t bytes)
+{
+    struct listed_module *listed = read_entry(modules, at, bytes);
+    g_hash_table_insert(modules->by_number, GUINT_TO_POINTER(at / NUMBER_BYTES), listed);
+    return listed;
+}
+
 struct listed_module *pool_modules_find(struct pool_modules *modules, uint32_t number)
 {
     void *listed = &modules->jit;
     if (number != 0 && !g_hash_table_lookup_extended(modules->by_number, GUINT_TO_POINTER(number),
                                                      NULL, &listed)) {
         uint64_t at = (uint64_t)number * NUMBER_BYTES;
-        listed = read_entry(modules, at, entry_bytes(modules, at));
-        g_hash_table_insert(modules->by_number, GUINT_TO_POINTER(number), listed);
+        listed = add_entry(modules, at, entry_bytes(modules, at));
     }
     return listed;
 }
@@ -127,7 +133,10 @@ void pool_modules_update(struct pool_modules *modules, int64_t now_ns)
     uint64_t taken = pool_file_count(&modules->pool->profile->module_bytes, POOL_MODULES_BYTES);
     for (size_t bytes; modules->next_at < taken && (bytes = entry_bytes(modules, modules->next_at));
          modules->next_at += bytes) {
-        acquire(modules, pool_modules_find(modules, modules->next_at / NUMBER_BYTES), now_ns);
+        if (!g_hash_table_contains(modules->by_number,
+                                   GUINT_TO_POINTER(modules->next_at / NUMBER_BYTES))) {
+            acquire(modules, add_entry(modules, modules->next_at, bytes), now_ns);
+        }
     }
 }
 

@@ -26,9 +26,10 @@ struct listed_process {
 };
 
 struct process_finder {
-    uint64_t pid_namespace; /* Ours. */
+    uint64_t pid_namespace; /* The one that /proc shows, if that is ours; else 0. */
     GMutex lock;
-    GHashTable *listed; /* Of struct listed_process, by a pointer to the pid. */
+    GHashTable *listed;       /* Of struct listed_process, by a pointer to the pid. */
+    GHashTable *by_inner_pid; /* A set of the same. */
     int64_t scanned_ns;
     int64_t forgot_ns;
 };
@@ -51,11 +52,32 @@ static GHashTable *new_listing(void)
     return g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free);
 }
 
+static guint hash_inner_pid(const void *data)
+{
+    const struct listed_process *process = data;
+    return (guint)(process->pid_namespace * 31 + process->inner_pid);
+}
+
+static gboolean is_same_inner_pid(const void *a, const void *b)
+{
+    const struct listed_process *first = a;
+    const struct listed_process *second = b;
+    return first->inner_pid == second->inner_pid && first->pid_namespace == second->pid_namespace;
+}
+
 struct process_finder *process_finder_new(void)
 {
     struct process_finder *finder = g_new0(struct process_finder, 1);
-    finder->pid_namespace = inode_of(AT_FDCWD, "/proc/self/ns/pid");
+    int self_fd = open("/proc/self", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (self_fd >= 0) {
+        uint64_t pids[PID_LEVELS_MAX];
+        if (process_status_numbers(self_fd, "NSpid", pids, PID_LEVELS_MAX) == 1) {
+            finder->pid_namespace = inode_of(self_fd, "ns/pid");
+        }
+        (void)close(self_fd);
+    }
     finder->listed = new_listing();
+    finder->by_inner_pid = g_hash_table_new(hash_inner_pid, is_same_inner_pid);
     g_mutex_init(&finder->lock);
     return finder;
 }
@@ -63,6 +85,7 @@ struct process_finder *process_finder_new(void)
 void process_finder_free(struct process_finder *finder)
 {
     if (finder != NULL) {
+        g_hash_table_unref(finder->by_inner_pid);
         g_hash_table_unref(finder->listed);
         g_mutex_clear(&finder->lock);
         g_free(finder);
@@ -174,6 +197,7 @@ static struct listed_process *describe(int pid, ino_t inode)
 static void scan(struct process_finder *finder)
 {
     finder->scanned_ns = process_clock_ns();
+    g_hash_table_remove_all(finder->by_inner_pid);
     DIR *proc = opendir("/proc");
     if (proc == NULL) {
         return;
@@ -181,27 +205,21 @@ static void scan(struct process_finder *finder)
     GHashTable *listed = new_listing();
     for (const struct dirent *entry = readdir(proc); entry != NULL; entry = readdir(proc)) {
         int pid = (int)g_ascii_strtoll(entry->d_name, NULL, 10);
+        if (pid <= 0 || g_hash_table_contains(listed, &pid)) {
+            continue;
+        }
         struct listed_process *process = g_hash_table_lookup(finder->listed, &pid);
         if (process != NULL && process->inode == entry->d_ino) {
             g_hash_table_steal(finder->listed, &pid);
         } else {
-            process = pid > 0 ? describe(pid, entry->d_ino) : NULL;
+            process = describe(pid, entry->d_ino);
         }
-        if (process != NULL) {
-            g_hash_table_replace(listed, &process->pid, process);
-        }
+        g_hash_table_insert(listed, &process->pid, process);
+        g_hash_table_add(finder->by_inner_pid, process);
     }
     (void)closedir(proc);
     g_hash_table_unref(finder->listed);
     finder->listed = listed;
-}
-
-static gboolean has_inner_pid(void *key, void *value, void *wanted)
-{
-    (void)key;
-    const struct listed_process *process = value;
-    const struct process_claim *claim = wanted;
-    return process->inner_pid == claim->pid && process->pid_namespace == claim->pid_namespace;
 }
 
 static int outer_pid(struct process_finder *finder, const struct process_claim *claim)
@@ -210,8 +228,8 @@ static int outer_pid(struct process_finder *finder, const struct process_claim *
     if (finder->scanned_ns < claim->listed_ns) {
         scan(finder);
     }
-    const struct listed_process *process =
-        g_hash_table_find(finder->listed, has_inner_pid, (void *)claim);
+    struct listed_process wanted = {.pid_namespace = claim->pid_namespace, .inner_pid = claim->pid};
+    const struct listed_process *process = g_hash_table_lookup(finder->by_inner_pid, &wanted);
     int pid = process == NULL ? 0 : process->pid;
     g_mutex_unlock(&finder->lock);
     return pid;
