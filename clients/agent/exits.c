@@ -108,16 +108,16 @@ static int exec_list(__typeof__(&execve) exec, const char *path, const char *fir
     return exec(path, words, has_environment ? va_arg(rest, char **) : environ);
 }
 
-#define DEFINE_EXEC_LIST(name, exec, has_environment)                                              \
-    EXPORT int name(const char *path, const char *arg, ...)                                        \
-    {                                                                                              \
-        va_list rest;                                                                              \
-        va_start(rest, arg);                                                                       \
-        int result = exec_list(exec, path, arg, rest, has_environment);                            \
-        va_end(rest);                                                                              \
-        return result;                                                                             \
+#define DEFINE_EXEC_LIST(name, path, exec, has_environment) \
+    EXPORT int name(const char *(path), const char *arg, ...) \
+    { \
+        va_list rest; \
+        va_start(rest, arg); \
+        int result = exec_list(exec, path, arg, rest, has_environment); \
+        va_end(rest); \
+        return result; \
     }
 
-DEFINE_EXEC_LIST(execl, execve, false)
-DEFINE_EXEC_LIST(execle, execve, true)
-DEFINE_EXEC_LIST(execlp, execvpe, false)
+DEFINE_EXEC_LIST(execl, path, execve, false)
+DEFINE_EXEC_LIST(execle, path, execve, true)
+DEFINE_EXEC_LIST(execlp, file, execvpe, false)

@@ -134,7 +134,8 @@ trap -p
 exit 3
 """
 GIT = """
-export GIT_CONFIG_GLOBAL=/dev/null GIT_{AUTHOR,COMMITTER}_{NAME=test,EMAIL=,DATE='2020-01-01 00:00Z'}
+export GIT_CONFIG_GLOBAL=/dev/null
+export GIT_{AUTHOR,COMMITTER}_{NAME=test,EMAIL=,DATE='2020-01-01 00:00Z'}
 rm -rf repository && git init -q repository && cd repository
 split -l 2000 ../words && git add . && git commit -qm first && git gc -q --aggressive
 git rev-parse HEAD && git grep -c 777 && git grep absent

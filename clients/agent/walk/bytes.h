@@ -59,7 +59,7 @@ static inline struct bytes bytes_block(struct bytes *bytes)
     uint32_t size = (uint32_t)bytes_uleb(bytes);
     struct bytes block = {bytes->at, bytes->at + size};
     bytes->at = block.end;
-    return bytes->at <= bytes->end ? block : (struct bytes){0};
+    return bytes->at <= bytes->end ? block : (struct bytes){block.at, block.at};
 }
 
 #endif

@@ -136,7 +136,7 @@ SCENARIO(every_thread)
 
     struct sigevent event = {.sigev_notify = SIGEV_THREAD,
                              .sigev_notify_function = in_timer_thread};
-    timer_t timer;
+    timer_t timer = NULL;
     char byte;
     REQUIRE(pipe(timer_done) == 0 && timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
     REQUIRE(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL) == 0);

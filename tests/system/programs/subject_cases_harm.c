@@ -31,7 +31,7 @@ static void allocate_some(long count)
 
 static void expect_success(pid_t child)
 {
-    int status;
+    int status = -1;
     REQUIRE(child > 0 && waitpid(child, &status, 0) == child);
     REQUIRE(status == 0);
 }

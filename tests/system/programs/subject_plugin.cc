@@ -10,9 +10,7 @@ struct Tagged {
 };
 
 struct OutOfStock : Tagged, std::runtime_error {
-    OutOfStock() : std::runtime_error("no more pears")
-    {
-    }
+    using std::runtime_error::runtime_error;
 };
 
 struct Talkative : std::exception {
@@ -26,7 +24,7 @@ __attribute__((noinline)) void sell(long kind)
 {
     switch (kind) {
     case 0:
-        throw OutOfStock();
+        throw OutOfStock("no more pears");
     case 1:
         throw Talkative();
     default:
