@@ -5,7 +5,8 @@
 #define REFRESH_EVERY_NS (60 * NS_PER_SECOND)
 
 enum {
-    NUMBER_BYTES = 8 /* A module's number is its offset in these. */
+    NUMBER_BYTES = 8, /* A module's number is its offset in these. */
+    ENTRY_BYTES_MAX = sizeof(struct pool_module) + POOL_MODULE_PATH_BYTES_MAX + 1,
 };
 
 struct pool_modules {
@@ -65,10 +66,8 @@ static bool read_table(const struct pool_modules *modules, uint64_t at, void *ou
 static size_t entry_bytes(const struct pool_modules *modules, uint64_t at)
 {
     uint16_t bytes;
-    bool is_sound =
-        read_table(modules, at, &bytes, sizeof bytes) && bytes % NUMBER_BYTES == 0 &&
-        bytes > sizeof(struct pool_module) &&
-        bytes <= pool_align(sizeof(struct pool_module) + POOL_MODULE_PATH_BYTES_MAX + 1);
+    bool is_sound = read_table(modules, at, &bytes, sizeof bytes) && bytes % NUMBER_BYTES == 0 &&
+                    bytes > sizeof(struct pool_module) && bytes <= ENTRY_BYTES_MAX;
     return is_sound ? bytes : 0;
 }
 
@@ -86,8 +85,12 @@ static struct listed_module *read_entry(struct pool_modules *modules, uint64_t a
         return NULL;
     }
     modules->read_bytes += bytes;
-    g_autofree struct pool_module *entry = g_malloc(bytes);
-    if (!read_table(modules, at, entry, bytes) || entry->path_bytes > bytes - sizeof *entry) {
+    union {
+        struct pool_module entry;
+        char bytes[ENTRY_BYTES_MAX];
+    } copy;
+    const struct pool_module *entry = &copy.entry;
+    if (!read_table(modules, at, &copy, bytes) || entry->path_bytes > bytes - sizeof *entry) {
         return NULL;
     }
     struct listed_module *listed = g_new0(struct listed_module, 1);

@@ -3,6 +3,7 @@
 #include "common/base/file.h"
 
 #include <elfutils/libdwfl.h>
+#include <openssl/crypto.h>
 #include <zlib.h>
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
@@ -110,7 +111,7 @@ int debug_files_find_shared(const struct root *root, Elf *file, const char *path
 {
     struct link link = read_link(file, ".gnu_debugaltlink");
     struct build_id id = build_id_of(link.rest, link.rest_bytes);
-    if (id.size == 0) {
+    if (link.name == NULL || id.size == 0) {
         return -1;
     }
     g_autofree char *directory = g_path_get_dirname(path);
@@ -145,5 +146,7 @@ int debug_files_fetch(const struct build_id *id)
         free(path);
     }
     dwfl_end(session);
+    /* The client leaves state on this thread, which may outlive OpenSSL's own clean-up. */
+    OPENSSL_thread_stop();
     return elf_file_keep_if_built_as(fd, id);
 }

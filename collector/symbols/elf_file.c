@@ -117,7 +117,7 @@ uint64_t elf_file_dwarf_bytes(Elf *elf)
 {
     uint64_t total = 0;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) != NULL;) {
-        GElf_Shdr header;
+        GElf_Shdr header = {0};
         const char *name = elf_file_section_name(elf, section, &header);
         if (strstr(name, "debug") != NULL) {
             bool is_too_big =

@@ -6,7 +6,9 @@
 /* The runtime's pcHeader. Offsets count from its start. */
 struct header {
     uint32_t magic;
-    uint8_t sizes[4];
+    uint16_t zeros;
+    uint8_t instruction_bytes;
+    uint8_t pointer_bytes;
     uint64_t function_count;
     uint64_t file_count;
     uint64_t text; /* 0 from Go 1.26 on. */
@@ -59,16 +61,37 @@ static const char *name_of(const Elf_Data *data, const struct header *header, st
     return memchr(name, '\0', data->d_size - header->names_at - details[1]) == NULL ? NULL : name;
 }
 
-void go_table_read(Elf *elf, go_table_visit *visit, void *context)
+static bool is_header(const struct header *header)
 {
+    return (header->magic == MAGIC_OF_1_18 || header->magic == MAGIC_OF_1_20) &&
+           header->zeros == 0 && header->pointer_bytes == sizeof(uint64_t);
+}
+
+/* For a position-independent program, a C linker merges the table into a larger section. */
+static Elf_Data find_table(Elf *elf)
+{
+    static const char *const names[] = {".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"};
     GElf_Shdr section;
-    const Elf_Data *data = elf_file_data(elf_file_section(elf, ".gopclntab", &section));
-    if (data == NULL) {
-        data = elf_file_data(elf_file_section(elf, ".data.rel.ro.gopclntab", &section));
+    const Elf_Data *data = NULL;
+    bool is_go = elf_file_section(elf, ".go.buildinfo", &section) != NULL;
+    for (size_t i = 0; is_go && data == NULL && i < G_N_ELEMENTS(names); i++) {
+        data = elf_file_data(elf_file_section(elf, names[i], &section));
     }
     struct header header;
-    if (!copy_out(data, 0, 0, &header, sizeof header) ||
-        (header.magic != MAGIC_OF_1_18 && header.magic != MAGIC_OF_1_20)) {
+    for (size_t at = 0; copy_out(data, 0, at, &header, sizeof header); at += sizeof(uint64_t)) {
+        if (is_header(&header)) {
+            return (Elf_Data){.d_buf = (char *)data->d_buf + at, .d_size = data->d_size - at};
+        }
+    }
+    return (Elf_Data){0};
+}
+
+void go_table_read(Elf *elf, go_table_visit *visit, void *context)
+{
+    const Elf_Data table = find_table(elf);
+    const Elf_Data *data = &table;
+    struct header header;
+    if (!copy_out(data, 0, 0, &header, sizeof header)) {
         return;
     }
     uint64_t text = text_address(elf, &header);

@@ -133,7 +133,7 @@ static void add_line(struct perf_map *map, char *line)
 /* A last line without its newline counts for now, and is read again when the file has grown. */
 static void read_lines(struct perf_map *map, int fd)
 {
-    g_autofree char *chunk = g_malloc(CHUNK_BYTES + 1);
+    char chunk[CHUNK_BYTES + 1];
     bool is_mid_line = map->status.st_size - map->offset > READ_BYTES_MAX;
     map->offset = MAX(map->offset, map->status.st_size - READ_BYTES_MAX);
     for (ssize_t size = CHUNK_BYTES; size == CHUNK_BYTES && map->offset < map->status.st_size;) {

@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from harness import AGENT, ROOT, wait_for
+from harness import AGENT, PATIENCE_S, ROOT, SANITIZED, wait_for
 from symbols_pool import PARTIAL_STACK, PROFILE_AT, PROGRAM, Pool, build_id, symbols
 
 SOURCE = ROOT / "tests" / "system" / "programs" / "symbols_subject.c"
@@ -335,7 +335,12 @@ def test_a_hung_file_system_stalls_neither_other_names_nor_the_stop(world, serve
         pool.sample([pool.module(hung / f"lib{n}.so", "ab") + 16 for n in range(6)])
         sample_of(world, subject, outer(subject))
         wait_for(lambda: server.events("stack=burn_outer"))
-        collector.stop()
+        collector.process.terminate()
+        wait_for(lambda: "has stopped" in collector.log())
+        # The leak checker has to stop every thread first.
+        if not SANITIZED:
+            assert collector.process.wait(PATIENCE_S) == 0
+    collector.stop()
     assert server.events("kind=sample")[0]["stack"] == [f"lib{n}.so+0x10" for n in range(6)]
 
 
