@@ -79,7 +79,7 @@ const struct option_spec cli_flags[FLAG_COUNT] = {
     [FLAG_CATEGORIES] = {"categories", OPTION_TEXT, OPTION_CONFIGURES, "A,B",
         .help = "What programs record: all, none, A,B or all,-A", .fallback = "all"},
     [FLAG_ATTACH] = {"attach", OPTION_TEXT, OPTION_CONFIGURES, "FILTER",
-        .help = "Sample the CPU of every process that matches, now and later"},
+        .help = "Sample the CPU of processes that match, now and later; or all, or none"},
     [FLAG_HOST_SAMPLE_EVERY] = {"sample-every", OPTION_DURATION, OPTION_CONFIGURES, "DURATION",
         .help = "The CPU time between two samples of a thread", .fallback = "10ms"},
     [FLAG_METRICS_LISTEN] = {"metrics-listen", OPTION_TEXT, OPTION_CONFIGURES, "HOST:PORT",

@@ -105,7 +105,7 @@ def test_the_units_are_sound_and_confined(machine):
     for unit, exposure_max in [("tailrace-server.service", 20), ("tailrace-collector.service", 30)]:
         assert machine.sh(f"systemd-analyze verify --man=no {unit} 2>&1") == ""
         machine.sh(f"systemd-analyze security --offline=yes --threshold={exposure_max} {unit}")
-    for pid, capabilities in zip(process_ids(machine), [0, 2]):
+    for pid, capabilities in zip(process_ids(machine), [0, 1 << 1 | 1 << 19 | 1 << 40]):
         assert f"CapEff:\t{capabilities:016x}" in machine.sh(f"cat /proc/{pid}/status")
         machine.sh(f"! nsenter --target {pid} --mount touch /etc/written")
     collector = machine.sh("systemctl show --property MainPID --value tailrace-collector").strip()
