@@ -256,8 +256,9 @@ def test_the_type_and_the_profilers_follow_each_other(world, scratch, flags):
 
 
 def test_a_loss_is_in_the_line(world, scratch):
-    flood = "import os; os.kill(os.getppid(), 19); sum(range(10**7)); os.kill(os.getppid(), 18)"
-    result = world.run([*to_file(world.path / "out"), "--sample-every=100us", PYTHON, "-c", flood],
+    flood = ("import os, signal, time; os.kill(os.getppid(), signal.SIGSTOP);"
+             "[time.sleep(0.0012) for _ in range(600)]; os.kill(os.getppid(), signal.SIGCONT)")
+    result = world.run([*to_file(world.path / "out"), "--profile=blocked", PYTHON, "-c", flood],
                        env={"TAILRACE_POOL_SIZE": "64KiB"})
     [line] = result.stderr.splitlines()
     assert "wrote" in line and "lost" in line
