@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 enum {
-    HEADERS_MAX = 4096,
+    SEGMENTS_MAX = 128,
+    SECTIONS_MAX = 4096,
     SMALL_PART_BYTES_MAX = 1 << 20,
     /* The dynamic loader's entry has no rules, and its calls lie within this many bytes. */
     ENTRY_BYTES = 96,
@@ -18,6 +19,7 @@ struct survey {
     uint64_t text_at;
     uint64_t eh_frame_bytes;
     uint64_t debug_bytes;
+    bool has_eh_frame;
     bool has_debug_frame;
 };
 
@@ -85,6 +87,7 @@ static void survey_section(Elf *elf, Elf_Scn *section, const GElf_Shdr *header, 
     } else if (strcmp(name, ".text") == 0) {
         survey->text_at = header->sh_addr;
     } else if (g_str_has_prefix(name, ".eh_frame")) {
+        survey->has_eh_frame |= strcmp(name, ".eh_frame") == 0;
         survey->eh_frame_bytes += claimed_bytes(header->sh_size);
     } else if (strstr(name, "debug") != NULL) {
         survey->has_debug_frame |= strcmp(name, ".debug_frame") == 0;
@@ -137,13 +140,10 @@ static void read_tables(struct code_file *file, bool has_sections, uint64_t file
     if (has_sections && !survey_sections(file->elf, &survey)) {
         return;
     }
-    /* With no section to go by, libdw reads from the table's start to the file's end. */
-    if (take_room(file, survey.eh_frame_bytes > 0 ? survey.eh_frame_bytes : file_bytes,
-                  room_bytes)) {
+    /* Where it finds no such section, libdw reads the whole file. */
+    if ((survey.has_eh_frame || !has_sections) &&
+        take_room(file, has_sections ? survey.eh_frame_bytes : file_bytes, room_bytes)) {
         file->eh_frame = dwarf_getcfi_elf(file->elf);
-    }
-    if (file->eh_frame == NULL) {
-        file->table_bytes = 0;
     }
     struct text go_table = read_section(file, survey.go_table, room_bytes);
     struct text go_module = read_section(file, survey.go_module, room_bytes);
@@ -160,8 +160,8 @@ static bool is_loadable(const Elf64_Ehdr *header)
 {
     return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
            header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
-           header->e_machine == MACHINE_ELF && header->e_phnum <= HEADERS_MAX &&
-           header->e_shnum <= HEADERS_MAX && (header->e_shnum > 0 || header->e_shoff == 0);
+           header->e_machine == MACHINE_ELF && header->e_phnum <= SEGMENTS_MAX &&
+           header->e_shnum <= SECTIONS_MAX && (header->e_shnum > 0 || header->e_shoff == 0);
 }
 
 static struct code_file *adopt(Elf *elf, const Elf64_Ehdr *header, uint64_t file_bytes,

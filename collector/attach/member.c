@@ -163,7 +163,7 @@ void member_review(struct roster *roster, struct member *member, int64_t now_ns)
     if (now_ns < member->review_ns) {
         return;
     }
-    struct error err;
+    struct error err = {0};
     bool is_first = member->review_every_ns == 0;
     bool is_one = roster->options->selector == NULL;
     bool had_target = member->target != NULL;

@@ -166,12 +166,13 @@ bool rings_sample(struct rings *rings, pid_t tid, GArray *events)
 
 void rings_wait(struct rings *rings, int64_t wait_ns)
 {
-    g_autofree struct pollfd *waits = g_new(struct pollfd, rings->each->len);
+    struct pollfd *waits = g_new(struct pollfd, rings->each->len);
     for (unsigned i = 0; i < rings->each->len; i++) {
         waits[i] = (struct pollfd){.fd = ring_at(rings, i)->fd, .events = POLLIN};
     }
     struct timespec timeout = {wait_ns / NS_PER_SECOND, wait_ns % NS_PER_SECOND};
     (void)ppoll(waits, rings->each->len, &timeout, NULL);
+    g_free(waits);
 }
 
 static void take_ring(struct rings *rings, unsigned index)

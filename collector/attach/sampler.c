@@ -10,7 +10,9 @@
 
 #include <inttypes.h>
 
-#define ROUND_NS (20 * NS_PER_MS)
+/* By thread, each round reads clocks. By CPU, it is what catches a new process alive. */
+#define THREAD_ROUND_NS (40 * NS_PER_MS)
+#define CPU_ROUND_NS (20 * NS_PER_MS)
 #define SEARCH_NS (250 * NS_PER_MS)
 #define SWEEP_NS NS_PER_SECOND
 #define CACHE_SWEEP_NS (60 * NS_PER_SECOND)
@@ -243,7 +245,8 @@ static void keep_house(struct sampler *sampler, int64_t now_ns)
 
 bool sampler_work(struct sampler *sampler, int64_t wait_ns)
 {
-    rings_wait(sampler->rings, CLAMP(wait_ns, 0, ROUND_NS));
+    int64_t round_ns = sampler_is_by_cpu(sampler) ? CPU_ROUND_NS : THREAD_ROUND_NS;
+    rings_wait(sampler->rings, CLAMP(wait_ns, 0, round_ns));
     take_records(sampler);
     int64_t now_ns = clock_steady_ns();
     keep_house(sampler, now_ns);
@@ -251,7 +254,9 @@ bool sampler_work(struct sampler *sampler, int64_t wait_ns)
         return true;
     }
     struct member *member = roster_find(&sampler->roster, sampler->options.pid);
-    if (member_has_ended(member)) {
+    /* One that has just had a sample is alive, unless the kernel has said otherwise. */
+    bool is_in_doubt = member->may_have_ended || now_ns - member->active_ns > round_ns;
+    if (is_in_doubt && member_has_ended(member)) {
         return false;
     }
     member_review(&sampler->roster, member, now_ns);

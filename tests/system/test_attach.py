@@ -115,7 +115,7 @@ def test_a_go_program_gives_whole_stacks(world, server, collector, shelf, flags)
     subject.do("work")
     attached.stop()
     taken = samples(server, collector)
-    stacks = {tuple(event["stack"]) for event in taken if event.get("stack", [""])[0] == "main.leaf"}
+    stacks = {tuple(e["stack"]) for e in taken if e.get("stack", [""])[0] == "main.leaf"}
     assert whole_share(taken) > 0.95
     assert {(stack[1], stack.count("main.descend"), stack[-1].split(".abi")[0])
             for stack in stacks} == {("main.caller", depth, "runtime.goexit") for depth in [0, 31]}
