@@ -85,6 +85,12 @@ void usage_reader_clear(struct usage_reader *reader)
     throttling_clear(&reader->throttling);
 }
 
+struct usage usage_at_start(void)
+{
+    return (struct usage){
+        .has = {[USAGE_USER] = true, [USAGE_SYSTEM] = true, [USAGE_RUN_QUEUE] = true}};
+}
+
 bool usage_event(const struct usage *before, const struct usage *after, enum usage_counter counter,
                  struct event *event)
 {

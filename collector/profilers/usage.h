@@ -30,6 +30,9 @@ struct usage_reader {
 void usage_read(struct usage_reader *reader, int process_fd, struct usage *usage, GString *trouble);
 void usage_reader_clear(struct usage_reader *reader);
 
+/* What a reading would have said as the process started. */
+struct usage usage_at_start(void);
+
 /* The counter's event for the time between two readings, if they have one. */
 bool usage_event(const struct usage *before, const struct usage *after, enum usage_counter counter,
                  struct event *event);

@@ -2,10 +2,14 @@
 
 #include "collector/drain/pool_process.h"
 #include "collector/profilers/usage.h"
+#include "collector/symbols/process_finder.h"
 #include "common/base/clock.h"
 
 #include <fcntl.h>
 #include <unistd.h>
+
+#define YOUNG_NS (3 * NS_PER_SECOND)
+#define START_UP_NS (250 * NS_PER_MS)
 
 enum {
     MARK_EVERY_SECONDS = 60
@@ -98,6 +102,15 @@ static bool is_trouble_lasting(const struct pool_file *pool)
     return pool->profile->is_attached == 0 || pool->watch->was_in_trouble;
 }
 
+/* Whether all that it has used belongs to this pool, and to the last moments. After an exec, it may
+ * be another program's, and counted already. */
+static bool is_newborn(const struct pool_file *pool, int process_fd)
+{
+    int64_t age_ns = process_clock_ns() - process_started_ns(process_fd);
+    return age_ns >= 0 && age_ns < YOUNG_NS &&
+           pool->identity.anchor_wall_ns < clock_wall_ns() - age_ns + START_UP_NS;
+}
+
 static bool read_usage(struct pool_file *pool, struct usage *usage)
 {
     struct watch *watch = pool->watch;
@@ -105,6 +118,9 @@ static bool read_usage(struct pool_file *pool, struct usage *usage)
     struct error err;
     int process_fd = pool_process_open(pool, &err);
     if (process_fd >= 0) {
+        if (!watch->added.has_started && is_newborn(pool, process_fd)) {
+            watch->added.usage = usage_at_start();
+        }
         usage_read(&watch->reader, process_fd, usage, trouble);
         (void)close(process_fd);
     } else {

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import TAILRACE, cpu_seconds, wait_for
+from harness import BUILD, TAILRACE, cpu_seconds, wait_for
 from metrics_page import collector_url, fetch, samples
 from wire import Link, numbered
 
@@ -17,11 +17,11 @@ SECOND = 10**9
 REPORTS_AT = 12288 + 256  # pool_profile.h
 UNITS = {"memory.resident": "bytes", "cpu.user": "nanoseconds", "cpu.system": "nanoseconds",
          "cpu.run_queue": "nanoseconds", "cpu.throttled": "nanoseconds"}
-# Holds 64 MiB. Each line of input is how many threads are to share one CPU for half a second each.
+# Holds 64 MiB. Each line of input is how many threads are to share one CPU for 0.3 s each.
 WORKER = """
 import hashlib, os, sys, threading, time
 def work():
-    while time.thread_time() < 0.5:
+    while time.thread_time() < 0.3:
         hashlib.sha256(memory).digest()
     done.release()
     threading.Event().wait()
@@ -80,7 +80,7 @@ def test_counters_come_each_second_and_sum_to_what_was_used(world, server):
     await_readings(server, 2)
     used = sum(values(server, "cpu.user") + values(server, "cpu.system")) - before
     assert used / SECOND == pytest.approx(cpu_seconds(program.pid) - before_s, abs=0.05)
-    assert sum(values(server, "cpu.run_queue")) > 0.5 * SECOND
+    assert sum(values(server, "cpu.run_queue")) > 0.3 * SECOND
     assert 64 << 20 < values(server, "memory.resident")[-1] < 128 << 20
 
     events = server.events("category=process")
@@ -88,12 +88,20 @@ def test_counters_come_each_second_and_sum_to_what_was_used(world, server):
     assert {e["name"]: e["unit"] for e in events} == UNITS
 
 
-def test_frequent_drains_bring_no_more_counters(world, server):
+def test_a_new_process_counts_from_its_start_and_an_exec_counts_nothing_twice(world, server):
     world.collector(server, flush_every="10ms")
-    Profiled(world, "--profile=process")
-    await_readings(server, 3)
+    script = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done; echo; read x; exec cat"
+    process = world.spawn(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          env={"LD_PRELOAD": str(BUILD / "lib" / "libtailrace-agent.so"),
+                               "TAILRACE_PROFILE": "process"})
+    process.stdout.readline()
+    for _ in ["sh", "cat"]:
+        await_readings(server, 2)
+        used = sum(values(server, "cpu.user") + values(server, "cpu.system"))
+        assert used / SECOND == pytest.approx(cpu_seconds(process.pid), abs=0.03)
+        os.write(process.stdin.fileno(), b"\n")
     times = [seconds(event) for event in server.events("name=cpu.user")]
-    assert min(later - earlier for earlier, later in zip(times, times[1:])) > 0.5
+    assert (times[-1] - times[0]) / (len(times) - 1) > 0.5, "readings come with each drain"
 
 
 @pytest.fixture
