@@ -76,7 +76,7 @@ static gboolean is_answered(void *address, void *name, void *unused)
     return name != NULL;
 }
 
-static void forget_names(struct source *source)
+void source_forget_names(struct source *source)
 {
     g_hash_table_foreach_remove(source->names, is_answered, NULL);
     source->name_bytes = 0;
@@ -159,7 +159,7 @@ static void take_names(struct source *source)
 {
     struct job *job = &source->job;
     if (g_hash_table_size(source->names) >= NAMES_MAX) {
-        forget_names(source);
+        source_forget_names(source);
     }
     for (guint i = 0; i < job->addresses->len; i++) {
         uint64_t address = g_array_index(job->addresses, uint64_t, i);
@@ -194,7 +194,7 @@ void source_end_job(struct source *source, int64_t now_ns)
     struct job *job = &source->job;
     source->is_busy = false;
     if (job->has_changed) {
-        forget_names(source);
+        source_forget_names(source);
     }
     if (job->step == JOB_LOAD) {
         source->loads_done = source->loads_begun;
@@ -222,10 +222,7 @@ size_t source_bytes(const struct source *source)
     return source->name_bytes + source->file_bytes + source->restable_bytes;
 }
 
-size_t source_rest(struct source *source)
+void source_rest(struct source *source)
 {
-    size_t bytes = source->name_bytes + source->restable_bytes;
-    forget_names(source);
     source->wants_rest = source->restable_bytes > 0;
-    return bytes;
 }

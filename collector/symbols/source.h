@@ -60,7 +60,7 @@ uint64_t source_refresh(struct source *source, const struct process_claim *claim
  * to come and worth waiting for. */
 bool source_ask(struct source *source, uint64_t ticket, uint64_t address, int64_t now_ns);
 
-/* NULL if it has not come. It lasts until source_end_job() or source_rest(). */
+/* NULL if it has not come. It lasts until source_end_job() or source_forget_names(). */
 const struct name *source_name(const struct source *source, uint64_t address);
 
 /* Fills in `job` and returns true, unless it is busy or nothing is due. */
@@ -69,7 +69,9 @@ void source_begin_closing(struct source *source, int64_t now_ns);
 void source_end_job(struct source *source, int64_t now_ns);
 
 size_t source_bytes(const struct source *source);
-/* Forgets the names, and has the debug information freed. Returns how many bytes that saves. */
-size_t source_rest(struct source *source);
+/* Has the debug information freed until a new address needs it. */
+void source_rest(struct source *source);
+/* They are asked for again as samples need them. */
+void source_forget_names(struct source *source);
 
 #endif

@@ -12,6 +12,8 @@
 /* An open file keeps its disk space, and keeps its file system from being unmounted. */
 #define UNUSED_KEPT_NS (30 * NS_PER_SECOND)
 #define UNASKED_KEPT_NS (300 * NS_PER_SECOND)
+/* When memory is short. Any sooner, and the same files would be read over and over. */
+#define UNASKED_KEPT_AT_LEAST_NS (10 * NS_PER_SECOND)
 #define STUCK_AFTER_NS (500 * NS_PER_MS)
 #define CLOSING_NS (300 * NS_PER_MS)
 
@@ -237,6 +239,21 @@ static int compare_worth(const void *a, const void *b)
     return (first_ns > second_ns) - (first_ns < second_ns);
 }
 
+/* Returns how many bytes it saves. */
+static size_t shrink(struct source *source, bool is_short, int64_t now_ns)
+{
+    if (now_ns - source->asked_ns < (is_short ? UNASKED_KEPT_AT_LEAST_NS : UNASKED_KEPT_NS)) {
+        return 0;
+    }
+    size_t bytes = source->restable_bytes;
+    source_rest(source);
+    if (is_short && source->name_bytes > bytes) {
+        bytes += source->name_bytes;
+        source_forget_names(source);
+    }
+    return bytes;
+}
+
 void symbols_trim(struct symbols *symbols, int64_t now_ns)
 {
     replace_stuck_threads(symbols, now_ns);
@@ -259,10 +276,8 @@ void symbols_trim(struct symbols *symbols, int64_t now_ns)
             bytes -= source_bytes(source);
             count--;
             evict(symbols, source, now_ns);
-        } else if (!source->is_busy && now_ns - source->asked_ns > STUCK_AFTER_NS &&
-                   (bytes > BYTES_MAX ||
-                    (source->restable_bytes > 0 && now_ns - source->asked_ns > UNASKED_KEPT_NS))) {
-            bytes -= source_rest(source);
+        } else if (!source->is_busy) {
+            bytes -= shrink(source, bytes > BYTES_MAX, now_ns);
             symbols_start(symbols, source, now_ns);
         }
     }
