@@ -266,7 +266,7 @@ static void write_sample(struct target *target, const struct pool_sample *sample
 
 static void weigh(struct target *target, struct thread *thread, int64_t *unweighed)
 {
-    thread->weight_ns = target->plan.interval_ns;
+    thread->weight_ns = target->account.weight_ns;
     if (target->commons->is_by_thread) {
         thread->account.cpu_ns = proc_thread_cpu_ns(target->identity.pid, thread->tid);
         thread->weight_ns = weights_share(&thread->account, &target->account, thread->pending,
@@ -279,8 +279,12 @@ static void weigh(struct target *target, struct thread *thread, int64_t *unweigh
 void target_flush(struct target *target)
 {
     int64_t unweighed = target->pending->len;
-    if (unweighed > 0 && target->commons->is_by_thread) {
-        target->account.cpu_ns = proc_cpu_ns(target->identity.pid);
+    if (unweighed == 0) {
+        return;
+    }
+    target->account.cpu_ns = proc_cpu_ns(target->identity.pid);
+    if (!target->commons->is_by_thread) {
+        (void)weights_share_evenly(&target->account, unweighed, target->plan.interval_ns);
     }
     for (guint i = 0; i < target->pending->len; i++) {
         const struct pending *pending = &g_array_index(target->pending, struct pending, i);

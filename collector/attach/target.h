@@ -16,8 +16,7 @@ struct target_totals {
 struct target_commons {
     struct code_cache *cache;
     unsigned ring_count;
-    /* Whether samples come from events on its threads, and not on whole CPUs. Those miss no time,
-     * and need no weighing. */
+    /* Whether samples come from events on its threads, and not on whole CPUs. */
     bool is_by_thread;
     struct target_totals totals;
 };

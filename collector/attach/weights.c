@@ -33,6 +33,17 @@ int64_t weights_share(struct account *thread, struct account *process, int64_t c
     return weight_ns;
 }
 
+int64_t weights_share_evenly(struct account *process, int64_t count, int64_t interval_ns)
+{
+    if (process->weight_ns == 0 || process->cpu_ns < 0) {
+        process->charged_ns = process->cpu_ns - count * interval_ns;
+    }
+    int64_t extra_ns = arrears_ns(process, count * interval_ns);
+    process->weight_ns = MAX(interval_ns + extra_ns / count, interval_ns / 2);
+    process->charged_ns += process->weight_ns * count;
+    return process->weight_ns;
+}
+
 int64_t weights_take_rest(struct account *process, int64_t interval_ns)
 {
     int64_t rest_ns = process->cpu_ns - process->charged_ns;

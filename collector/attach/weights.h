@@ -19,6 +19,10 @@ struct account {
 int64_t weights_share(struct account *thread, struct account *process, int64_t count,
                       int64_t process_count, int64_t interval_ns);
 
+/* The same for samples of whole CPUs, which favour no thread, but fall on a process by chance. Its
+ * account starts with its first ones. */
+int64_t weights_share_evenly(struct account *process, int64_t count, int64_t interval_ns);
+
 /* The time that is left over and is too much to ignore, which it charges; or 0. It was spent by
  * threads that had no sample at all. */
 int64_t weights_take_rest(struct account *process, int64_t interval_ns);

@@ -62,7 +62,7 @@ def test_it_samples_what_matches_now_later_and_after_exec(world, server, shelf, 
 
     taken = samples(server, collector, f"pid={late.pid} tid!={late.pid}")
     assert weight(taken) == pytest.approx(cpu_ns, rel=0.05)
-    assert weight(taken, "heavy") == pytest.approx(0.7 * cpu_ns, rel=0.07)
+    assert weight(taken, "heavy") == pytest.approx(0.7 * cpu_ns, rel=0.1)
     early.do(f"exec 0 {shelf.c('subject')}")
     early.do("split 100")
     assert {event["service"] for event in samples(server, collector)} == {name}

@@ -37,6 +37,21 @@ TEST(time_that_was_given_to_no_thread_is_not_counted_again)
     CHECK_INT(weights_share(&thread, &process, 1, 1, NS_PER_MS), NS_PER_MS);
 }
 
+TEST(samples_that_fall_by_chance_add_up_to_the_clock)
+{
+    const int64_t interval_ns = 10 * NS_PER_MS;
+    struct account process = {.cpu_ns = NS_PER_SECOND};
+    CHECK_INT(weights_share_evenly(&process, 3, interval_ns), interval_ns);
+    int64_t sum_ns = 0;
+    for (int round = 0; round < 100; round++) {
+        process.cpu_ns += g_rand_int_range(unit_random(), 4, 12) * NS_PER_MS;
+        sum_ns += weights_share_evenly(&process, 1, interval_ns);
+    }
+    CHECK(llabs(sum_ns - (process.cpu_ns - NS_PER_SECOND)) <= 2 * interval_ns);
+    process.cpu_ns = -1;
+    CHECK_INT(weights_share_evenly(&process, 2, interval_ns), interval_ns);
+}
+
 TEST(a_denial_is_put_down_to_the_setting_or_the_filter_that_caused_it)
 {
     struct error err;
