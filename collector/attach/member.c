@@ -37,9 +37,10 @@ void member_leave_alone(struct roster *roster, struct member *member)
     member->claim = 0;
 }
 
+/* Newer kernels show its mappings to CAP_PERFMON alone, but not the files behind them. */
 static bool may_read(pid_t pid, struct error *err)
 {
-    int fd = open(proc_path(proc_live_thread(pid), "maps").text, O_RDONLY | O_CLOEXEC);
+    int fd = open(proc_path(proc_live_thread(pid), "root").text, O_PATH | O_CLOEXEC);
     return fd >= 0 ? close(fd) == 0 : refusal_of_process(pid, errno, err);
 }
 

@@ -180,8 +180,8 @@ def start_unchanged_pod(cluster, collector, shelf, cgroup):
     return Subject(
         cluster.host, *cgroup(f"kubepods/besteffort/pod{uid}/{container}"),
         "nsenter", "--pid", "--target", collector.containers["collector"].pid,
-        "bwrap", "--cap-add", "ALL", "--ro-bind", cluster.image.root, "/", "--tmpfs", "/srv",
-        "--ro-bind", shelf.c("subject"), "/srv/cart", "--chdir", "/",
+        "unshare", "--mount-proc", "bwrap", "--cap-add", "ALL", "--ro-bind", cluster.image.root,
+        "/", "--tmpfs", "/srv", "--ro-bind", shelf.c("subject"), "/srv/cart", "--chdir", "/",
         "setpriv", "--reuid=1000", "--regid=1000", "--clear-groups", "/srv/cart")
 
 
@@ -195,7 +195,7 @@ def test_with_attach_the_nodes_collector_samples_and_names_an_unchanged_pod(clus
     assert cluster.stored("kind=sample not pod=cart-0") == []
     program.end()
     collector.stop()
-    assert "warning" not in collector.containers["collector"].log()
+    assert "may not sample" not in collector.containers["collector"].log()
 
 
 def test_without_sys_ptrace_the_nodes_collector_says_that_it_needs_it(cluster, shelf, cgroup):

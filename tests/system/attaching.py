@@ -3,6 +3,7 @@
 import os
 import pathlib
 import re
+import select
 import shutil
 import subprocess
 import tempfile
@@ -78,12 +79,16 @@ class Subject:
         self.process = world.spawn(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                                    text=True)
         self.pid = self.process.pid
-        self.cpu_ns = int(self.process.stdout.readline())
+        self.cpu_ns = self.answer()
+
+    def answer(self):
+        assert select.select([self.process.stdout], [], [], PATIENCE_S)[0], "no answer"
+        return int(self.process.stdout.readline())
 
     def do(self, line):
         """Returns the CPU time that it took."""
         print(line, file=self.process.stdin, flush=True)
-        before, self.cpu_ns = self.cpu_ns, int(self.process.stdout.readline())
+        before, self.cpu_ns = self.cpu_ns, self.answer()
         return self.cpu_ns - before
 
     def end(self):

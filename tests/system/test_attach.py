@@ -256,6 +256,8 @@ def test_another_users_process_and_locked_memory_are_named(world, collector, she
     user = ["setpriv", "--reuid=64321", "--regid=64321", "--clear-groups"]
     subject, other = (Subject(world, *user, shelf.c("subject")) for _ in range(2))
     assert "another user (uid 64321)" in refusal(world, shelf, subject.pid, prefix=PLAIN)
+    assert "CAP_SYS_PTRACE" in refusal(world, shelf, subject.pid,
+                                       prefix=["setpriv", "--bounding-set=-sys_ptrace"])
     tight = ["prlimit", "--memlock=0", *user]
     attached = Attached(world, shelf, subject.pid, prefix=tight)
     assert "ulimit -l" in refusal(world, shelf, other.pid, prefix=tight)
