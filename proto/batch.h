@@ -72,6 +72,7 @@ struct batch {
     const Tailrace__Dictionary *dictionary;
     /* If not 0, batches with the same id have the same dictionary. */
     uint64_t dictionary_id;
+    const struct shared_dictionary *shared; /* What holds it, for a sealed block; else NULL. */
     const struct intern *label_keys; /* Those of its processes, or NULL if they are not known. */
     /* Values of attributes that count on from the dictionary's strings, in this batch alone. */
     const ProtobufCBinaryData *own_strings;
@@ -144,6 +145,8 @@ const struct batch_cell *batch_row_cells(struct batch *batch, uint32_t row, size
 
 /* What `event` points at lasts until the next batch_read call on this batch. */
 void batch_read_event(struct batch *batch, uint32_t row, struct event *event);
+
+struct event_frame batch_frame(const struct batch *batch, uint64_t index);
 
 /* Each fills in what one entry of the dictionary says, and leaves the rest. */
 void batch_read_type(const struct batch *batch, uint64_t index, struct event *event);

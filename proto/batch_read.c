@@ -95,21 +95,26 @@ static void read_attrs(struct batch *batch, uint32_t row, struct event *event)
     event->attrs = attrs;
 }
 
+struct event_frame batch_frame(const struct batch *batch, uint64_t index)
+{
+    const Tailrace__Dictionary__Frame *frame = batch->dictionary->frames[index];
+    return (struct event_frame){
+        .function = batch_string(batch, frame->function),
+        .file = batch_string(batch, frame->file),
+        .module = batch_string(batch, frame->module),
+        .build_id = batch_string(batch, frame->build_id),
+        .line = frame->line,
+        .address = frame->address,
+    };
+}
+
 static void read_stack(struct batch *batch, uint64_t index, struct event *event)
 {
     const Tailrace__Dictionary__List *stack = batch->dictionary->stacks[index];
     struct event_frame *frames =
         arena_alloc(batch->storage->event_arena, stack->n_items * sizeof *frames);
     for (size_t i = 0; i < stack->n_items; i++) {
-        const Tailrace__Dictionary__Frame *frame = batch->dictionary->frames[stack->items[i]];
-        frames[i] = (struct event_frame){
-            .function = batch_string(batch, frame->function),
-            .file = batch_string(batch, frame->file),
-            .module = batch_string(batch, frame->module),
-            .build_id = batch_string(batch, frame->build_id),
-            .line = frame->line,
-            .address = frame->address,
-        };
+        frames[i] = batch_frame(batch, stack->items[i]);
     }
     event->frames = frames;
     event->frame_count = stack->n_items;

@@ -13,6 +13,10 @@ enum {
     DICTIONARY_FULL_BYTES = 8 << 20,
     /* While events hardly share their entries, a large dictionary only costs memory. */
     UNSHARED_DICTIONARY_FULL_BYTES = 1 << 20,
+    /* A program's stacks are many, but they keep coming back, and each new run would repeat them.
+     * With a last piece this stays below SHARED_DICTIONARY_BYTES_MAX. */
+    STACKS_DICTIONARY_FULL_BYTES = 24 << 20,
+    RECURRING_EVENTS_PER_ENTRY = 3,
     RUN_BLOCKS = 1024,
 };
 
@@ -27,6 +31,7 @@ enum translated {
     TRANSLATED_TYPES,
     TRANSLATED_PROCESSES,
     TRANSLATED_THREADS,
+    TRANSLATED_FRAMES,
     TRANSLATED_STACKS,
     TRANSLATED_SPAN_LISTS,
     TRANSLATED_TABLES,
@@ -47,6 +52,7 @@ struct block_builder {
     size_t written_bytes;
     /* How many blocks in a row have added more entries than they had events. The first may well. */
     uint32_t unshared_blocks;
+    bool has_recurring_stacks; /* The last block added few entries, and most are stacks. */
 
     uint32_t count;
     uint64_t lost;
@@ -126,12 +132,17 @@ bool block_builder_is_full(const struct block_builder *builder)
            builder->dictionary.bytes - builder->written_bytes >= PIECE_FULL_BYTES;
 }
 
+static size_t full_bytes(const struct block_builder *builder)
+{
+    if (builder->unshared_blocks > 1) {
+        return UNSHARED_DICTIONARY_FULL_BYTES;
+    }
+    return builder->has_recurring_stacks ? STACKS_DICTIONARY_FULL_BYTES : DICTIONARY_FULL_BYTES;
+}
+
 bool block_builder_run_is_full(const struct block_builder *builder)
 {
-    return builder->blocks >= RUN_BLOCKS ||
-           builder->dictionary.bytes >= (builder->unshared_blocks > 1
-                                             ? UNSHARED_DICTIONARY_FULL_BYTES
-                                             : DICTIONARY_FULL_BYTES);
+    return builder->blocks >= RUN_BLOCKS || builder->dictionary.bytes >= full_bytes(builder);
 }
 
 /* Adding. */
@@ -155,6 +166,16 @@ static uint32_t enter_thread(struct block_builder *builder, struct batch *batch,
     return thread;
 }
 
+static uint32_t enter_stack(struct block_builder *builder, struct batch *batch, uint64_t index)
+{
+    const Tailrace__Dictionary__List *stack = batch->dictionary->stacks[index];
+    g_autofree uint32_t *frames = g_new(uint32_t, stack->n_items);
+    for (size_t i = 0; i < stack->n_items; i++) {
+        frames[i] = translate(builder, batch, TRANSLATED_FRAMES, stack->items[i]);
+    }
+    return dictionary_stack_of(&builder->dictionary, frames, stack->n_items);
+}
+
 static uint32_t enter(struct block_builder *builder, struct batch *batch, enum translated table,
                       uint64_t index)
 {
@@ -169,9 +190,12 @@ static uint32_t enter(struct block_builder *builder, struct batch *batch, enum t
         return dictionary_process(dictionary, &event.process);
     case TRANSLATED_THREADS:
         return enter_thread(builder, batch, index);
+    case TRANSLATED_FRAMES: {
+        struct event_frame frame = batch_frame(batch, index);
+        return dictionary_frame(dictionary, &frame);
+    }
     case TRANSLATED_STACKS:
-        batch_read_stack(batch, index, &event);
-        return dictionary_stack(dictionary, event.frames, event.frame_count);
+        return enter_stack(builder, batch, index);
     default:
         batch_read_spans(batch, index, &event);
         return dictionary_span_list(dictionary, event.spans, event.span_count);
@@ -191,8 +215,8 @@ static inline uint32_t translate(struct block_builder *builder, struct batch *ba
 static void begin_batch(struct block_builder *builder, const struct batch *batch)
 {
     const Tailrace__Dictionary *from = batch->dictionary;
-    size_t counts[TRANSLATED_TABLES] = {from->n_types, from->n_processes, from->n_threads,
-                                        from->n_stacks, from->n_span_lists};
+    size_t counts[TRANSLATED_TABLES] = {from->n_types,  from->n_processes, from->n_threads,
+                                        from->n_frames, from->n_stacks,    from->n_span_lists};
     for (int table = 0; table < TRANSLATED_TABLES; table++) {
         g_array_set_size(g_array_set_size(builder->translations[table], 0), counts[table]);
     }
@@ -283,10 +307,14 @@ static void append_new_entries(struct block_builder *builder, struct built_block
     builder->pieces++;
     builder->written_bytes = builder->dictionary.bytes;
     size_t added = 0;
+    size_t entries = 0;
     for (int table = 0; table < DICTIONARY_TABLES; table++) {
         added += builder->dictionary.tables[table].count - builder->written_entries[table];
         builder->written_entries[table] = builder->dictionary.tables[table].count;
+        entries += builder->written_entries[table];
     }
+    builder->has_recurring_stacks = added * RECURRING_EVENTS_PER_ENTRY <= builder->count &&
+                                    builder->written_entries[DICTIONARY_STACKS] > entries / 2;
     builder->unshared_blocks = added > builder->count ? builder->unshared_blocks + 1 : 0;
 }
 

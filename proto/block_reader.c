@@ -113,6 +113,7 @@ bool block_reader_open(struct block_reader *reader, const struct record *record,
     batch->count = head->extent->count;
     batch->dictionary = &dictionary->message;
     batch->dictionary_id = dictionary->id;
+    batch->shared = dictionary;
     batch->label_keys = &dictionary->label_keys;
     batch->all_have_dur = head->extent->shortest_ns > 0;
     batch->summary = (struct batch_summary){.events = batch->count,

@@ -115,6 +115,40 @@ struct shared_dictionary *shared_dictionary_grow(const struct shared_dictionary 
     return make(&dictionary->message, added, dictionary->entries, dictionary->pieces + 1);
 }
 
+static struct stack_paths *find_paths(const Tailrace__Dictionary *message)
+{
+    struct stack_paths *paths = g_malloc(sizeof *paths + message->n_stacks * sizeof(uint32_t));
+    g_autofree uint32_t *functions = g_new(uint32_t, message->n_frames + 1);
+    for (size_t i = 0; i < message->n_frames; i++) {
+        functions[i] = message->frames[i]->function;
+    }
+    struct intern table = {0};
+    struct arena *arena = arena_new(SIZE_MAX);
+    g_autoptr(GArray) scratch = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    for (size_t i = 0; i < message->n_stacks; i++) {
+        const Tailrace__Dictionary__List *stack = message->stacks[i];
+        uint32_t *path = (uint32_t *)g_array_set_size(scratch, stack->n_items)->data;
+        for (size_t at = 0; at < stack->n_items; at++) {
+            path[at] = functions[stack->items[at]];
+        }
+        struct text key = {(const char *)path, stack->n_items * sizeof *path};
+        paths->of_stack[i] = intern_get(&table, key, arena);
+    }
+    paths->count = table.count;
+    intern_release(&table);
+    arena_free(arena);
+    return paths;
+}
+
+const struct stack_paths *shared_dictionary_paths(const struct shared_dictionary *dictionary)
+{
+    struct stack_paths **paths = (struct stack_paths **)&dictionary->paths;
+    if (g_once_init_enter(paths)) {
+        g_once_init_leave(paths, find_paths(&dictionary->message));
+    }
+    return *paths;
+}
+
 struct shared_dictionary *shared_dictionary_ref(struct shared_dictionary *dictionary)
 {
     return g_atomic_rc_box_acquire(dictionary);
@@ -133,6 +167,7 @@ static void release(void *box)
     g_free(message->span_lists);
     g_free(dictionary->first_threads);
     g_free(dictionary->threads);
+    g_free(dictionary->paths);
     intern_release(&dictionary->label_keys);
     arena_free(dictionary->label_text);
     g_atomic_rc_box_release_full(dictionary->entries, free_entries);

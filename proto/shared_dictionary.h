@@ -9,6 +9,12 @@ enum {
     SHARED_DICTIONARY_BYTES_MAX = 32 << 20 /* Of all its pieces, uncompressed. */
 };
 
+/* Stacks that name the same functions, at whatever addresses, have one path. */
+struct stack_paths {
+    uint32_t count;
+    uint32_t of_stack[];
+};
+
 struct shared_dictionary {
     Tailrace__Dictionary message;
     uint64_t id; /* No other in this process has it. */
@@ -20,7 +26,8 @@ struct shared_dictionary {
     uint32_t *threads;
     struct intern label_keys;
     struct arena *label_text;
-    struct arena **entries; /* Counted, and shared with those that it grew from and into. */
+    struct stack_paths *paths; /* Private. */
+    struct arena **entries;    /* Counted, and shared with those that it grew from and into. */
 };
 
 /* `data` is the first `pieces` pieces, uncompressed. It is untrusted: NULL if it is malformed. */
@@ -29,6 +36,9 @@ struct shared_dictionary *shared_dictionary_new(const uint8_t *data, size_t size
  * dictionaries. */
 struct shared_dictionary *shared_dictionary_grow(const struct shared_dictionary *dictionary,
                                                  const uint8_t *data, size_t size);
+
+/* The first call finds them, and other threads wait for that. */
+const struct stack_paths *shared_dictionary_paths(const struct shared_dictionary *dictionary);
 
 struct shared_dictionary *shared_dictionary_ref(struct shared_dictionary *dictionary);
 /* Accepts NULL. */

@@ -1,5 +1,7 @@
 #include "server/profile/stacker.h"
 
+#include "proto/shared_dictionary.h"
+
 #include <math.h>
 
 /* What the events of a type are to the profile. */
@@ -29,7 +31,8 @@ struct stacker {
     GArray *uses;
     GArray *strings; /* These three have the profile's number plus one. */
     GArray *items;
-    GArray *stacks;
+    GArray *stacks;        /* By their paths, if there are `paths`. */
+    const uint32_t *paths; /* Borrowed from the batch at hand. NULL if each stack stands alone. */
     GArray *scratch;
 };
 
@@ -128,13 +131,21 @@ static void forget(GArray *entries, size_t count)
 
 static void begin(struct stacker *stacker, const struct batch *batch)
 {
+    bool has_paths = batch->shared != NULL && !stacker->profile->has_frames;
+    const struct stack_paths *paths = has_paths ? shared_dictionary_paths(batch->shared) : NULL;
+    stacker->paths = has_paths ? paths->of_stack : NULL;
     if (batch->dictionary_id == 0 || batch->dictionary_id != stacker->dictionary_id) {
         stacker->dictionary_id = batch->dictionary_id;
         forget(stacker->uses, batch->dictionary->n_types);
         forget(stacker->strings, batch->dictionary->n_strings);
         forget(stacker->items, batch->dictionary->n_frames);
-        forget(stacker->stacks, batch->dictionary->n_stacks);
+        forget(stacker->stacks, has_paths ? paths->count : batch->dictionary->n_stacks);
     }
+}
+
+static uint64_t slot_of(const uint32_t *paths, uint64_t stack)
+{
+    return paths != NULL ? paths[stack] : stack;
 }
 
 static enum use judge_type(struct stacker *stacker, const struct batch *batch, uint64_t index)
@@ -229,9 +240,10 @@ static void add_unusual(struct stacker *stacker, const struct batch *batch, uint
     if (*use == USE_NONE || !is_finite) {
         return;
     }
-    uint32_t *known = &g_array_index(stacker->stacks, uint32_t, batch->columns[BATCH_STACK][row]);
+    uint64_t stack = batch->columns[BATCH_STACK][row];
+    uint32_t *known = &g_array_index(stacker->stacks, uint32_t, slot_of(stacker->paths, stack));
     if (*known == 0) {
-        *known = read_stack(stacker, batch, batch->columns[BATCH_STACK][row]) + 1;
+        *known = read_stack(stacker, batch, stack) + 1;
     }
     struct profile_weight *weight = profile_weight(stacker->profile, *known - 1);
     weight->values[stacker->side] +=
@@ -248,13 +260,14 @@ static const uint32_t *add_usual(struct stacker *stacker, const struct batch *ba
     const uint64_t *values = batch->columns[BATCH_VALUE];
     const uint8_t *uses = (const uint8_t *)stacker->uses->data;
     const uint32_t *known = (const uint32_t *)stacker->stacks->data;
+    const uint32_t *paths = stacker->paths;
     struct sum *sums = (struct sum *)stacker->sums->data;
     for (; row < end; row++) {
         uint8_t use = uses[types[*row]];
         if (use == USE_NONE) {
             continue;
         }
-        uint32_t number = known[stacks[*row]];
+        uint32_t number = known[slot_of(paths, stacks[*row])];
         int64_t value = 0;
         if (G_UNLIKELY(
                 use != USE_INTEGER || number == 0 ||

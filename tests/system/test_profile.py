@@ -223,3 +223,15 @@ def test_no_filter_hides_the_losses_of_its_processes(server, q, own_lost):
         loss(32, 11, **SHOP)])
     profile = server.get(PROFILE, q=q, to=at(10))
     assert (profile["lost"], profile["own_lost"]) == (31, own_lost)
+
+
+def test_a_program_with_very_many_stacks_is_sealed_and_read_whole(world):
+    """They recur, so one dictionary grows past the size at which others are closed."""
+    server = world.server()
+    stacks = [[*"m" * 300, *f"{n:04}"] for n in range(10000)]
+    samples = [sample(stack, 1) for stack in stacks]
+    common = sample("m", 2)
+    server.import_events(one for first in samples for one in (first, *[common] * 4))
+    profile = server.get(PROFILE)
+    assert (profile["total"], profile["samples"]) == (90000, 50000)
+    assert functions_of(profile)["7"] == (1000, 10000 - 9**4)
