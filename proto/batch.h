@@ -152,7 +152,6 @@ struct event_frame batch_frame(const struct batch *batch, uint64_t index);
 void batch_read_type(const struct batch *batch, uint64_t index, struct event *event);
 void batch_read_process(struct batch *batch, uint64_t index, struct event_process *process);
 void batch_read_thread(const struct batch *batch, uint64_t index, struct event *event);
-void batch_read_stack(struct batch *batch, uint64_t index, struct event *event);
 void batch_read_spans(struct batch *batch, uint64_t index, struct event *event);
 
 #endif

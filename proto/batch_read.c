@@ -137,12 +137,6 @@ void batch_read_process(struct batch *batch, uint64_t index, struct event_proces
     read_process(batch, index, process);
 }
 
-void batch_read_stack(struct batch *batch, uint64_t index, struct event *event)
-{
-    arena_reset(batch->storage->event_arena);
-    read_stack(batch, index, event);
-}
-
 void batch_read_spans(struct batch *batch, uint64_t index, struct event *event)
 {
     arena_reset(batch->storage->event_arena);

@@ -169,11 +169,13 @@ static uint32_t enter_thread(struct block_builder *builder, struct batch *batch,
 static uint32_t enter_stack(struct block_builder *builder, struct batch *batch, uint64_t index)
 {
     const Tailrace__Dictionary__List *stack = batch->dictionary->stacks[index];
-    g_autofree uint32_t *frames = g_new(uint32_t, stack->n_items);
+    uint32_t *frames = g_new(uint32_t, stack->n_items);
     for (size_t i = 0; i < stack->n_items; i++) {
         frames[i] = translate(builder, batch, TRANSLATED_FRAMES, stack->items[i]);
     }
-    return dictionary_stack_of(&builder->dictionary, frames, stack->n_items);
+    uint32_t number = dictionary_stack_of(&builder->dictionary, frames, stack->n_items);
+    g_free(frames);
+    return number;
 }
 
 static uint32_t enter(struct block_builder *builder, struct batch *batch, enum translated table,

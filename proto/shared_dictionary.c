@@ -118,7 +118,7 @@ struct shared_dictionary *shared_dictionary_grow(const struct shared_dictionary 
 static struct stack_paths *find_paths(const Tailrace__Dictionary *message)
 {
     struct stack_paths *paths = g_malloc(sizeof *paths + message->n_stacks * sizeof(uint32_t));
-    g_autofree uint32_t *functions = g_new(uint32_t, message->n_frames + 1);
+    uint32_t *functions = g_new(uint32_t, message->n_frames + 1);
     for (size_t i = 0; i < message->n_frames; i++) {
         functions[i] = message->frames[i]->function;
     }
@@ -135,6 +135,7 @@ static struct stack_paths *find_paths(const Tailrace__Dictionary *message)
         paths->of_stack[i] = intern_get(&table, key, arena);
     }
     paths->count = table.count;
+    g_free(functions);
     intern_release(&table);
     arena_free(arena);
     return paths;

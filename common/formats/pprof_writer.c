@@ -119,8 +119,8 @@ static uint32_t find_mapping(struct writer *writer, const struct profile_frame *
 
 static void put_location(struct writer *writer, uint32_t id, struct profile_stack run)
 {
-    g_autofree Tailrace__Pprof__Line *lines = g_new(Tailrace__Pprof__Line, run.depth);
-    g_autofree Tailrace__Pprof__Line **pointers = g_new(Tailrace__Pprof__Line *, run.depth);
+    Tailrace__Pprof__Line *lines = g_new(Tailrace__Pprof__Line, run.depth);
+    Tailrace__Pprof__Line **pointers = g_new(Tailrace__Pprof__Line *, run.depth);
     for (size_t i = 0; i < run.depth; i++) {
         const struct profile_frame *frame = profile_frame(writer->profile, run.items[i]);
         tailrace__pprof__line__init(&lines[i]);
@@ -137,6 +137,8 @@ static void put_location(struct writer *writer, uint32_t id, struct profile_stac
     location.n_lines = run.depth;
     location.lines = pointers;
     PUT(writer, locations, &location);
+    g_free(lines);
+    g_free(pointers);
 }
 
 static uint32_t find_location(struct writer *writer, struct profile_stack run)

@@ -65,12 +65,12 @@ static void add_weight(struct profile_weight *weight, const struct profile_weigh
 /* Returns our number for each item that the other's stacks may have, for g_free(). */
 static uint32_t *merge_items(struct profile *profile, const struct profile *other)
 {
-    g_autofree uint32_t *strings = g_new(uint32_t, other->strings.count);
+    uint32_t *strings = g_new(uint32_t, other->strings.count);
     for (uint32_t i = 0; i < other->strings.count; i++) {
         strings[i] = profile_add_string(profile, profile_string(other, i));
     }
     if (!other->has_frames) {
-        return g_steal_pointer(&strings);
+        return strings;
     }
     uint32_t *frames = g_new(uint32_t, other->frames.count);
     for (uint32_t i = 0; i < other->frames.count; i++) {
@@ -81,12 +81,13 @@ static uint32_t *merge_items(struct profile *profile, const struct profile *othe
         frame.build_id = strings[frame.build_id];
         frames[i] = profile_add_frame(profile, &frame);
     }
+    g_free(strings);
     return frames;
 }
 
 void profile_merge(struct profile *profile, const struct profile *other)
 {
-    g_autofree uint32_t *ours = merge_items(profile, other);
+    uint32_t *ours = merge_items(profile, other);
     g_autoptr(GArray) scratch = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     for (uint32_t i = 0; i < other->stacks.count; i++) {
         struct profile_stack stack = profile_stack(other, i);
@@ -97,6 +98,7 @@ void profile_merge(struct profile *profile, const struct profile *other)
         uint32_t number = profile_add_stack(profile, (struct profile_stack){items, stack.depth});
         add_weight(profile_weight(profile, number), profile_weight(other, i));
     }
+    g_free(ours);
 }
 
 struct profile_weight profile_total(const struct profile *profile)

@@ -84,7 +84,9 @@ bool view_append_functions(const struct view *view, size_t limit, GString *out)
     if (!profile_budget_allows(view->budget, bytes + out->len)) {
         return false;
     }
-    g_autofree struct function *functions = g_new0(struct function, profile->strings.count);
+    g_autoptr(GArray) table = g_array_new(FALSE, TRUE, sizeof(struct function));
+    struct function *functions =
+        (struct function *)g_array_set_size(table, profile->strings.count)->data;
     for (uint32_t i = 0; i < profile->stacks.count; i++) {
         if (!profile_is_weightless(profile, i)) {
             add_stack(view, functions, i);

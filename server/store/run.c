@@ -1,7 +1,7 @@
 #include "server/store/run.h"
 
 enum {
-    CACHE_BYTES = 128 << 20,
+    CACHE_BYTES = 192 << 20,
     ENTRY_BYTES = 8 << 10, /* What even the smallest dictionary takes. */
 };
 

@@ -140,7 +140,7 @@ int main(int argc, char **argv)
         (void)fprintf(stderr, "usage: %s SAMPLES HOSTS\n", argv[0]);
         return 2;
     }
-    g_autofree struct program *program = g_new0(struct program, 1);
+    struct program *program = g_new0(struct program, 1);
     program_init(program);
     struct frame_name names[HOSTS_MAX];
     for (int host = 0; host < HOSTS_MAX; host++) {
@@ -155,5 +155,6 @@ int main(int argc, char **argv)
     }
     batch_builder_free(builder);
     g_rand_free(program->random);
+    g_free(program);
     return fflush(stdout) == 0 && !ferror(stdout) ? 0 : 1;
 }
