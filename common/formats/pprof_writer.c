@@ -226,9 +226,30 @@ static void put_stack(struct writer *writer, uint32_t number)
 
 /* The rest. */
 
-static void put_mappings(struct writer *writer)
+static bool is_program(struct text module)
+{
+    g_autofree char *path = g_strndup(module.data, module.size);
+    return *path != '\0' && *path != '[' && !g_str_has_suffix(path, ".so") &&
+           strstr(path, ".so.") == NULL;
+}
+
+/* pprof takes the first for the program. */
+static uint32_t find_first_mapping(const struct writer *writer)
 {
     for (uint32_t i = 0; i < writer->mappings.count; i++) {
+        const uint32_t *pair = (const uint32_t *)writer->mappings.entries[i].data;
+        if (is_program(profile_string(writer->profile, pair[0]))) {
+            return i;
+        }
+    }
+    return 0;
+}
+
+static void put_mappings(struct writer *writer)
+{
+    uint32_t first = find_first_mapping(writer);
+    for (uint32_t turn = 0; turn < writer->mappings.count; turn++) {
+        uint32_t i = (first + turn) % writer->mappings.count;
         const uint32_t *pair = (const uint32_t *)writer->mappings.entries[i].data;
         Tailrace__Pprof__Mapping mapping = TAILRACE__PPROF__MAPPING__INIT;
         MESSAGE_SET(&mapping, id, i + 1);

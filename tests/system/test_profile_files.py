@@ -40,7 +40,10 @@ def frame(function, address, line):
 def test_pprof_reads_the_url_and_shows_our_totals(world, server):
     main, again = frame("main", "0x10", 3), frame("walk<int>(char)", "0x20", 5)
     inlined = [frame("inner", "0x30", 7), frame("walk<int>(char)", "0x30", 6)]
+    libraries = [{"function": "inner", "module": module}
+                 for module in ("/lib/libz.so.1", "/lib/a.so", "[vdso]")]
     server.import_events([
+        *[sample([], 0, frames=[library]) for library in libraries],
         sample([], 700, 0, frames=[*inlined, again, again, main]), sample([], 1, 1), DEGRADED,
         sample([], 200, 2, frames=[again, main]), sample("jit", 99, 2), loss(3, **SHOP)])
     total, functions, text = pprof_top(world, url(server))
@@ -51,10 +54,10 @@ def test_pprof_reads_the_url_and_shows_our_totals(world, server):
                  "inner (inline)", "is degraded in shop (pid 812) on web1: perf is denied",
                  "the heap profiler is on", "samples may be missing: 3"]:
         assert line in text
-    assert pprof_top(world, url(server), "count", "-sample_index=samples")[0] == 4
+    assert pprof_top(world, url(server), "count", "-sample_index=samples")[0] == 7
     raw = pprof(world, "-raw", url(server)).stdout
-    assert "Period: 250" in raw and "/usr/bin/shop ab12 [FN]" in raw
-    assert re.search(r"0x30 M=1 inner shop.c:7\S* .*\n +walk<int>\(char\) shop.c:6", raw)
+    assert "Period: 143" in raw and "/usr/bin/shop ab12 [FN]" in raw
+    assert re.search(r"0x30 M=\d inner shop.c:7\S* .*\n +walk<int>\(char\) shop.c:6", raw)
     assert re.search(r" 700: (\d+) (\d+) \2 \d+ *\n", raw)
 
 
