@@ -17,5 +17,5 @@ set_target_properties(tailrace_agent PROPERTIES OUTPUT_NAME tailrace-agent EXPOR
 target_compile_options(tailrace_agent PRIVATE -O2 -fno-sanitize=all -U_FORTIFY_SOURCE -fno-plt
                        -ftls-model=initial-exec -fno-strict-aliasing -fasynchronous-unwind-tables)
 target_link_options(tailrace_agent PRIVATE -fno-sanitize=all "LINKER:-z,nodelete,-z,now,-z,defs"
-                    "LINKER:-z,start-stop-visibility=hidden")
+                    "LINKER:-z,initfirst,-z,start-stop-visibility=hidden,--wrap=clock_gettime")
 install(TARGETS tailrace_agent EXPORT tailrace DESTINATION lib)

@@ -6,6 +6,7 @@
 #include "clients/agent/profilers/runtime.h"
 #include "clients/agent/real.h"
 #include "clients/agent/sample.h"
+#include "clients/agent/sandbox.h"
 #include "clients/agent/shared_pool.h"
 #include "clients/agent/signals.h"
 #include "clients/agent/storm.h"
@@ -18,6 +19,8 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+REAL_DEFINE(_Fork);
 
 struct agent agent;
 
@@ -61,6 +64,16 @@ static int64_t read_interval_ns(void)
     return interval_ns;
 }
 
+/* What keeps every profiler from running; or NULL. */
+static const char *find_obstacle(void)
+{
+    if (real_is_after_libc()) {
+        return "the agent was loaded after the C library; preload it, or link the program itself "
+               "with it";
+    }
+    return sandbox_room() < SANDBOX_SAMPLING ? SANDBOX_REASON : NULL;
+}
+
 /* Returns those that can run here. The others have said why not. */
 static uint32_t start_profilers(uint32_t wanted)
 {
@@ -71,28 +84,29 @@ static uint32_t start_profilers(uint32_t wanted)
         [POOL_PROFILER_HEAP] = alloc_start,
         [POOL_PROFILER_EXCEPTION] = exception_start,
     };
-    bool is_late = real_is_after_libc();
+    const char *obstacle = find_obstacle();
     uint32_t running = 0;
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
         bool is_wanted = (wanted & 1U << profiler) != 0;
-        if (is_wanted && is_late && profiler != POOL_PROFILER_PROCESS) {
-            shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, "the agent was loaded after the C library; preload it, or link the program itself with it");
+        if (is_wanted && obstacle != NULL && profiler != POOL_PROFILER_PROCESS) {
+            shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, obstacle);
         } else if (is_wanted) {
             shared_pool_report(profiler, POOL_PROFILER_ON, "");
             bool is_running = starts[profiler] == NULL || starts[profiler](profiler);
             running |= (uint32_t)is_running << profiler;
         }
     }
-    return running;
+    /* With only `process`, which the collector reads, threads need not be followed. */
+    return obstacle == NULL ? running : 0;
 }
 
 static void on_fork_in_child(void)
 {
-    agent.pid = getpid();
     struct guard guard;
     if (!agent_is_running() || !guard_enter(&guard)) {
         return;
     }
+    agent.pid = getpid();
     thread_restart_in_child();
     /* Most children exec at once, so one gets a pool at its first sample, if that is sure to come.
      */
@@ -100,6 +114,16 @@ static void on_fork_in_child(void)
         shared_pool_get();
     }
     guard_leave(&guard);
+}
+
+/* It runs no atfork handler. */
+EXPORT pid_t _Fork(void)
+{
+    pid_t child = REAL(_Fork)();
+    if (child == 0) {
+        on_fork_in_child();
+    }
+    return child;
 }
 
 /* As after `tailrace run` inside `tailrace run`, from two installations. */
@@ -113,7 +137,8 @@ static void start(void)
     /* Without a run directory the agent stays off, as the SDK does. */
     const struct settings *settings = settings_get();
     uint32_t wanted = read_profilers();
-    if (access(settings->run_dir, F_OK) != 0 || is_second_copy()) {
+    sandbox_start(wanted != 0);
+    if (sandbox_room() < SANDBOX_POOL || access(settings->run_dir, F_OK) != 0 || is_second_copy()) {
         return;
     }
     agent.pid = getpid();
@@ -134,8 +159,8 @@ static void start(void)
     thread_begin_first();
 }
 
-/* Libraries' constructors run on one thread, and it is here before it can start another. */
-__attribute__((constructor)) void agent_start(void)
+/* Constructors run on one thread, and it is here before it can start another. */
+void agent_start(void)
 {
     static atomic_bool has_begun;
     if (atomic_exchange(&has_begun, true)) {
@@ -149,6 +174,18 @@ __attribute__((constructor)) void agent_start(void)
         guard_leave(&guard);
     }
     signals_open_thread(0);
+}
+
+/* The agent is linked to be initialised first, so that other libraries' constructors are profiled.
+ * That is even before the C library has set these. */
+__attribute__((constructor)) static void on_load(int count, char **words, char **environment)
+{
+    if (environ == NULL && count > 0) {
+        environ = environment;
+        char *slash = strrchr(words[0], '/');
+        program_invocation_short_name = slash != NULL ? slash + 1 : words[0];
+    }
+    agent_start();
 }
 
 void agent_stop(enum pool_profiler_state state, const char *reason)

@@ -43,7 +43,8 @@ static inline int64_t agent_clock_ns(clockid_t clock)
     return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
-/* For a library whose constructor runs before ours and starts a thread. Not async-signal-safe. */
+/* For code that runs before our constructor, and starts a thread or records. Not async-signal-safe.
+ */
 void agent_start(void);
 
 /* Ends all profiling for good, and reports why. */

@@ -2,6 +2,7 @@
 
 #include "clients/agent/agent.h"
 #include "clients/agent/real.h"
+#include "clients/agent/sandbox.h"
 #include "clients/agent/shared_pool.h"
 #include "clients/agent/thread.h"
 
@@ -10,7 +11,9 @@
 #include <unistd.h>
 
 REAL_DEFINE(_exit);
+REAL_DEFINE(execv);
 REAL_DEFINE(execve);
+REAL_DEFINE(execvp);
 REAL_DEFINE(execvpe);
 REAL_DEFINE(execveat);
 REAL_DEFINE(fexecve);
@@ -19,7 +22,8 @@ REAL_DEFINE(fexecve);
 static struct own_pool *own_pool(void)
 {
     struct own_pool *pool = shared_pool_peek();
-    return pool != NULL && getpid() == pool->header->identity.pid ? pool : NULL;
+    bool can_ask = sandbox_room() >= SANDBOX_POOL;
+    return pool != NULL && (!can_ask || getpid() == pool->header->identity.pid) ? pool : NULL;
 }
 
 void exits_begin(void)
@@ -81,12 +85,14 @@ EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 
 EXPORT int execv(const char *path, char *const argv[])
 {
-    return execve(path, argv, environ);
+    exits_begin();
+    return go_on(REAL(execv)(path, argv));
 }
 
 EXPORT int execvp(const char *file, char *const argv[])
 {
-    return execvpe(file, argv, environ);
+    exits_begin();
+    return go_on(REAL(execvp)(file, argv));
 }
 
 /* `rest` is the words after `first`, then NULL, then the environment if it `has_environment`. */
@@ -108,14 +114,14 @@ static int exec_list(__typeof__(&execve) exec, const char *path, const char *fir
     return exec(path, words, has_environment ? va_arg(rest, char **) : environ);
 }
 
-#define DEFINE_EXEC_LIST(name, path, exec, has_environment) \
-    EXPORT int name(const char *(path), const char *arg, ...) \
-    { \
-        va_list rest; \
-        va_start(rest, arg); \
-        int result = exec_list(exec, path, arg, rest, has_environment); \
-        va_end(rest); \
-        return result; \
+#define DEFINE_EXEC_LIST(name, path, exec, has_environment)                                        \
+    EXPORT int name(const char *(path), const char *arg, ...)                                      \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, arg);                                                                       \
+        int result = exec_list(exec, path, arg, rest, has_environment);                            \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
     }
 
 DEFINE_EXEC_LIST(execl, path, execve, false)

@@ -4,6 +4,10 @@
 
 #include <unistd.h>
 
+enum {
+    STACK_BYTES = 2304 /* What a sample needs. */
+};
+
 REAL_DEFINE(syscall);
 
 __thread bool guard_is_held;
@@ -28,6 +32,8 @@ static bool enter(struct guard *guard, bool blocks)
 
 bool guard_enter(struct guard *guard)
 {
+    /* If the stack is to overflow, then now: a program may recover from that by a jump. */
+    (void)*((const volatile char *)__builtin_frame_address(0) - STACK_BYTES);
     return enter(guard, true);
 }
 

@@ -1,8 +1,11 @@
 #include "clients/agent/real.h"
 
+#include "clients/agent/exports.h"
+
 #include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
+#include <gnu/libc-version.h>
+#include <time.h>
 
 extern struct real __start_tailrace_reals[] __attribute__((visibility("hidden")));
 extern struct real __stop_tailrace_reals[] __attribute__((visibility("hidden")));
@@ -39,7 +42,7 @@ void *real_find_optional(const char *name)
 bool real_is_after_libc(void)
 {
     /* The loader lists libraries in the order in which it came to them. */
-    const void *libc = real_library_of(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"));
+    const void *libc = real_library_of(gnu_get_libc_version());
     const struct link_map *map = real_library_of((const void *)real_is_after_libc);
     while (map != NULL && map != libc) {
         map = map->l_next;
@@ -72,4 +75,17 @@ const void *real_library_of(const void *address)
 EXPORT const char *__asan_default_options(void)
 {
     return "verify_asan_link_order=0";
+}
+
+/* The linker sends the agent's own calls here. Another library's clock, such as libfaketime's, may
+ * be false, or take a lock that a signal handler must not. */
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
+{
+    static _Atomic(void *) libc_function;
+    void *function = atomic_load_explicit(&libc_function, memory_order_relaxed);
+    if (function == NULL) {
+        function = exports_find(real_library_of(gnu_get_libc_version()), "clock_gettime");
+        atomic_store_explicit(&libc_function, function, memory_order_relaxed);
+    }
+    return ((__typeof__(&clock_gettime))function)(clock, now);
 }

@@ -22,7 +22,7 @@ struct real {
 #define REAL_DEFINE(name) REAL_DEFINE_VERSION(name, NULL)
 
 /* Looks up the whole table. That is not async-signal-safe, so it is done as the agent is loaded, or
- * at the first call from a library whose constructor runs before ours. */
+ * at the first call that comes before that. */
 void real_find_all(void);
 
 static inline void *real_function(struct real *real)

@@ -13,76 +13,128 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define NO_FD UINT64_MAX
+
 REAL_DEFINE(prctl);
 REAL_DEFINE(chroot);
 
-static atomic_bool is_perf_fatal;
+/* The agent's calls, with the arguments that filters usually look at, and no effect. */
+static const struct {
+    enum sandbox_room room;
+    struct seccomp_call call;
+} needs[] = {
+#ifdef SYS_access
+    {SANDBOX_POOL, {SYS_access, {0}}},
+    {SANDBOX_POOL, {SYS_readlink, {0}}},
+    {SANDBOX_POOL, {SYS_unlink, {0}}},
+#else
+    {SANDBOX_POOL, {SYS_faccessat, {0}}},
+    {SANDBOX_POOL, {SYS_readlinkat, {0}}},
+    {SANDBOX_POOL, {SYS_unlinkat, {0}}},
+#endif
+    {SANDBOX_POOL, {SYS_openat, {NO_FD, 0, O_RDWR | O_CREAT}}},
+    {SANDBOX_POOL, {SYS_newfstatat, {NO_FD}}},
+    {SANDBOX_POOL, {SYS_read, {NO_FD}}},
+    {SANDBOX_POOL, {SYS_close, {NO_FD}}},
+    {SANDBOX_POOL, {SYS_fcntl, {NO_FD, F_OFD_SETLK}}},
+    {SANDBOX_POOL, {SYS_fchmod, {NO_FD}}},
+    {SANDBOX_POOL, {SYS_ftruncate, {NO_FD}}},
+    {SANDBOX_POOL, {SYS_utimensat, {NO_FD}}},
+    {SANDBOX_POOL, {SYS_getrandom, {0}}},
+    {SANDBOX_POOL, {SYS_prlimit64, {0}}},
+    {SANDBOX_POOL, {SYS_getpid, {0}}},
+    {SANDBOX_POOL, {SYS_geteuid, {0}}},
+    {SANDBOX_POOL, {SYS_getcwd, {0}}},
+    {SANDBOX_POOL, {SYS_mmap, {0}}},
+    {SANDBOX_POOL, {SYS_mremap, {0}}},
+    {SANDBOX_POOL, {SYS_mprotect, {0}}},
+    {SANDBOX_POOL, {SYS_madvise, {0, 0, MADV_POPULATE_WRITE}}},
+    {SANDBOX_POOL, {SYS_munlock, {0}}},
+    {SANDBOX_POOL, {SYS_munmap, {0}}},
+    {SANDBOX_SAMPLING, {SYS_rt_sigprocmask, {0}}},
+    {SANDBOX_SAMPLING, {SYS_clock_gettime, {CLOCK_THREAD_CPUTIME_ID}}},
+    {SANDBOX_SAMPLING, {SYS_gettid, {0}}},
+    {SANDBOX_SAMPLING, {SYS_getcpu, {0}}},
+    {SANDBOX_SAMPLING, {SYS_getrusage, {0}}},
+    {SANDBOX_SAMPLING, {SYS_prctl, {PR_GET_NAME}}},
+    {SANDBOX_SAMPLING, {SYS_sigaltstack, {0}}},
+    {SANDBOX_SAMPLING, {SYS_timer_create, {0}}},
+    {SANDBOX_SAMPLING, {SYS_timer_settime, {0}}},
+    {SANDBOX_SAMPLING, {SYS_timer_delete, {0}}},
+    {SANDBOX_PERF, {SYS_fcntl, {NO_FD, F_SETOWN_EX}}},
+    {SANDBOX_PERF, {SYS_fcntl, {NO_FD, F_SETSIG}}},
+    {SANDBOX_PERF, {SYS_perf_event_open, {0}}},
+};
 
-static bool survives_perf(void)
+static _Atomic(enum sandbox_room) known_room = SANDBOX_PERF;
+
+enum sandbox_room sandbox_room(void)
+{
+    return atomic_load(&known_room);
+}
+
+static bool survives(enum sandbox_room room)
 {
     /* With no exit signal, the program's wait() and its SIGCHLD handler never see this child. */
     long child = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
     if (child == 0) {
         (void)REAL(prctl)(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L);
-        (void)syscall(SYS_perf_event_open, NULL, 0, -1, -1, 0L);
+        for (size_t i = 0; i < sizeof needs / sizeof needs[0] && needs[i].room <= room; i++) {
+            const uint64_t *arguments = needs[i].call.arguments;
+            (void)syscall(needs[i].call.number, arguments[0], arguments[1], arguments[2], 0L, 0L,
+                          0L);
+        }
         (void)syscall(SYS_exit_group, 0);
     }
-    int status = -1;
-    return child > 0 && waitpid((pid_t)child, &status, __WALL) == child && status == 0;
-}
-
-void sandbox_start(void)
-{
-    if (REAL(prctl)(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) != 0 && !survives_perf()) {
-        atomic_store(&is_perf_fatal, true);
+    /* With no child to ask, all but the call that filters commonly punish is taken to be safe. */
+    if (child < 0) {
+        return room < SANDBOX_PERF;
     }
+    int status = -1;
+    return waitpid((pid_t)child, &status, __WALL) == child && status == 0;
 }
 
-bool sandbox_allows_perf(void)
+void sandbox_start(bool has_profilers)
 {
-    return !atomic_load(&is_perf_fatal);
+    if (REAL(prctl)(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) == 0) {
+        return;
+    }
+    enum sandbox_room room = has_profilers ? SANDBOX_PERF : SANDBOX_NOTHING;
+    while (room > SANDBOX_NOTHING && !survives(room)) {
+        room--;
+    }
+    atomic_store(&known_room, room);
 }
 
-/* All that a sample, a new thread or a forked child may need, with the arguments that filters
- * usually look at. */
-static bool spares_sampling(const struct sock_fprog *filter)
+static enum seccomp_verdict judge(const struct sock_fprog *filter, int number)
 {
-    static const struct seccomp_call calls[] = {
-        {SYS_rt_sigreturn, {0}},
-        {SYS_rt_sigprocmask, {0}},
-        {SYS_clock_gettime, {CLOCK_THREAD_CPUTIME_ID}},
-        {SYS_gettid, {0}},
-        {SYS_getpid, {0}},
-        {SYS_getcpu, {0}},
-        {SYS_getcwd, {0}},
-        {SYS_getrusage, {0}},
-        {SYS_prctl, {PR_GET_NAME}},
-        {SYS_utimensat, {0}},
-        {SYS_madvise, {0, 0, MADV_POPULATE_WRITE}},
-        {SYS_mmap, {0}},
-        {SYS_mremap, {0}},
-        {SYS_mprotect, {0}},
-        {SYS_munlock, {0}},
-        {SYS_munmap, {0}},
-        {SYS_sigaltstack, {0}},
-        {SYS_timer_create, {0}},
-        {SYS_timer_settime, {0}},
-        {SYS_timer_delete, {0}},
-        {SYS_openat, {0, 0, O_RDWR | O_CREAT}},
-        {SYS_fcntl, {0, F_OFD_SETLK}},
-        {SYS_fchmod, {0}},
-        {SYS_ftruncate, {0}},
-        {SYS_getrandom, {0}},
-        {SYS_prlimit64, {0}},
-    };
-    for (size_t i = 0; i < sizeof calls / sizeof calls[0]; i++) {
-        enum seccomp_verdict verdict = seccomp_judge(filter, &calls[i]);
-        /* A handler cannot do without the first three. */
-        if (verdict == SECCOMP_PUNISHES || (verdict == SECCOMP_REFUSES && i < 3)) {
-            return false;
+    return seccomp_judge(filter, &(struct seccomp_call){.number = number});
+}
+
+static enum sandbox_room room_under(const struct sock_fprog *filter)
+{
+    /* A handler cannot even have these fail. */
+    bool can_handle = judge(filter, SYS_rt_sigreturn) == SECCOMP_ALLOWS &&
+                      judge(filter, SYS_rt_sigprocmask) == SECCOMP_ALLOWS &&
+                      judge(filter, SYS_clock_gettime) != SECCOMP_REFUSES;
+    enum sandbox_room room = can_handle ? sandbox_room() : SANDBOX_NOTHING;
+    for (size_t i = 0; i < sizeof needs / sizeof needs[0] && needs[i].room <= room; i++) {
+        if (seccomp_judge(filter, &needs[i].call) == SECCOMP_PUNISHES) {
+            room = needs[i].room - 1;
         }
     }
-    return true;
+    return room;
+}
+
+/* The filter outlives an exec, after which the agent could learn of it only by a rehearsal. */
+static void spare_later_programs(void)
+{
+    static char none[] = "TAILRACE_PROFILE=none";
+    for (char **variable = environ; variable != NULL && *variable != NULL; variable++) {
+        if (strncmp(*variable, none, strlen("TAILRACE_PROFILE=")) == 0) {
+            *variable = none;
+        }
+    }
 }
 
 /* `filter` is NULL for strict mode. */
@@ -94,12 +146,14 @@ static void prepare_for(const struct sock_fprog *filter)
     }
     /* A forked child may have no other chance to make its pool, or to say why it has no samples. */
     shared_pool_get();
-    if (filter == NULL || !spares_sampling(filter)) {
-        agent_stop(POOL_PROFILER_UNSUPPORTED, "it stopped when the program installed a seccomp "
-                                              "filter that forbids the agent's system calls");
-    } else if (seccomp_judge(filter, &(struct seccomp_call){SYS_perf_event_open, {0}}) ==
-               SECCOMP_PUNISHES) {
-        atomic_store(&is_perf_fatal, true);
+    atomic_store(&known_room, filter == NULL ? SANDBOX_NOTHING : room_under(filter));
+    if (sandbox_room() < SANDBOX_SAMPLING) {
+        agent_stop(POOL_PROFILER_UNSUPPORTED, SANDBOX_REASON);
+    }
+    if (filter != NULL && (judge(filter, SYS_clone) == SECCOMP_PUNISHES ||
+                           judge(filter, SYS_wait4) == SECCOMP_PUNISHES ||
+                           judge(filter, SYS_rt_sigreturn) != SECCOMP_ALLOWS)) {
+        spare_later_programs();
     }
     guard_leave(&guard);
 }

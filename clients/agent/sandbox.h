@@ -1,17 +1,26 @@
 /* A seccomp filter may kill a process for a system call that only the agent makes. So the agent
- * tries perf_event_open in a child if it starts under a filter, and reads each filter that the
- * program installs later, and gives up whatever that would punish. */
+ * rehearses its calls in a child if it starts under a filter, reads each filter that the program
+ * installs later, and gives up whatever would be punished. */
 #ifndef CLIENTS_AGENT_SANDBOX_H
 #define CLIENTS_AGENT_SANDBOX_H
 
 #include <stdbool.h>
 #include <sys/syscall.h>
 
-/* Under the guard. */
-void sandbox_start(void);
+/* What is safe to try; it may still fail. Each includes those before it. */
+enum sandbox_room {
+    SANDBOX_NOTHING,
+    SANDBOX_POOL,
+    SANDBOX_SAMPLING,
+    SANDBOX_PERF,
+};
 
-/* Whether it is safe to ask. The answer may still be an error. */
-bool sandbox_allows_perf(void);
+#define SANDBOX_REASON "a seccomp filter forbids the agent's system calls"
+
+/* Under the guard. */
+void sandbox_start(bool has_profilers);
+
+enum sandbox_room sandbox_room(void);
 
 void sandbox_inspect_call(long number, long first, long second, long third);
 

@@ -9,9 +9,8 @@
 #include <unistd.h>
 
 enum {
-    GUARD_BYTES = 64 << 10,
     /* Far more than the agent needs: the program's handlers with SA_ONSTACK run here too. */
-    STACK_BYTES = 192 << 10,
+    STACK_BYTES = 128 << 10,
     HANDLER_BYTES = 3 << 10, /* What the agent's handler needs, beside the kernel's frame. */
 };
 
@@ -19,12 +18,17 @@ REAL_DEFINE(sigaltstack);
 
 static __thread char *own_stack;
 
+static size_t guard_bytes(void)
+{
+    return (size_t)getpagesize();
+}
+
 void *signal_stack_new(void)
 {
-    void *stack = own_map_sparse(GUARD_BYTES + STACK_BYTES,
+    void *stack = own_map_sparse(guard_bytes() + STACK_BYTES,
                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1);
     if (stack != NULL) {
-        (void)mprotect(stack, GUARD_BYTES, PROT_NONE);
+        (void)mprotect(stack, guard_bytes(), PROT_NONE);
     }
     return stack;
 }
@@ -32,18 +36,18 @@ void *signal_stack_new(void)
 void signal_stack_free(void *stack)
 {
     if (stack != NULL) {
-        (void)munmap(stack, GUARD_BYTES + STACK_BYTES);
+        (void)munmap(stack, guard_bytes() + STACK_BYTES);
     }
 }
 
 void *signal_stack_top(void *stack, size_t bytes)
 {
-    return (char *)stack + GUARD_BYTES + STACK_BYTES - bytes;
+    return (char *)stack + guard_bytes() + STACK_BYTES - bytes;
 }
 
 static stack_t ours(void)
 {
-    return (stack_t){.ss_sp = own_stack + GUARD_BYTES, .ss_size = STACK_BYTES};
+    return (stack_t){.ss_sp = own_stack + guard_bytes(), .ss_size = STACK_BYTES};
 }
 
 static bool is_too_small(const stack_t *stack)

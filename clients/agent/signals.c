@@ -14,14 +14,12 @@ enum {
 };
 
 REAL_DEFINE(sigaction);
-REAL_DEFINE(signal);
-REAL_DEFINE(__sysv_signal);
 REAL_DEFINE(signalfd);
 REAL_DEFINE(sigprocmask);
 REAL_DEFINE(pthread_sigmask);
 
-/* The program's action for a signal. A new one goes in the next place, so that no handler reads half
- * of one. */
+/* The program's action for a signal. A new one goes in the next place, so that no handler reads
+ * half of one. */
 static struct kept_action {
     _Atomic(struct sigaction *) latest; /* NULL unless our handler stands in for it. */
     atomic_uint count;
@@ -69,12 +67,14 @@ int signals_current(void)
     return atomic_load(&current);
 }
 
-/* A program that handles the signal may unblock it by a raw system call, as Go does, so what that one
- * blocks is really blocked. */
+/* A run time with signal stacks of its own, such as Go's, unblocks signals by raw system calls. So
+ * what it blocks is really blocked. */
 static uint64_t open_bit(void)
 {
     int number = signals_current();
-    return number == 0 || has_handler(action_for(number)) ? 0 : bit_of(number);
+    const struct sigaction *theirs = action_for(number);
+    bool is_raw = has_handler(theirs) && (theirs->sa_flags & SA_ONSTACK) != 0;
+    return number == 0 || is_raw ? 0 : bit_of(number);
 }
 
 /* Divides all that the thread has blocked into what it really has, and what it is only told. */
@@ -123,7 +123,8 @@ static void on_signal(int number, siginfo_t *info, void *argument)
     ucontext_t *context = argument;
     struct guard guard;
     if (the_sampler->handle(info, context)) {
-        if (number != signals_current() && guard_enter_in_handler(&guard)) {
+        if (number == FIRST_SIGNAL && signals_current() == SECOND_SIGNAL &&
+            guard_enter_in_handler(&guard)) {
             the_sampler->follow();
             divide_mask(bits_of(&context->uc_sigmask));
             guard_leave(&guard);
@@ -141,27 +142,33 @@ static void on_signal(int number, siginfo_t *info, void *argument)
 /* Our own signals arrive only between system calls, so SA_RESTART is the program's to choose. */
 static int install(int number, const struct sigaction *theirs)
 {
-    struct sigaction ours = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-    ours.sa_flags |= has_handler(theirs) ? theirs->sa_flags & SA_RESTART : SA_RESTART;
-    *bits_of(&ours.sa_mask) = GUARD_SIGNALS;
     keep_action(number, theirs);
+    if (signals_current() == 0 && !has_handler(theirs)) {
+        return REAL(sigaction)(number, theirs, NULL);
+    }
+    bool is_theirs = has_handler(theirs) && (number == FIRST_SIGNAL || signals_current() == 0);
+    struct sigaction ours = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO};
+    ours.sa_flags |= has_handler(theirs) ? theirs->sa_flags & SA_RESTART : SA_RESTART;
+    ours.sa_flags |= is_theirs ? theirs->sa_flags & SA_ONSTACK : SA_ONSTACK;
+    *bits_of(&ours.sa_mask) = GUARD_SIGNALS;
     return REAL(sigaction)(number, &ours, NULL);
 }
 
 static bool take_up(int number)
 {
     struct sigaction theirs;
-    if (REAL(sigaction)(number, NULL, &theirs) != 0 || install(number, &theirs) != 0) {
+    if (REAL(sigaction)(number, NULL, &theirs) != 0) {
         return false;
     }
     atomic_store(&current, number);
-    return true;
+    return install(number, &theirs) == 0;
 }
 
 bool signals_start(const struct sampler *sampler)
 {
     the_sampler = sampler;
-    return take_up(FIRST_SIGNAL) && (!has_handler(action_for(FIRST_SIGNAL)) || take_up(SECOND_SIGNAL));
+    return take_up(FIRST_SIGNAL) &&
+           (!has_handler(action_for(FIRST_SIGNAL)) || take_up(SECOND_SIGNAL));
 }
 
 /* The other threads follow at their next sample. */
@@ -179,11 +186,12 @@ static void move_on(void)
     guard_leave(&guard);
 }
 
+/* Other threads' samples keep coming. They are ignored by default, or else still have to be told
+ * from the program's own signals. */
 static void give_back(int number)
 {
-    const struct sigaction *theirs = atomic_exchange(&kept_actions[number == SECOND_SIGNAL].latest, NULL);
-    if (theirs != NULL) {
-        (void)REAL(sigaction)(number, theirs, NULL);
+    if (action_for(number) != NULL) {
+        (void)install(number, action_for(number));
     }
 }
 
@@ -209,26 +217,57 @@ void signals_open_thread(uint64_t inherited)
     }
 }
 
-const sigset_t *signals_mask_for_wait(const sigset_t *mask, sigset_t *room)
+const sigset_t *signals_begin_wait(const sigset_t *mask, struct signals_wait *wait)
 {
+    wait->seeming_blocked = seeming_blocked;
     if (mask == NULL || open_bit() == 0) {
         return mask;
     }
-    sigemptyset(room);
-    *bits_of(room) = *bits_of(mask) | open_bit();
-    return room;
+    seeming_blocked = 0;
+    sigemptyset(&wait->mask);
+    *bits_of(&wait->mask) =
+        *bits_of(mask) | (has_handler(action_for(signals_current())) ? 0 : open_bit());
+    return &wait->mask;
+}
+
+void signals_end_wait(const struct signals_wait *wait)
+{
+    seeming_blocked = wait->seeming_blocked;
+}
+
+/* A sample must not come on top of a handler whose signal stack has room for that alone. */
+static int set_other_action(int number, const struct sigaction *action, struct sigaction *earlier)
+{
+    static _Atomic uint64_t added_bits[NSIG];
+    const uint64_t both = bit_of(FIRST_SIGNAL) | bit_of(SECOND_SIGNAL);
+    struct sigaction masked;
+    uint64_t added = 0;
+    if (signals_current() != 0 && has_handler(action) && (action->sa_flags & SA_ONSTACK) != 0) {
+        masked = *action;
+        added = both & ~*bits_of(&masked.sa_mask);
+        *bits_of(&masked.sa_mask) |= added;
+        action = &masked;
+    }
+    int result = REAL(sigaction)(number, action, earlier);
+    if (result == 0 && earlier != NULL) {
+        *bits_of(&earlier->sa_mask) &= ~atomic_load(&added_bits[number]);
+    }
+    if (result == 0 && action != NULL) {
+        atomic_store(&added_bits[number], added);
+    }
+    return result;
 }
 
 /* A child of vfork has actions of its own, but would write to its parent's memory. */
-static bool keeps_action_of(int number)
+bool signals_keeps_action_of(int number)
 {
     return action_for(number) != NULL && getpid() == agent.pid;
 }
 
 EXPORT int sigaction(int sig, const struct sigaction *act, struct sigaction *oact)
 {
-    if (!keeps_action_of(sig)) {
-        return REAL(sigaction)(sig, act, oact);
+    if (!signals_keeps_action_of(sig)) {
+        return set_other_action(sig, act, oact);
     }
     struct sigaction earlier = *action_for(sig);
     if (act != NULL && install(sig, act) != 0) {
@@ -241,24 +280,6 @@ EXPORT int sigaction(int sig, const struct sigaction *act, struct sigaction *oac
         *oact = earlier;
     }
     return 0;
-}
-
-static sighandler_t set_handler(int number, sighandler_t handler, int flags)
-{
-    struct sigaction earlier;
-    int result = sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, &earlier);
-    return result == 0 ? earlier.sa_handler : SIG_ERR;
-}
-
-EXPORT sighandler_t signal(int sig, sighandler_t handler)
-{
-    return keeps_action_of(sig) ? set_handler(sig, handler, SA_RESTART) : REAL(signal)(sig, handler);
-}
-
-/* What signal() means in strict ISO C. */
-EXPORT sighandler_t __sysv_signal(int sig, sighandler_t handler)
-{
-    return keeps_action_of(sig) ? set_handler(sig, handler, SA_RESETHAND | SA_NODEFER) : REAL(__sysv_signal)(sig, handler);
 }
 
 EXPORT int signalfd(int fd, const sigset_t *mask, int flags)

@@ -9,6 +9,7 @@
 #include "clients/agent/signals.h"
 #include "clients/sdk/mix.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <threads.h>
@@ -26,6 +27,8 @@ struct launch {
     void *argument;
     size_t stack_bytes;
     uint64_t seeming_blocked;
+    struct cpu_event event;
+    atomic_int has_event; /* A futex. */
 };
 
 REAL_DEFINE(pthread_create);
@@ -82,8 +85,8 @@ bool thread_start_all(void)
     return pthread_key_create(&end_key, on_thread_end) == 0;
 }
 
-/* Takes the signal stack, which may be NULL. */
-static void begin(void *signal_stack)
+/* Takes the signal stack and the event; either may be NULL. */
+static void begin(void *signal_stack, const struct cpu_event *event)
 {
     self.is_known = true;
     if (!agent_is_running() || pthread_setspecific(end_key, &self) != 0) {
@@ -92,7 +95,7 @@ static void begin(void *signal_stack)
     }
     signal_stack_begin(signal_stack);
     blocked_begin_thread();
-    cpu_begin_thread();
+    cpu_begin_thread(event);
 }
 
 void thread_begin_first(void)
@@ -104,35 +107,45 @@ void thread_begin_first(void)
         self.stack.high = (uintptr_t)__libc_stack_end;
         self.stack.low = self.stack.high - bytes;
     }
-    begin(agent_runs(POOL_PROFILER_CPU) ? signal_stack_new() : NULL);
+    begin(agent_runs(POOL_PROFILER_CPU) ? signal_stack_new() : NULL, NULL);
 }
 
 void thread_restart_in_child(void)
 {
     self.random = 0;
     blocked_begin_thread();
-    cpu_begin_thread();
+    cpu_begin_thread(NULL);
 }
 
 void thread_adopt(void)
 {
     struct guard guard;
     if (!self.is_known && agent_runs(POOL_PROFILER_CPU) && guard_enter(&guard)) {
-        begin(signal_stack_new());
+        begin(signal_stack_new(), NULL);
         guard_leave(&guard);
         signals_open_thread(0);
     }
 }
 
+static struct launch *launch_in(void *signal_stack)
+{
+    return signal_stack_top(signal_stack, sizeof(struct launch));
+}
+
 static struct launch begin_launched(void *signal_stack)
 {
-    struct launch launch = *(struct launch *)signal_stack_top(signal_stack, sizeof launch);
+    struct guard guard;
+    bool has_entered = guard_enter(&guard);
+    atomic_int *has_event = &launch_in(signal_stack)->has_event;
+    while (!atomic_load(has_event)) {
+        (void)syscall(SYS_futex, has_event, FUTEX_WAIT_PRIVATE, 0, NULL);
+    }
+    struct launch launch = *launch_in(signal_stack);
     self.routine = launch.routine;
     self.stack.high = (uintptr_t)pthread_self();
     self.stack.low = self.stack.high + DESCRIPTOR_BYTES - launch.stack_bytes;
-    struct guard guard;
-    if (guard_enter(&guard)) {
-        begin(signal_stack);
+    begin(signal_stack, &launch.event);
+    if (has_entered) {
         guard_leave(&guard);
     }
     signals_open_thread(launch.seeming_blocked);
@@ -177,10 +190,33 @@ static void *prepare_launch(const pthread_attr_t *attr, void *routine, void *arg
     void *signal_stack = agent_is_running() ? signal_stack_new() : NULL;
     errno = saved_errno;
     if (signal_stack != NULL) {
-        struct launch *launch = signal_stack_top(signal_stack, sizeof *launch);
-        *launch = (struct launch){routine, argument, stack_bytes_of(attr), signals_seeming_blocked()};
+        *launch_in(signal_stack) = (struct launch){.routine = routine,
+                                                   .argument = argument,
+                                                   .stack_bytes = stack_bytes_of(attr),
+                                                   .seeming_blocked = signals_seeming_blocked()};
     }
     return signal_stack;
+}
+
+/* `thread` is NULL if it could not be created. It waits for this, and so is still there. */
+static void finish_launch(void *signal_stack, const pthread_t *thread)
+{
+    if (thread == NULL) {
+        signal_stack_free(signal_stack);
+        return;
+    }
+    struct guard guard;
+    bool has_entered = guard_enter(&guard);
+    struct launch *launch = launch_in(signal_stack);
+    /* A thread's clock is its id, inverted, above three bits that say which clock. */
+    clockid_t clock = 0;
+    (void)pthread_getcpuclockid(*thread, &clock);
+    launch->event = cpu_open_event(~(clock >> 3));
+    atomic_store(&launch->has_event, true);
+    (void)syscall(SYS_futex, &launch->has_event, FUTEX_WAKE_PRIVATE, 1);
+    if (has_entered) {
+        guard_leave(&guard);
+    }
 }
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr,
@@ -191,9 +227,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr,
         return REAL(pthread_create)(thread, attr, start_routine, arg);
     }
     int failure = REAL(pthread_create)(thread, attr, run_posix_thread, signal_stack);
-    if (failure != 0) {
-        signal_stack_free(signal_stack);
-    }
+    finish_launch(signal_stack, failure == 0 ? thread : NULL);
     return failure;
 }
 
@@ -204,8 +238,6 @@ EXPORT int thrd_create(thrd_t *thr, thrd_start_t func, void *arg)
         return REAL(thrd_create)(thr, func, arg);
     }
     int outcome = REAL(thrd_create)(thr, run_c11_thread, signal_stack);
-    if (outcome != thrd_success) {
-        signal_stack_free(signal_stack);
-    }
+    finish_launch(signal_stack, outcome == thrd_success ? thr : NULL);
     return outcome;
 }

@@ -33,11 +33,12 @@ class Profiler:
     def run(self, profile, *arguments, program=SUBJECT, **env):
         return self.run_command([program, *arguments], preloading(profile, **env))
 
-    def run_without_perf(self, profile, *arguments, kills=False):
+    def run_filtered(self, profile, *arguments, kind=0):
+        """Under a seccomp filter from the start. The scenario `filtered` has the kinds."""
         words = " ".join(map(str, arguments))
         env = {"AGENT": str(AGENT), "SUBJECT": str(SUBJECT), "TAILRACE_PROFILE": profile,
                "COMMAND": f'LD_PRELOAD="$AGENT" exec "$SUBJECT" {words}'}
-        return self.run_command([SUBJECT, "without_perf", int(kills)], env)
+        return self.run_command([SUBJECT, "filtered", kind], env)
 
     def samples(self, name, q=""):
         return self.server.events(f"kind=sample name={name} {q}")

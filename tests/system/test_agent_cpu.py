@@ -59,7 +59,7 @@ def test_no_profiler_runs_unless_it_is_asked_for(profiler):
 
 @pytest.mark.parametrize("kills", [False, True])
 def test_where_perf_events_are_denied_the_weights_hold_and_it_says_so(profiler, kills):
-    cpu_ns = profiler.run_without_perf("cpu", "split", 500, kills=kills)["cpu_ns"]
+    cpu_ns = profiler.run_filtered("cpu", "split", 500, kind=int(kills))["cpu_ns"]
     count, weight = profiler.sums("cpu")
     assert weight == approx(cpu_ns, rel=0.05)
     report = profiler.report()
@@ -84,13 +84,20 @@ def test_every_kind_of_thread_is_sampled(profiler):
     profiler.run("cpu", "every_thread")
     threads = set()
     for function in ["in_posix_thread", "in_c11_thread", "in_timer_thread", "with_signals_blocked",
-                     "in_forked_child"]:
+                     "in_forked_child", "in_bare_child"]:
         samples = profiler.samples("cpu", f"stack={function}")
         assert len(samples) == approx(100, rel=0.1), function
         threads |= {sample["tid"] for sample in samples}
-    assert len(threads) == 5
+    assert len(threads) == 6
     assert profiler.count("cpu", "tailrace.partial_stack=true") <= 2
     assert {end["attrs"]["clean"] for end in profiler.server.events("name=process.exit")} == {True}
+
+
+def test_the_constructors_of_libraries_are_sampled(profiler):
+    profiler.run("cpu", "split", 0, LD_PRELOAD=f"{AGENT} {BUILD}/lib/libsubject_plugin.so",
+                 WORK_WHILE_LOADING="1")
+    loading_ns = profiler.weight("cpu", "service=subject stack=while_loading")
+    assert loading_ns == approx(100 * MS, rel=0.2)
 
 
 def test_threads_shorter_than_the_interval_are_counted_under_their_function(profiler):

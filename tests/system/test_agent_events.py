@@ -122,6 +122,11 @@ def test_a_storm_of_allocations_is_thinned_and_keeps_its_total(profiler):
     assert count < 20000 and weight == approx(20 << 30, rel=0.15)
 
 
+def test_a_thread_is_watched_closely_again_after_a_storm(profiler):
+    profiler.run("heap", "leak_after_storm", 3000)
+    assert profiler.weight("heap", "stack=leak") == approx(200 * MIB, rel=0.25)
+
+
 def test_a_storm_of_waits_is_thinned(profiler):
     elapsed_ns = profiler.run("contention", "contention_storm", 1000000)["elapsed_ns"]
     count, weight = profiler.sums("contention")

@@ -1,5 +1,6 @@
 """The agent does not harm the program: our own hard cases, and programs as Debian ships them."""
 
+import glob
 import os
 import random
 import shutil
@@ -42,6 +43,24 @@ def test_a_program_that_uses_the_samplers_signal_loses_none_and_is_still_sampled
     assert profiler.count("cpu", "stack=run_signal_descriptor") == pytest.approx(100, rel=0.1)
 
 
+def test_a_program_that_handles_every_signal_gets_only_its_own(profiler):
+    profiler.run("cpu", "every_handler")
+    assert profiler.count("cpu", "stack=run_every_handler") == pytest.approx(100, rel=0.1)
+
+
+@pytest.mark.parametrize("scenario", ["handler_stacks", "lowest_descriptor", "throw_while_loading"])
+def test_what_a_program_counts_on_stays_true(profiler, scenario):
+    profiler.run("all", scenario)
+    assert profiler.report()["cpu"] == "on"
+
+
+def test_it_reads_the_real_clock_beside_a_library_that_fakes_it(profiler):
+    [faker] = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+    profiler.run("cpu", "split", 200, LD_PRELOAD=f"{AGENT} {faker}", FAKETIME="+100d",
+                 FAKETIME_NO_CACHE="1")
+    assert len(profiler.server.events("kind=sample", from_="1h", to="now")) > 100
+
+
 def test_a_second_copy_stays_off_and_one_loaded_late_says_so(world, profiler):
     copy = shutil.copy(AGENT, world.path / "copy.so")
     cpu_ns = profiler.run("cpu", "split", 200, LD_PRELOAD=f"{copy} {AGENT}")["cpu_ns"]
@@ -68,7 +87,7 @@ def test_a_nearly_full_stack_is_enough(profiler):
 
 @pytest.mark.parametrize("has_perf", [True, False])
 def test_no_call_is_interrupted(profiler, has_perf):
-    run = profiler.run if has_perf else profiler.run_without_perf
+    run = profiler.run if has_perf else profiler.run_filtered
     run("all", "no_retries", 2000)
     assert profiler.count("cpu", "stack=never_retry") > 10
 
@@ -93,6 +112,13 @@ def test_a_sandbox_that_leaves_no_way_to_sample_stops_the_agent(profiler):
     assert profiler.count("cpu") > 10 and profiler.count("cpu", "stack=in_sandbox") == 0
     report = profiler.report()
     assert report["cpu"] == "unsupported" and "seccomp" in report["cpu.reason"]
+
+
+def test_a_sandbox_from_before_the_exec_kills_nobody(profiler):
+    profiler.run_filtered("all", "split", 0, kind=2)
+    assert profiler.report()["cpu"] == "unsupported"
+    env = preloading("all", COMMAND="exec echo survived 1")
+    assert profiler.run_command([SUBJECT, "filtered", 3], env) == {"survived": 1}
 
 
 def test_without_a_run_directory_it_does_nothing(world):

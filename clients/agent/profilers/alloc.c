@@ -17,6 +17,7 @@
 
 enum {
     MEAN_BYTES = 512 << 10,
+    DISTANCE_BYTES_MAX = 2 * MEAN_BYTES,
     WATCHERS = 1U << POOL_PROFILER_ALLOC | 1U << POOL_PROFILER_HEAP,
 };
 
@@ -32,7 +33,7 @@ REAL_DEFINE(pvalloc);
 
 static __thread struct {
     size_t bytes_to_point;
-    size_t mean_bytes; /* That with which it was drawn; 0 if it was not. */
+    size_t point_weight; /* 0 if it is no point, but only the time to draw one. */
 } self;
 
 bool alloc_start(enum pool_profiler profiler)
@@ -75,26 +76,34 @@ static size_t draw_exponential(size_t mean)
     }
 }
 
+static size_t current_mean_bytes(void)
+{
+    return (size_t)MEAN_BYTES << (storm_level(POOL_PROFILER_ALLOC) + heap_crowding());
+}
+
+/* The distance has no memory, so a long one may be cut short and drawn again. That way a thread
+ * does not keep the mean of a storm that has passed. */
 static void draw_point(void)
 {
-    self.mean_bytes = (size_t)MEAN_BYTES << (storm_level(POOL_PROFILER_ALLOC) + heap_crowding());
-    self.bytes_to_point = draw_exponential(self.mean_bytes);
+    size_t mean_bytes = current_mean_bytes();
+    size_t distance = draw_exponential(mean_bytes);
+    self.bytes_to_point = distance < DISTANCE_BYTES_MAX ? distance : DISTANCE_BYTES_MAX;
+    self.point_weight = distance < DISTANCE_BYTES_MAX ? mean_bytes : 0;
 }
 
 static size_t weigh(size_t size)
 {
-    if (self.mean_bytes == 0) {
-        draw_point();
-    }
-    if (size >= self.mean_bytes) {
-        /* The distance has no memory, so it may be drawn again, for a storm that has changed. */
-        draw_point();
-        return size;
+    if (size >= MEAN_BYTES) {
+        size_t mean_bytes = current_mean_bytes();
+        if (size >= mean_bytes) {
+            return size;
+        }
+        return thread_random() % mean_bytes < size ? mean_bytes : 0;
     }
     size_t weight = 0;
     while (size > self.bytes_to_point) {
         size -= self.bytes_to_point;
-        weight += self.mean_bytes;
+        weight += self.point_weight;
         draw_point();
     }
     self.bytes_to_point -= size;
@@ -130,9 +139,8 @@ __attribute__((noinline)) static void *consider(void *block, size_t size)
         self.bytes_to_point = MEAN_BYTES;
         return block;
     }
-    bool is_thinned = size < self.mean_bytes && self.mean_bytes > MEAN_BYTES;
-    struct weight weight = {
-        .profiler = POOL_PROFILER_ALLOC, .value = (int64_t)weigh(size), .is_thinned = is_thinned};
+    struct weight weight = {.profiler = POOL_PROFILER_ALLOC, .value = (int64_t)weigh(size)};
+    weight.is_thinned = (size_t)weight.value != size && current_mean_bytes() > MEAN_BYTES;
     struct guard guard;
     if (weight.value > 0 && guard_enter(&guard)) {
         record(block, &weight);

@@ -6,11 +6,14 @@
 #include <sys/resource.h>
 
 #define WAIT_MIN_NS NS_PER_MS
+#define PREEMPTION_NS (25 * NS_PER_MS) /* How long one may last, on a very busy machine. */
 #define SWITCH_MIN_NS 2000 /* A smaller gap holds no switch, so they need not be counted again. */
 
 enum {
     /* A checkpoint takes system calls, so calls that follow each other closely share one. */
     CHECKPOINTS_PER_MS = 5,
+    /* But a call that is longer than this part of one may have slept, and ends with its own. */
+    SLEEPS_PER_MS = 50,
 };
 
 static __thread struct {
@@ -18,6 +21,7 @@ static __thread struct {
     int64_t cpu_ns;
     uint64_t ticks;
     long sleeps; /* Switches that the thread asked for, unlike those by preemption. */
+    long preemptions;
 } checkpoint;
 
 /* The time since the last checkpoint. */
@@ -26,9 +30,10 @@ struct gap {
     uint64_t end_ticks;
     int64_t wall_ns;
     int64_t off_ns;
+    long preemptions;
 };
 
-static bool has_slept(void)
+static bool has_slept(struct gap *gap)
 {
     struct rusage usage = {0};
     int saved_errno = errno;
@@ -36,6 +41,8 @@ static bool has_slept(void)
     errno = saved_errno;
     bool has_more = usage.ru_nvcsw > checkpoint.sleeps;
     checkpoint.sleeps = usage.ru_nvcsw;
+    gap->preemptions = usage.ru_nivcsw - checkpoint.preemptions;
+    checkpoint.preemptions = usage.ru_nivcsw;
     return has_more;
 }
 
@@ -45,15 +52,17 @@ static bool advance(int64_t cpu_ns, struct gap *gap)
     int64_t earlier_ns = atomic_load(&checkpoint.wall_ns);
     int64_t used_ns = cpu_ns - checkpoint.cpu_ns;
     int64_t wall_ns = agent_clock_ns(CLOCK_MONOTONIC);
-    *gap = (struct gap){checkpoint.ticks, pool_ticks(agent.clock), wall_ns - earlier_ns,
-                        wall_ns - earlier_ns - used_ns};
+    *gap = (struct gap){.start_ticks = checkpoint.ticks,
+                        .end_ticks = pool_ticks(agent.clock),
+                        .wall_ns = wall_ns - earlier_ns,
+                        .off_ns = wall_ns - earlier_ns - used_ns};
     /* A child of vfork has a clock of its own. And a signal handler may have got here first. */
     if (used_ns < 0 || !atomic_compare_exchange_strong(&checkpoint.wall_ns, &earlier_ns, wall_ns)) {
         return false;
     }
     checkpoint.cpu_ns = cpu_ns;
     checkpoint.ticks = gap->end_ticks;
-    return gap->off_ns >= SWITCH_MIN_NS && has_slept() && gap->off_ns >= WAIT_MIN_NS &&
+    return gap->off_ns >= SWITCH_MIN_NS && has_slept(gap) && gap->off_ns >= WAIT_MIN_NS &&
            earlier_ns != 0;
 }
 
@@ -73,23 +82,22 @@ static void record(const struct gap *gap, const struct origin *origin)
 void blocked_notice(const ucontext_t *context, int64_t cpu_ns)
 {
     struct gap gap;
-    if (agent_runs(POOL_PROFILER_BLOCKED) && advance(cpu_ns, &gap)) {
+    if (agent_runs(POOL_PROFILER_BLOCKED) && advance(cpu_ns, &gap) &&
+        gap.off_ns > gap.preemptions * PREEMPTION_NS) {
         tailrace_attr late = tailrace_bool(SAMPLE_LATE_KEY, true);
         record(&gap, &(struct origin){.context = context, .attrs = &late, .attr_count = 1});
     }
 }
 
-static bool is_stale(uint64_t ticks)
+static uint64_t ticks_per_ms(void)
 {
-    uint64_t ticks_per_ms =
-        agent.clock == POOL_CLOCK_COUNTER ? machine_rough_ticks_per_ms() : NS_PER_MS;
-    return ticks - checkpoint.ticks > ticks_per_ms / CHECKPOINTS_PER_MS;
+    return agent.clock == POOL_CLOCK_COUNTER ? machine_rough_ticks_per_ms() : NS_PER_MS;
 }
 
 uint64_t blocked_enter(void)
 {
     uint64_t ticks = pool_ticks(agent.clock);
-    if (!is_stale(ticks)) {
+    if (ticks - checkpoint.ticks < ticks_per_ms() / CHECKPOINTS_PER_MS) {
         return ticks;
     }
     blocked_notice(NULL, agent_clock_ns(CLOCK_THREAD_CPUTIME_ID));
@@ -99,7 +107,8 @@ uint64_t blocked_enter(void)
 void blocked_leave(uint64_t entered_ticks, const void *function)
 {
     struct gap gap;
-    if (!is_stale(pool_ticks(agent.clock)) || !agent_runs(POOL_PROFILER_BLOCKED) ||
+    if (pool_ticks(agent.clock) - entered_ticks < ticks_per_ms() / SLEEPS_PER_MS ||
+        !agent_runs(POOL_PROFILER_BLOCKED) ||
         !advance(agent_clock_ns(CLOCK_THREAD_CPUTIME_ID), &gap)) {
         return;
     }

@@ -19,16 +19,15 @@
 #define BY_TICK ", so samples come at the kernel's tick"
 
 enum {
-    /* Kernel time may be that of page faults, which end in no system call. So once the timer has met
-     * none for this many of its periods, */
+    /* Kernel time may be that of page faults, which end in no system call. So once the timer has
+     * met none for this many of its periods, */
     PATIENT_PERIODS = 32,
     /* as much kernel time as this many is paid wherever the thread is. */
     OVERDUE_PERIODS = 4,
 };
 
 static __thread struct {
-    void *perf_page; /* It keeps the event alive without a descriptor. NULL if there is none. */
-    int signal;
+    struct cpu_event event;
     int timer;
     bool has_timer;
     pid_t pid; /* Whose they are: a child inherits neither. */
@@ -41,7 +40,7 @@ static atomic_bool is_perf_denied;
 
 static int64_t timer_period_ns(void)
 {
-    bool is_alone = self.perf_page == NULL;
+    bool is_alone = self.event.page == NULL;
     return is_alone || agent.interval_ns > TIMER_BESIDE_PERF_NS ? agent.interval_ns
                                                                 : TIMER_BESIDE_PERF_NS;
 }
@@ -55,7 +54,7 @@ static int64_t perf_share_ns(int64_t owed_ns)
 
 static int64_t timer_share_ns(int64_t owed_ns, const ucontext_t *context)
 {
-    if (self.perf_page == NULL) {
+    if (self.event.page == NULL) {
         return owed_ns;
     }
     /* Up to an interval is the next perf sample's. */
@@ -110,17 +109,17 @@ static const char *explain_refusal(int cause)
     }
 }
 
-static bool send_signals_here(int fd)
+static bool send_signals_to(int fd, pid_t tid, int signal)
 {
-    struct f_owner_ex owner = {F_OWNER_TID, gettid()};
-    return fcntl(fd, F_SETOWN_EX, &owner) == 0 && fcntl(fd, F_SETSIG, self.signal) == 0 &&
+    struct f_owner_ex owner = {F_OWNER_TID, tid};
+    return fcntl(fd, F_SETOWN_EX, &owner) == 0 && fcntl(fd, F_SETSIG, signal) == 0 &&
            fcntl(fd, F_SETFL, O_ASYNC) == 0;
 }
 
 /* Returns NULL, or why there is none. */
-static const char *open_perf_event(void)
+static const char *open_perf_event(pid_t tid, struct cpu_event *event)
 {
-    if (atomic_load(&is_perf_denied) || !sandbox_allows_perf()) {
+    if (atomic_load(&is_perf_denied) || sandbox_room() < SANDBOX_PERF) {
         return explain_refusal(EPERM);
     }
     /* A signal raised in the kernel could end a poll() with EINTR, so kernel time is left out even
@@ -134,12 +133,12 @@ static const char *open_perf_event(void)
         .exclude_hv = 1,
         .remove_on_exec = 1,
     };
-    int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    int fd = (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0) {
         atomic_store(&is_perf_denied, errno == EACCES || errno == EPERM || errno == ENOSYS);
         return explain_refusal(errno);
     }
-    void *page = send_signals_here(fd)
+    void *page = send_signals_to(fd, tid, event->signal)
                      ? mmap(NULL, getauxval(AT_PAGESZ), PROT_READ, MAP_SHARED, fd, 0)
                      : MAP_FAILED;
     /* close() would be a cancellation point. */
@@ -147,15 +146,24 @@ static const char *open_perf_event(void)
     if (page == MAP_FAILED) {
         return "a thread's perf event found no locked memory (raise ulimit -l)" BY_TICK;
     }
-    self.perf_page = page;
+    event->page = page;
     return NULL;
+}
+
+struct cpu_event cpu_open_event(pid_t tid)
+{
+    struct cpu_event event = {.signal = signals_current()};
+    if (agent_runs(POOL_PROFILER_CPU)) {
+        event.refusal = open_perf_event(tid, &event);
+    }
+    return event;
 }
 
 static bool start_timer(void)
 {
     struct sigevent event = {
         .sigev_notify = SIGEV_THREAD_ID,
-        .sigev_signo = self.signal,
+        .sigev_signo = self.event.signal,
         .sigev_value.sival_ptr = &self,
         ._sigev_un._tid = gettid(),
     };
@@ -173,12 +181,11 @@ static void report_tick(const char *refusal)
     shared_pool_report(POOL_PROFILER_CPU, POOL_PROFILER_DEGRADED, refusal);
 }
 
-static void start_sources(void)
+static void start_sources(const struct cpu_event *event)
 {
-    self.perf_page = NULL;
     self.pid = agent.pid;
-    self.signal = signals_current();
-    const char *refusal = open_perf_event();
+    self.event = event != NULL ? *event : cpu_open_event(gettid());
+    const char *refusal = self.event.refusal;
     bool has_timer = start_timer();
     if (refusal != NULL && !has_timer) {
         shared_pool_report(POOL_PROFILER_CPU, POOL_PROFILER_UNSUPPORTED,
@@ -194,9 +201,10 @@ static void start_sources(void)
 
 static void follow_signal(void)
 {
-    if (agent_runs(POOL_PROFILER_CPU) && self.pid == agent.pid && self.signal != signals_current()) {
+    if (agent_runs(POOL_PROFILER_CPU) && self.pid == agent.pid &&
+        self.event.signal != signals_current()) {
         cpu_end_thread();
-        start_sources();
+        start_sources(NULL);
     }
 }
 
@@ -207,16 +215,15 @@ bool cpu_start(enum pool_profiler profiler)
         shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, "it cannot handle SIGURG");
         return false;
     }
-    sandbox_start();
     shared_pool_report_interval(agent.interval_ns);
     return true;
 }
 
-void cpu_begin_thread(void)
+void cpu_begin_thread(const struct cpu_event *event)
 {
     if (agent_runs(POOL_PROFILER_CPU)) {
         self.paid_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        start_sources();
+        start_sources(event);
     }
 }
 
@@ -241,8 +248,8 @@ void cpu_end_thread(void)
     if (self.pid != getpid()) {
         return;
     }
-    if (self.perf_page != NULL) {
-        (void)munmap(self.perf_page, getauxval(AT_PAGESZ));
+    if (self.event.page != NULL) {
+        (void)munmap(self.event.page, getauxval(AT_PAGESZ));
     }
     if (self.has_timer) {
         (void)syscall(SYS_timer_delete, self.timer);

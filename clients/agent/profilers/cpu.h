@@ -12,11 +12,25 @@
 
 #include "proto/pool_profile.h"
 
+#include <sys/types.h>
+
 /* Not async-signal-safe. */
 bool cpu_start(enum pool_profiler profiler);
 
-/* These are about the calling thread, under the guard. A forked child begins again. */
-void cpu_begin_thread(void);
+/* A thread's perf event. */
+struct cpu_event {
+    void *page;          /* It keeps the event alive without a descriptor. NULL if there is none, */
+    const char *refusal; /* and then why. */
+    int signal;
+};
+
+/* Needs a descriptor for a moment. So a thread's creator calls it, in step with the program's other
+ * uses of descriptors, and not the new thread. Under the guard. */
+struct cpu_event cpu_open_event(pid_t tid);
+
+/* These are about the calling thread, under the guard. A forked child begins again. With no `event`
+ * it opens its own. */
+void cpu_begin_thread(const struct cpu_event *event);
 void cpu_end_thread(void);
 /* Takes a sample for the time that is still owed. `leaf` is as in struct origin. */
 void cpu_settle(const void *leaf);

@@ -96,7 +96,7 @@ __attribute__((noinline)) static void record(const void *object, const struct ty
 
 EXPORT void __cxa_throw(void *object, void *type, void (*destroy)(void *))
 {
-    runtime_throw *real = runtime_find_throw(__builtin_return_address(0));
+    runtime_throw *real = runtime_find_throw(((const struct type_info *)type)->vtable);
     if (agent_runs(POOL_PROFILER_EXCEPTION) && !guard_is_held) {
         record(object, type, (const void *)real);
     }

@@ -5,10 +5,11 @@
 
 typedef void runtime_throw(void *object, void *type, void (*destroy)(void *));
 
-/* Looks for a run time that the program was linked with. */
+/* Looks for a run time that the program was linked with. Not async-signal-safe. */
 void runtime_start(void);
 
-/* `thrower` is an address in the code that throws. Not async-signal-safe. */
-runtime_throw *runtime_find_throw(const void *thrower);
+/* `type_vtable` is that of the thrown type's std::type_info. The loader bound it to a run time, by
+ * the same search that it would have made for the throw. */
+runtime_throw *runtime_find_throw(const void *type_vtable);
 
 #endif

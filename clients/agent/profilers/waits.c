@@ -21,25 +21,33 @@ static inline long pass_on(struct real *real, long a, long b, long c, long d, lo
     return blocked_is_watching() ? watch(a, b, c, d, e, f, call) : call(a, b, c, d, e, f);
 }
 
-#define WAIT_BODY(name, version, ...)                                                              \
+#define WAIT_HEAD(name, version)                                                                   \
     REAL_DEFINE_VERSION(name, version);                                                            \
     EXPORT any_call wrap_##name __asm__(#name);                                                    \
-    long wrap_##name(long a, long b, long c, long d, long e, long f)                               \
+    long wrap_##name(long a, long b, long c, long d, long e, long f)
+
+#define WAIT_OF_VERSION(name, version)                                                             \
+    WAIT_HEAD(name, version)                                                                       \
     {                                                                                              \
-        __VA_ARGS__;                                                                               \
         return pass_on(&real_##name, a, b, c, d, e, f);                                            \
     }
 
-#define WAIT(name) WAIT_BODY(name, NULL, (void)0)
+#define WAIT(name) WAIT_OF_VERSION(name, NULL)
 
 /* For a call that waits under the signal mask in its argument `mask`. */
 #define WAIT_UNDER(name, mask)                                                                     \
-    WAIT_BODY(name, NULL, sigset_t room;                                                           \
-              (mask) = (long)signals_mask_for_wait((const sigset_t *)(mask), &room))
+    WAIT_HEAD(name, NULL)                                                                          \
+    {                                                                                              \
+        struct signals_wait wait;                                                                  \
+        (mask) = (long)signals_begin_wait((const sigset_t *)(mask), &wait);                        \
+        long result = pass_on(&real_##name, a, b, c, d, e, f);                                     \
+        signals_end_wait(&wait);                                                                   \
+        return result;                                                                             \
+    }
 
 /* x86-64 also has these for an older pthread_cond_t, which a plain lookup may find. */
 #if defined(__x86_64__)
-#define WAIT_ON_CONDITION(name) WAIT_BODY(name, "GLIBC_2.3.2", (void)0)
+#define WAIT_ON_CONDITION(name) WAIT_OF_VERSION(name, "GLIBC_2.3.2")
 #else
 #define WAIT_ON_CONDITION(name) WAIT(name)
 #endif

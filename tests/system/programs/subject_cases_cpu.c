@@ -127,6 +127,12 @@ NAMED static void in_forked_child(void)
     _exit(0);
 }
 
+NAMED static void in_bare_child(void)
+{
+    subject_burn_ms(100);
+    _exit(0);
+}
+
 SCENARIO(every_thread)
 {
     scenario_threads(1, in_posix_thread);
@@ -148,6 +154,10 @@ SCENARIO(every_thread)
     scenario_threads(1, with_signals_blocked);
     if (fork() == 0) {
         in_forked_child();
+    }
+    REQUIRE(wait(NULL) > 0);
+    if (_Fork() == 0) {
+        in_bare_child();
     }
     REQUIRE(wait(NULL) > 0);
 }

@@ -208,6 +208,18 @@ SCENARIO(allocate)
     }
 }
 
+/* A storm of allocations, the calm of that many milliseconds, and a leak of 200 MiB. */
+SCENARIO(leak_after_storm)
+{
+    for (int i = 0; i < 200000; i++) {
+        void *block = malloc(1 << 20);
+        subject_keep(block);
+        free(block);
+    }
+    subject_sleep_ms(numbers[0]);
+    leak(200 << 20);
+}
+
 static void *free_each(void *blocks)
 {
     for (void **block = blocks; *block != NULL; block++) {

@@ -4,17 +4,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 
 static atomic_bool is_over;
@@ -99,93 +94,6 @@ SCENARIO(load_and_throw)
 {
     amount = numbers[0];
     scenario_threads(4, load_or_throw);
-}
-
-static volatile sig_atomic_t counts[NSIG];
-
-static void count_signal(int number)
-{
-    counts[number]++;
-}
-
-SCENARIO(own_signals)
-{
-    REQUIRE(signal(SIGURG, count_signal) == SIG_DFL && signal(SIGPROF, count_signal) == SIG_DFL);
-    struct timeval period = {.tv_usec = 5000};
-    REQUIRE(setitimer(ITIMER_PROF, &(struct itimerval){period, period}, NULL) == 0);
-    subject_burn_ms(100);
-    REQUIRE(counts[SIGPROF] > 5 && counts[SIGURG] == 0);
-    REQUIRE(raise(SIGURG) == 0 && counts[SIGURG] == 1);
-
-    sigset_t urgent;
-    sigset_t pending;
-    sigemptyset(&urgent);
-    sigaddset(&urgent, SIGURG);
-    REQUIRE(sigprocmask(SIG_BLOCK, &urgent, NULL) == 0 && raise(SIGURG) == 0);
-    REQUIRE(counts[SIGURG] == 1 && sigpending(&pending) == 0 && sigismember(&pending, SIGURG));
-    REQUIRE(sigprocmask(SIG_UNBLOCK, &urgent, NULL) == 0 && counts[SIGURG] == 2);
-
-    /* As a daemon does. */
-    REQUIRE(setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL) == 0);
-    REQUIRE(signal(SIGURG, SIG_DFL) == count_signal);
-    for (int number = 1; number < NSIG; number++) {
-        (void)signal(number, SIG_DFL);
-    }
-    REQUIRE(close_range(3, UINT_MAX, 0) == 0);
-    subject_burn_ms(100);
-}
-
-static _Atomic long answers;
-
-static void answer(int number)
-{
-    (void)number;
-    answers++;
-}
-
-NAMED static void *until_over(void *unused)
-{
-    while (!is_over) {
-    }
-    return unused;
-}
-
-/* How many. As Go preempts a thread, each signal is sent only once the last has been answered. */
-SCENARIO(urgent_signals)
-{
-    pthread_t thread;
-    REQUIRE(pthread_create(&thread, NULL, until_over, NULL) == 0 && signal(SIGURG, answer) == SIG_DFL);
-    clockid_t clock;
-    REQUIRE(pthread_getcpuclockid(thread, &clock) == 0);
-    for (long end_ns = subject_clock_ns(clock) + 20 * NS_PER_MS; subject_clock_ns(clock) < end_ns;) {
-        sched_yield();
-    }
-    for (long sent = 1; sent <= numbers[0]; sent++) {
-        REQUIRE(pthread_kill(thread, SIGURG) == 0);
-        for (long end_ns = subject_wall_ns() + 10000 * NS_PER_MS; answers < sent;) {
-            REQUIRE(subject_wall_ns() < end_ns);
-            usleep(1);
-        }
-    }
-    subject_report("cpu_ns", subject_clock_ns(clock));
-    is_over = true;
-    REQUIRE(pthread_join(thread, NULL) == 0 && answers == numbers[0]);
-}
-
-/* As PostgreSQL wakes its processes. */
-SCENARIO(signal_descriptor)
-{
-    sigset_t urgent;
-    sigemptyset(&urgent);
-    sigaddset(&urgent, SIGURG);
-    REQUIRE(sigprocmask(SIG_BLOCK, &urgent, NULL) == 0);
-    int fd = signalfd(-1, &urgent, SFD_NONBLOCK);
-    struct signalfd_siginfo info;
-    for (int i = 0; i < 10; i++) {
-        subject_burn_ms(10);
-        REQUIRE(read(fd, &info, sizeof info) < 0 && kill(getpid(), SIGURG) == 0);
-        REQUIRE(read(fd, &info, sizeof info) == sizeof info && info.ssi_code == SI_USER);
-    }
 }
 
 NAMED static void *on_full_stack(void *unused)
@@ -304,37 +212,29 @@ SCENARIO(footprint)
     subject_report("timer_lines", count_lines("/proc/self/timers"));
 }
 
-static void forbid(long call, long action)
+static void *do_nothing(void *unused)
 {
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ, call, 0, 1),
-        BPF_STMT(BPF_RET, action),
-        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
-    };
-    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    REQUIRE(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){4, steps}) == 0);
-}
-
-/* Runs the shell command in COMMAND, where perf_event_open fails or, given 1, kills. */
-SCENARIO(without_perf)
-{
-    forbid(SYS_perf_event_open,
-           numbers[0] == 1 ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM);
-    execl("/bin/sh", "sh", "-c", "eval \"$COMMAND\"", NULL);
-}
-
-NAMED static void *in_sandbox(void *unused)
-{
-    subject_burn_ms(100);
     return unused;
 }
 
-/* Kills itself for perf_event_open or, given 1, for returning from a signal handler. */
-SCENARIO(enter_sandbox)
+/* The lowest free descriptor is the program's, also while its threads start. */
+SCENARIO(lowest_descriptor)
 {
-    subject_burn_ms(20);
-    forbid(numbers[0] == 1 ? SYS_rt_sigreturn : SYS_perf_event_open, SECCOMP_RET_KILL_PROCESS);
-    subject_burn_ms(20);
-    scenario_threads(1, in_sandbox);
+    for (long i = 0; i < 3000; i++) {
+        pthread_t thread;
+        REQUIRE(pthread_create(&thread, NULL, do_nothing, NULL) == 0);
+        subject_spin(i * 7919 % 100000);
+        REQUIRE(dup(STDOUT_FILENO) == 3 && close(3) == 0);
+        REQUIRE(pthread_join(thread, NULL) == 0);
+    }
+}
+
+/* The plugin's constructor waits for a thread that throws. */
+SCENARIO(throw_while_loading)
+{
+    REQUIRE(setenv("THROW_WHILE_LOADING", "1", 1) == 0);
+    void *plugin = dlopen(PLUGIN, RTLD_NOW);
+    plugin_function *throw_many = plugin == NULL ? NULL : (plugin_function *)dlsym(plugin, "throw_many");
+    REQUIRE(throw_many != NULL && dlopen("absent.so", RTLD_NOW) == NULL);
+    REQUIRE(throw_many(1) == 1 && dlerror() != NULL);
 }

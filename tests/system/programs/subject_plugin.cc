@@ -1,5 +1,7 @@
 // The C++ of the profilers' subject. It has no unique symbols, so dlclose really unloads it.
 #include <cstdlib>
+#include <ctime>
+#include <pthread.h>
 #include <stdexcept>
 
 namespace shop
@@ -70,4 +72,23 @@ extern "C" long new_many(long count)
         delete[] block;
     }
     return count;
+}
+
+static void *throw_once(void *unused)
+{
+    catch_many(1, 1);
+    return unused;
+}
+
+__attribute__((constructor)) static void while_loading()
+{
+    pthread_t thread;
+    if (std::getenv("THROW_WHILE_LOADING") != nullptr &&
+        pthread_create(&thread, nullptr, throw_once, nullptr) == 0) {
+        pthread_join(thread, nullptr);
+    }
+    if (std::getenv("WORK_WHILE_LOADING") != nullptr) {
+        for (std::clock_t end = std::clock() + CLOCKS_PER_SEC / 10; std::clock() < end;) {
+        }
+    }
 }
