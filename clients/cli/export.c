@@ -52,7 +52,8 @@ static bool read_count(const struct api *api, const char *header, uint64_t *coun
 static bool read_headers(struct download *download, struct error *err)
 {
     const struct export_request *request = download->request;
-    if (!read_count(download->api, "Tailrace-Lost", &download->lost) ||
+    if (!read_count(download->api, request->is_profile ? "Tailrace-Own-Lost" : "Tailrace-Lost",
+                    &download->lost) ||
         !read_count(download->api,
                     request->is_profile ? "Tailrace-Samples" : "Tailrace-Events-Most",
                     &download->events_most)) {

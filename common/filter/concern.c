@@ -56,3 +56,32 @@ enum concern concern_judge(const struct node *node, const struct event_process *
     }
     return node->type == NODE_NONE ? CONCERN_YES - concern : concern;
 }
+
+static bool is_sample(const struct batch *batch, uint64_t row, const char *type)
+{
+    const Tailrace__Dictionary__Type *stored =
+        batch->dictionary->types[batch->columns[BATCH_TYPE][row]];
+    if (stored->kind != TAILRACE__KIND__KIND_SAMPLE) {
+        return false;
+    }
+    struct text name = batch_string(batch, stored->name);
+    return type == NULL ||
+           (name.size == strlen(type) && g_ascii_strncasecmp(name.data, type, name.size) == 0);
+}
+
+bool concern_samples_have(const struct batch *batch, const uint8_t *mask, const char *type,
+                          const GString *key)
+{
+    for (size_t i = 0; i < batch->attr_count; i++) {
+        const struct batch_attr *attr = &batch->attrs[i];
+        if (!text_equal(batch_string(batch, attr->key), (struct text){key->str, key->len})) {
+            continue;
+        }
+        for (const uint64_t *row = attr->rows; row < attr->rows + attr->count; row++) {
+            if (mask[*row] && is_sample(batch, *row, type)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}

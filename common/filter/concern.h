@@ -15,4 +15,8 @@ enum concern {
 enum concern concern_judge(const struct node *node, const struct event_process *process,
                            bool is_partial);
 
+/* Whether a sample among the rows of `mask` has the attribute. A NULL `type` is any. */
+bool concern_samples_have(const struct batch *batch, const uint8_t *mask, const char *type,
+                          const GString *key);
+
 #endif

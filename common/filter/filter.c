@@ -16,6 +16,8 @@ struct filter {
     int64_t now_ns;
     bool (*goes_on)(void *context);
     void *context;
+    bool studies_samples;
+    char *sample_type;
     struct syntax syntax;
     struct batch_parts parts;
     GArray *keys;
@@ -75,7 +77,18 @@ struct filter *filter_copy(const struct filter *filter)
     struct filter *copy = filter_parse(filter->source, filter->now_ns, NULL, &ignored);
     g_assert(copy != NULL);
     filter_set_watch(copy, filter->goes_on, filter->context);
+    if (filter->studies_samples) {
+        filter_study_samples(copy, filter->sample_type);
+    }
     return copy;
+}
+
+void filter_study_samples(struct filter *filter, const char *type)
+{
+    g_free(filter->sample_type);
+    filter->sample_type = g_strdup(type);
+    filter->studies_samples = true;
+    filter->parts.columns |= filter->keys->len > 0 ? BATCH_PART(BATCH_TYPE) : 0;
 }
 
 void filter_set_watch(struct filter *filter, bool (*goes_on)(void *context), void *context)
@@ -91,6 +104,7 @@ void filter_free(struct filter *filter)
     }
     syntax_clear(&filter->syntax);
     g_free(filter->source);
+    g_free(filter->sample_type);
     g_array_unref(filter->keys);
     g_ptr_array_unref(filter->scans);
     g_ptr_array_unref(filter->masks);
@@ -231,25 +245,14 @@ static void narrow(struct filter *filter, const struct batch *batch, const struc
     }
 }
 
-static bool has_attr(const struct batch *batch, const GString *key)
-{
-    for (size_t i = 0; i < batch->attr_count; i++) {
-        if (text_equal(batch_string(batch, batch->attrs[i].key),
-                       (struct text){key->str, key->len})) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Apart from matching, which skips terms: a field is met even on events that others rule out. */
 static void meet_fields(struct filter *filter, const struct batch *batch, const uint8_t *in_range)
 {
     uint8_t *mask = push_mask(filter, batch->count);
     for (guint i = 0; i < filter->syntax.terms->len; i++) {
         struct term *term = filter->syntax.terms->pdata[i];
-        if (term->field == FIELD_ATTR_OR_LABEL && !term->is_attr) {
-            term->is_attr = has_attr(batch, term->key);
+        if (filter->studies_samples && term->field == FIELD_ATTR_OR_LABEL && !term->is_attr) {
+            term->is_attr = concern_samples_have(batch, in_range, filter->sample_type, term->key);
         }
         if (!term->is_met) {
             struct term probe = {

@@ -47,9 +47,13 @@ struct filter_bounds {
 /* False only if none of them matches. */
 bool filter_may_match(const struct filter *filter, struct filter_bounds bounds);
 
+/* Has filter_select() note which of its names are attributes of the samples of `type`, in any
+ * letter case, or of any samples if that is NULL. Copies note it too. */
+void filter_study_samples(struct filter *filter, const char *type);
+
 /* False only if the process's host, service, pid or labels rule out all its events. A name counts
- * as a label unless a filter_select() has seen it as an attribute. With `is_partial`, a field that
- * the process lacks may have any value. */
+ * as a label unless a filter_select() has seen it as an attribute of a studied sample. With
+ * `is_partial`, a field that the process lacks may have any value. */
 bool filter_concerns(const struct filter *filter, const struct event_process *process,
                      bool is_partial);
 

@@ -34,7 +34,7 @@ struct term {
     struct regex *regex;
 
     bool is_met;       /* Some event has had the field. */
-    bool is_attr;      /* Some batch has had an attribute with its key. */
+    bool is_attr;      /* A studied sample has had an attribute with its key. */
     bool has_run_out;  /* The regex of a copy has. */
     struct scan *scan; /* Borrowed. */
 };

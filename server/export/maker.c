@@ -12,6 +12,9 @@ static void start_sweeps(struct maker *maker, struct bench *bench)
     enum sweep_reach reach = maker->format->is_timeline ? SWEEP_OVERLAPPING : SWEEP_STARTING;
     struct sweep_outline later;
     maker->earliest_ns = INT64_MAX;
+    if (maker->format->is_timeline) {
+        filter_study_samples(maker->filter, NULL);
+    }
     maker->sweep =
         sweep_new(bench, maker->filter, maker->range, reach, &maker->outline, &maker->err);
     if (maker->sweep != NULL) {

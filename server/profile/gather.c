@@ -73,6 +73,7 @@ static bool gather_samples(struct gathering *gathering, enum profile_side which,
 struct reporting {
     struct query *query;
     struct reports *reports;
+    struct time_range window;
     size_t charged_bytes;
     pthread_mutex_t lock; /* They are too rare to be worth a copy for each lane. */
 };
@@ -89,15 +90,30 @@ static bool visit_reports(void *context, size_t lane G_GNUC_UNUSED,
     return fits;
 }
 
+static bool has_no_reports(void *context, const struct store_extent *extent)
+{
+    const struct reporting *reporting = context;
+    return !extent->may_have_losses &&
+           !time_range_meets(reporting->window, extent->first_ns, extent->last_ns);
+}
+
 static bool gather_reports(struct gathering *gathering, struct side *side, struct error *err)
 {
     side->reports = reports_new(side->filter, side->range);
-    struct reporting reporting = {gathering->query, side->reports, 0, PTHREAD_MUTEX_INITIALIZER};
-    struct visitor visitor = {&reporting, *BATCH_PARTS_ALL, .visit = visit_reports};
+    struct time_range window = reports_window(side->range);
+    struct reporting reporting = {gathering->query, side->reports, window, 0,
+                                  PTHREAD_MUTEX_INITIALIZER};
+    struct visitor visitor = {&reporting, *BATCH_PARTS_ALL, .visit = visit_reports,
+                              .can_pass_by = has_no_reports};
+    /* A loss that began in the range may be dated any time after it. */
+    if (window.from_ns < window.to_ns) {
+        window.to_ns = INT64_MAX;
+    }
     struct filter *sources = reports_sources();
-    query_aim(gathering->query, gathering->bench, sources, reports_window(side->range));
+    query_aim(gathering->query, gathering->bench, sources, window);
     bool done = walk_events(gathering->query, gathering->bench, &visitor, err);
     query_aim(gathering->query, gathering->bench, side->filter, side->range);
+    side->own_lost = reports_own_lost(side->reports, side->lost);
     filter_free(sources);
     pthread_mutex_destroy(&reporting.lock);
     return done;
@@ -163,6 +179,7 @@ bool gather_side(struct gathering *gathering, enum profile_side which, struct si
     GPtrArray *warnings = gathering->query->warnings;
     guint first_warning = warnings->len;
     side->facts = SAMPLE_FACTS_NONE;
+    filter_study_samples(side->filter, gathering->type);
     query_aim(gathering->query, gathering->bench, side->filter, side->range);
     bool done = gather_samples(gathering, which, side, err) &&
                 gather_reports(gathering, side, err) && warn(gathering, side, err);

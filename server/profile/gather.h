@@ -13,6 +13,7 @@ struct side {
 
     struct sample_facts facts;
     uint64_t lost;
+    uint64_t own_lost;
     struct reports *reports;
 };
 

@@ -190,6 +190,9 @@ static void read_mark(struct reports *reports, struct process *process, const st
 static void add_mark(struct reports *reports, const struct event *mark)
 {
     struct time_range range = reports->range;
+    if (!time_range_meets(reports_window(range), mark->time_ns, mark->time_ns)) {
+        return;
+    }
     bool is_outside =
         (text_equal(mark->name, text_of("process.exit")) && mark->time_ns < range.from_ns) ||
         (text_equal(mark->name, text_of("process.start")) && mark->time_ns >= range.to_ns);
@@ -205,13 +208,30 @@ static void add_mark(struct reports *reports, const struct event *mark)
     }
 }
 
+/* A loss is dated at its last event, and `since` is no later than its first. */
+static int64_t start_of(const struct event *loss)
+{
+    for (size_t i = 0; i < loss->attr_count; i++) {
+        const struct event_attr *attr = &loss->attrs[i];
+        if (attr->value.type == VALUE_INT && text_equal(attr->key, text_of("since"))) {
+            return MIN(attr->value.integer, loss->time_ns);
+        }
+    }
+    return loss->time_ns;
+}
+
 /* A collector's own losses, and the store's, may have been any process's. */
 static void add_loss(struct reports *reports, const struct event *loss, uint64_t count)
 {
+    if (!time_range_meets(reports->range, start_of(loss), loss->time_ns)) {
+        return;
+    }
+    bool is_own = filter_concerns(reports->filter, &loss->process, !loss->process.has_pid);
     if (time_range_meets(reports->range, loss->time_ns, loss->time_ns)) {
-        bool is_own = filter_concerns(reports->filter, &loss->process, !loss->process.has_pid);
         uint64_t *lost = is_own ? &reports->own_lost : &reports->foreign_lost;
         *lost = batch_add_lost(*lost, count);
+    } else if (is_own) {
+        reports->own_lost_later = batch_add_lost(reports->own_lost_later, count);
     }
 }
 
@@ -232,5 +252,6 @@ void reports_add(struct reports *reports, struct batch *batch, const uint32_t *r
 /* Damage to the store has no time of its own, so it may have been seen outside the range. */
 uint64_t reports_own_lost(const struct reports *reports, uint64_t lost)
 {
-    return MAX(reports->own_lost, lost - MIN(reports->foreign_lost, lost));
+    return batch_add_lost(MAX(reports->own_lost, lost - MIN(reports->foreign_lost, lost)),
+                          reports->own_lost_later);
 }

@@ -12,13 +12,14 @@ enum {
     REPORTS_LISTED_MAX = 1000,
 };
 
-/* The events that reports_add() must be shown. The caller frees the filter. */
+/* The events that reports_add() must be shown; for reports_own_lost(), also all losses after the
+ * window. The caller frees the filter. */
 struct filter *reports_sources(void);
 struct time_range reports_window(struct time_range range);
 
 struct reports;
 
-/* Borrows the filter, which has been through the range already. */
+/* Borrows the filter, which has been through the range already, after filter_study_samples(). */
 struct reports *reports_new(const struct filter *filter, struct time_range range);
 /* Accepts NULL. */
 void reports_free(struct reports *reports);
@@ -27,7 +28,8 @@ void reports_free(struct reports *reports);
 void reports_add(struct reports *reports, struct batch *batch, const uint32_t *rows, size_t count);
 size_t reports_bytes(const struct reports *reports);
 
-/* Of the `lost` events of the range, those that may have been the concerned processes'. */
+/* Of the `lost` events of the range, and those of later losses that began before its end, the ones
+ * that may have been the concerned processes'. */
 uint64_t reports_own_lost(const struct reports *reports, uint64_t lost);
 
 bool reports_are_empty(const struct reports *reports);

@@ -52,6 +52,7 @@ struct reports {
     bool is_full;
     uint64_t own_lost;
     uint64_t foreign_lost;
+    uint64_t own_lost_later; /* In losses that are dated after the range, but reach into it. */
 };
 
 #endif

@@ -132,7 +132,7 @@ static void append_side(const struct request *request, enum profile_side which, 
     view_append_value(g_string_append(out, "\"total\":"), request->total.values[which]);
     g_string_append_printf(
         out, ",\"samples\":%" PRIu64 ",\"lost\":%" PRIu64 ",\"own_lost\":%" PRIu64 ",",
-        request->total.samples[which], side->lost, reports_own_lost(side->reports, side->lost));
+        request->total.samples[which], side->lost, side->own_lost);
     reports_append_json(side->reports, out);
 }
 
@@ -166,8 +166,7 @@ static void add_comments(const struct request *request, GPtrArray *comments)
         }
     }
     for (int which = 0; which <= request->has_base; which++) {
-        const struct side *side = &request->sides[which];
-        uint64_t lost = reports_own_lost(side->reports, side->lost);
+        uint64_t lost = request->sides[which].own_lost;
         if (lost > 0) {
             g_ptr_array_add(comments,
                             g_strdup_printf("%sevents were lost, so samples may be missing: "
@@ -268,6 +267,7 @@ static const char *add_headers(struct query *query, struct http_conn *conn)
     if (request->format != FORMAT_JSON) {
         add_file_headers(conn, formats[request->format].extension,
                          request->sides[PROFILE_MAIN].lost, query->warnings);
+        add_count_header(conn, "Tailrace-Own-Lost", request->sides[PROFILE_MAIN].own_lost);
         add_count_header(conn, "Tailrace-Samples", request->total.samples[PROFILE_MAIN]);
     }
     return formats[request->format].content_type;

@@ -4,8 +4,8 @@ import collections
 
 import pytest
 
-from profile_data import (PROFILE, SHOP, at, folded, functions_of, loss, mark, paths_of, refusal,
-                          sample, sums_of)
+from profile_data import (PROFILE, SHOP, START_S, at, folded, functions_of, loss, mark, paths_of,
+                          refusal, sample, sums_of)
 from wire import store
 
 
@@ -223,6 +223,37 @@ def test_no_filter_hides_the_losses_of_its_processes(server, q, own_lost):
         loss(32, 11, **SHOP)])
     profile = server.get(PROFILE, q=q, to=at(10))
     assert (profile["lost"], profile["own_lost"]) == (31, own_lost)
+
+
+@pytest.mark.parametrize("is_sealed", [False, True])
+def test_a_loss_counts_in_every_range_that_it_reaches_into(world, is_sealed):
+    def since(seconds):
+        return {"attrs": {"since": (START_S + seconds) * 10**9}}
+
+    server = world.server(**({"roll_size": "1KiB"} if is_sealed else {}))
+    server.import_events([sample("a", 1, 5), loss(1, 6, **SHOP, **since(-9)),
+                          loss(2, -1, **SHOP, **since(-9)), loss(4, 12, **SHOP, **since(9))])
+    server.import_events([
+        loss(8, 9000, **SHOP, **since(-9)), loss(16, 9000, **SHOP, **since(10)),
+        loss(32, 9000, **{**SHOP, "service": "other"}, **since(5)),
+        loss(64, 9000, **SHOP, attrs={"since": "1"}), mark("profilers", 9000, {"cpu": "on"})])
+    if is_sealed:
+        server.await_sealing()
+    profile = server.get(PROFILE, q="service=shop", from_=at(0), to=at(10))
+    assert (profile["lost"], profile["own_lost"], profile["profilers"]) == (1, 13, [])
+    assert server.get(PROFILE, from_=at(5), to=at(5))["own_lost"] == 0
+
+
+def test_only_the_samples_of_the_type_make_a_name_an_attribute(server):
+    other, attrs = {**SHOP, "service": "other", "pid": 5}, {"attrs": {"v": "zzz"}}
+    server.import_events([
+        sample("a", 1, labels={"v": "1"}), loss(3, **other), mark("m", 0, **attrs, **other),
+        mark("profilers", 0, {"cpu": "degraded"}, **other), sample("a", 1, 20, **attrs),
+        sample("a", 1, name="alloc", **attrs)])
+    profile = server.get(PROFILE, q="v=1", to=at(10))
+    assert profile["own_lost"] == 0 and "warnings" not in profile
+    assert server.get(PROFILE, q="v=1")["own_lost"] == 3
+    assert server.get(PROFILE, q="v=1", to=at(10), type="Alloc")["own_lost"] == 3
 
 
 def test_a_program_with_very_many_stacks_is_sealed_and_read_whole(world):

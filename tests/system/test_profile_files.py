@@ -7,7 +7,7 @@ import re
 import pytest
 
 from pki import TOKENS, write_tokens
-from profile_data import PROFILE, SHOP, at, folded, loss, mark, sample
+from profile_data import PROFILE, SHOP, START_S, at, folded, functions_of, loss, mark, sample
 
 APP = {"module": "/usr/bin/shop", "build_id": "ab12", "file": "shop.c"}
 DEGRADED = mark("profilers", 0, {"cpu": "degraded", "cpu.reason": "perf is denied", "heap": "on"})
@@ -61,6 +61,17 @@ def test_pprof_reads_the_url_and_shows_our_totals(world, server):
     assert re.search(r" 700: (\d+) (\d+) \2 \d+ *\n", raw)
 
 
+def test_pprof_shows_the_agents_samples_and_that_it_was_degraded(world, server, profiler):
+    profiler.run("cpu", "split", 200)
+    assert "degraded" not in pprof(world, "-comments", url(server)).stdout
+    profiler.run_without_perf("cpu", "split", 200)
+    total, functions, text = pprof_top(world, url(server))
+    profile = server.get(PROFILE)
+    assert total == profile["total"] == profiler.weight("cpu") > 0
+    assert functions["seventy"] == functions_of(profile)["seventy"]
+    assert re.search("the cpu profiler is degraded in subject .*seccomp", text)
+
+
 def test_pprof_shows_a_difference_a_heap_and_fractions(world, server):
     heap = {"name": "heap", "unit": "bytes"}
     server.import_events([
@@ -108,6 +119,15 @@ def test_export_writes_a_profile_by_its_format_or_extension(world, server, ask):
     assert "no heap samples match" in ask("export", "--format=folded", "--type=heap").stderr
     for name in ["a.folded.gz", "a.pb.zst"]:
         assert "does not compress" in ask("export", "-o", world.path / name, check=False).stderr
+
+
+def test_a_profiles_export_warns_of_the_losses_that_top_does(world, server, ask):
+    server.import_events([sample("a", 5), loss(2, **SHOP), loss(5, service="other", pid=5),
+                          sample("a", 5, service="whole", pid=6)])
+    for words in [["top"], ["export", "--format=folded"], ["export", "-o", world.path / "a.pb"]]:
+        assert "2 events were lost" in ask(*words, "service=shop").stderr
+        assert "lost" not in ask(*words, "service=whole").stderr.replace(str(world.path), "")
+    assert "7 events were lost" in ask("export", "--format=csv", "service=whole").stderr
 
 
 def test_top_lists_the_hottest_functions(server, ask):
@@ -160,13 +180,15 @@ def test_diff_fails_on_growth_past_a_share_of_the_base(server, ask):
 def test_diff_never_passes_empty_or_lossy_data(server, ask):
     server.import_events([
         *version(1, a=10), *version(2, a=10), *version(3, a=10), *version(3, 100, a=20),
-        loss(4, **{**SHOP, "pid": 3}, labels={"v": "3"}),
+        loss(4, **{**SHOP, "pid": 3}, labels={"v": "3"}), mark("m", 0, {"v": "zzz"}),
+        *version(4, a=10), loss(6, 900, pid=4, labels={"v": "4"}, attrs={"since": START_S * 10**9}),
         sample("a", -5, name="heap", pid=1), sample("a", 5, name="heap", pid=2)])
     for words, reason in [
         (["v=9", "--base", "v=1"], "the profile has no samples"),
         (["v=1", "--base", "v=9"], "the base has no samples"),
         (["v=1", "--base", "v=2", "--type", "alloc"], "no alloc samples match"),
         (["v=3 stack=a", "--base", "v=1"], "the profile may lack samples, since 4 events"),
+        (["v=4", "--base", "v=1", "--to", at(50)], "since 6 events were lost"),
         (["v=1", "--base", ""], "the base may lack samples"),
         (["v=3", "--from", at(50), "--base-to", at(50)], "the base may lack samples"),
         (["pid=2", "--base", "pid=1", "--type", "heap", "--normalize"], "not above 0"),
@@ -228,6 +250,9 @@ def test_a_chrome_trace_draws_stacks_rests_and_waits(world, server, ask):
     result = ask("export", "kind=sample", "-o", world.path / "a.json")
     assert "wrote 5 events" in result.stderr and "cpu profiler is degraded" in result.stderr
     assert "profilers" not in chrome(server, q="pid=9")["otherData"]
+    server.import_events([sample("a", 1, attrs={"lock": "x"}), mark("m", 0, {"v": "x"})])
+    assert "profilers" in chrome(server, q="lock=x")["otherData"]
+    assert "profilers" not in chrome(server, q="v=x")["otherData"]
 
     # That member makes speedscope show the samples in place of the spans.
     assert "cat" in trace["traceEvents"][0]
