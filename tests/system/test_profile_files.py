@@ -64,7 +64,7 @@ def test_pprof_reads_the_url_and_shows_our_totals(world, server):
 def test_pprof_shows_the_agents_samples_and_that_it_was_degraded(world, server, profiler):
     profiler.run("cpu", "split", 200)
     assert "degraded" not in pprof(world, "-comments", url(server)).stdout
-    profiler.run_without_perf("cpu", "split", 200)
+    profiler.run_filtered("cpu", "split", 200)
     total, functions, text = pprof_top(world, url(server))
     profile = server.get(PROFILE)
     assert total == profile["total"] == profiler.weight("cpu") > 0
