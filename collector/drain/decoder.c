@@ -104,10 +104,35 @@ void decoder_add_own(struct decoder *decoder, struct event event, uint64_t ticks
     add_own_at(decoder, &event, pool_time_wall_ns(&decoder->time, ticks));
 }
 
+static void add_loss_at(struct decoder *decoder, struct event loss, uint64_t since_ticks,
+                        int64_t time_ns)
+{
+    struct event_attr attrs[2];
+    if (decoder->pool->profile != NULL) {
+        int64_t since_ns = pool_time_wall_ns(
+            &decoder->time, MAX(since_ticks, decoder->pool->identity.anchor_ticks));
+        size_t count = 0;
+        if (loss.attr_count > 0) {
+            attrs[count++] = loss.attrs[0];
+        }
+        attrs[count++] = (struct event_attr){
+            text_of("since"), {.type = VALUE_INT, .integer = MIN(since_ns, time_ns)}};
+        loss.attrs = attrs;
+        loss.attr_count = count;
+    }
+    add_own_at(decoder, &loss, time_ns);
+}
+
+void decoder_add_loss(struct decoder *decoder, struct event loss, uint64_t since_ticks,
+                      uint64_t ticks)
+{
+    add_loss_at(decoder, loss, since_ticks, pool_time_wall_ns(&decoder->time, ticks));
+}
+
 void decoder_add_damage(struct decoder *decoder, uint64_t least_events)
 {
     struct event loss = event_loss_of_at_least(POOL_CORRUPT_LOSS, (int64_t)least_events, 0);
-    add_own_at(decoder, &loss, clock_wall_ns());
+    add_loss_at(decoder, loss, 0, clock_wall_ns());
 }
 
 static uint32_t look_up_thread(struct decoder *decoder, const struct pool_record *record)

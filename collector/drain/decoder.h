@@ -36,6 +36,10 @@ void decoder_add_open_span(struct decoder *decoder, const struct pool_record *th
  * a category, it gets ours. */
 void decoder_add_own(struct decoder *decoder, struct event event, uint64_t ticks);
 
+/* The same for a loss. None of its events was lost before `since_ticks`, which may be 0. */
+void decoder_add_loss(struct decoder *decoder, struct event loss, uint64_t since_ticks,
+                      uint64_t ticks);
+
 /* Adds a loss for damage that hides how many events it cost. */
 void decoder_add_damage(struct decoder *decoder, uint64_t least_events);
 

@@ -90,15 +90,22 @@ static bool add_pages(struct harvest *harvest, struct pool_file *pool, struct er
 
 static void add_losses(struct harvest *harvest, struct pool_file *pool)
 {
+    /* Read first, so that whatever is lost unseen is lost after it. */
+    uint64_t now_ticks = pool_ticks(pool->identity.clock);
+    bool is_lossless = pool->is_alive;
     for (int cause = 0; cause < POOL_LOSSES; cause++) {
         uint64_t lost = pool_file_lost(pool, cause);
         uint64_t reported = pool->header->ledger.reported[cause];
         if (lost > reported) {
-            decoder_add_own(harvest->decoder,
+            decoder_add_loss(harvest->decoder,
                             event_loss(counter_name(cause), (int64_t)(lost - reported), 0),
-                            pool_file_last_loss_ticks(pool));
+                            pool->lossless_ticks, pool_file_last_loss_ticks(pool));
             part_of(harvest, pool)->ledger.reported[cause] = lost;
+            is_lossless = false;
         }
+    }
+    if (is_lossless) {
+        pool->lossless_ticks = now_ticks;
     }
 }
 
@@ -253,7 +260,7 @@ void harvest_give_up(struct harvest *harvest, struct pool_file *pool)
         uint64_t end_ticks = last_sign_of_life(harvest, pool, open_spans);
         uint64_t lost = count_waiting(harvest, pool, open_spans);
         if (lost > 0) {
-            decoder_add_own(harvest->decoder, event_loss(SPOOL_FULL_LOSS, (int64_t)lost, 0),
+            decoder_add_loss(harvest->decoder, event_loss(SPOOL_FULL_LOSS, (int64_t)lost, 0), 0,
                             end_ticks);
         }
         add_exit(harvest, pool, end_ticks);

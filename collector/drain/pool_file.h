@@ -41,6 +41,7 @@ struct pool_file {
     uint64_t drained_leases; /* The lease count when it was last drained. */
     uint64_t events;         /* Spooled by this collector. */
     uint64_t used_pages;     /* When it was last drained, or found the spool full. */
+    uint64_t lossless_ticks; /* When it last had no loss to report; 0 if never seen so. */
     bool is_resident;        /* Its pages count in our resident memory. */
     bool is_done;            /* All is spooled, so the file can go. */
 };

@@ -112,6 +112,11 @@ class Pool:
         fields = field(NAME, name.encode())
         self.page(struct.pack("=HBBIQ", 16 + len(fields), MARK, 0, 0, time.monotonic_ns()) + fields)
 
+    def lose(self, total):
+        """Says that so many events in all have found the pool full."""
+        self.put(LOSSES_AT + LAST_LOSS_AT, "Q", time.monotonic_ns())
+        self.put(LOSSES_AT, "Q", total)
+
     def rename(self, service):
         self.put(SERVICE_AT, "256s", service.encode())
         self.put(PROFILE_AT + 24, "Q", time.monotonic_ns())

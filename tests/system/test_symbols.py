@@ -534,3 +534,17 @@ def test_a_renamed_process_is_followed_and_an_attached_one_neither_starts_nor_ex
     assert [(e["name"], e["service"]) for e in server.events("name!=profilers")] == [
         ("first", "by-hand"), ("second", "renamed")]
     assert not pool.path.exists()
+
+
+def test_a_loss_says_since_when_events_were_lost(world, server, collector):
+    pool = Pool(world)
+    collector.flush()
+    time.sleep(0.2)
+    before = time.time_ns()
+    collector.flush()
+    pool.lose(3)
+    after = time.time_ns()
+    collector.flush()
+    loss, = server.events("kind=loss")
+    slack = 50_000_000
+    assert loss["value"] == 3 and before - slack < loss["attrs"]["since"] < after + slack
