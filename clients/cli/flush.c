@@ -13,6 +13,7 @@
 
 struct flush {
     bool drained;
+    int64_t mark;
     GString *stream; /* The start of the collector that drained. */
     uint64_t target; /* The frames to be acknowledged. */
     GString *obstacle;
@@ -22,6 +23,7 @@ struct flush {
 static bool take_progress(struct flush *flush, const Tailrace__Progress *progress)
 {
     struct text stream = {(const char *)progress->stream.data, progress->stream.len};
+    flush->mark = progress->flush_mark;
     if (flush->drained) {
         flush->drained = text_equal(stream, (struct text){flush->stream->str, flush->stream->len});
     } else if (progress->drained) {
@@ -59,6 +61,8 @@ static enum round take_round(struct flush *flush, struct control *control, enum 
     Tailrace__Request request = TAILRACE__REQUEST__INIT;
     request.has_drain = true;
     request.drain = !flush->drained;
+    request.has_flush_mark = true;
+    request.flush_mark = flush->mark;
     if (last == ROUND_ANSWERED && !control_send(control, &request, err)) {
         return ROUND_FAILED;
     }

@@ -123,8 +123,9 @@ void requests_answer(void *context, const uint8_t *data, size_t size, GByteArray
         reply.error = err.message;
         MESSAGE_SET(&reply, retry, err.code == ERROR_BUSY && link.is_up);
     } else if (request->drain) {
-        MESSAGE_SET(&progress, drained,
-                    drain_round(requests->drain, DRAIN_ALL, DRAIN_KEEP_POOLS, clock_steady_ns()));
+        int64_t mark_ns = request->flush_mark;
+        MESSAGE_SET(&progress, drained, drain_flush(requests->drain, &mark_ns, clock_steady_ns()));
+        MESSAGE_SET(&progress, flush_mark, mark_ns);
     }
     bool wants_status = request != NULL && request->status;
     if (!link.is_up && !wants_status) {

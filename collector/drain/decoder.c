@@ -34,6 +34,8 @@ struct decoder {
     uint64_t generation; /* Changes with the pool and with the batch. */
     uint32_t process;
     struct stacks *stacks;
+    GString *mangled_type; /* The last that was thrown, which is likely to be the next. */
+    char *type;
     struct site_type site_types[POOL_SITES];
 };
 
@@ -44,6 +46,8 @@ struct decoder *decoder_new(struct outbox *outbox, const struct host *host)
     decoder->host = host;
     decoder->labels = g_array_new(false, false, sizeof(struct event_label));
     decoder->stacks = stacks_new(outbox);
+    decoder->mangled_type = g_string_new(NULL);
+    decoder->type = g_strdup("");
     return decoder;
 }
 
@@ -52,6 +56,8 @@ void decoder_free(struct decoder *decoder)
     if (decoder != NULL) {
         g_array_unref(decoder->labels);
         stacks_free(decoder->stacks);
+        g_string_free(decoder->mangled_type, true);
+        g_free(decoder->type);
         g_free(decoder);
     }
 }
@@ -213,11 +219,17 @@ static void add_ids(struct batch_builder *builder, struct text value)
     }
 }
 
-static void add_cxx_type(struct batch_builder *builder, const struct record_field *field)
+static void add_cxx_type(struct decoder *decoder, const struct record_field *field)
 {
-    g_autofree char *type = demangle_type(field->value.data, field->value.size);
-    batch_builder_attr(builder, field->key,
-                       &(struct value){.type = VALUE_STRING, .string = text_of(type)});
+    GString *last = decoder->mangled_type;
+    if (!text_equal(field->value, (struct text){last->str, last->len})) {
+        g_string_append_len(g_string_truncate(last, 0), field->value.data,
+                            (gssize)field->value.size);
+        g_free(decoder->type);
+        decoder->type = demangle_type(last->str, last->len);
+    }
+    batch_builder_attr(decoder->outbox->builder, field->key,
+                       &(struct value){.type = VALUE_STRING, .string = text_of(decoder->type)});
 }
 
 static bool is_allocation(struct text name)
@@ -282,7 +294,7 @@ static void add_fields(struct decoder *decoder, const struct pool_record *record
             name = field.value;
             break;
         case POOL_FIELD_CXX_TYPE:
-            add_cxx_type(builder, &field);
+            add_cxx_type(decoder, &field);
             break;
         case POOL_FIELD_SPAN:
             spans[span_count % G_N_ELEMENTS(spans)] = field.value;

@@ -52,6 +52,7 @@ struct drain *drain_new(struct run_dir *run_dir, struct outbox *outbox, struct s
         .decoder = decoder_new(outbox, host),
         .leases = g_array_new(false, false, sizeof(struct page_lease)),
     };
+    drain->unbroken_since_ns = clock_steady_ns();
     recover(run_dir, outbox);
     return drain;
 }
@@ -278,6 +279,9 @@ static bool drain_listed(struct drain *drain, enum drain_scope scope, enum drain
     bool is_stalled = !took_all && !harvest_is_overdue(&drain->harvest, clock_steady_ns());
     set_stalled(drain, is_stalled, now_ns);
     measure_pools(drain, took_all);
+    if (!took_all) {
+        drain->unbroken_since_ns = clock_steady_ns();
+    }
     if (is_stalled) {
         if (outbox->frames != frames) {
             drain->stalled_since_ns = now_ns;
@@ -350,4 +354,22 @@ bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patienc
         took_all = await_names(drain, clock_steady_ns() + FLUSH_PATIENCE_NS);
     }
     return took_all && drain->waiting_pools == 0;
+}
+
+bool drain_flush(struct drain *drain, int64_t *mark_ns, int64_t now_ns)
+{
+    if (!drain_once(drain, DRAIN_ALL, DRAIN_KEEP_POOLS, now_ns)) {
+        return false;
+    }
+    /* A restart or a broken round forgets since when pages have waited. */
+    if (*mark_ns <= drain->unbroken_since_ns) {
+        *mark_ns = clock_steady_ns();
+    }
+    bool is_done = await_names(drain, clock_steady_ns() + FLUSH_PATIENCE_NS);
+    GPtrArray *pools = drain->run_dir->pools;
+    for (guint i = 0; i < pools->len && is_done; i++) {
+        const struct pool_file *pool = pools->pdata[i];
+        is_done = pool->is_done || !waiting_has_older(pool, *mark_ns);
+    }
+    return is_done;
 }

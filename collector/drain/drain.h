@@ -20,7 +20,8 @@ struct drain {
     const struct host *host;
     struct symbols *symbols;
     struct harvest harvest;
-    unsigned waiting_pools; /* With pages that the last round left waiting for names. */
+    unsigned waiting_pools;    /* With pages that the last round left waiting for names. */
+    int64_t unbroken_since_ns; /* Every round after this has taken all that did not wait. */
     guint rounds;
     int64_t stalled_since_ns; /* 0 unless the spool refused the last round. */
     struct error stall;
@@ -51,5 +52,9 @@ enum drain_patience {
  * which it drains the pools that fill. */
 bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patience patience,
                  int64_t now_ns);
+
+/* One step of a flush, which is done once this returns true. `*mark_ns` starts as 0 and is kept
+ * between steps, so that samples which come later are not waited for. */
+bool drain_flush(struct drain *drain, int64_t *mark_ns, int64_t now_ns);
 
 #endif

@@ -98,8 +98,8 @@ static void add_losses(struct harvest *harvest, struct pool_file *pool)
         uint64_t reported = pool->header->ledger.reported[cause];
         if (lost > reported) {
             decoder_add_loss(harvest->decoder,
-                            event_loss(counter_name(cause), (int64_t)(lost - reported), 0),
-                            pool->lossless_ticks, pool_file_last_loss_ticks(pool));
+                             event_loss(counter_name(cause), (int64_t)(lost - reported), 0),
+                             pool->lossless_ticks, pool_file_last_loss_ticks(pool));
             part_of(harvest, pool)->ledger.reported[cause] = lost;
             is_lossless = false;
         }
@@ -261,7 +261,7 @@ void harvest_give_up(struct harvest *harvest, struct pool_file *pool)
         uint64_t lost = count_waiting(harvest, pool, open_spans);
         if (lost > 0) {
             decoder_add_loss(harvest->decoder, event_loss(SPOOL_FULL_LOSS, (int64_t)lost, 0), 0,
-                            end_ticks);
+                             end_ticks);
         }
         add_exit(harvest, pool, end_ticks);
     }

@@ -48,6 +48,16 @@ unsigned waiting_count(const struct pool_file *pool)
     return pool->waiting == NULL ? 0 : pool->waiting->pages->len;
 }
 
+bool waiting_has_older(const struct pool_file *pool, int64_t time_ns)
+{
+    for (unsigned i = 0; i < waiting_count(pool); i++) {
+        if (g_array_index(pool->waiting->pages, struct waiting_page, i).since_ns <= time_ns) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Names are not worth a running program's events. */
 static int64_t patience_ns(const struct pool_file *pool, enum waiting_pass pass)
 {

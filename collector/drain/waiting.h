@@ -19,6 +19,9 @@ void waiting_free(struct waiting *waiting);
 /* How many pages the last pass left. */
 unsigned waiting_count(const struct pool_file *pool);
 
+/* Whether one of them has waited since that time, or longer. */
+bool waiting_has_older(const struct pool_file *pool, int64_t time_ns);
+
 /* A pass is this, then the next two for each page in lease order, then waiting_end(). They do
  * nothing for a pool without profilers. */
 void waiting_begin(struct pool_file *pool, enum waiting_pass pass, int64_t now_ns);

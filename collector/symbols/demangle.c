@@ -1,16 +1,33 @@
 #include "collector/symbols/demangle.h"
 
 #include "collector/symbols/module.h"
+#include "collector/symbols/time_limit.h"
+#include "common/base/clock.h"
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
+#include <stdatomic.h>
+#include <xxhash.h>
 
 #define PLT_SUFFIX "@plt"
+/* A real symbol takes microseconds. */
+#define UNFOLD_CPU_NS (20 * NS_PER_MS)
 
 enum {
     /* The demangler's stack grows with the symbol. Its own limit is too low for real templates. */
     MANGLED_BYTES_MAX = 4096,
+    ENDLESS_SLOTS = 4096,
+    ENDLESS_PER_SECOND = 10,
 };
+
+/* Hashes of the symbols that ran out of time. A later one may take an earlier one's slot. */
+static _Atomic uint64_t endless[ENDLESS_SLOTS];
+
+/* So that a thread has time for its other work, however many of them there are. */
+static _Thread_local struct {
+    int64_t second;
+    int count;
+} lately;
 
 struct output {
     char text[NAME_BYTES_MAX + 1 + sizeof PLT_SUFFIX];
@@ -31,7 +48,7 @@ static void append(const char *text, size_t size, void *context)
     }
 }
 
-static bool unfold(const char *symbol, int options, struct output *output)
+static bool run_demanglers(const char *symbol, int options, struct output *output)
 {
     if (setjmp(output->when_full) != 0) {
         return true;
@@ -42,6 +59,40 @@ static bool unfold(const char *symbol, int options, struct output *output)
     }
     output->size = 0;
     return cplus_demangle_v3_callback(symbol, options | DMGL_NO_RECURSE_LIMIT, append, output);
+}
+
+struct attempt {
+    const char *symbol;
+    int options;
+    struct output *output;
+    bool has_unfolded;
+};
+
+static void make_attempt(void *context)
+{
+    struct attempt *attempt = context;
+    attempt->has_unfolded = run_demanglers(attempt->symbol, attempt->options, attempt->output);
+}
+
+/* Some symbols keep the demanglers busy for years, with no output to stop them by. */
+static bool unfold(const char *symbol, int options, struct output *output)
+{
+    int64_t second = clock_steady_ns() / NS_PER_SECOND;
+    if (lately.second != second) {
+        lately.second = second;
+        lately.count = 0;
+    }
+    uint64_t hash = XXH3_64bits(symbol, strlen(symbol));
+    _Atomic uint64_t *slot = &endless[hash % ENDLESS_SLOTS];
+    if (atomic_load(slot) == hash || lately.count >= ENDLESS_PER_SECOND) {
+        return false;
+    }
+    struct attempt attempt = {symbol, options, output, false};
+    if (time_limit_call(make_attempt, &attempt, UNFOLD_CPU_NS) == TIME_LIMIT_PASSED) {
+        atomic_store(slot, hash);
+        lately.count++;
+    }
+    return attempt.has_unfolded;
 }
 
 bool demangle_applies(const char *symbol)

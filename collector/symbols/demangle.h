@@ -1,4 +1,5 @@
-/* From a symbol to the name that a programmer would write. Any thread. */
+/* From a symbol to the name that a programmer would write. Any thread. One that would take more
+ * than a moment stays as it is. */
 #ifndef COLLECTOR_SYMBOLS_DEMANGLE_H
 #define COLLECTOR_SYMBOLS_DEMANGLE_H
 

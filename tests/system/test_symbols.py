@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from harness import AGENT, PATIENCE_S, ROOT, SANITIZED, wait_for
+from harness import AGENT, PATIENCE_S, ROOT, SANITIZED, TAILRACE, wait_for
 from symbols_pool import PARTIAL_STACK, PROFILE_AT, PROGRAM, Pool, build_id, symbols
 
 SOURCE = ROOT / "tests" / "system" / "programs" / "symbols_subject.c"
@@ -306,6 +306,21 @@ def test_a_silent_debuginfod_holds_only_its_own_samples_and_a_kill_repeats_none(
     assert len(server.events("name=later or name=process.exit")) == 2
 
 
+def test_a_flush_does_not_wait_for_the_names_of_later_samples(
+        world, server, silent_debuginfod, public, subject):
+    call("strip", "--strip-debug", subject)
+    world.collector(server)
+    address = outer(subject)
+    sample_of(world, subject, address)
+    flush = world.spawn([TAILRACE, "flush"])
+    for number in range(60):
+        sample_of(world, shutil.copy(subject, public / f"copy-{number}"), address)
+        time.sleep(0.5)
+        if flush.poll() is not None:
+            break
+    assert flush.poll() == 0 and server.events("stack=burn_outer")
+
+
 def test_samples_do_not_wait_for_names_in_a_pool_that_fills(
         world, server, silent_debuginfod, subject):
     call("strip", "--strip-debug", subject)
@@ -363,6 +378,19 @@ def test_cxx_and_rust_names_are_demangled_and_new_is_not_an_allocations_leaf(
         pool.sample([base + addresses[name][0] for name in names], kind)
     whole = list(names.values())
     assert stacks(server, collector) == [whole, whole[1:], whole[1:]]
+
+
+def test_a_symbol_that_the_demangler_never_finishes_stays_mangled(world, server, collector):
+    digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+    doublings = "".join(f"S{digits[n // 36].strip('0')}{digits[n % 36]}_E" for n in range(1, 51))
+    endless = ["_RNvC1a1bINvC1a1bFGZZZZZZZZZ_EuE", f"_Z1fIDp1aI{'S_I' * 50}iiE{doublings}Evv"]
+    library = library_of(world, [*endless, "_Z4finev"])
+    addresses = symbols(library)
+    pool = Pool(world)
+    base = pool.module(library)
+    pool.sample([base + addresses[name][0] for name in [*endless, "_Z4finev"]])
+    assert stacks(server, collector) == [[*endless, "fine"]]
+    collector.stop()
 
 
 def library_of(world, names):
