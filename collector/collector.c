@@ -137,7 +137,7 @@ static void serve_names(struct collector *collector, bool have_come)
         collector->recheck_ns = now_ns + WAITING_RECHECK_NS;
         run_round(collector, DRAIN_WAITING);
     } else if (have_come) {
-        symbols_collect(collector->symbols, now_ns);
+        drain_collect(collector->drain, now_ns);
     }
 }
 
@@ -199,7 +199,7 @@ static void *drain_until_stopped(void *argument)
         if (now_ns >= tick_ns) {
             tick_ns = now_ns + NS_PER_SECOND;
             is_wanted = watch_tick(collector->run_dir->pools);
-            symbols_trim(collector->symbols, now_ns);
+            drain_tick(collector->drain, now_ns);
         }
         if (now_ns >= due_ns) {
             /* Counted from the start of a round, so that no event waits longer than the interval.

@@ -10,6 +10,7 @@
 #include "proto/pool_profile.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 struct run {
@@ -112,13 +113,31 @@ static void tell(const struct export_request *request, const struct export_outco
     output_note("%s", line->str);
 }
 
+/* For g_free(). The command has our limits. */
+static char *explain_no_pool(void)
+{
+    struct rlimit size;
+    if (getrlimit(RLIMIT_FSIZE, &size) == 0 && size.rlim_cur < pool_file_bytes(1)) {
+        return g_strdup_printf("the command created no pool, which needs a higher limit on file "
+                               "sizes (ulimit -f) than %s",
+                               units_format_size(size.rlim_cur).text);
+    }
+    return g_strdup(
+        "the command created no pool: it did not load the agent, or a limit (ulimit -f, "
+        "-v or -n) or a full /dev/shm left no room for one");
+}
+
 static bool save(struct run *run)
 {
     struct error err;
-    bool is_whole = pair_finish(run->pair, &err);
+    bool had_no_pool = false;
+    bool is_whole = pair_finish(run->pair, &had_no_pool, &err);
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     if (!is_whole) {
         g_ptr_array_add(warnings, g_strconcat("it lacks the last events: ", err.message, NULL));
+    }
+    if (had_no_pool) {
+        g_ptr_array_add(warnings, explain_no_pool());
     }
     /* A second Ctrl-C does not cost the file. But a stream's reader may never take it. */
     if (run->stream_fd >= 0) {

@@ -1,6 +1,7 @@
 #include "clients/cli/run_pair.h"
 
 #include "clients/cli/cli.h"
+#include "clients/cli/control.h"
 #include "clients/cli/flush.h"
 #include "collector/collector.h"
 #include "common/base/clock.h"
@@ -111,9 +112,25 @@ struct pair *pair_start(const struct scratch *scratch, struct error *err)
     return pair;
 }
 
-bool pair_finish(struct pair *pair, struct error *err)
+/* Every pool gives at least one event, for its start. */
+static bool has_met_no_pool(const struct pair *pair)
+{
+    struct error unused;
+    Tailrace__Request request = TAILRACE__REQUEST__INIT;
+    request.has_status = true;
+    request.status = true;
+    struct control *control = control_open(pair->run_dir, &unused);
+    const Tailrace__Reply *reply =
+        control == NULL ? NULL : control_call(control, &request, FLUSH_WAIT_NS, &unused);
+    bool has_met_none = reply != NULL && reply->status != NULL && reply->status->events == 0;
+    control_close(control);
+    return has_met_none;
+}
+
+bool pair_finish(struct pair *pair, bool *had_no_pool, struct error *err)
 {
     bool is_flushed = flush_quietly(pair->run_dir, FLUSH_WAIT_NS, err);
+    *had_no_pool = is_flushed && has_met_no_pool(pair);
     collector_stop(g_steal_pointer(&pair->collector));
     return is_flushed;
 }

@@ -13,7 +13,7 @@ struct pair *pair_start(const struct scratch *scratch, struct error *err);
 
 /* Returns once the server has all that was recorded so far, and stops the collector. It fails if
  * that takes over a minute; the server then still answers with what it has. */
-bool pair_finish(struct pair *pair, struct error *err);
+bool pair_finish(struct pair *pair, bool *had_no_pool, struct error *err);
 
 /* A client of the server, which lasts as long as the pair. */
 struct api *pair_api(const struct pair *pair);

@@ -304,7 +304,7 @@ static bool drain_once(struct drain *drain, enum drain_scope scope, enum drain_p
     if (drain->stalled_since_ns != 0) {
         scope = DRAIN_ALL;
     }
-    symbols_collect(drain->symbols, now_ns);
+    drain_collect(drain, now_ns);
     bool took_all;
     do {
         if (scope == DRAIN_ALL) {
@@ -372,4 +372,28 @@ bool drain_flush(struct drain *drain, int64_t *mark_ns, int64_t now_ns)
         is_done = pool->is_done || !waiting_has_older(pool, *mark_ns);
     }
     return is_done;
+}
+
+static void for_all_modules(struct drain *drain, void (*act)(struct pool_modules *, int64_t),
+                            int64_t now_ns)
+{
+    GPtrArray *pools = drain->run_dir->pools;
+    for (guint i = 0; i < pools->len; i++) {
+        struct pool_file *pool = pools->pdata[i];
+        if (pool->modules != NULL) {
+            act(pool->modules, now_ns);
+        }
+    }
+}
+
+void drain_tick(struct drain *drain, int64_t now_ns)
+{
+    for_all_modules(drain, pool_modules_tick, now_ns);
+    symbols_trim(drain->symbols, now_ns);
+}
+
+void drain_collect(struct drain *drain, int64_t now_ns)
+{
+    symbols_collect(drain->symbols, now_ns);
+    for_all_modules(drain, pool_modules_collect, now_ns);
 }

@@ -57,4 +57,9 @@ bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patienc
  * between steps, so that samples which come later are not waited for. */
 bool drain_flush(struct drain *drain, int64_t *mark_ns, int64_t now_ns);
 
+/* Call each second, to keep the right modules open. */
+void drain_tick(struct drain *drain, int64_t now_ns);
+/* Call when the symbols' descriptor is readable. */
+void drain_collect(struct drain *drain, int64_t now_ns);
+
 #endif

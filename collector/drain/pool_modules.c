@@ -3,10 +3,18 @@
 #include "common/base/file.h"
 
 #define REFRESH_EVERY_NS (60 * NS_PER_SECOND)
+#define IDLE_AFTER_NS (SOURCE_PATIENCE_NS + NS_PER_SECOND)
 
 enum {
-    NUMBER_BYTES = 8, /* A module's number is its offset in these. */
+    UNLISTED_MAX = 1024, /* Past it the oldest is released. */
+    NUMBER_BYTES = 8,    /* A module's number is its offset in these. */
     ENTRY_BYTES_MAX = sizeof(struct pool_module) + POOL_MODULE_PATH_BYTES_MAX + 1,
+};
+
+/* A library that is held open in case the pool comes to list it. */
+struct unlisted {
+    struct sighting *sighting;
+    struct source *source;
 };
 
 struct pool_modules {
@@ -17,7 +25,16 @@ struct pool_modules {
     size_t read_bytes; /* Entries that overlap could otherwise unfold without bound. */
     uint64_t next_at;  /* The first entry that has yet to be opened. */
     GPtrArray *asked;  /* Of struct listed_module. */
+    struct survey *survey;
+    GArray *unlisted;
 };
+
+static void clear_unlisted(void *data)
+{
+    struct unlisted *unlisted = data;
+    sighting_free(unlisted->sighting);
+    symbols_release(unlisted->source, clock_steady_ns());
+}
 
 static void free_listed(void *data)
 {
@@ -40,7 +57,10 @@ struct pool_modules *pool_modules_new(const struct pool_file *pool, struct symbo
         .jit = {.module = {.kind = MODULE_JIT}},
         .next_at = NUMBER_BYTES,
         .asked = g_ptr_array_new(),
+        .survey = survey_new(),
+        .unlisted = g_array_new(false, false, sizeof(struct unlisted)),
     };
+    g_array_set_clear_func(modules->unlisted, clear_unlisted);
     return modules;
 }
 
@@ -50,6 +70,8 @@ void pool_modules_free(struct pool_modules *modules)
         symbols_release(modules->jit.source, clock_steady_ns());
         g_hash_table_unref(modules->by_number);
         g_ptr_array_unref(modules->asked);
+        survey_unref(modules->survey);
+        g_array_unref(modules->unlisted);
         g_free(modules);
     }
 }
@@ -123,11 +145,85 @@ struct listed_module *pool_modules_find(struct pool_modules *modules, uint32_t n
     return listed;
 }
 
+/* The newest that fits, or NULL. */
+static struct source *take_unlisted(struct pool_modules *modules, const struct module *module)
+{
+    for (guint i = modules->unlisted->len; i-- > 0;) {
+        struct unlisted *unlisted = &g_array_index(modules->unlisted, struct unlisted, i);
+        if (sighting_is_of(unlisted->sighting, module)) {
+            struct source *source = g_steal_pointer(&unlisted->source);
+            g_array_remove_index(modules->unlisted, i);
+            return source;
+        }
+    }
+    return NULL;
+}
+
 static void acquire(struct pool_modules *modules, struct listed_module *listed, int64_t now_ns)
 {
-    if (listed != NULL && listed->source == NULL) {
+    if (listed == NULL) {
+        return;
+    }
+    listed->used_ns = now_ns;
+    if (listed->source == NULL) {
+        listed->source = take_unlisted(modules, &listed->module);
+    }
+    if (listed->source == NULL) {
         struct process_claim claim = pool_file_claim(modules->pool);
         listed->source = symbols_acquire(modules->symbols, &listed->module, &claim, now_ns);
+    }
+}
+
+static gboolean is_sighted(void *number, void *value, void *sighting)
+{
+    (void)number;
+    const struct listed_module *listed = value;
+    return listed != NULL && sighting_is_of(sighting, &listed->module);
+}
+
+void pool_modules_collect(struct pool_modules *modules, int64_t now_ns)
+{
+    struct survey *survey = modules->survey;
+    while (!survey->is_busy && survey->sightings->len > 0) {
+        struct unlisted unlisted = {.sighting = g_ptr_array_steal_index_fast(survey->sightings, 0)};
+        if (symbols_are_crowded(modules->symbols, survey->claim.owner) ||
+            g_hash_table_find(modules->by_number, is_sighted, unlisted.sighting) != NULL) {
+            sighting_free(unlisted.sighting);
+            continue;
+        }
+        if (modules->unlisted->len == UNLISTED_MAX) {
+            g_array_remove_index(modules->unlisted, 0);
+        }
+        unlisted.source =
+            symbols_acquire(modules->symbols, &unlisted.sighting->module, &survey->claim, now_ns);
+        g_array_append_val(modules->unlisted, unlisted);
+    }
+}
+
+static void release_idle(struct pool_modules *modules, int64_t now_ns)
+{
+    g_array_set_size(modules->unlisted, 0);
+    GHashTableIter all;
+    void *value;
+    g_hash_table_iter_init(&all, modules->by_number);
+    while (g_hash_table_iter_next(&all, NULL, &value)) {
+        struct listed_module *listed = value;
+        if (listed != NULL && now_ns - listed->used_ns > IDLE_AFTER_NS) {
+            symbols_release(g_steal_pointer(&listed->source), now_ns);
+            listed->refresh_ns = 0;
+        }
+    }
+}
+
+void pool_modules_tick(struct pool_modules *modules, int64_t now_ns)
+{
+    const struct pool_file *pool = modules->pool;
+    pool_modules_collect(modules, now_ns);
+    if (symbols_are_crowded(modules->symbols, pool->claim.owner)) {
+        release_idle(modules, now_ns);
+    } else if (pool->is_alive && !pool->is_attached && !modules->survey->is_busy) {
+        modules->survey->claim = pool_file_claim(pool);
+        symbols_survey(modules->symbols, modules->survey);
     }
 }
 

@@ -11,6 +11,7 @@ struct listed_module {
     char *path; /* Short, and UTF-8. NULL for code that has no file. */
     struct build_id_text build_id;
     struct source *source; /* NULL while there is no room for one. */
+    int64_t used_ns;
     uint64_t ticket;
     int64_t refresh_ns; /* When it takes a new ticket. */
     bool is_asked;      /* Since its job was last started. */
@@ -23,6 +24,12 @@ void pool_modules_free(struct pool_modules *modules);
 
 /* Has the files of new entries opened, before they can be deleted. */
 void pool_modules_update(struct pool_modules *modules, int64_t now_ns);
+
+/* Call each second. Has the process's new libraries looked for, and releases idle modules if room
+ * is short. Their next samples have them opened again. */
+void pool_modules_tick(struct pool_modules *modules, int64_t now_ns);
+/* Has the libraries opened that have been found since. */
+void pool_modules_collect(struct pool_modules *modules, int64_t now_ns);
 
 /* From now on, frames without a module wait for the JIT's map to be read again. */
 void pool_modules_refresh_jit(struct pool_modules *modules);

@@ -1,57 +1,33 @@
 #include "collector/symbols/module_file.h"
 
 #include "collector/symbols/elf_file.h"
+#include "collector/symbols/maps.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-enum {
-    MAPS_FIELDS = 6, /* range, rights, offset, device, inode, path */
-};
-
 struct mapping {
-    char link[64];  /* In the process's directory. */
-    uint64_t inode; /* 0 unless a file of the module's name is mapped at its address. */
+    char link[64];       /* In the process's directory. */
+    char path[PATH_MAX]; /* The kernel's, which a change of directory does not mislead. */
+    uint64_t inode;      /* 0 unless a file of the module's name is mapped at its address. */
 };
-
-static void read_mapping(const char *line, const struct module *module, struct mapping *mapping)
-{
-    char *rest;
-    uint64_t start = g_ascii_strtoull(line, &rest, 16);
-    uint64_t end = *rest == '-' ? g_ascii_strtoull(rest + 1, NULL, 16) : 0;
-    if (module->address < start || module->address >= end) {
-        return;
-    }
-    g_snprintf(mapping->link, sizeof mapping->link, "map_files/%" PRIx64 "-%" PRIx64, start, end);
-    g_auto(GStrv) fields = g_strsplit(line, " ", MAPS_FIELDS);
-    g_autofree char *name = g_path_get_basename(module->path);
-    if (g_strv_length(fields) == MAPS_FIELDS && strstr(fields[MAPS_FIELDS - 1], name) != NULL) {
-        mapping->inode = g_ascii_strtoull(fields[MAPS_FIELDS - 2], NULL, 10);
-    }
-}
 
 static struct mapping find_mapping(const struct module *module, const struct root *root)
 {
     struct mapping mapping = {0};
-    int fd = openat(root->process_fd, "maps", O_RDONLY | O_CLOEXEC);
-    FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
-    if (maps == NULL) {
-        root_close(&fd);
-        return mapping;
+    g_autofree char *name = g_path_get_basename(module->path);
+    g_autoptr(GArray) files = maps_read(root->process_fd);
+    for (guint i = 0; i < files->len; i++) {
+        const struct mapped_file *file = &g_array_index(files, struct mapped_file, i);
+        if (file->start <= module->address && module->address < file->end) {
+            g_strlcpy(mapping.link, file->link, sizeof mapping.link);
+            g_strlcpy(mapping.path, file->path, sizeof mapping.path);
+            mapping.inode = strstr(file->path, name) != NULL ? file->inode : 0;
+        }
     }
-    char *line = NULL;
-    size_t capacity = 0;
-    while (mapping.link[0] == '\0' && getline(&line, &capacity, maps) > 0) {
-        read_mapping(line, module, &mapping);
-    }
-    free(line);
-    (void)fclose(maps);
     return mapping;
 }
 
@@ -77,6 +53,7 @@ static int open_by_build_id(const struct module *module, const struct root *root
     if (fd < 0) {
         struct mapping mapping = find_mapping(module, root);
         fd = elf_file_keep_if_built_as(root_open_mapped(root, mapping.link), id);
+        fd = fd >= 0 ? fd : elf_file_keep_if_built_as(root_open(root, mapping.path), id);
     }
     return fd;
 }
@@ -111,6 +88,9 @@ static int open_without_build_id(const struct module *module, const struct root 
     fd = keep_if_mapped(fd, &mapping);
     if (fd < 0) {
         fd = root_open_mapped(root, mapping.link);
+    }
+    if (fd < 0 && !root->is_foreign) {
+        fd = keep_if_mapped(root_open(root, mapping.path), &mapping);
     }
     return fd < 0 ? keep_if_mapped(root_open_mapped(root, "exe"), &mapping) : fd;
 }

@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -22,6 +23,7 @@ enum {
     /* A source has up to three descriptors, and all of them a quarter of ours. */
     DESCRIPTORS_PER_SOURCE = 12,
     BYTES_MAX = 512 << 20,
+    FREED_BYTES_KEPT = 4 << 20,
     THREADS = 4,
     STUCK_THREADS_MAX = 28,
 };
@@ -37,10 +39,15 @@ enum crew {
 struct symbols {
     /* For the workers too. */
     struct process_finder *finder;
-    GAsyncQueue *ended; /* Of struct source. */
+    GAsyncQueue *ended;    /* Of struct source. */
+    GAsyncQueue *surveyed; /* Of struct survey. */
     int ended_fd;
 
     GThreadPool *crews[CREWS];
+    GThreadPool *surveyors;
+    guint busy_surveys;
+    GThreadPool *trimmer;
+    size_t peak_bytes;    /* Since memory was last given back. */
     GPtrArray *sources;   /* All, until they are closed. */
     GHashTable *by_key;   /* Those that another process may share. */
     GHashTable *of_owner; /* A uid, to how many of the sources are its. */
@@ -49,17 +56,37 @@ struct symbols {
     bool is_closing;
 };
 
+static void hand_back(struct symbols *symbols, GAsyncQueue *queue, void *item)
+{
+    /* Under the lock, so that whoever has taken the last job may free the descriptor. */
+    g_async_queue_lock(queue);
+    g_async_queue_push_unlocked(queue, item);
+    (void)eventfd_write(symbols->ended_fd, 1);
+    g_async_queue_unlock(queue);
+}
+
 static void work(void *data, void *context)
 {
     struct source *source = data;
     struct symbols *symbols = context;
     (void)pthread_setname_np(pthread_self(), "names");
     job_run(&source->job, symbols->finder);
-    /* Under the lock, so that whoever has taken the last job may free the descriptor. */
-    g_async_queue_lock(symbols->ended);
-    g_async_queue_push_unlocked(symbols->ended, source);
-    (void)eventfd_write(symbols->ended_fd, 1);
-    g_async_queue_unlock(symbols->ended);
+    hand_back(symbols, symbols->ended, source);
+}
+
+static void work_on_survey(void *survey, void *context)
+{
+    struct symbols *symbols = context;
+    (void)pthread_setname_np(pthread_self(), "names");
+    survey_run(survey, symbols->finder);
+    hand_back(symbols, symbols->surveyed, survey);
+}
+
+static void trim_heap(void *data, void *context)
+{
+    (void)data;
+    (void)context;
+    (void)malloc_trim(0);
 }
 
 struct symbols *symbols_new(struct error *err)
@@ -75,7 +102,10 @@ struct symbols *symbols_new(struct error *err)
     *symbols = (struct symbols){
         .finder = process_finder_new(),
         .ended = g_async_queue_new(),
+        .surveyed = g_async_queue_new(),
         .ended_fd = fd,
+        .surveyors = g_thread_pool_new(work_on_survey, symbols, THREADS, false, NULL),
+        .trimmer = g_thread_pool_new(trim_heap, NULL, 1, false, NULL),
         .sources = g_ptr_array_new(),
         .by_key = g_hash_table_new(g_str_hash, g_str_equal),
         .of_owner = g_hash_table_new(NULL, NULL),
@@ -113,6 +143,13 @@ void symbols_start(struct symbols *symbols, struct source *source, int64_t now_n
     }
 }
 
+void symbols_survey(struct symbols *symbols, struct survey *survey)
+{
+    survey->is_busy = true;
+    symbols->busy_surveys++;
+    (void)g_thread_pool_push(symbols->surveyors, g_rc_box_acquire(survey), NULL);
+}
+
 static guint count_for(struct symbols *symbols, uid_t owner, int change)
 {
     void *key = GUINT_TO_POINTER(owner);
@@ -147,10 +184,16 @@ static char *key_of(const struct module *module, const struct process_claim *cla
 }
 
 /* No user may take more than half of what the others have left. Root and ours are not limited. */
-static bool has_room_for(struct symbols *symbols, uid_t owner)
+static bool has_room_for(struct symbols *symbols, uid_t owner, guint count)
 {
     guint left = symbols->sources_max - symbols->sources->len;
-    return left > 0 && (owner == 0 || owner == geteuid() || count_for(symbols, owner, 0) < left);
+    return left >= count && (owner == 0 || owner == geteuid() ||
+                             count_for(symbols, owner, 0) + count <= left - count + 1);
+}
+
+bool symbols_are_crowded(struct symbols *symbols, uid_t owner)
+{
+    return !has_room_for(symbols, owner, symbols->sources_max / 8 + 1);
 }
 
 struct source *symbols_acquire(struct symbols *symbols, const struct module *module,
@@ -159,7 +202,7 @@ struct source *symbols_acquire(struct symbols *symbols, const struct module *mod
     g_autofree char *key = key_of(module, claim);
     struct source *source = key == NULL ? NULL : g_hash_table_lookup(symbols->by_key, key);
     if (source == NULL) {
-        if (!has_room_for(symbols, claim->owner)) {
+        if (!has_room_for(symbols, claim->owner, 1)) {
             log_warn("frames go without names: more modules are in use than the collector can keep "
                      "open, which is %u",
                      symbols->sources_max);
@@ -196,6 +239,11 @@ void symbols_collect(struct symbols *symbols, int64_t now_ns)
 {
     eventfd_t count;
     (void)eventfd_read(symbols->ended_fd, &count);
+    for (struct survey *survey; (survey = g_async_queue_try_pop(symbols->surveyed)) != NULL;) {
+        survey->is_busy = false;
+        symbols->busy_surveys--;
+        survey_unref(survey);
+    }
     for (struct source *source; (source = g_async_queue_try_pop(symbols->ended)) != NULL;) {
         source_end_job(source, now_ns);
         if (source->job.step == JOB_CLOSE) {
@@ -254,6 +302,16 @@ static size_t shrink(struct source *source, bool is_short, int64_t now_ns)
     return bytes;
 }
 
+/* The allocator keeps what is freed between blocks that are still in use. */
+static void give_memory_back(struct symbols *symbols, size_t bytes)
+{
+    symbols->peak_bytes = MAX(symbols->peak_bytes, bytes);
+    if (symbols->peak_bytes - bytes > FREED_BYTES_KEPT) {
+        symbols->peak_bytes = bytes;
+        (void)g_thread_pool_push(symbols->trimmer, symbols, NULL);
+    }
+}
+
 void symbols_trim(struct symbols *symbols, int64_t now_ns)
 {
     replace_stuck_threads(symbols, now_ns);
@@ -262,6 +320,7 @@ void symbols_trim(struct symbols *symbols, int64_t now_ns)
     for (guint i = 0; i < sources->len; i++) {
         bytes += source_bytes(sources->pdata[i]);
     }
+    give_memory_back(symbols, bytes);
     guint count = sources->len;
     /* Room is made ahead of need, since closing takes a trip to a worker. */
     guint count_max = symbols->sources_max / 4;
@@ -283,6 +342,11 @@ void symbols_trim(struct symbols *symbols, int64_t now_ns)
     }
 }
 
+static bool is_at_work(const struct symbols *symbols)
+{
+    return symbols->sources->len > 0 || symbols->busy_surveys > 0;
+}
+
 /* Returns whether all are closed. */
 static bool close_sources(struct symbols *symbols)
 {
@@ -294,12 +358,12 @@ static bool close_sources(struct symbols *symbols)
             evict(symbols, source, clock_steady_ns());
         }
     }
-    for (int64_t now_ns; symbols->sources->len > 0 && (now_ns = clock_steady_ns()) < deadline_ns;) {
+    for (int64_t now_ns; is_at_work(symbols) && (now_ns = clock_steady_ns()) < deadline_ns;) {
         (void)poll(&(struct pollfd){symbols->ended_fd, POLLIN, 0}, 1,
                    (int)((deadline_ns - now_ns) / NS_PER_MS) + 1);
         symbols_collect(symbols, now_ns);
     }
-    return symbols->sources->len == 0;
+    return !is_at_work(symbols);
 }
 
 void symbols_free(struct symbols *symbols)
@@ -310,6 +374,9 @@ void symbols_free(struct symbols *symbols)
     for (int crew = 0; crew < CREWS; crew++) {
         g_thread_pool_free(symbols->crews[crew], false, true);
     }
+    g_thread_pool_free(symbols->surveyors, false, true);
+    g_thread_pool_free(symbols->trimmer, true, true);
+    g_async_queue_unref(symbols->surveyed);
     g_ptr_array_unref(symbols->sources);
     g_hash_table_unref(symbols->by_key);
     g_hash_table_unref(symbols->of_owner);

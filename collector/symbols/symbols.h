@@ -7,6 +7,7 @@
 #define COLLECTOR_SYMBOLS_SYMBOLS_H
 
 #include "collector/symbols/source.h"
+#include "collector/symbols/survey.h"
 
 struct symbols;
 
@@ -19,6 +20,12 @@ struct source *symbols_acquire(struct symbols *symbols, const struct module *mod
                                const struct process_claim *claim, int64_t now_ns);
 /* Accepts NULL. */
 void symbols_release(struct source *source, int64_t now_ns);
+
+/* Whether that user's processes are near the end of their room, and should release what is idle. */
+bool symbols_are_crowded(struct symbols *symbols, uid_t owner);
+
+/* Has a worker run a survey that is not busy. It is busy until symbols_collect() finds it done. */
+void symbols_survey(struct symbols *symbols, struct survey *survey);
 
 /* Starts the job that is due after source_ask() or source_refresh(), if any. */
 void symbols_start(struct symbols *symbols, struct source *source, int64_t now_ns);

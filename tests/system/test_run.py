@@ -264,6 +264,13 @@ def test_a_loss_is_in_the_line(world, scratch):
     assert "wrote" in line and "lost" in line
 
 
+def test_the_line_says_why_there_was_no_pool(world, scratch):
+    command = [*to_file(world.path / "out"), "true"]
+    assert "no pool" not in world.run(command).stderr
+    [line] = world.run(["prlimit", "--fsize=1000000", *command]).stderr.splitlines()
+    assert "no pool" in line and "(ulimit -f)" in line
+
+
 def test_a_file_that_cannot_be_written_is_refused_before_the_command_runs(world, scratch):
     for path in [world.path / "missing" / "out.pprof", world.path]:
         result = world.run([*to_file(path), "echo", "ran"], check=False)

@@ -135,6 +135,38 @@ def test_a_library_that_is_loaded_late_has_names(world, server, collector, subje
     assert {s["frames"][0]["module"] for s in found if is_burning(s)} == {str(library)}
 
 
+@pytest.mark.parametrize("link", ["--build-id", "--build-id=none"])
+def test_an_idle_library_is_opened_before_it_can_be_replaced(world, server, collector, link):
+    library, other = world.path / "libidle.so", world.path / "other.so"
+    compiler = ["cc", "-O2", "-g", "-shared", "-fPIC", f"-Wl,{link}", SOURCE, "-o"]
+    call(*compiler, library)
+    call(*compiler, other, "-Dburn_outer=impostor")
+    code = ("import ctypes, os; library = ctypes.CDLL('./libidle.so'); os.chdir('/');"
+            "print('ready', flush=True); input(); library.burn_outer(100)")
+    process = start(world, "/usr/bin/python3", "-c", code, env=PROFILED, cwd=world.path)
+    wait_for(lambda: is_held(collector, library))
+    other.rename(library)
+    finish(process)
+    assert ["burn_inlined", "burn_outer"] in [stack[:2] for stack in stacks(server, collector)]
+
+
+def test_idle_modules_make_room_and_are_opened_again_for_their_next_sample(
+        world, server, public, subject):
+    spawn = world.spawn
+    world.spawn = lambda words, **more: spawn(["prlimit", "--nofile=480", *words], **more)
+    collector = world.collector(server)
+    world.spawn = spawn
+    pid = start(world, subject, 0).pid
+    pool = Pool(world, pid)
+    paths = [shutil.copy(subject, public / f"copy-{number}.so") for number in range(40)]
+    bases = [pool.module(path) for path in paths]
+    wait_for(lambda: is_held(collector, paths[0]))
+    wait_for(lambda: sum(is_held(collector, path) for path in paths) <= 10)
+    pool.sample([base + outer(subject) for base in bases[:20]])
+    sample_of(world, subject, outer(subject), pid=pid)
+    assert stacks(server, collector) == [["burn_outer"] * 20, ["burn_outer"]]
+
+
 @pytest.mark.parametrize("fate", ["deleted", "replaced"])
 @pytest.mark.parametrize("link", ["--build-id", "--build-id=none"])
 def test_a_binary_keeps_its_names_though_it_was_gone_before_the_collector_started(
@@ -393,11 +425,11 @@ def test_a_symbol_that_the_demangler_never_finishes_stays_mangled(world, server,
     collector.stop()
 
 
-def library_of(world, names):
+def library_of(world, names, *flags):
     text = "".join(f".type {name},%function\n{name}: nop\n.size {name},.-{name}\n"
                    for name in names)
     path = world.path / "libnames.so"
-    call("cc", "-shared", "-nostdlib", "-xassembler", "-", "-o", path, input=text.encode())
+    call("cc", "-shared", "-nostdlib", *flags, "-xassembler", "-", "-o", path, input=text.encode())
     return path
 
 
@@ -416,6 +448,26 @@ def test_deep_stacks_of_long_names_are_cut_and_never_cost_a_frame(world, server,
     assert all(s["attrs"] == {"tailrace.truncated": True} and len(s["stack"]) > 100 for s in varied)
     assert recursive["attrs"] == {"tailrace.partial_stack": True}
     assert recursive["stack"] == [names[0][:1021] + "..."] * 400
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer has its own allocator")
+def test_the_memory_of_closed_modules_is_given_back(world, server, collector):
+    def resident_kib():
+        status = pathlib.Path(f"/proc/{collector.pid}/status").read_text()
+        return int(re.search(r"RssAnon:\s*(\d+)", status).group(1))
+
+    library = library_of(world, [f"f{n:0200}" for n in range(500)], "-Wl,--build-id=none")
+    address = min(symbols(library).values())[0]
+    pools = [Pool(world), Pool(world)]
+    for number in range(100):
+        # One in ten stays, so that the heap cannot simply shrink.
+        pool = pools[number % 10 == 9]
+        pool.sample([pool.module(library, "") + address for _ in range(4)])
+        collector.flush()
+    peak = resident_kib()
+    pools[0].end()
+    collector.flush()
+    wait_for(lambda: resident_kib() < peak / 2)
 
 
 def test_a_stripped_go_program_has_names(world, server, collector):
