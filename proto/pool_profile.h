@@ -106,7 +106,7 @@ struct pool_profiler_report {
 
 struct pool_profile {
     /* Nonzero if the writer is another process than `identity` names. The pool's start and end are
-     * then not that process's. */
+     * then not that process's. With a pid of 0, it holds losses that may be any process's. */
     uint32_t is_attached;
     uint32_t spare;
     uint64_t mount_namespace; /* The inode of /proc/PID/ns/mnt, in which paths hold; or 0. */

@@ -147,7 +147,7 @@ static void hasten_collector(const char *run_dir)
 }
 
 static void sum_up(const struct sampler_options *settings, struct target_totals totals,
-                   int64_t spent_ns)
+                   int64_t spent_ns, bool is_by_cpu)
 {
     /* Whole minutes, which leave time to type it. */
     long long minutes = spent_ns / (60 * NS_PER_SECOND) + 5;
@@ -165,10 +165,19 @@ static void sum_up(const struct sampler_options *settings, struct target_totals 
         g_string_append_printf(line, "; %s with a partial stack",
                                output_format_count(totals.partial).text);
     }
-    if (totals.lost > 0) {
-        g_string_append_printf(line, "; lost %s", output_format_count(totals.lost).text);
+    if (totals.unseen_ns > totals.weight_ns / 100) {
+        g_string_append_printf(line, "; %s of the time has no stack",
+                               units_format_duration(totals.unseen_ns).text);
     }
-    output_note("%s%s", line->str, totals.samples + totals.lost == 0 ? "; it was idle" : "");
+    /* A CPU's ring holds other processes' samples too. */
+    if (totals.lost > 0) {
+        g_string_append_printf(line, "; lost %s%s", is_by_cpu ? "at most " : "",
+                               output_format_count(totals.lost).text);
+    }
+    if (totals.samples + totals.lost == 0) {
+        g_string_append(line, totals.execs > 0 ? "; it became another program" : "; it was idle");
+    }
+    output_note("%s", line->str);
     if (totals.samples > 0) {
         output_note("see them with: tailrace top pid=%d --from %lldm", settings->pid, minutes);
     }
@@ -196,9 +205,10 @@ static int run_attach(const struct options *options)
         output_note("process %d has ended", settings.pid);
     }
     int64_t spent_ns = clock_steady_ns() - start_ns;
+    bool is_by_cpu = sampler_is_by_cpu(sampler);
     struct target_totals totals = sampler_stop(sampler);
     hasten_collector(settings.run_dir);
-    sum_up(&settings, totals, spent_ns);
+    sum_up(&settings, totals, spent_ns, is_by_cpu);
     return CLI_DONE;
 }
 

@@ -21,7 +21,7 @@ struct identity {
 bool identity_read(struct identity *identity, pid_t pid, const char *service, const char *labels);
 
 /* For a process that ended before we could look: it is taken to have had its parent's environment
- * and container. `program` is the kernel's name for it. */
+ * and container. `program` is the kernel's name for it, or NULL if it runs its parent's. */
 bool identity_inherit(struct identity *identity, pid_t pid, const char *program, pid_t parent);
 
 #endif

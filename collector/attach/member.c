@@ -29,6 +29,7 @@ void member_leave_alone(struct roster *roster, struct member *member)
 {
     end_target(roster, member);
     g_clear_pointer(&member->space, space_free);
+    g_clear_pointer(&member->heritage, g_free);
     if (member->events != NULL) {
         roster->spare_events += member->events->len;
         g_clear_pointer(&member->events, g_array_unref);
@@ -95,7 +96,9 @@ static bool start_target(struct roster *roster, struct member *member,
         .profilers = options->profilers,
         .interval_ns = options->interval_ns,
     };
-    if (!may_read(identity->witness, err) || !take_claim(roster, member, &plan.profilers, err)) {
+    /* A parent that was sampled could be read, and may have ended too. */
+    if ((member->heritage == NULL && !may_read(identity->witness, err)) ||
+        !take_claim(roster, member, &plan.profilers, err)) {
         return false;
     }
     if (roster->targets == TARGETS_MAX) {
@@ -115,48 +118,118 @@ static void put_off_review(struct member *member, int64_t now_ns)
     member->review_ns = now_ns + member->review_every_ns;
 }
 
-/* One that had the agent may have sampled itself, and there is no asking it now. */
-static bool identify(const struct roster *roster, struct member *member, struct identity *identity)
+void member_inherit(struct member *member, pid_t parent_pid, const struct member *parent)
 {
-    if (identity_read(identity, member->pid, roster->options->service, roster->options->labels)) {
+    member->ancestors[0] = parent_pid;
+    if (parent == NULL) {
+        return;
+    }
+    const struct identity *heritage = parent->heritage;
+    const struct space *space = parent->space;
+    if (parent->target != NULL) {
+        heritage = target_identity(parent->target);
+        space = target_space(parent->target);
+    } else if (parent->review_every_ns != 0) {
+        return; /* It was passed over, so its own ancestors do not stand for it. */
+    }
+    memcpy(member->ancestors + 1, parent->ancestors, sizeof member->ancestors - sizeof(pid_t));
+    member->heritage = heritage == NULL ? NULL : g_memdup2(heritage, sizeof *heritage);
+    member->space = space_copy(space, member->pid);
+    if (space != NULL) {
+        memcpy(member->program, parent->program, sizeof member->program);
+    }
+}
+
+static bool ask_ancestors(const struct member *member, struct identity *identity)
+{
+    if (member->heritage != NULL) {
+        *identity = *member->heritage;
+        identity->pid = member->pid;
+        identity->stat = (struct proc_stat){0};
+        identity->awaits_names = false;
         return true;
     }
-    struct proc_stat stat;
-    bool is_gone = !proc_stat(member->pid, &stat) || stat.is_zombie;
-    if (!is_gone || member->space == NULL || space_has_file(member->space, CLAIM_AGENT_FILE) ||
-        !identity_inherit(identity, member->pid, member->program, member->parent)) {
+    const char *program = member->program[0] != '\0' ? member->program : NULL;
+    for (int i = 0; i < MEMBER_ANCESTORS && member->ancestors[i] != 0; i++) {
+        if (identity_inherit(identity, member->pid, program, member->ancestors[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* One that had the agent may have sampled itself, and there is no asking it now. */
+static bool identify_as_heir(const struct roster *roster, struct member *member,
+                             struct identity *identity)
+{
+    if (!ask_ancestors(member, identity)) {
         return false;
     }
-    space_set_witness(member->space, member->parent);
+    if (member->space == NULL && member->program[0] == '\0') {
+        struct space *space = space_new(identity->witness, roster->commons.cache);
+        space_read(space);
+        member->space = space_copy(space, member->pid);
+        space_free(space);
+    }
+    if (member->space == NULL || space_has_file(member->space, CLAIM_AGENT_FILE)) {
+        return false;
+    }
+    space_set_witness(member->space, identity->witness);
     return true;
 }
 
-bool member_judge(struct roster *roster, struct member *member, int64_t now_ns, struct error *err)
+static bool identify(const struct roster *roster, struct member *member, struct identity *identity)
+{
+    bool is_read =
+        identity_read(identity, member->pid, roster->options->service, roster->options->labels);
+    if (member->ancestors[0] == 0 || member->review_every_ns != 0) {
+        return is_read;
+    }
+    /* It may have ended in the midst of the reading. */
+    struct proc_stat stat;
+    bool is_gone = !proc_stat(member->pid, &stat) || stat.is_exiting;
+    return is_gone ? identify_as_heir(roster, member, identity) : is_read;
+}
+
+static bool judge_as(struct roster *roster, struct member *member, const struct identity *identity,
+                     int64_t now_ns, struct error *err)
 {
     const struct sampler_options *options = roster->options;
-    struct identity identity;
-    if (!identify(roster, member, &identity)) {
-        return refusal_of_process(member->pid, ESRCH, err);
-    }
-    member->stat = identity.stat;
+    member->stat = identity->stat;
     put_off_review(member, now_ns);
-    if (options->selector != NULL && !selector_matches(options->selector, &identity)) {
+    if (options->selector != NULL && !selector_matches(options->selector, identity)) {
         member_leave_alone(roster, member);
         return true;
     }
     if (member->target == NULL ||
-        strcmp(target_identity(member->target)->labels, identity.labels) != 0) {
+        strcmp(target_identity(member->target)->labels, identity->labels) != 0) {
         end_target(roster, member);
-        if (!start_target(roster, member, &identity, err)) {
+        if (!start_target(roster, member, identity, err)) {
             member_leave_alone(roster, member);
             return false;
         }
     }
     /* Not otherwise: a program that sets its title may write over its environment. */
-    if (!identity.awaits_names) {
+    if (!identity->awaits_names) {
         member->review_ns = INT64_MAX;
     }
     return true;
+}
+
+bool member_judge(struct roster *roster, struct member *member, int64_t now_ns, struct error *err)
+{
+    struct identity identity;
+    return identify(roster, member, &identity) ? judge_as(roster, member, &identity, now_ns, err)
+                                               : refusal_of_process(member->pid, ESRCH, err);
+}
+
+void member_review_as_heir(struct roster *roster, struct member *member, int64_t now_ns)
+{
+    struct identity identity;
+    struct error ignored;
+    if (member->review_every_ns == 0 && identify_as_heir(roster, member, &identity)) {
+        (void)judge_as(roster, member, &identity, now_ns, &ignored);
+    }
 }
 
 void member_review(struct roster *roster, struct member *member, int64_t now_ns)
@@ -182,6 +255,7 @@ void member_renew(struct roster *roster, struct member *member)
 {
     end_target(roster, member);
     g_clear_pointer(&member->space, space_free);
+    g_clear_pointer(&member->heritage, g_free);
     member->review_ns = 0;
     member->review_every_ns = 0;
 }

@@ -6,6 +6,10 @@
 #include "collector/attach/rings.h"
 #include "collector/attach/sampler.h"
 
+enum {
+    MEMBER_ANCESTORS = 4
+};
+
 struct member {
     pid_t pid;
     struct proc_stat stat;
@@ -14,8 +18,9 @@ struct member {
     int64_t claim;
     bool may_have_ended;
     bool has_lost_leader; /* The kernel has said so, and taken that thread's events. */
-    /* What the kernel has told of it since its exec, in case it ends before it is judged. */
-    pid_t parent;
+    /* What is known since its fork or exec, in case it ends before it is judged. */
+    pid_t ancestors[MEMBER_ANCESTORS]; /* Its parent first; then 0s. */
+    struct identity *heritage; /* Its parent's, if that was sampled and this has had no exec. */
     char program[16];
     struct space *space;
     int64_t active_ns; /* When it last had a sample. */
@@ -40,6 +45,10 @@ struct roster {
 bool member_judge(struct roster *roster, struct member *member, int64_t now_ns, struct error *err);
 /* The same if it is time to, logging a failure. */
 void member_review(struct roster *roster, struct member *member, int64_t now_ns);
+/* The same for a sample of a program that it has since left by an exec. */
+void member_review_as_heir(struct roster *roster, struct member *member, int64_t now_ns);
+/* At its fork. `parent` may be NULL. */
+void member_inherit(struct member *member, pid_t parent_pid, const struct member *parent);
 /* After an exec it is another program, to be judged anew. */
 void member_renew(struct roster *roster, struct member *member);
 /* Stops sampling it, and gives back all that it holds. */

@@ -10,6 +10,7 @@
 
 enum {
     READ_BYTES_MAX = 1 << 20,
+    FLAG_EXITING = 0x4,
     FLAG_KERNEL_THREAD = 0x200000,
 };
 
@@ -73,6 +74,7 @@ bool proc_stat(pid_t pid, struct proc_stat *stat)
     *stat = (struct proc_stat){
         .is_kernel_thread = (fields[STAT_FLAGS] & FLAG_KERNEL_THREAD) != 0,
         .is_zombie = has_lost_leader && fields[STAT_THREADS] <= 1,
+        .is_exiting = (fields[STAT_FLAGS] & FLAG_EXITING) != 0 && fields[STAT_THREADS] <= 1,
         .has_lost_leader = has_lost_leader,
         .start_ticks = fields[STAT_START],
         .stack_address = fields[STAT_STACK],

@@ -22,6 +22,7 @@ struct proc_stat {
     char name[16];
     bool is_kernel_thread;
     bool is_zombie;         /* All its threads have ended. */
+    bool is_exiting;        /* Its only thread is ending, or has ended. */
     bool has_lost_leader;   /* Its first thread has. */
     uint64_t start_ticks;   /* Tells processes with one pid apart. */
     uint64_t stack_address; /* Changes at an exec, unless addresses are not randomised. */

@@ -105,13 +105,15 @@ static void take_fork(struct roster *roster, const struct perf_record *record)
         remove_member(roster, member);
     }
     if (sees_every_process(roster) && record->pid > 0) {
-        enrol(roster, record->pid, record->time_ns)->parent = record->parent_pid;
+        member = enrol(roster, record->pid, record->time_ns);
+        member_inherit(member, record->parent_pid, roster_find(roster, record->parent_pid));
     }
 }
 
 static void take_exec(struct roster *roster, struct member *member, const char *program)
 {
     member_renew(roster, member);
+    roster->commons.totals.execs++;
     member->has_lost_leader = false;
     member->space = space_new(member->pid, roster->commons.cache);
     g_strlcpy(member->program, program, sizeof member->program);
@@ -140,6 +142,21 @@ void roster_take_news(struct roster *roster, const struct perf_record *record)
     } else if (is_end && sees_every_process(roster)) {
         remove_member(roster, member);
     }
+}
+
+static void read_clock(void *pid, void *value, void *context)
+{
+    (void)pid;
+    (void)context;
+    const struct member *member = value;
+    if (member->target != NULL) {
+        target_read_clock(member->target);
+    }
+}
+
+void roster_read_clocks(struct roster *roster)
+{
+    g_hash_table_foreach(roster->members, read_clock, NULL);
 }
 
 struct sweep {
@@ -199,7 +216,10 @@ static void follow_run_dir(struct roster *roster)
         member_leave_alone(roster, member);
         member_renew(roster, member);
     }
-    (void)close(old_fd);
+    /* Pools that are yet to be made have borrowed the old number. */
+    (void)dup3(roster->dir_fd, old_fd, O_CLOEXEC);
+    (void)close(roster->dir_fd);
+    roster->dir_fd = old_fd;
 }
 
 void roster_sweep(struct roster *roster, int64_t now_ns)

@@ -15,6 +15,8 @@ struct member *roster_add(struct roster *roster, pid_t pid, int64_t now_ns);
 /* Takes a record that tells of a fork, an exec, a mapping, a name or an end. */
 void roster_take_news(struct roster *roster, const struct perf_record *record);
 
+/* See target_read_clock(). */
+void roster_read_clocks(struct roster *roster);
 /* About once a second. Drops the members that have ended, and the pools of idle ones. */
 void roster_sweep(struct roster *roster, int64_t now_ns);
 /* After records were lost, which may have told of mappings, execs and ends. */

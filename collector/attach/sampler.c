@@ -1,35 +1,26 @@
-/* Samples come in one of two ways. Events on a process's threads disturb nobody else and need no
- * privilege, but take a descriptor for each thread and CPU. Events on the CPUs take one each, and
- * see every process from its start, but need CAP_PERFMON. */
+/* Samples come in one of two ways. Events on the CPUs see every process and thread from its start,
+ * but need CAP_PERFMON. Events on a process's threads need no privilege, but take a descriptor for
+ * each thread and CPU, and miss threads that are briefer than the interval. */
 #include "collector/attach/sampler.h"
 
 #include "collector/attach/roster.h"
 #include "common/base/clock.h"
-#include "common/base/log.h"
 #include "common/base/units.h"
 
-#include <inttypes.h>
-
-/* By thread, each round reads clocks. By CPU, it is what catches a new process alive. */
-#define THREAD_ROUND_NS (40 * NS_PER_MS)
-#define CPU_ROUND_NS (20 * NS_PER_MS)
+/* A round catches a new process alive, and is the most that an ending one's clock can be behind. */
+#define ROUND_NS (20 * NS_PER_MS)
 #define SEARCH_NS (250 * NS_PER_MS)
 #define SWEEP_NS NS_PER_SECOND
 #define CACHE_SWEEP_NS (60 * NS_PER_SECOND)
-
-enum {
-    /* Past this, one process too is sampled by CPU where that is permitted. */
-    FEW_EVENTS = 1024
-};
 
 struct sampler {
     struct sampler_options options;
     struct rings *rings;
     struct roster roster;
     GArray *cpu_events;
-    pid_t *last_pids;  /* For each ring, whose sample was last taken from it. */
-    GHashTable *execs; /* For each pid, how many execs this round has yet to come to. */
-    GArray *busy_pids; /* With samples pending. */
+    struct target *anyone; /* Takes the losses whose owner is not known. */
+    GHashTable *execs;     /* For each pid, how many execs this round has yet to come to. */
+    GArray *busy_pids;     /* With samples pending. */
     bool has_lost;
     int64_t search_ns;
     int64_t sweep_ns;
@@ -65,14 +56,12 @@ static bool check_process(pid_t pid, struct error *err)
                      "process %d has ended; it is a zombie until its parent waits for it", pid);
 }
 
-static bool prefers_cpus(const struct sampler *sampler)
+/* Having no pid, service or labels, its losses count against every process of the host. */
+static struct target *new_anyone(struct roster *roster)
 {
-    if (sampler->options.selector != NULL) {
-        return true;
-    }
-    uint64_t threads = proc_status(sampler->options.pid, "Threads", 0, 10);
-    return (sampler->options.profilers & 1U << POOL_PROFILER_CPU) != 0 &&
-           threads * rings_count(sampler->rings) > MIN(FEW_EVENTS, sampler->roster.spare_events);
+    struct pool_plan plan = {
+        .dir_fd = roster->dir_fd, .owner = roster->options->pool_owner, .pool_bytes = 1 << 20};
+    return target_new(&roster->commons, &plan, &(struct identity){0}, NULL);
 }
 
 static bool start_one(struct sampler *sampler, struct error *err)
@@ -98,7 +87,6 @@ static void free_sampler(struct sampler *sampler)
     g_array_unref(sampler->cpu_events);
     g_array_unref(sampler->busy_pids);
     g_hash_table_unref(sampler->execs);
-    g_free(sampler->last_pids);
     rings_close(sampler->rings);
     g_free(sampler);
 }
@@ -117,14 +105,14 @@ struct sampler *sampler_start(const struct sampler_options *options, struct erro
         .options = *options,
         .rings = rings,
         .cpu_events = rings_new_events(),
-        .last_pids = g_new0(pid_t, rings_count(rings)),
         .execs = g_hash_table_new(NULL, NULL),
         .busy_pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
         .sweep_ns = clock_steady_ns() + SWEEP_NS,
     };
     if (roster_init(&sampler->roster, &sampler->options, rings, err)) {
         sampler->roster.commons.is_by_thread =
-            !prefers_cpus(sampler) || !rings_sample(rings, PERF_EVERY_PROCESS, sampler->cpu_events);
+            (options->profilers & 1U << POOL_PROFILER_CPU) == 0 ||
+            !rings_sample(rings, PERF_EVERY_PROCESS, sampler->cpu_events);
         if (options->selector != NULL || start_one(sampler, err)) {
             return sampler;
         }
@@ -143,12 +131,18 @@ static int count_execs(struct sampler *sampler, pid_t pid, int more)
     return count;
 }
 
-/* /proc shows the program that it is now, so a sample from before an exec cannot be judged. */
 static struct member *member_for_sample(struct sampler *sampler, const struct perf_record *record)
 {
     struct roster *roster = &sampler->roster;
     struct member *member = roster_find(roster, record->pid);
-    if (!record->is_of_program || count_execs(sampler, record->pid, 0) > 0) {
+    if (!record->is_of_program) {
+        return member;
+    }
+    /* /proc shows the program that it is now, which says nothing of a sample before an exec. */
+    if (count_execs(sampler, record->pid, 0) > 0) {
+        if (member != NULL) {
+            member_review_as_heir(roster, member, record->time_ns);
+        }
         return member;
     }
     if (member == NULL && sampler->options.selector != NULL && sampler_is_by_cpu(sampler)) {
@@ -168,7 +162,6 @@ static void take_sample(struct sampler *sampler, const struct perf_record *recor
         if (!target_has_pending(member->target)) {
             g_array_append_val(sampler->busy_pids, member->pid);
         }
-        sampler->last_pids[ring] = member->pid;
         target_take(member->target, record, ring);
     }
 }
@@ -176,18 +169,26 @@ static void take_sample(struct sampler *sampler, const struct perf_record *recor
 /* The kernel does not say whose records they were. */
 static void take_loss(struct sampler *sampler, const struct perf_record *record, unsigned ring)
 {
-    pid_t pid = sampler->options.selector == NULL ? sampler->options.pid : sampler->last_pids[ring];
-    const struct member *member = roster_find(&sampler->roster, pid);
+    const struct member *member = sampler->options.selector == NULL
+                                      ? roster_find(&sampler->roster, sampler->options.pid)
+                                      : NULL;
     if (member != NULL && member->target != NULL) {
         target_take(member->target, record, ring);
-    } else if (!sampler_is_by_cpu(sampler) || pid != 0) {
-        log_warn("the kernel dropped %" PRIu64 " samples that were not read in time", record->lost);
+    } else {
+        if (sampler->anyone == NULL) {
+            sampler->anyone = new_anyone(&sampler->roster);
+        }
+        target_take(sampler->anyone, record, ring);
     }
     sampler->has_lost = true;
 }
 
 static void take_records(struct sampler *sampler)
 {
+    /* First, so that time whose samples are yet to be taken does not look unseen. */
+    if (sampler->options.selector == NULL || !sampler_is_by_cpu(sampler)) {
+        roster_read_clocks(&sampler->roster);
+    }
     const GArray *entries = rings_take(sampler->rings);
     struct perf_record record;
     g_hash_table_remove_all(sampler->execs);
@@ -234,6 +235,9 @@ static void keep_house(struct sampler *sampler, int64_t now_ns)
             roster_catch_up(roster);
             sampler->has_lost = false;
         }
+        if (sampler->anyone != NULL && target_has_told_losses(sampler->anyone, now_ns)) {
+            g_clear_pointer(&sampler->anyone, target_free);
+        }
         roster_sweep(roster, now_ns);
         sampler->sweep_ns = now_ns + SWEEP_NS;
     }
@@ -245,8 +249,7 @@ static void keep_house(struct sampler *sampler, int64_t now_ns)
 
 bool sampler_work(struct sampler *sampler, int64_t wait_ns)
 {
-    int64_t round_ns = sampler_is_by_cpu(sampler) ? CPU_ROUND_NS : THREAD_ROUND_NS;
-    rings_wait(sampler->rings, CLAMP(wait_ns, 0, round_ns));
+    rings_wait(sampler->rings, CLAMP(wait_ns, 0, ROUND_NS));
     take_records(sampler);
     int64_t now_ns = clock_steady_ns();
     keep_house(sampler, now_ns);
@@ -255,7 +258,7 @@ bool sampler_work(struct sampler *sampler, int64_t wait_ns)
     }
     struct member *member = roster_find(&sampler->roster, sampler->options.pid);
     /* One that has just had a sample is alive, unless the kernel has said otherwise. */
-    bool is_in_doubt = member->may_have_ended || now_ns - member->active_ns > round_ns;
+    bool is_in_doubt = member->may_have_ended || now_ns - member->active_ns > ROUND_NS;
     if (is_in_doubt && member_has_ended(member)) {
         return false;
     }
@@ -279,6 +282,7 @@ struct target_totals sampler_stop(struct sampler *sampler)
     /* The second time, for the report of a loss that the first has prompted. */
     take_records(sampler);
     take_records(sampler);
+    target_free(sampler->anyone);
     roster_sweep(&sampler->roster, clock_steady_ns());
     roster_clear(&sampler->roster);
     struct target_totals totals = sampler->roster.commons.totals;

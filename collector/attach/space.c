@@ -53,6 +53,18 @@ static struct mapping *mapping_at(const struct space *space, guint index)
                                         : NULL;
 }
 
+struct space *space_copy(const struct space *space, pid_t pid)
+{
+    if (space == NULL) {
+        return NULL;
+    }
+    struct space *copy = space_new(pid, space->cache);
+    for (guint i = 0; i < space->mappings->len; i++) {
+        space_add(copy, mapping_at(space, i));
+    }
+    return copy;
+}
+
 void space_set_witness(struct space *space, pid_t pid)
 {
     space->witness = pid;

@@ -26,6 +26,8 @@ struct space;
 
 /* Borrows `cache`. It starts empty. */
 struct space *space_new(pid_t pid, struct code_cache *cache);
+/* The same mappings, for a forked child. NULL for NULL. */
+struct space *space_copy(const struct space *space, pid_t pid);
 /* Accepts NULL. */
 void space_free(struct space *space);
 

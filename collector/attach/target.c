@@ -6,6 +6,10 @@
 #include "common/base/log.h"
 
 #define POOL_RETRY_NS NS_PER_SECOND
+#define LAST_REST_MIN_NS NS_PER_MS
+/* `cpu` is degraded once this much of its time, and this part of it, had no sample. */
+#define UNSEEN_MIN_NS (50 * NS_PER_MS)
+#define UNSEEN_PARTS 10
 
 struct thread {
     pid_t tid;
@@ -41,6 +45,9 @@ struct target {
     uint64_t unwritten; /* Samples that came while there could be no pool. */
 
     struct account account;
+    int64_t known_ns; /* Its clock before the last round whose records have all been taken. */
+    int64_t weight_ns;
+    int64_t unseen_ns;
     GHashTable *threads;
     GArray *pending;
     GArray *frames;
@@ -57,10 +64,9 @@ static struct thread *thread_of(struct target *target, pid_t tid)
     return thread;
 }
 
-static void read_clocks(struct target *target)
+static void read_thread_clocks(struct target *target)
 {
     pid_t pid = target->identity.pid;
-    target->account.charged_ns = proc_cpu_ns(pid);
     g_autoptr(GArray) tids = proc_list(proc_path(pid, "task").text);
     for (guint i = 0; i < tids->len; i++) {
         pid_t tid = g_array_index(tids, pid_t, i);
@@ -79,8 +85,10 @@ struct target *target_new(struct target_commons *commons, const struct pool_plan
     target->threads = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free);
     target->pending = g_array_new(FALSE, FALSE, sizeof(struct pending));
     target->frames = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    target->account.cpu_ns = proc_cpu_ns(identity->pid);
+    target->account.charged_ns = target->account.cpu_ns;
     if (commons->is_by_thread) {
-        read_clocks(target);
+        read_thread_clocks(target);
     }
     return target;
 }
@@ -92,17 +100,15 @@ void target_rest(struct target *target)
     g_clear_pointer(&target->space, space_free);
 }
 
-void target_free(struct target *target)
+void target_read_clock(struct target *target)
 {
-    if (target == NULL) {
-        return;
-    }
-    target_rest(target);
-    g_hash_table_unref(target->threads);
-    g_array_unref(target->pending);
-    g_array_unref(target->frames);
-    g_free(target->degradation);
-    g_free(target);
+    target->known_ns = MAX(target->known_ns, target->account.cpu_ns);
+    target->account.cpu_ns = proc_cpu_ns(target->identity.pid);
+}
+
+const struct space *target_space(const struct target *target)
+{
+    return target->space;
 }
 
 const struct identity *target_identity(const struct target *target)
@@ -150,6 +156,11 @@ static bool has_pool_for(struct target *target, uint64_t events, int64_t time_ns
         target->commons->totals.lost += events;
     }
     return target->writer != NULL;
+}
+
+bool target_has_told_losses(struct target *target, int64_t now_ns)
+{
+    return target->unwritten == 0 || has_pool_for(target, 0, now_ns);
 }
 
 static uint64_t frame_of(struct target *target, uint64_t address)
@@ -262,17 +273,46 @@ static void write_sample(struct target *target, const struct pool_sample *sample
     totals->samples++;
     totals->partial += !sample->is_whole;
     totals->weight_ns += sample->weight_ns;
+    target->weight_ns += sample->weight_ns;
 }
 
-static void weigh(struct target *target, struct thread *thread, int64_t *unweighed)
+/* Time in which no sample fell is a sample with no stack. */
+static void write_unseen(struct target *target, pid_t tid, const char *thread, int64_t unseen_ns,
+                         int64_t time_ns)
 {
+    if (unseen_ns == 0 || (target->plan.profilers & 1U << POOL_PROFILER_CPU) == 0 ||
+        !has_pool_for(target, 1, time_ns)) {
+        return;
+    }
+    write_sample(target,
+                 &(struct pool_sample){
+                     .time_ns = time_ns, .weight_ns = unseen_ns, .tid = tid, .thread = thread});
+    target->commons->totals.unseen_ns += unseen_ns;
+    target->unseen_ns += unseen_ns;
+    if (target->degradation == NULL && target->commons->is_by_thread &&
+        target->unseen_ns >= MAX(UNSEEN_MIN_NS, target->weight_ns / UNSEEN_PARTS)) {
+        target_degrade(target,
+                       "over a tenth of its time has no stacks: it was spent in the kernel, or in "
+                       "threads briefer than the interval; run as root with CAP_PERFMON");
+        pool_writer_degrade(target->writer, target->degradation);
+    }
+}
+
+static void weigh(struct target *target, const struct pending *first, int64_t *unweighed)
+{
+    struct thread *thread = first->thread;
+    int64_t interval_ns = target->plan.interval_ns;
+    int64_t others = *unweighed - thread->pending;
     thread->weight_ns = target->account.weight_ns;
     if (target->commons->is_by_thread) {
         thread->account.cpu_ns = proc_thread_cpu_ns(target->identity.pid, thread->tid);
         thread->weight_ns = weights_share(&thread->account, &target->account, thread->pending,
-                                          *unweighed, target->plan.interval_ns);
+                                          *unweighed, interval_ns);
+        write_unseen(target, thread->tid, first->thread_name,
+                     weights_take_unseen(&thread->account, &target->account, others, interval_ns),
+                     first->time_ns);
     }
-    *unweighed -= thread->pending;
+    *unweighed = others;
     thread->pending = 0;
 }
 
@@ -282,14 +322,17 @@ void target_flush(struct target *target)
     if (unweighed == 0) {
         return;
     }
-    target->account.cpu_ns = proc_cpu_ns(target->identity.pid);
     if (!target->commons->is_by_thread) {
+        target->account.cpu_ns = proc_cpu_ns(target->identity.pid);
+        write_unseen(target, target->identity.pid, "",
+                     weights_take_gap(&target->account, unweighed, target->plan.interval_ns),
+                     g_array_index(target->pending, struct pending, unweighed - 1).time_ns);
         (void)weights_share_evenly(&target->account, unweighed, target->plan.interval_ns);
     }
     for (guint i = 0; i < target->pending->len; i++) {
         const struct pending *pending = &g_array_index(target->pending, struct pending, i);
         if (pending->thread->pending > 0) {
-            weigh(target, pending->thread, &unweighed);
+            weigh(target, pending, &unweighed);
         }
         struct pool_sample sample = {
             .time_ns = pending->time_ns,
@@ -319,15 +362,31 @@ void target_settle(struct target *target, int64_t now_ns)
 {
     target_flush(target);
     g_hash_table_foreach_remove(target->threads, has_ended, NULL);
-    if (!target->commons->is_by_thread || (target->plan.profilers & 1U << POOL_PROFILER_CPU) == 0) {
+    (void)target_has_told_losses(target, now_ns);
+    if (target->commons->is_by_thread) {
+        write_unseen(target, target->identity.pid, "",
+                     weights_take_rest(&target->account, target->plan.interval_ns), now_ns);
+    }
+}
+
+void target_free(struct target *target)
+{
+    if (target == NULL) {
         return;
     }
-    pid_t pid = target->identity.pid;
-    target->account.cpu_ns = proc_cpu_ns(pid);
-    int64_t rest_ns = weights_take_rest(&target->account, target->plan.interval_ns);
-    if (rest_ns > 0 && has_pool_for(target, 1, now_ns)) {
-        write_sample(target,
-                     &(struct pool_sample){
-                         .time_ns = now_ns, .weight_ns = rest_ns, .tid = pid, .thread = ""});
+    /* After an exec, this round's reading holds the next program's time too. */
+    int64_t rest_ns = target->known_ns - target->account.charged_ns;
+    int64_t weight_before_ns = target->weight_ns;
+    target->account.cpu_ns = -1;
+    target_flush(target);
+    rest_ns -= target->weight_ns - weight_before_ns;
+    if (target->known_ns > 0 && rest_ns >= LAST_REST_MIN_NS) {
+        write_unseen(target, target->identity.pid, "", rest_ns, clock_steady_ns());
     }
+    target_rest(target);
+    g_hash_table_unref(target->threads);
+    g_array_unref(target->pending);
+    g_array_unref(target->frames);
+    g_free(target->degradation);
+    g_free(target);
 }

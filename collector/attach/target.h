@@ -9,7 +9,9 @@ struct target_totals {
     uint64_t samples;
     uint64_t partial; /* Of those, with a stack that does not reach the thread's entry. */
     uint64_t lost;
+    uint64_t execs;
     int64_t weight_ns;
+    int64_t unseen_ns; /* Of that, in which no sample fell. */
 };
 
 /* What all targets share. */
@@ -27,16 +29,20 @@ struct target;
  * known so far. It has no pool until it needs one. */
 struct target *target_new(struct target_commons *commons, const struct pool_plan *plan,
                           const struct identity *identity, struct space *space);
-/* Writes what is pending. Accepts NULL. */
+/* Writes what is pending, and the time that no sample saw. Accepts NULL. */
 void target_free(struct target *target);
 
 const struct identity *target_identity(const struct target *target);
+/* NULL while its mappings are not known. */
+const struct space *target_space(const struct target *target);
 
 /* Creates the pool now. */
 bool target_open_pool(struct target *target, int64_t now_ns, struct error *err);
 /* Has `cpu` reported as degraded. */
 void target_degrade(struct target *target, const char *reason);
 
+/* Before each round of records, since the clock goes with the process. Optional by CPU. */
+void target_read_clock(struct target *target);
 /* Takes any record of the process but an exec. Samples wait for target_flush(). */
 void target_take(struct target *target, const struct perf_record *record, unsigned ring);
 /* After records were lost, which may have been mappings. */
@@ -46,6 +52,8 @@ void target_flush(struct target *target);
 
 /* About once a second: accounts for CPU time in which no sample fell. */
 void target_settle(struct target *target, int64_t now_ns);
+/* Whether all its losses are in a pool. It tries for one if not. */
+bool target_has_told_losses(struct target *target, int64_t now_ns);
 /* Ends the pool and frees the files, until the next sample. */
 void target_rest(struct target *target);
 

@@ -84,7 +84,8 @@ static const struct event_process *source_of(struct decoder *decoder)
         decoder->source = (struct event_process){
             .host = text_of(decoder->host->name),
             .service = text_of(identity->service),
-            .has_pid = decoder->pool->header != NULL,
+            .has_pid = decoder->pool->header != NULL &&
+                       !(decoder->pool->is_attached && identity->pid == 0),
             .pid = identity->pid,
             .id = decoder->pool->id,
             .labels = (const struct event_label *)decoder->labels->data,

@@ -11,7 +11,7 @@ import pytest
 
 from attaching import MS, PLAIN, Attached, Subject, descriptors, samples, weight, whole_share
 from attaching import shelf_fixture  # noqa: F401
-from harness import BUILD, wait_for
+from harness import BUILD, TAILRACE, wait_for
 
 EITHER = pytest.mark.parametrize("prefix", [PLAIN, pytest.param([], marks=pytest.mark.root)],
                                  ids=["unprivileged", "root"])
@@ -59,17 +59,42 @@ def test_time_in_the_kernel_goes_to_the_thread_that_spent_it(world, server, coll
     taken = samples(server, collector)
     assert weight(taken) == pytest.approx(cpu_ns, rel=0.05)
     assert weight(taken, "heavy") + weight(taken, "light") == pytest.approx(700 * MS, rel=0.07)
-    in_kernel = [event for event in taken if "call_the_kernel" in event.get("stack", [])]
-    assert {event["thread"] for event in in_kernel} == {"caller"}
-    assert weight(in_kernel) > 500 * MS and (prefix or len(in_kernel) > 600)
+    in_kernel = [event for event in taken if event.get("thread") == "caller"]
+    assert weight(in_kernel, None if prefix else "call_the_kernel") > 500 * MS
 
 
-def test_threads_too_brief_for_a_sample_still_count(world, server, collector, shelf):
-    subject = Subject(world, shelf.c("subject"))
-    attached = Attached(world, shelf, subject.pid)
-    cpu_ns = subject.do("brief 1000")
-    attached.stop()
+def test_time_that_no_sample_saw_goes_to_no_function(world, server, collector, shelf):
+    subject = Subject(world, *PLAIN, shelf.c("subject"))
+    attached = Attached(world, shelf, subject.pid, prefix=PLAIN)
+    cpu_ns = sum(subject.do("kernel 14") + subject.do("split 6") for _ in range(40))
+    assert "of the time has no stack" in attached.stop()
+    taken = samples(server, collector)
+    assert weight(taken) == pytest.approx(cpu_ns, rel=0.05)
+    assert weight(taken, "spin") / cpu_ns == pytest.approx(0.3, abs=0.07)
+    states = report(server, subject.pid)
+    assert states["cpu"] == "degraded" and "in the kernel" in states["cpu.reason"]
+
+
+@EITHER
+@pytest.mark.parametrize("work", ["brief 1500", "kernel 600"])
+def test_the_last_moments_count_though_no_sample_saw_them(world, server, collector, shelf, prefix,
+                                                          work):
+    subject = Subject(world, *prefix, shelf.c("subject"))
+    attached = Attached(world, shelf, subject.pid, prefix=prefix)
+    cpu_ns = subject.do(work)
+    subject.end()
+    assert "idle" not in attached.wait()
     assert weight(samples(server, collector)) == pytest.approx(cpu_ns, rel=0.05)
+
+
+def test_a_process_that_goes_on_under_the_agent_is_not_called_idle(world, collector, shelf):
+    subject = Subject(world, "sh", "-c", f"echo 0; read _; exec {TAILRACE} run -- $0",
+                      shelf.c("subject"))
+    attached = Attached(world, shelf, subject.pid, "--sample-every", "1s")
+    subject.do("go")
+    subject.do("split 100")
+    subject.end()
+    assert "idle" not in attached.wait()
 
 
 def test_it_follows_libraries_signals_jits_and_exec(world, server, collector, shelf):
@@ -157,18 +182,21 @@ def test_a_stack_beyond_the_copy_is_flagged_and_counted(world, server, collector
     assert f"{len(partial)} with a partial stack" in said
 
 
-def test_what_the_ring_drops_is_a_counted_loss(world, server, collector, shelf):
-    subject = Subject(world, shelf.c("subject"))
-    attached = Attached(world, shelf, subject.pid)
+@EITHER
+def test_what_the_ring_drops_is_a_counted_loss(world, server, collector, shelf, prefix):
+    subject = Subject(world, *prefix, shelf.c("subject"))
+    attached = Attached(world, shelf, subject.pid, prefix=prefix)
     attached.process.send_signal(signal.SIGSTOP)
     os.sched_setaffinity(subject.pid, [min(os.sched_getaffinity(0))])
     cpu_ns = subject.do("split 600")
     subject.end()
     attached.process.send_signal(signal.SIGCONT)
-    assert "lost" in attached.wait()
+    by_cpu = "lost at most" in attached.wait()
+    assert "lost" in attached.said and by_cpu == (os.geteuid() == 0 and not prefix)
     taken = samples(server, collector)
     lost = sum(event["value"] for event in server.events("kind=loss name=ring_full"))
-    assert lost > 100 and len(taken) + lost == pytest.approx(cpu_ns / MS, rel=0.1)
+    assert lost > 100 and len(taken) + lost > 0.9 * cpu_ns / MS
+    assert by_cpu or len(taken) + lost < 1.1 * cpu_ns / MS
 
 
 @EITHER

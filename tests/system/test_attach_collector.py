@@ -135,6 +135,42 @@ def test_a_process_that_ends_before_it_is_seen_keeps_its_names(world, server, sh
 
 
 @pytest.mark.root
+@pytest.mark.parametrize("is_parent_sampled", [False, True])
+def test_brief_children_that_do_not_exec_are_sampled(world, server, shelf, name, is_parent_sampled):
+    parent = Subject(world, shelf.named(name))
+    collector = start_collector(world, server, shelf, f"service={name}")
+    if is_parent_sampled:
+        work_until_seen(parent, server, collector, f"pid={parent.pid}")
+    collector.process.send_signal(signal.SIGSTOP)
+    parent.do("forks 8")
+    if is_parent_sampled:
+        parent.end()
+    collector.process.send_signal(signal.SIGCONT)
+
+    def seen():
+        return {e["pid"] for e in samples(server, collector, f"service={name} pid!={parent.pid}")
+                if {"heavy", "main"} <= set(e.get("stack", []))}
+
+    wait_for(lambda: len(seen()) == 8, "all the children")
+
+
+@EITHER
+def test_a_rings_loss_counts_against_every_process(world, server, shelf, name, prefix):
+    subject = Subject(world, *prefix, shelf.named(name))
+    collector = start_collector(world, server, shelf, f"service={name}", prefix, sample_every="1ms")
+    work_until_seen(subject, server, collector, f"pid={subject.pid}")
+    collector.process.send_signal(signal.SIGSTOP)
+    subject.do("split 700")
+    subject.end()
+    collector.process.send_signal(signal.SIGCONT)
+    losses = wait_for(lambda: server.events("kind=loss name=ring_full"), "the loss")
+    assert {(e["host"], e.get("service"), e.get("pid")) for e in losses} == {("web1", None, None)}
+    wait_for(lambda: not pools(world), "the pools to go")
+    collector.flush()
+    assert {event["pid"] for event in server.events("name=profilers")} == {subject.pid}
+
+
+@pytest.mark.root
 def test_pods_are_named_from_their_cgroups_and_the_kubelets_directories(world, server, shelf, name,
                                                                         cgroup):
     web, proxy = uuid.uuid4().hex * 2, uuid.uuid4().hex * 2

@@ -15,6 +15,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -117,6 +118,22 @@ static void do_brief(void)
     }
 }
 
+static void do_kernel(void)
+{
+    call_the_kernel(NULL);
+}
+
+static void do_forks(void)
+{
+    for (long i = 0; i < number; i++) {
+        if (fork() == 0) {
+            heavy(10);
+            _exit(0);
+        }
+        wait(NULL);
+    }
+}
+
 static void do_park(void)
 {
     for (long i = 0; i < number; i++) {
@@ -208,7 +225,7 @@ static void *serve(void *unused)
                  {"brief", do_brief}, {"park", do_park},     {"load", do_load},
                  {"huge", do_huge},   {"signal", do_signal}, {"jit", do_jit},
                  {"exec", do_exec},   {"hide", do_hide},     {"retire", do_retire},
-                 {"nap", do_nap}};
+                 {"nap", do_nap},     {"kernel", do_kernel}, {"forks", do_forks}};
     char line[4096];
     char verb[16];
     while (printf("%lld\n", (long long)read_clock(CLOCK_PROCESS_CPUTIME_ID)) > 0 &&

@@ -23,9 +23,14 @@ TEST(unseen_time_goes_to_the_thread_that_spent_it)
     struct account calling = {.cpu_ns = 20 * NS_PER_MS};
     struct account process = {.cpu_ns = 40 * NS_PER_MS};
     CHECK_INT(weights_share(&computing, &process, 20, 22, NS_PER_MS), NS_PER_MS);
-    CHECK_INT(weights_share(&calling, &process, 2, 2, NS_PER_MS), 10 * NS_PER_MS);
+    CHECK_INT(weights_take_unseen(&computing, &process, 2, NS_PER_MS), 0);
+    int64_t weight_ns = weights_share(&calling, &process, 2, 2, NS_PER_MS);
+    CHECK(weight_ns >= NS_PER_MS && weight_ns < NS_PER_MS * 21 / 20);
+    CHECK_INT(weights_take_unseen(&calling, &process, 0, NS_PER_MS),
+              20 * NS_PER_MS - 2 * weight_ns);
+    CHECK_INT(weights_take_rest(&process, NS_PER_MS), 0);
     process.cpu_ns = calling.cpu_ns = -1;
-    CHECK_INT(weights_share(&calling, &process, 1, 1, NS_PER_MS), 10 * NS_PER_MS);
+    CHECK_INT(weights_share(&calling, &process, 1, 1, NS_PER_MS), weight_ns);
 }
 
 TEST(time_that_was_given_to_no_thread_is_not_counted_again)
@@ -50,6 +55,18 @@ TEST(samples_that_fall_by_chance_add_up_to_the_clock)
     CHECK(llabs(sum_ns - (process.cpu_ns - NS_PER_SECOND)) <= 2 * interval_ns);
     process.cpu_ns = -1;
     CHECK_INT(weights_share_evenly(&process, 2, interval_ns), interval_ns);
+}
+
+TEST(the_time_of_lost_samples_does_not_go_to_those_that_were_kept)
+{
+    struct account process = {.cpu_ns = NS_PER_SECOND};
+    CHECK_INT(weights_take_gap(&process, 20, NS_PER_MS), 0);
+    CHECK_INT(weights_share_evenly(&process, 20, NS_PER_MS), NS_PER_MS);
+    process.cpu_ns += NS_PER_SECOND;
+    CHECK_INT(weights_take_gap(&process, 100, NS_PER_MS), 900 * NS_PER_MS);
+    CHECK_INT(weights_share_evenly(&process, 100, NS_PER_MS), NS_PER_MS);
+    process.cpu_ns += 8 * NS_PER_MS;
+    CHECK_INT(weights_take_gap(&process, 1, NS_PER_MS), 0);
 }
 
 TEST(a_denial_is_put_down_to_the_setting_or_the_filter_that_caused_it)
