@@ -13,7 +13,8 @@ from tools import run
 
 ENV = ["env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive",
        "HOME=/root"]
-# systemd-nspawn gets a cgroup of its own, and a /run that goes when it does.
+# systemd-nspawn gets a cgroup of its own, a /run that goes when it does, and the one capability of
+# the collector's unit that a real machine has and a container has not.
 BOOT = """
 if [ -d /sys/fs/cgroup/unified ]; then
   mount --bind /sys/fs/cgroup/unified /sys/fs/cgroup
@@ -25,6 +26,7 @@ group=/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)/tailrace-test-$$
 mkdir "$group"
 trap 'find "$group" -depth -type d -delete' EXIT
 sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$group" systemd-nspawn --directory "$0" --boot \
+  --capability=CAP_CHECKPOINT_RESTORE \
   --private-network --register=no --keep-unit --link-journal=no --console=passive --machine=clean
 """
 
