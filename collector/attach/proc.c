@@ -1,5 +1,6 @@
 #include "collector/attach/proc.h"
 
+#include "collector/profilers/proc_text.h"
 #include "common/base/clock.h"
 
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include <unistd.h>
 
 enum {
-    READ_BYTES_MAX = 1 << 20,
     FLAG_EXITING = 0x4,
     FLAG_KERNEL_THREAD = 0x200000,
 };
@@ -36,19 +36,9 @@ struct proc_path proc_path(pid_t pid, const char *format, ...)
 
 GString *proc_read(const char *path)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        return NULL;
-    }
     GString *text = g_string_new(NULL);
-    char piece[4096];
-    ssize_t size = 0;
-    while (text->len < READ_BYTES_MAX && (size = read(fd, piece, sizeof piece)) > 0) {
-        g_string_append_len(text, piece, size);
-    }
-    int cause = errno;
-    (void)close(fd);
-    if (size < 0) {
+    if (!proc_text_read(AT_FDCWD, path, text)) {
+        int cause = errno;
         g_string_free(text, TRUE);
         errno = cause;
         return NULL;

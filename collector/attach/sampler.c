@@ -1,6 +1,7 @@
-/* Samples come in one of two ways. Events on the CPUs see every process and thread from its start,
- * but need CAP_PERFMON. Events on a process's threads need no privilege, but take a descriptor for
- * each thread and CPU, and miss threads that are briefer than the interval. */
+/* Samples come in one of two ways. Events on a process's threads disturb nobody else and need no
+ * privilege, but take a descriptor for each thread and CPU, and miss threads that are briefer than
+ * the interval. Events on the CPUs see every process and thread from its start, but interrupt them
+ * all, and need CAP_PERFMON. */
 #include "collector/attach/sampler.h"
 
 #include "collector/attach/roster.h"
@@ -12,6 +13,11 @@
 #define SEARCH_NS (250 * NS_PER_MS)
 #define SWEEP_NS NS_PER_SECOND
 #define CACHE_SWEEP_NS (60 * NS_PER_SECOND)
+
+enum {
+    /* Past this, one process too is sampled by CPU where that is permitted. */
+    FEW_EVENTS = 1024
+};
 
 struct sampler {
     struct sampler_options options;
@@ -54,6 +60,16 @@ static bool check_process(pid_t pid, struct error *err)
     return !stat.is_zombie ||
            error_set(err, ERROR_NOT_FOUND,
                      "process %d has ended; it is a zombie until its parent waits for it", pid);
+}
+
+static bool prefers_cpus(const struct sampler *sampler)
+{
+    if (sampler->options.selector != NULL) {
+        return true;
+    }
+    uint64_t threads = proc_status(sampler->options.pid, "Threads", 0, 10);
+    return (sampler->options.profilers & 1U << POOL_PROFILER_CPU) != 0 &&
+           threads * rings_count(sampler->rings) > MIN(FEW_EVENTS, sampler->roster.spare_events);
 }
 
 /* Having no pid, service or labels, its losses count against every process of the host. */
@@ -111,8 +127,7 @@ struct sampler *sampler_start(const struct sampler_options *options, struct erro
     };
     if (roster_init(&sampler->roster, &sampler->options, rings, err)) {
         sampler->roster.commons.is_by_thread =
-            (options->profilers & 1U << POOL_PROFILER_CPU) == 0 ||
-            !rings_sample(rings, PERF_EVERY_PROCESS, sampler->cpu_events);
+            !prefers_cpus(sampler) || !rings_sample(rings, PERF_EVERY_PROCESS, sampler->cpu_events);
         if (options->selector != NULL || start_one(sampler, err)) {
             return sampler;
         }

@@ -185,6 +185,9 @@ def test_a_stack_beyond_the_copy_is_flagged_and_counted(world, server, collector
 @EITHER
 def test_what_the_ring_drops_is_a_counted_loss(world, server, collector, shelf, prefix):
     subject = Subject(world, *prefix, shelf.c("subject"))
+    # So many threads are sampled by CPU, where that is permitted.
+    if not prefix:
+        subject.do("park 1025")
     attached = Attached(world, shelf, subject.pid, prefix=prefix)
     attached.process.send_signal(signal.SIGSTOP)
     os.sched_setaffinity(subject.pid, [min(os.sched_getaffinity(0))])
