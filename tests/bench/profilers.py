@@ -1,6 +1,7 @@
 """Measures the profilers beside `perf record`. docs/performance.md explains the method."""
 
 import pathlib
+import re
 import statistics
 import subprocess
 import tempfile
@@ -77,6 +78,20 @@ def measure_calls(world):
     row("a thread's start and end", f"{added_ns(world, 'all', 'time_thread') / 1000:.0f} us")
 
 
+def measure_switches(world):
+    def round_trip_us(prefix):
+        command = [*prefix, "taskset", "-c", 0, "perf", "bench", "sched", "pipe", "-l", 50000]
+        return min(float(re.search(r"(\S+) usecs/op", world.run(command).stdout)[1])
+                   for _ in range(3))
+
+    print("Added to a context switch, between two processes that pass a byte back and forth")
+    bare = round_trip_us([])
+    for what, prefix in [("perf record, 1ms", under_perf(world, 1)),
+                         ("agent, 1ms", under_agent("cpu")),
+                         ("agent, 10ms", under_agent("cpu", "10ms"))]:
+        row(what, f"{(round_trip_us(prefix) - bare) / 2:.1f} us")
+
+
 def start_ms(world, command, env=None):
     times = []
     for _ in range(STARTS):
@@ -115,6 +130,7 @@ def main():
             measure_collector(Profiler(world, server, world.collector(server)))
             measure_sampling(world)
             measure_calls(world)
+            measure_switches(world)
             measure_start(world)
         finally:
             world.close(shows_logs=False)
