@@ -84,7 +84,8 @@ static inline int lock_mutex(struct real *real, pthread_mutex_t *mutex, long sec
     /* With one thread, a try would cost an atomic operation that the lock spares. And to try a
      * special mutex is not the same as to lock it. */
     bool is_special = (mutex->__data.__kind & MUTEX_SPECIAL) != 0;
-    if ((__libc_single_threaded || is_special) && __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) == 0) {
+    if ((__libc_single_threaded || is_special) &&
+        __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) == 0) {
         return call(mutex, second, third);
     }
     if (!is_special && pthread_mutex_trylock(mutex) == 0) {

@@ -234,7 +234,8 @@ SCENARIO(throw_while_loading)
 {
     REQUIRE(setenv("THROW_WHILE_LOADING", "1", 1) == 0);
     void *plugin = dlopen(PLUGIN, RTLD_NOW);
-    plugin_function *throw_many = plugin == NULL ? NULL : (plugin_function *)dlsym(plugin, "throw_many");
+    plugin_function *throw_many =
+        plugin == NULL ? NULL : (plugin_function *)dlsym(plugin, "throw_many");
     REQUIRE(throw_many != NULL && dlopen("absent.so", RTLD_NOW) == NULL);
     REQUIRE(throw_many(1) == 1 && dlerror() != NULL);
 }

@@ -24,7 +24,8 @@ static void forbid(long call, long action)
 SCENARIO(filtered)
 {
     const long calls[] = {SYS_perf_event_open, SYS_perf_event_open, SYS_timer_create, SYS_clone};
-    forbid(calls[numbers[0]], numbers[0] == 0 ? SECCOMP_RET_ERRNO | EPERM : SECCOMP_RET_KILL_PROCESS);
+    forbid(calls[numbers[0]],
+           numbers[0] == 0 ? SECCOMP_RET_ERRNO | EPERM : SECCOMP_RET_KILL_PROCESS);
     execl("/bin/sh", "sh", "-c", "eval \"$COMMAND\"", NULL);
 }
 
