@@ -108,8 +108,7 @@ static void on_fork_in_child(void)
     }
     agent.pid = getpid();
     thread_restart_in_child();
-    /* Most children exec at once, so one gets a pool at its first sample, if that is sure to come.
-     */
+    /* Most children exec at once, so a pool waits for the first sample, if that is sure to come. */
     if (!agent_runs(POOL_PROFILER_CPU) && agent_runs(POOL_PROFILER_PROCESS)) {
         shared_pool_get();
     }

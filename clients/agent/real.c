@@ -30,11 +30,14 @@ void real_find_all(void)
     errno = saved_errno;
 }
 
+/* Not by dlsym(), which allocates when it fails: the program's malloc may not be ready yet. */
 void *real_find_optional(const char *name)
 {
-    void *function = dlsym(RTLD_NEXT, name);
-    if (function == NULL) {
-        (void)dlerror();
+    const struct link_map *ours = real_library_of((const void *)real_find_optional);
+    void *function = NULL;
+    for (const struct link_map *map = ours->l_next; map != NULL && function == NULL;
+         map = map->l_next) {
+        function = exports_find(map, name);
     }
     return function;
 }

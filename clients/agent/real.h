@@ -40,7 +40,7 @@ static inline void *real_function(struct real *real)
 #define REAL_IF_FOUND(name)                                                                        \
     ((__typeof__(&(name)))atomic_load_explicit(&real_##name.function, memory_order_relaxed))
 
-/* For a function that may be in no library. NULL then, and dlerror() has nothing to say. */
+/* For a function that may be in no library. NULL then. Call it only as the agent starts. */
 void *real_find_optional(const char *name);
 
 /* Whether the address is in the agent's own code. */

@@ -1,4 +1,4 @@
-/* An allocator in the program itself, which takes a mutex as real ones do. */
+/* An allocator in the program itself, which takes a mutex and needs its constructor. */
 #include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -13,10 +13,19 @@ enum {
 
 static _Alignas(4096) char arena[ARENA_BYTES];
 static size_t used;
+static volatile int is_ready;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+__attribute__((constructor)) static void get_ready(void)
+{
+    is_ready = 1;
+}
 
 void *memalign(size_t alignment, size_t size)
 {
+    if (!is_ready) {
+        abort();
+    }
     alignment = alignment < ALIGNMENT ? ALIGNMENT : alignment;
     pthread_mutex_lock(&lock);
     size_t start = (used + ALIGNMENT + alignment - 1) / alignment * alignment;

@@ -89,6 +89,8 @@ __attribute__((constructor)) static void while_loading()
     }
     if (std::getenv("WORK_WHILE_LOADING") != nullptr) {
         for (std::clock_t end = std::clock() + CLOCKS_PER_SEC / 10; std::clock() < end;) {
+            for (volatile int round = 0; round < 100000; round = round + 1) {
+            }
         }
     }
 }
