@@ -370,6 +370,8 @@ def test_samples_do_not_wait_for_names_in_a_pool_that_fills(
 
 @pytest.mark.root
 def test_a_hung_file_system_stalls_neither_other_names_nor_the_stop(world, server, subject):
+    if not os.path.exists("/dev/fuse"):
+        (pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip)("needs /dev/fuse")
     collector = world.collector(server, flush_every="20ms")
     hung = world.path / "hung"
     hung.mkdir()
