@@ -1,5 +1,6 @@
 """Runs the real programs for the system tests, each on its own directories and port."""
 
+import contextlib
 import ctypes
 import json
 import os
@@ -35,6 +36,15 @@ def wait_for(condition, what="the condition", timeout=PATIENCE_S):
 def memory_kib(pid, field="RssAnon"):
     status = pathlib.Path(f"/proc/{pid}/status").read_text()
     return int(re.search(rf"{field}:\s+(\d+)", status).group(1))
+
+
+def open_files(pid):
+    """What each descriptor of a process leads to. It may close one meanwhile."""
+    targets = {}
+    for path in pathlib.Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets[int(path.name)] = os.readlink(path)
+    return targets
 
 
 def cpu_seconds(pid):

@@ -7,7 +7,6 @@ import http.client
 import json
 import math
 import os
-import pathlib
 import random
 import re
 import select
@@ -15,7 +14,7 @@ import socket
 
 import pytest
 
-from harness import PATIENCE_S, SANITIZED, memory_kib, wait_for
+from harness import PATIENCE_S, SANITIZED, memory_kib, open_files, wait_for
 from wire import T0, numbered, numbers, store
 
 IMPORT = "/api/v1/import"
@@ -347,11 +346,7 @@ def test_a_post_may_follow_a_get_on_its_connection_but_not_share_its_packet(serv
 
 def test_bytes_after_a_body_are_ignored_and_no_socket_stays_open(server):
     def sockets():
-        found = 0
-        for path in pathlib.Path(f"/proc/{server.pid}/fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                found += os.readlink(path).startswith("socket:")
-        return found
+        return sum(target.startswith("socket:") for target in open_files(server.pid).values())
 
     before = sockets()
     file = lines(1)

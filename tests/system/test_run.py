@@ -15,7 +15,7 @@ import tempfile
 
 import pytest
 
-from harness import BUILD, PATIENCE_S, TAILRACE, wait_for
+from harness import BUILD, PATIENCE_S, TAILRACE, open_files, wait_for
 
 AGENT = BUILD / "lib" / "libtailrace-agent.so"
 PYTHON = "/usr/bin/python3"
@@ -341,7 +341,7 @@ def test_a_daemon_that_is_left_behind_is_not_waited_for(world, scratch):
 
 
 def listening_ports(pid):
-    sockets = {os.readlink(path) for path in pathlib.Path(f"/proc/{pid}/fd").iterdir()}
+    sockets = open_files(pid).values()
     rows = [line.split() for line in pathlib.Path("/proc/net/tcp").read_text().splitlines()[1:]]
     return [int(row[1][-4:], 16) for row in rows
             if row[3] == "0A" and f"socket:[{row[9]}]" in sockets]

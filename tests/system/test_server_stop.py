@@ -9,7 +9,7 @@ import time
 import pytest
 import websockets
 
-from harness import PATIENCE_S, wait_for
+from harness import PATIENCE_S, open_files, wait_for
 from wire import Link, Socket, numbered, numbers, store
 
 GOING_AWAY = 1001
@@ -85,9 +85,9 @@ def test_server_sent_events_end_with_their_last_chunk(either):
 def shrink_send_buffers(server):
     """Loopback's would take a whole answer at once. Connections inherit the listener's."""
     process = os.pidfd_open(server.pid)
-    for number in os.listdir(f"/proc/{server.pid}/fd"):
-        if os.readlink(f"/proc/{server.pid}/fd/{number}").startswith("socket:"):
-            copy = ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, process, int(number), 0)
+    for number, target in open_files(server.pid).items():
+        if target.startswith("socket:"):
+            copy = ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, process, number, 0)
             with socket.socket(fileno=copy) as theirs:
                 if theirs.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
                     theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
