@@ -3,7 +3,6 @@
 #include "collector/attach/attacher.h"
 #include "collector/control/control_socket.h"
 #include "collector/control/requests.h"
-#include "collector/drain/categories.h"
 #include "collector/last_flush.h"
 #include "collector/monitor/port.h"
 #include "collector/profilers/watch.h"
@@ -12,6 +11,7 @@
 #include "common/base/log.h"
 #include "common/base/thread.h"
 #include "common/base/units.h"
+#include "proto/categories.h"
 #include "proto/labels.h"
 
 #include <linux/perf_event.h>
@@ -105,7 +105,7 @@ static bool read_settings(struct collector *collector, struct error *err)
     }
     collector->uplink = uplink_new(options->url, &options->credentials, err);
     return collector->uplink != NULL &&
-           categories_parse(options->categories, &collector->rule, err);
+           categories_parse(options->categories, "--categories", &collector->rule, err);
 }
 
 static bool run_round(struct collector *collector, enum drain_scope scope)

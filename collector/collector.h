@@ -16,10 +16,17 @@ struct collector_options {
     const char *state_dir;
     const char *run_dir;
     const char *host;
-    const char *labels;     /* `K=V,K=V`; may be NULL. */
+    const char *labels; /* `K=V,K=V`; may be NULL. */
+    const char *attach; /* A filter of the processes to sample from outside; or NULL. */
+
+    /* The standing recording. */
     const char *categories; /* `all`, `none` or `a,b`. */
-    const char *attach;     /* A filter of the processes to sample from outside; or NULL. */
+    const char *profile;    /* The same, of profilers. */
+    const char *mode;       /* `stream` or `flight`. */
     int64_t sample_every_ns;
+
+    uint64_t flight_bytes;
+    int64_t crash_snapshot_ns; /* 0 for none. */
     int64_t flush_every_ns;
     uint64_t spool_bytes;
     struct http_options metrics; /* Its `listen` is NULL for no port. */

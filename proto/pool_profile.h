@@ -104,16 +104,63 @@ struct pool_profiler_report {
     char reason[216];              /* Why it is degraded or unsupported. Ends in a NUL. */
 };
 
+/* ---- What recordings want ---- */
+
+/* A WISH is one word, so that it changes at once: a bit for each profiler, POOL_WISH_GIVEN, and the
+ * interval for `cpu` in the top half. The writer runs these beside its own profilers, and samples
+ * at the finer of the intervals that are wanted. */
+#define POOL_WISH_GIVEN (UINT64_C(1) << 31)
+
+static inline uint64_t pool_wish(uint32_t profilers, int64_t interval_ns)
+{
+    return (uint64_t)interval_ns << 32 | POOL_WISH_GIVEN | profilers;
+}
+
+static inline uint32_t pool_wish_profilers(uint64_t wish)
+{
+    return (uint32_t)wish & ((1U << POOL_PROFILERS) - 1);
+}
+
+static inline int64_t pool_wish_interval_ns(uint64_t wish)
+{
+    return (int64_t)(wish >> 32);
+}
+
+/* A starting program cannot evaluate a filter, so it takes every wish that may be meant for it. The
+ * collector then finds the pool, gives the true wish, and discards what nobody asked for. */
+struct pool_start_wish {
+    uint64_t wish;
+    int64_t until_wall_ns; /* 0 for no end. */
+    char service[256];     /* Empty for any. Ends in a NUL. */
+};
+
+#define POOL_WISHES_MAGIC UINT64_C(0x0a48534957525489) /* "\x89TRWISH\n" */
+
+/* The file RUN_DIR_WISHES, which is absent while no profiler is wanted. */
+struct pool_start_wishes {
+    uint64_t magic;
+    uint32_t version;
+    uint32_t count;
+    struct pool_start_wish wishes[];
+};
+
 struct pool_profile {
     /* Nonzero if the writer is another process than `identity` names. The pool's start and end are
      * then not that process's. With a pid of 0, it holds losses that may be any process's. */
     uint32_t is_attached;
-    uint32_t spare;
+    uint32_t own_profilers;   /* A bit for each that it was started with, whatever the wish. */
     uint64_t mount_namespace; /* The inode of /proc/PID/ns/mnt, in which paths hold; or 0. */
     /* How much of the modules' room is taken. An entry may follow later. */
     _Atomic uint64_t module_bytes;
     /* Grows after tailrace_init() has replaced the service or the labels in `identity`. */
     _Atomic uint64_t renamings;
+
+    /* Written by the collector, the wish last. Until one is given, that of the start holds; in a
+     * forked child, its parent's. */
+    _Alignas(128) _Atomic uint64_t wish;
+    /* When the last of its recordings ends, in case no collector is there to say so; or 0. */
+    _Atomic int64_t wish_until_wall_ns;
+
     _Alignas(256) struct pool_profiler_report reports[POOL_PROFILERS_MAX];
 };
 
@@ -163,6 +210,8 @@ static inline uint64_t pool_frame_address(uint64_t frame)
 _Static_assert(POOL_PROFILE_AT == sizeof(struct pool_header), "the pool's layout is fixed");
 _Static_assert(sizeof(struct pool_profiler_report) == 256, "the pool's layout is fixed");
 _Static_assert(sizeof(struct pool_profile) == 4096, "the pool's layout is fixed");
+_Static_assert(offsetof(struct pool_profile, wish) == 128, "the pool's layout is fixed");
+_Static_assert(sizeof(struct pool_start_wish) == 272, "the pool's layout is fixed");
 _Static_assert(sizeof(struct pool_module) == 48, "the pool's layout is fixed");
 _Static_assert(POOL_MODULES_BYTES / 8 == 1 << 16, "a module's number has 16 bits");
 

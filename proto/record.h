@@ -31,6 +31,8 @@ enum record_type {
     RECORD_SPOOL_FRAME = 2,
     RECORD_CLOCK = 3,
     RECORD_MEMO = 4,
+    RECORD_PLAN = 5,
+    RECORD_NOTICES = 6,
     /* The server's, in store.proto. */
     RECORD_SEGMENT_HEAD = 16,
     RECORD_SEGMENT_FRAME = 17,
@@ -50,6 +52,9 @@ enum record_type {
     RECORD_KEPT_HEAD = 48,
     RECORD_RULE = 49,
     RECORD_RULE_COUNTS = 50,
+    RECORD_RECORDING = 51,
+    RECORD_TRIGGER = 52,
+    RECORD_SNAPSHOT = 53,
 };
 
 struct record_header {

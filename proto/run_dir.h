@@ -10,6 +10,9 @@
 /* The collector's category rule, for programs to read as they start: `struct pool_rule`. */
 #define RUN_DIR_RULE "categories"
 
+/* The profilers that recordings want of programs as they start: `struct pool_start_wishes`. */
+#define RUN_DIR_WISHES "profilers"
+
 /* control.proto. A socket's path is limited to 107 bytes and a directory's is not, so both ends
  * open the directory and format this address with the descriptor. */
 #define RUN_DIR_SOCKET "collector.sock"

@@ -18,6 +18,7 @@ struct server_options {
     int64_t keep_for_ns;
     int64_t query_timeout_ns;
     uint64_t query_memory_bytes;
+    const char *public_url; /* For links that leave the server. May be NULL. */
     /* Appends more families to /metrics, but not the process's. It runs on a thread of the
      * server's, one call at a time, until server_stop() returns. May be NULL. */
     void (*write_metrics)(void *context, GString *out);

@@ -130,6 +130,7 @@ static struct server *start_server(const struct options *options, struct daemons
         .keep_for_ns = options_number(options, FLAG_KEEP_FOR),
         .query_timeout_ns = options_number(options, FLAG_QUERY_TIMEOUT),
         .query_memory_bytes = (uint64_t)options_number(options, FLAG_QUERY_MEMORY),
+        .public_url = options_text(options, FLAG_PUBLIC_URL),
         .write_metrics = write_collector_metrics,
         .metrics_context = daemons,
     };
@@ -147,6 +148,10 @@ static struct collector *start_collector(const struct options *options, const ch
         .host = options_text(options, FLAG_HOST),
         .labels = options_text(options, FLAG_HOST_LABELS),
         .categories = options_text(options, FLAG_CATEGORIES),
+        .profile = options_text(options, FLAG_HOST_PROFILE),
+        .mode = options_text(options, FLAG_HOST_MODE),
+        .flight_bytes = (uint64_t)options_number(options, FLAG_FLIGHT_SIZE),
+        .crash_snapshot_ns = options_number(options, FLAG_CRASH_SNAPSHOT),
         .attach = options_text(options, FLAG_ATTACH),
         .sample_every_ns = options_number(options, FLAG_HOST_SAMPLE_EVERY),
         .flush_every_ns = options_number(options, FLAG_FLUSH_EVERY),
@@ -234,10 +239,11 @@ static int run_up(const struct options *options)
 
 #define SERVER_FLAGS                                                                               \
     FLAG_DATA, FLAG_LISTEN, FLAG_ROLL_SIZE, FLAG_ROLL_EVERY, FLAG_KEEP_SIZE, FLAG_KEEP_FOR,        \
-        FLAG_QUERY_TIMEOUT, FLAG_QUERY_MEMORY
+        FLAG_QUERY_TIMEOUT, FLAG_QUERY_MEMORY, FLAG_PUBLIC_URL
 #define COLLECTOR_FLAGS                                                                            \
     FLAG_STATE, FLAG_RUN_DIR, FLAG_HOST, FLAG_HOST_LABELS, FLAG_FLUSH_EVERY, FLAG_SPOOL_SIZE,      \
-        FLAG_CATEGORIES, FLAG_ATTACH, FLAG_HOST_SAMPLE_EVERY, FLAG_METRICS_LISTEN
+        FLAG_CATEGORIES, FLAG_HOST_PROFILE, FLAG_HOST_SAMPLE_EVERY, FLAG_HOST_MODE,                \
+        FLAG_FLIGHT_SIZE, FLAG_CRASH_SNAPSHOT, FLAG_ATTACH, FLAG_METRICS_LISTEN
 
 const struct option_command up_command = {
     .name = "up",

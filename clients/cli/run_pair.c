@@ -84,6 +84,10 @@ static bool start_collector(struct pair *pair, struct error *err)
         .run_dir = pair->run_dir,
         .host = g_get_host_name(),
         .categories = "all",
+        .profile = "none",
+        .mode = "stream",
+        .sample_every_ns = NS_PER_MS,
+        .flight_bytes = 1 << 20,
         .flush_every_ns = NS_PER_SECOND,
         .spool_bytes = GIB,
     };

@@ -1,6 +1,6 @@
 #include "collector/drain/drain.h"
 
-#include "collector/drain/categories.h"
+#include "collector/drain/gates.h"
 #include "collector/drain/pool_modules.h"
 #include "collector/profilers/watch.h"
 #include "common/base/clock.h"
@@ -100,7 +100,7 @@ static void inspect(struct drain *drain, struct pool_file *pool)
     pool_file_inspect(pool);
     if (pool->header != NULL && pool->is_alive) {
         pool->header->ledger.alive_ticks = MAX(pool->header->ledger.alive_ticks, ticks);
-        categories_apply(drain->run_dir->rule, pool);
+        gates_apply(drain->run_dir->rule, pool);
     }
 }
 

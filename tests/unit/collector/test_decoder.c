@@ -1,7 +1,7 @@
 #include "clients/sdk/fields.h"
-#include "collector/drain/categories.h"
 #include "collector/drain/decoder.h"
 #include "common/base/clock.h"
+#include "proto/categories.h"
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
@@ -97,7 +97,7 @@ static bool is_on(const char *categories, const char *category)
 {
     struct pool_rule rule;
     struct error err;
-    CHECK(categories_parse(categories, &rule, &err));
+    CHECK(categories_parse(categories, "--categories", &rule, &err));
     return !pool_rule_is_off(&rule, category, strlen(category));
 }
 
@@ -110,7 +110,7 @@ TEST(categories_are_whole_names_in_one_of_four_forms)
     for (size_t i = 0; i < G_N_ELEMENTS(refused); i++) {
         struct pool_rule rule;
         struct error err;
-        CHECK(!categories_parse(refused[i], &rule, &err));
+        CHECK(!categories_parse(refused[i], "--categories", &rule, &err));
         CHECK_CONTAINS(err.message, "such as db,http");
     }
 }

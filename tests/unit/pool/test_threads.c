@@ -1,8 +1,9 @@
 /* Writers and a reader on one mapping of a tiny pool, so that wrapping, sharing and loss are
  * routine, and ThreadSanitizer sees both ends. */
 #include "clients/sdk/process.h"
-#include "collector/drain/categories.h"
 #include "collector/drain/decoder.h"
+#include "collector/drain/gates.h"
+#include "proto/categories.h"
 #include "tests/unit/unit.h"
 
 #include <pthread.h>
@@ -85,9 +86,9 @@ static void *read_events(void *argument)
     struct reader *reader = argument;
     struct pool_rule rule;
     struct error err;
-    categories_parse("all,-other", &rule, &err);
+    categories_parse("all,-other", "--categories", &rule, &err);
     while (!atomic_load(&reader->is_over)) {
-        categories_apply(&rule, &reader->pool);
+        gates_apply(&rule, &reader->pool);
         drain_once(reader);
         sched_yield();
     }

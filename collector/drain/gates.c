@@ -1,0 +1,24 @@
+#include "collector/drain/gates.h"
+
+void gates_apply(const struct pool_rule *rule, struct pool_file *pool)
+{
+    struct pool_header *header = pool->header;
+    uint32_t index = atomic_load(&header->rule_index) & 1;
+    if (memcmp(&header->rules[index], rule, sizeof *rule) != 0) {
+        header->rules[index ^ 1] = *rule;
+        /* Pairs with the acquire load in own_pool_is_off(). */
+        atomic_store_explicit(&header->rule_index, index ^ 1, memory_order_release);
+        pool->gated_sites = 0;
+    }
+    /* The program sets a new site's gate itself, but perhaps by the rule just replaced. */
+    _Atomic char *gates = (_Atomic char *)header + POOL_GATES_AT;
+    uint64_t sites = pool_file_count(&header->site_count, POOL_SITES);
+    pool->gated_sites = MAX(pool->gated_sites, 1);
+    for (uint64_t site = pool->gated_sites; site < sites; site++) {
+        struct pool_site_name name;
+        if (pool_file_site_name(pool, site, &name)) {
+            atomic_store(&gates[site], pool_rule_is_off(rule, name.text, name.category_bytes));
+            pool->gated_sites += site == pool->gated_sites;
+        }
+    }
+}
