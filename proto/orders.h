@@ -2,6 +2,7 @@
 #ifndef PROTO_ORDERS_H
 #define PROTO_ORDERS_H
 
+#include "common/base/json.h"
 #include "proto/orders.pb-c.h"
 
 #include <inttypes.h>
@@ -35,5 +36,8 @@ static inline struct snapshot_id_text snapshot_id_text(uint64_t id)
     (void)snprintf(out.text, sizeof out.text, "%016" PRIx64, id);
     return out;
 }
+
+/* Writes the member `flight`. `now_ns` is on the host's clock. */
+void orders_write_reach(struct json *json, const Tailrace__Reach *reach, int64_t now_ns);
 
 #endif
