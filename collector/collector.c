@@ -6,12 +6,12 @@
 #include "collector/last_flush.h"
 #include "collector/monitor/port.h"
 #include "collector/profilers/watch.h"
+#include "collector/recordings/start_files.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
 #include "common/base/units.h"
-#include "proto/categories.h"
 #include "proto/labels.h"
 
 #include <linux/perf_event.h>
@@ -26,6 +26,8 @@
 #define FLUSH_EVERY_MAX_NS (3600 * NS_PER_SECOND)
 /* How often waiting pages are looked at while no names come, to see if their time is up. */
 #define WAITING_RECHECK_NS (100 * NS_PER_MS)
+/* How long a new program may go on with settings that were meant for others. */
+#define GREET_SOON_NS (10 * NS_PER_MS)
 
 enum {
     HOST_BYTES_MAX = 255,
@@ -38,7 +40,8 @@ struct collector {
     struct collector_options options;
     GArray *labels;
     struct host host;
-    struct pool_rule rule;
+    struct recordings *recordings;
+    struct plan *plan;
     int state_fd;
     int stop_fd;
     int perf_fd;
@@ -56,6 +59,7 @@ struct collector {
     struct attacher *attacher; /* May be NULL. */
     struct requests requests;
     int64_t recheck_ns; /* When waiting pages are next looked at. */
+    int64_t greet_ns;   /* When new pools are; or INT64_MAX. */
     pthread_t thread;
     bool has_thread;
 };
@@ -104,8 +108,13 @@ static bool read_settings(struct collector *collector, struct error *err)
         }
     }
     collector->uplink = uplink_new(options->url, &options->credentials, err);
-    return collector->uplink != NULL &&
-           categories_parse(options->categories, "--categories", &collector->rule, err);
+    if (collector->uplink == NULL) {
+        return false;
+    }
+    struct standing standing = {options->categories, options->profile, options->mode,
+                                options->sample_every_ns};
+    collector->recordings = recordings_new(&standing, &collector->host, err);
+    return collector->recordings != NULL;
 }
 
 static bool run_round(struct collector *collector, enum drain_scope scope)
@@ -141,12 +150,53 @@ static void serve_names(struct collector *collector, bool have_come)
     }
 }
 
+/* Brings the recordings up to the plan and the time. */
+static void change_recordings(struct collector *collector)
+{
+    /* What has been written so far goes where the recordings of its time said. */
+    run_round(collector, DRAIN_ALL);
+    recordings_set_plan(collector->recordings, plan_message(collector->plan), clock_wall_ns());
+    start_files_publish(collector->run_dir->fd, collector->recordings);
+    run_round(collector, DRAIN_ALL);
+}
+
+static void serve_orders(struct collector *collector)
+{
+    bool has_new_plan = false;
+    for (Tailrace__Orders *orders;
+         (orders = inbox_take(uplink_inbox(collector->uplink))) != NULL;) {
+        if (orders->plan != NULL && plan_replace(collector->plan, orders->plan)) {
+            has_new_plan = true;
+        }
+        tailrace__orders__free_unpacked(orders, NULL);
+    }
+    if (has_new_plan) {
+        change_recordings(collector);
+    }
+}
+
+/* However rare the flushes are, a new program soon gets the settings that are meant for it. */
+static void greet_new_pools(struct collector *collector)
+{
+    int64_t now_ns = clock_steady_ns();
+    if (collector->run_dir->creations == 0) {
+        collector->greet_ns = INT64_MAX;
+    } else if (collector->greet_ns == INT64_MAX) {
+        bool is_urgent = recordings_are_selective(collector->recordings);
+        collector->greet_ns = now_ns + (is_urgent ? GREET_SOON_NS : NS_PER_SECOND);
+    } else if (now_ns >= collector->greet_ns) {
+        collector->greet_ns = INT64_MAX;
+        run_round(collector, DRAIN_FILLING);
+    }
+}
+
 enum {
     WAIT_STOP,
     WAIT_POOLS,
     WAIT_ROOM,
     WAIT_CONTROL,
     WAIT_NAMES,
+    WAIT_ORDERS,
     WAITS,
 };
 
@@ -160,9 +210,11 @@ static bool wait_and_serve(struct collector *collector, int64_t deadline_ns)
         [WAIT_CONTROL] = {collector->control ? control_socket_fd(collector->control) : -1, POLLIN,
                           0},
         [WAIT_NAMES] = {symbols_fd(collector->symbols), POLLIN, 0},
+        [WAIT_ORDERS] = {inbox_fd(uplink_inbox(collector->uplink)), POLLIN, 0},
     };
     monitor_end_work(collector->monitor);
-    int64_t left_ns = deadline_ns - clock_steady_ns();
+    int64_t left_ns = MIN(deadline_ns, collector->greet_ns) - clock_steady_ns();
+    left_ns = MIN(left_ns, recordings_next_end_ns(collector->recordings) - clock_wall_ns());
     if (collector->drain->waiting_pools > 0) {
         left_ns = MIN(left_ns, collector->recheck_ns - clock_steady_ns());
     }
@@ -179,6 +231,13 @@ static bool wait_and_serve(struct collector *collector, int64_t deadline_ns)
     } else if (is_filling) {
         run_round(collector, DRAIN_FILLING);
     }
+    if (waits[WAIT_ORDERS].revents != 0) {
+        serve_orders(collector);
+    }
+    if (clock_wall_ns() >= recordings_next_end_ns(collector->recordings)) {
+        change_recordings(collector);
+    }
+    greet_new_pools(collector);
     serve_names(collector, waits[WAIT_NAMES].revents != 0);
     if (waits[WAIT_CONTROL].revents != 0) {
         control_socket_serve(collector->control, requests_answer, &collector->requests);
@@ -223,7 +282,12 @@ static bool open_state(struct collector *collector, struct error *err)
         return false;
     }
     file_warn_if_shared(collector->state_fd, options->state_dir, "collector");
-    collector->run_dir = run_dir_open(options->run_dir, &collector->rule, err);
+    collector->plan = plan_open(collector->state_fd, err);
+    if (collector->plan == NULL) {
+        return false;
+    }
+    recordings_set_plan(collector->recordings, plan_message(collector->plan), clock_wall_ns());
+    collector->run_dir = run_dir_open(options->run_dir, collector->recordings, err);
     if (collector->run_dir == NULL) {
         return false;
     }
@@ -268,6 +332,7 @@ static bool start_threads(struct collector *collector, struct error *err)
         .drain = collector->drain,
         .outbox = collector->outbox,
         .uplink = collector->uplink,
+        .plan = collector->plan,
     };
 
     collector->stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -310,6 +375,7 @@ struct collector *collector_start(const struct collector_options *options, struc
     collector->labels = g_array_new(false, false, sizeof(struct event_label));
     collector->state_fd = -1;
     collector->stop_fd = -1;
+    collector->greet_ns = INT64_MAX;
     collector->perf_fd = hold_perf_event();
     if (!read_settings(collector, err) || !open_state(collector, err) ||
         !start_port(collector, err) || !start_threads(collector, err)) {
@@ -355,6 +421,8 @@ void collector_stop(struct collector *collector)
     memo_free(collector->memo);
     spool_free(collector->spool);
     run_dir_free(collector->run_dir);
+    recordings_free(collector->recordings);
+    plan_free(collector->plan);
     symbols_free(collector->symbols);
     if (collector->perf_fd >= 0) {
         (void)close(collector->perf_fd);

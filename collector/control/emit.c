@@ -1,13 +1,15 @@
 #include "collector/control/emit.h"
 
 static bool add_events(struct batch *batch, struct outbox *outbox, const struct host *host,
-                       struct error *err)
+                       const struct recordings *recordings, struct error *err)
 {
     g_autoptr(GArray) labels = g_array_new(false, false, sizeof(struct event_label));
+    struct audience audience = {.is_emitted = true};
     for (uint32_t row = 0; row < batch->count; row++) {
         struct event event;
         batch_read_event(batch, row, &event);
         if (batch_builder_is_full(outbox->builder) ||
+            batch_builder_is_full(outbox->flight_builder) ||
             batch_event_bytes(&event) > BATCH_EVENT_BYTES_MAX) {
             return error_set(err, ERROR_LIMIT,
                              "the events do not fit one frame; send fewer at once");
@@ -21,13 +23,17 @@ static bool add_events(struct batch *batch, struct outbox *outbox, const struct 
             process->labels = (const struct event_label *)labels->data;
             process->label_count = labels->len;
         }
-        outbox_add(outbox, &event);
+        const uint64_t *threads = batch->columns[BATCH_THREAD];
+        if (row == 0 || threads[row] != threads[row - 1]) {
+            recordings_match(recordings, process, &audience);
+        }
+        outbox_add_to(outbox, recordings_route(recordings, &audience, &event), &event);
     }
     return true;
 }
 
 bool emit_spool(const Tailrace__Emit *request, struct outbox *outbox, const struct host *host,
-                struct error *err)
+                const struct recordings *recordings, struct error *err)
 {
     if (memo_has_emit(outbox->memo, request->id)) {
         return true;
@@ -35,7 +41,7 @@ bool emit_spool(const Tailrace__Emit *request, struct outbox *outbox, const stru
     struct batch *batch = batch_new();
     outbox->emit_id = request->id;
     bool is_spooled = batch_decode(batch, request->batch.data, request->batch.len, err) &&
-                      add_events(batch, outbox, host, err) &&
+                      add_events(batch, outbox, host, recordings, err) &&
                       outbox_commit(outbox, SPOOL_EVENTS, err);
     batch_free(batch);
     outbox_drop(outbox);

@@ -8,6 +8,6 @@
 
 /* The outbox is empty before and after. */
 bool emit_spool(const Tailrace__Emit *request, struct outbox *outbox, const struct host *host,
-                struct error *err);
+                const struct recordings *recordings, struct error *err);
 
 #endif

@@ -40,7 +40,7 @@ static void list_processes(struct drain *drain, Tailrace__Status *status, struct
     GPtrArray *pools = drain->run_dir->pools;
     run_dir_scan(drain->run_dir);
     status->processes = arena_alloc(arena, pools->len * sizeof *status->processes);
-    size_t bytes = 0;
+    size_t bytes = protobuf_c_message_get_packed_size(&status->base);
     for (guint i = 0; i < pools->len && bytes < LISTED_BYTES_MAX; i++) {
         struct pool_file *pool = pools->pdata[i];
         pool_file_inspect(pool);
@@ -68,6 +68,24 @@ static void list_losses(GHashTable *losses, Tailrace__Status *status, struct are
     }
 }
 
+static void list_plan(const struct requests *requests, Tailrace__Status *status,
+                      struct arena *arena)
+{
+    const struct recordings *recordings = requests->drain->run_dir->recordings;
+    status->recordings = arena_alloc(arena, (1 + PLAN_RECORDINGS_MAX) * sizeof *status->recordings);
+    const Tailrace__Recording *recording;
+    while ((recording = recordings_at(recordings, status->n_recordings)) != NULL) {
+        status->recordings[status->n_recordings++] = (Tailrace__Recording *)recording;
+    }
+    const Tailrace__Plan *plan = plan_message(requests->plan);
+    status->triggers = arena_alloc(arena, plan->n_triggers * sizeof *status->triggers);
+    for (size_t i = 0; i < plan->n_triggers; i++) {
+        if (plan->triggers[i]->name != NULL) {
+            status->triggers[status->n_triggers++] = plan->triggers[i]->name;
+        }
+    }
+}
+
 static Tailrace__Status *describe(struct requests *requests, const struct spool_status *spool,
                                   struct uplink_status *link, struct arena *arena)
 {
@@ -89,6 +107,7 @@ static Tailrace__Status *describe(struct requests *requests, const struct spool_
     MESSAGE_SET(status, spool_full, requests->drain->stalled_since_ns != 0);
     MESSAGE_SET(status, events, requests->outbox->events);
     MESSAGE_SET(status, frames, requests->outbox->frames);
+    list_plan(requests, status, arena);
     list_processes(requests->drain, status, arena);
     list_losses(requests->outbox->losses, status, arena);
     return status;
@@ -118,8 +137,8 @@ void requests_answer(void *context, const uint8_t *data, size_t size, GByteArray
 
     if (request == NULL) {
         reply.error = (char *)"the request is malformed";
-    } else if (request->emit != NULL &&
-               !emit_spool(request->emit, requests->outbox, requests->host, &err)) {
+    } else if (request->emit != NULL && !emit_spool(request->emit, requests->outbox, requests->host,
+                                                    requests->drain->run_dir->recordings, &err)) {
         reply.error = err.message;
         MESSAGE_SET(&reply, retry, err.code == ERROR_BUSY && link.is_up);
     } else if (request->drain) {

@@ -4,6 +4,7 @@
 
 #include "collector/collector.h"
 #include "collector/drain/drain.h"
+#include "collector/recordings/plan.h"
 #include "collector/uplink/uplink.h"
 
 /* The pointers are borrowed. */
@@ -13,6 +14,7 @@ struct requests {
     struct drain *drain;
     struct outbox *outbox;
     struct uplink *uplink;
+    const struct plan *plan;
 };
 
 /* A control_answer, whose context is a struct requests. */

@@ -7,45 +7,64 @@
 #include "common/base/log.h"
 #include "proto/labels.h"
 
-#define NO_THREAD UINT32_MAX
+#define NO_INDEX UINT32_MAX
 
 enum {
     TYPE_FLAGS = POOL_FLAG_DOUBLE | POOL_FLAG_UNFINISHED,
     ATTR_FLAGS = POOL_FLAG_TRUNCATED | POOL_FLAG_ASYNC | POOL_FLAG_PARTIAL_STACK,
 };
 
-/* A site's index in the batch's types, valid while `key` matches. */
+/* The batch of one destination. */
+struct lane {
+    struct batch_builder *builder;
+    const size_t *full_bytes;
+    struct stacks *stacks;
+    uint32_t process; /* Both are NO_INDEX until it has an event of theirs. */
+    uint32_t thread;
+};
+
+/* A site's lane and its index in that batch's types, valid while `key` matches. */
 struct site_type {
     uint64_t key;
     uint32_t type;
+    enum destination destination;
 };
 
 struct decoder {
     struct outbox *outbox;
     const struct host *host;
+    const struct recordings *recordings;
 
     struct pool_file *pool;
     struct pool_time time;
     GArray *labels;
-    bool has_source; /* `source` and `labels` are filled in only for a pool that has events. */
+    bool has_source; /* `source` and `labels` are filled in only when they are needed. */
     struct event_process source;
 
     uint64_t batch_number;
-    uint64_t generation; /* Changes with the pool and with the batch. */
-    uint32_t process;
-    struct stacks *stacks;
+    uint64_t generation;              /* Changes with the pool and with the batch. */
+    const struct pool_record *thread; /* May be NULL. */
+    struct lane lanes[TO_NOWHERE];
     GString *mangled_type; /* The last that was thrown, which is likely to be the next. */
     char *type;
     struct site_type site_types[POOL_SITES];
 };
 
-struct decoder *decoder_new(struct outbox *outbox, const struct host *host)
+static struct lane lane_new(struct batch_builder *builder, const size_t *full_bytes)
+{
+    return (struct lane){builder, full_bytes, stacks_new(builder, full_bytes), NO_INDEX, NO_INDEX};
+}
+
+struct decoder *decoder_new(struct outbox *outbox, const struct host *host,
+                            const struct recordings *recordings)
 {
     struct decoder *decoder = g_new0(struct decoder, 1);
     decoder->outbox = outbox;
     decoder->host = host;
+    decoder->recordings = recordings;
     decoder->labels = g_array_new(false, false, sizeof(struct event_label));
-    decoder->stacks = stacks_new(outbox);
+    decoder->lanes[TO_STREAM] = lane_new(outbox->builder, &outbox->full_bytes);
+    decoder->lanes[TO_FLIGHT] = lane_new(outbox->flight_builder, &outbox->flight_full_bytes);
     decoder->mangled_type = g_string_new(NULL);
     decoder->type = g_strdup("");
     return decoder;
@@ -55,19 +74,12 @@ void decoder_free(struct decoder *decoder)
 {
     if (decoder != NULL) {
         g_array_unref(decoder->labels);
-        stacks_free(decoder->stacks);
+        stacks_free(decoder->lanes[TO_STREAM].stacks);
+        stacks_free(decoder->lanes[TO_FLIGHT].stacks);
         g_string_free(decoder->mangled_type, true);
         g_free(decoder->type);
         g_free(decoder);
     }
-}
-
-void decoder_begin(struct decoder *decoder, struct pool_file *pool)
-{
-    decoder->pool = pool;
-    decoder->has_source = false;
-    decoder->batch_number = decoder->outbox->batch_number - 1;
-    decoder->time = timebase_pool_time(decoder->outbox->timebase, &pool->identity);
 }
 
 static const struct event_process *source_of(struct decoder *decoder)
@@ -96,14 +108,35 @@ static const struct event_process *source_of(struct decoder *decoder)
     return &decoder->source;
 }
 
+void decoder_begin(struct decoder *decoder, struct pool_file *pool)
+{
+    decoder->pool = pool;
+    decoder->has_source = false;
+    decoder->batch_number = decoder->outbox->batch_number - 1;
+    decoder->time = timebase_pool_time(decoder->outbox->timebase, &pool->identity);
+    pool->audience.own_profilers = pool->profile != NULL ? pool->profile->own_profilers : 0;
+    if (!recordings_are_current(decoder->recordings, &pool->audience) ||
+        pool->matched_renamings != pool->renamings) {
+        recordings_match(decoder->recordings, source_of(decoder), &pool->audience);
+        pool->matched_renamings = pool->renamings;
+    }
+}
+
 static void add_own_at(struct decoder *decoder, struct event *event, int64_t time_ns)
 {
     event->time_ns = time_ns;
-    if (event->category.size == 0) {
-        event->category = text_of(EVENT_OWN_CATEGORY);
-    }
+    event->category = text_of(EVENT_OWN_CATEGORY);
     event->process = *source_of(decoder);
     outbox_add(decoder->outbox, event);
+}
+
+void decoder_add_reading(struct decoder *decoder, struct event reading, uint64_t ticks)
+{
+    reading.time_ns = pool_time_wall_ns(&decoder->time, ticks);
+    reading.process = *source_of(decoder);
+    enum destination destination = recordings_route_profiler(
+        decoder->recordings, &decoder->pool->audience, POOL_PROFILER_PROCESS);
+    outbox_add_to(decoder->outbox, destination, &reading);
 }
 
 void decoder_add_own(struct decoder *decoder, struct event event, uint64_t ticks)
@@ -142,15 +175,28 @@ void decoder_add_damage(struct decoder *decoder, uint64_t least_events)
     add_loss_at(decoder, loss, 0, clock_wall_ns());
 }
 
-static uint32_t look_up_thread(struct decoder *decoder, const struct pool_record *record)
+/* The records that follow are of this thread. */
+static void set_thread(struct decoder *decoder, const struct pool_record *thread)
 {
-    struct batch_builder *builder = decoder->outbox->builder;
-    if (decoder->batch_number != decoder->outbox->batch_number) {
-        decoder->batch_number = decoder->outbox->batch_number;
-        decoder->generation++;
-        stacks_begin(decoder->stacks, decoder->pool->modules);
-        decoder->process = batch_builder_process(builder, source_of(decoder));
+    bool is_new_batch = decoder->batch_number != decoder->outbox->batch_number;
+    decoder->batch_number = decoder->outbox->batch_number;
+    decoder->generation += is_new_batch;
+    decoder->thread = thread;
+    for (size_t i = 0; i < G_N_ELEMENTS(decoder->lanes); i++) {
+        decoder->lanes[i].thread = NO_INDEX;
+        if (is_new_batch) {
+            decoder->lanes[i].process = NO_INDEX;
+        }
     }
+}
+
+static void look_up_thread(struct decoder *decoder, struct lane *lane)
+{
+    if (lane->process == NO_INDEX) {
+        stacks_begin(lane->stacks, decoder->pool->modules);
+        lane->process = batch_builder_process(lane->builder, source_of(decoder));
+    }
+    const struct pool_record *record = decoder->thread;
     struct event where = {.has_tid = record != NULL, .tid = record == NULL ? 0 : record->site};
     struct record_field field;
     for (size_t at = pool_fixed_bytes(POOL_THREAD);
@@ -159,10 +205,11 @@ static uint32_t look_up_thread(struct decoder *decoder, const struct pool_record
             where.thread = field.value;
         }
     }
-    return batch_builder_thread(builder, decoder->process, &where);
+    lane->thread = batch_builder_thread(lane->builder, lane->process, &where);
 }
 
-static bool look_up_type(struct decoder *decoder, const struct pool_record *record, uint32_t *type)
+static bool look_up_type(struct decoder *decoder, const struct pool_record *record,
+                         struct site_type *known)
 {
     static const enum event_kind kinds[] = {[POOL_MARK] = EVENT_MARK,
                                             [POOL_SPAN] = EVENT_SPAN,
@@ -195,7 +242,11 @@ static bool look_up_type(struct decoder *decoder, const struct pool_record *reco
             what.has_dur = true;
         }
     }
-    *type = batch_builder_type(decoder->outbox->builder, &what);
+    known->destination = recordings_route(decoder->recordings, &decoder->pool->audience, &what);
+    if (known->destination != TO_NOWHERE) {
+        what.flight = known->destination == TO_FLIGHT;
+        known->type = batch_builder_type(decoder->lanes[known->destination].builder, &what);
+    }
     return true;
 }
 
@@ -220,7 +271,8 @@ static void add_ids(struct batch_builder *builder, struct text value)
     }
 }
 
-static void add_cxx_type(struct decoder *decoder, const struct record_field *field)
+static void add_cxx_type(struct decoder *decoder, struct batch_builder *builder,
+                         const struct record_field *field)
 {
     GString *last = decoder->mangled_type;
     if (!text_equal(field->value, (struct text){last->str, last->len})) {
@@ -229,7 +281,7 @@ static void add_cxx_type(struct decoder *decoder, const struct record_field *fie
         g_free(decoder->type);
         decoder->type = demangle_type(last->str, last->len);
     }
-    batch_builder_attr(decoder->outbox->builder, field->key,
+    batch_builder_attr(builder, field->key,
                        &(struct value){.type = VALUE_STRING, .string = text_of(decoder->type)});
 }
 
@@ -257,9 +309,9 @@ static void add_flags(struct batch_builder *builder, unsigned flags)
     }
 }
 
-static void add_fields(struct decoder *decoder, const struct pool_record *record)
+static void add_fields(struct decoder *decoder, struct lane *lane, const struct pool_record *record)
 {
-    struct batch_builder *builder = decoder->outbox->builder;
+    struct batch_builder *builder = lane->builder;
     struct text spans[POOL_PAGE_BYTES / sizeof(struct pool_field)];
     size_t span_count = 0;
     struct text name = {0};
@@ -295,7 +347,7 @@ static void add_fields(struct decoder *decoder, const struct pool_record *record
             name = field.value;
             break;
         case POOL_FIELD_CXX_TYPE:
-            add_cxx_type(decoder, &field);
+            add_cxx_type(decoder, builder, &field);
             break;
         case POOL_FIELD_SPAN:
             spans[span_count % G_N_ELEMENTS(spans)] = field.value;
@@ -311,38 +363,46 @@ static void add_fields(struct decoder *decoder, const struct pool_record *record
     if (span_count > 0) {
         batch_builder_spans(builder, spans, MIN(span_count, G_N_ELEMENTS(spans)));
     }
-    bool is_whole = stack.size == 0 || stacks_add(decoder->stacks, stack, is_allocation(name));
+    bool is_whole = stack.size == 0 || stacks_add(lane->stacks, stack, is_allocation(name));
     add_flags(builder, record->flags | (is_whole ? 0 : POOL_FLAG_TRUNCATED));
 }
 
 enum added {
-    ADDED_BARE, /* A row and nothing else, so the batch grew by just a few bytes. */
-    ADDED_MORE,
-    ADDED_NOTHING,
+    ADDED,
+    ADDED_LAST, /* Its batch is full now. */
+    ADDED_UNWANTED,
+    ADDED_UNREADABLE,
 };
 
-__attribute__((always_inline)) static inline enum added
-add_event(struct decoder *decoder, const struct pool_record *record, uint32_t thread)
+__attribute__((always_inline)) static inline enum added add_event(struct decoder *decoder,
+                                                                  const struct pool_record *record)
 {
     size_t fixed_bytes = pool_fixed_bytes(record->type);
     if (record->type < POOL_MARK || record->type > POOL_SAMPLE || record->bytes < fixed_bytes ||
         record->site >= POOL_SITES) {
-        return ADDED_NOTHING;
+        return ADDED_UNREADABLE;
     }
-    enum added added = ADDED_BARE;
+    bool is_bare = true; /* A row and nothing else, so the batch grows by just a few bytes. */
     struct site_type *known = &decoder->site_types[record->site];
     uint64_t key = decoder->generation << 16 | record->type << 8 | (record->flags & TYPE_FLAGS);
     if (known->key != key) {
-        if (!look_up_type(decoder, record, &known->type)) {
-            return ADDED_NOTHING;
+        if (!look_up_type(decoder, record, known)) {
+            return ADDED_UNREADABLE;
         }
         /* Names, units and durations among the fields make each record's type its own. */
         known->key = record->site == 0 || record->type == POOL_SAMPLE ? 0 : key;
-        added = ADDED_MORE;
+        is_bare = false;
     }
-    struct batch_builder *builder = decoder->outbox->builder;
+    if (known->destination == TO_NOWHERE) {
+        return ADDED_UNWANTED;
+    }
+    struct lane *lane = &decoder->lanes[known->destination];
+    if (lane->thread == NO_INDEX) {
+        look_up_thread(decoder, lane);
+    }
+    struct batch_builder *builder = lane->builder;
     batch_builder_row(builder, pool_time_wall_ns(&decoder->time, record->ticks), known->type,
-                      thread);
+                      lane->thread);
     if (record->type == POOL_SPAN) {
         batch_builder_set(builder, BATCH_DUR,
                           tick_map_duration_ns(decoder->time.map, record->ticks, record->value));
@@ -350,16 +410,15 @@ add_event(struct decoder *decoder, const struct pool_record *record, uint32_t th
         batch_builder_set(builder, BATCH_VALUE, record->value);
     }
     if (record->bytes > fixed_bytes || (record->flags & ATTR_FLAGS) != 0) {
-        add_fields(decoder, record);
-        added = ADDED_MORE;
+        add_fields(decoder, lane, record);
+        is_bare = false;
     }
-    return added;
+    return is_bare || batch_builder_bytes(builder) < *lane->full_bytes ? ADDED : ADDED_LAST;
 }
 
 size_t decoder_add_page(struct decoder *decoder, const struct page_copy *page)
 {
-    const struct pool_record *thread_record = NULL;
-    uint32_t thread = NO_THREAD;
+    set_thread(decoder, NULL);
     uint64_t last_ticks = 0;
     uint64_t events = 0;
     uint64_t unreadable = 0;
@@ -374,17 +433,15 @@ size_t decoder_add_page(struct decoder *decoder, const struct page_copy *page)
             break;
         }
         if (record->type == POOL_THREAD) {
-            thread_record = record;
-            thread = NO_THREAD;
+            set_thread(decoder, record);
         } else if (record->type < POOL_THREAD && offset >= page->cursor) {
-            thread = thread == NO_THREAD ? look_up_thread(decoder, thread_record) : thread;
-            enum added added = add_event(decoder, record, thread);
-            if (added == ADDED_NOTHING) {
+            enum added added = add_event(decoder, record);
+            if (added == ADDED_UNREADABLE) {
                 unreadable++;
             } else {
-                events++;
+                events += added != ADDED_UNWANTED;
                 last_ticks = record->type == POOL_SPAN ? record->value : record->ticks;
-                has_room = added == ADDED_BARE || !outbox_is_full(decoder->outbox);
+                has_room = added != ADDED_LAST;
             }
         }
         offset += pool_align(record->bytes);
@@ -404,7 +461,8 @@ void decoder_add_open_span(struct decoder *decoder, const struct pool_record *th
     g_autofree struct pool_record *ended = g_memdup2(span, MAX(span->bytes, sizeof *span));
     ended->flags |= POOL_FLAG_UNFINISHED;
     ended->value = end_ticks;
-    if (add_event(decoder, ended, look_up_thread(decoder, thread)) == ADDED_NOTHING) {
+    set_thread(decoder, thread);
+    if (add_event(decoder, ended) == ADDED_UNREADABLE) {
         decoder_add_damage(decoder, 1);
     }
 }

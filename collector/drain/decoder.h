@@ -7,11 +7,13 @@
 
 struct decoder;
 
-/* Borrows both arguments. */
-struct decoder *decoder_new(struct outbox *outbox, const struct host *host);
+/* Borrows its arguments. */
+struct decoder *decoder_new(struct outbox *outbox, const struct host *host,
+                            const struct recordings *recordings);
 void decoder_free(struct decoder *decoder);
 
-/* The calls below are about this pool, until the next call. */
+/* The calls below are about this pool, until the next call. It brings the pool's `audience` up to
+ * date. */
 void decoder_begin(struct decoder *decoder, struct pool_file *pool);
 
 /* The record at `offset`, or NULL if it does not fit in `size` bytes or is malformed. */
@@ -32,11 +34,13 @@ size_t decoder_add_page(struct decoder *decoder, const struct page_copy *page);
 void decoder_add_open_span(struct decoder *decoder, const struct pool_record *thread,
                            const struct pool_record *span, uint64_t end_ticks);
 
-/* Adds one of Tailrace's own events about the process, such as a loss, at that time. Unless it has
- * a category, it gets ours. */
+/* Streams one of Tailrace's own marks about the process, at that time and in our category. */
 void decoder_add_own(struct decoder *decoder, struct event event, uint64_t ticks);
 
-/* The same for a loss. None of its events was lost before `since_ticks`, which may be 0. */
+/* Adds a counter of the profiler `process`. */
+void decoder_add_reading(struct decoder *decoder, struct event reading, uint64_t ticks);
+
+/* Streams a loss. None of its events was lost before `since_ticks`, which may be 0. */
 void decoder_add_loss(struct decoder *decoder, struct event loss, uint64_t since_ticks,
                       uint64_t ticks);
 

@@ -49,7 +49,7 @@ struct drain *drain_new(struct run_dir *run_dir, struct outbox *outbox, struct s
     drain->symbols = symbols;
     drain->harvest = (struct harvest){
         .outbox = outbox,
-        .decoder = decoder_new(outbox, host),
+        .decoder = decoder_new(outbox, host, run_dir->recordings),
         .leases = g_array_new(false, false, sizeof(struct page_lease)),
     };
     drain->unbroken_since_ns = clock_steady_ns();
@@ -100,7 +100,11 @@ static void inspect(struct drain *drain, struct pool_file *pool)
     pool_file_inspect(pool);
     if (pool->header != NULL && pool->is_alive) {
         pool->header->ledger.alive_ticks = MAX(pool->header->ledger.alive_ticks, ticks);
-        gates_apply(drain->run_dir->rule, pool);
+        struct wants wants;
+        decoder_begin(drain->harvest.decoder, pool);
+        recordings_wants(drain->run_dir->recordings, &pool->audience, &wants);
+        gates_apply(&wants.categories, pool);
+        gates_give_wish(&wants, pool);
     }
 }
 

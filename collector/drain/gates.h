@@ -1,4 +1,4 @@
-/* Category switches: from a rule to the gates in a pool. */
+/* Tells a program what the recordings want of it: its category switches and its wish. */
 #ifndef COLLECTOR_DRAIN_GATES_H
 #define COLLECTOR_DRAIN_GATES_H
 
@@ -6,5 +6,7 @@
 
 /* Cheap once the pool has the rule and no new sites. */
 void gates_apply(const struct pool_rule *rule, struct pool_file *pool);
+
+void gates_give_wish(const struct wants *wants, struct pool_file *pool);
 
 #endif

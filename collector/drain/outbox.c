@@ -31,7 +31,9 @@ struct outbox *outbox_new(struct spool *spool, struct memo *memo, struct timebas
     struct outbox *outbox = g_new(struct outbox, 1);
     *outbox = (struct outbox){
         .builder = batch_builder_new(),
+        .flight_builder = batch_builder_new(),
         .note = note_new(),
+        .flight_full_bytes = BATCH_FULL_BYTES,
         .full_bytes = MIN(BATCH_FULL_BYTES, spool_status(spool).limit_bytes / FRAMES_PER_SPOOL_MIN),
         .spool = spool,
         .memo = memo,
@@ -46,6 +48,7 @@ void outbox_free(struct outbox *outbox)
 {
     if (outbox != NULL) {
         batch_builder_free(outbox->builder);
+        batch_builder_free(outbox->flight_builder);
         note_free(outbox->note);
         g_hash_table_unref(outbox->pending_losses);
         g_hash_table_unref(outbox->losses);
@@ -60,6 +63,17 @@ void outbox_add(struct outbox *outbox, const struct event *event)
         g_autofree char *cause = g_strndup(event->name.data, MIN(event->name.size, 100));
         add_count(outbox->pending_losses, cause, event->value.bits);
         outbox->pending_lost[loss_of_name(event->name)] += (double)MAX(event->value.integer, 0);
+    }
+}
+
+void outbox_add_to(struct outbox *outbox, enum destination destination, const struct event *event)
+{
+    if (destination == TO_STREAM) {
+        outbox_add(outbox, event);
+    } else if (destination == TO_FLIGHT) {
+        struct event kept = *event;
+        kept.flight = true;
+        batch_builder_add(outbox->flight_builder, &kept);
     }
 }
 
@@ -81,6 +95,14 @@ static void count_spooled(struct outbox *outbox, uint32_t events)
     }
 }
 
+static Tailrace__Note *finish_note(struct outbox *outbox)
+{
+    Tailrace__Note *note = note_message(outbox->note);
+    MESSAGE_SET(note, emit_id, outbox->emit_id);
+    MESSAGE_SET(note, arrears_reported, outbox->arrears_reported);
+    return note;
+}
+
 bool outbox_commit(struct outbox *outbox, enum spool_room room, struct error *err)
 {
     uint32_t events = batch_builder_count(outbox->builder);
@@ -89,19 +111,22 @@ bool outbox_commit(struct outbox *outbox, enum spool_room room, struct error *er
         if (!timebase_save(outbox->timebase, &cause)) {
             log_warn("times may shift slightly at the next start: %s", cause.message);
         }
-        Tailrace__Note *note = note_message(outbox->note);
-        MESSAGE_SET(note, emit_id, outbox->emit_id);
-        MESSAGE_SET(note, arrears_reported, outbox->arrears_reported);
+        Tailrace__Note *note = finish_note(outbox);
         if (!spool_append(outbox->spool, outbox->builder, note, room, err)) {
             outbox_drop(outbox);
             return false;
         }
         memo_apply_note(outbox->memo, note);
         count_spooled(outbox, events);
+    } else if (outbox->emit_id != 0) {
+        memo_apply_note(outbox->memo, finish_note(outbox));
     }
     note_apply(outbox->note);
     if (events > 0) {
         spool_release(outbox->spool);
+    }
+    if (outbox->keep != NULL && batch_builder_count(outbox->flight_builder) > 0) {
+        outbox->keep(outbox->context, outbox->flight_builder);
     }
     outbox_drop(outbox);
     return true;
@@ -110,6 +135,7 @@ bool outbox_commit(struct outbox *outbox, enum spool_room room, struct error *er
 void outbox_drop(struct outbox *outbox)
 {
     batch_builder_clear(outbox->builder);
+    batch_builder_clear(outbox->flight_builder);
     note_drop(outbox->note);
     g_hash_table_remove_all(outbox->pending_losses);
     memset(outbox->pending_lost, 0, sizeof outbox->pending_lost);

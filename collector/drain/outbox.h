@@ -1,4 +1,5 @@
-/* The batch under construction with its note, and the step that makes both take effect. */
+/* The batches under construction, one for the stream and one for the flight ring, with their note,
+ * and the step that makes all of them take effect. */
 #ifndef COLLECTOR_DRAIN_OUTBOX_H
 #define COLLECTOR_DRAIN_OUTBOX_H
 
@@ -11,9 +12,15 @@
 
 struct outbox {
     struct batch_builder *builder;
+    struct batch_builder *flight_builder;
     struct note *note;
-    uint64_t batch_number; /* Changes whenever the builder is emptied. */
+    uint64_t batch_number; /* Changes whenever the builders are emptied. */
     size_t full_bytes;
+    size_t flight_full_bytes;
+
+    /* Gets the flight batch, once nothing can bring its events again. May be NULL. */
+    void (*keep)(void *context, struct batch_builder *builder);
+    void *context;
 
     /* For the note, beside the pools; 0 if the batch has no such events. */
     uint64_t emit_id;
@@ -39,14 +46,16 @@ void outbox_free(struct outbox *outbox);
 
 static inline bool outbox_is_full(const struct outbox *outbox)
 {
-    return batch_builder_bytes(outbox->builder) >= outbox->full_bytes;
+    return batch_builder_bytes(outbox->builder) >= outbox->full_bytes ||
+           batch_builder_bytes(outbox->flight_builder) >= outbox->flight_full_bytes;
 }
 
-/* Adds any event, and counts it if it is a loss. */
+/* Adds any event to the stream's batch, and counts it if it is a loss. */
 void outbox_add(struct outbox *outbox, const struct event *event);
+void outbox_add_to(struct outbox *outbox, enum destination destination, const struct event *event);
 
-/* Spools the batch, if it has events, and applies the note. On failure both are dropped. Either
- * way the outbox is empty afterwards. */
+/* Spools the stream's batch, if it has events, applies the note and keeps the flight batch. On
+ * failure all are dropped. Either way the outbox is empty afterwards. */
 bool outbox_commit(struct outbox *outbox, enum spool_room room, struct error *err);
 void outbox_drop(struct outbox *outbox);
 

@@ -4,6 +4,7 @@
 #define COLLECTOR_DRAIN_POOL_FILE_H
 
 #include "collector/drain/guarded_map.h"
+#include "collector/recordings/recordings.h"
 #include "collector/symbols/process_finder.h"
 #include "common/base/error.h"
 #include "proto/pool_profile.h"
@@ -37,6 +38,9 @@ struct pool_file {
     struct waiting *waiting;
     struct guarded_map map;
     struct pool_identity identity;
+    struct audience audience;
+    uint64_t matched_renamings; /* `renamings` when the audience was found. */
+    uint32_t wished_profilers;
     uint64_t gated_sites;    /* The sites below this have their gates set by the current rule. */
     uint64_t drained_leases; /* The lease count when it was last drained. */
     uint64_t events;         /* Spooled by this collector. */

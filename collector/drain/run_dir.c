@@ -1,5 +1,6 @@
 #include "collector/drain/run_dir.h"
 
+#include "collector/recordings/start_files.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "proto/run_dir.h"
@@ -62,20 +63,17 @@ static bool take_directory(struct run_dir *run_dir, struct error *err)
         log_warn("cannot watch '%s', so filling pools will not be drained early: %s", run_dir->path,
                  g_strerror(errno));
     }
-    struct error cause;
-    if (!file_replace(fd, RUN_DIR_RULE, run_dir->rule, sizeof *run_dir->rule, 0644, FILE_ATOMIC,
-                      &cause)) {
-        log_warn("programs will get their categories only once they are found: %s", cause.message);
-    }
+    start_files_publish(fd, run_dir->recordings);
     return true;
 }
 
-struct run_dir *run_dir_open(const char *path, const struct pool_rule *rule, struct error *err)
+struct run_dir *run_dir_open(const char *path, const struct recordings *recordings,
+                             struct error *err)
 {
     struct run_dir *run_dir = g_new(struct run_dir, 1);
     *run_dir = (struct run_dir){
         .path = path,
-        .rule = rule,
+        .recordings = recordings,
         .fd = -1,
         .pools_max = most_pools(),
         .pools = g_ptr_array_new_with_free_func((GDestroyNotify)pool_file_free),

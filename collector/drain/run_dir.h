@@ -13,7 +13,7 @@ enum {
 
 struct run_dir {
     const char *path;
-    const struct pool_rule *rule;
+    const struct recordings *recordings;
     int fd;
     int watch_fd;      /* Readable when a pool was created or is filling. */
     GPtrArray *pools;  /* Of struct pool_file, which it owns. */
@@ -27,9 +27,10 @@ struct run_dir {
     bool has_unlisted;  /* The last scan left pools out for that reason. */
 };
 
-/* Creates the directory if need be, locks it, and publishes the rule for starting programs. Both
- * arguments are borrowed. */
-struct run_dir *run_dir_open(const char *path, const struct pool_rule *rule, struct error *err);
+/* Creates the directory if need be, locks it, and publishes the recordings for starting programs.
+ * Both arguments are borrowed. */
+struct run_dir *run_dir_open(const char *path, const struct recordings *recordings,
+                             struct error *err);
 void run_dir_free(struct run_dir *run_dir);
 
 /* If somebody has deleted the directory, makes it again and returns true. `fd` is new then. */

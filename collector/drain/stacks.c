@@ -23,7 +23,8 @@ struct expansion {
 };
 
 struct stacks {
-    struct outbox *outbox;
+    struct batch_builder *builder;
+    const size_t *full_bytes;
     struct pool_modules *modules;
     GHashTable *by_frame; /* To an index in `expansions`, plus one. */
     GArray *expansions;
@@ -31,10 +32,11 @@ struct stacks {
     uint32_t items[ITEMS_MAX];
 };
 
-struct stacks *stacks_new(struct outbox *outbox)
+struct stacks *stacks_new(struct batch_builder *builder, const size_t *full_bytes)
 {
     struct stacks *stacks = g_new0(struct stacks, 1);
-    stacks->outbox = outbox;
+    stacks->builder = builder;
+    stacks->full_bytes = full_bytes;
     stacks->by_frame = g_hash_table_new(NULL, NULL);
     stacks->expansions = g_array_new(false, false, sizeof(struct expansion));
     stacks->indexes = g_array_new(false, false, sizeof(uint32_t));
@@ -84,7 +86,7 @@ static void add_frame(struct stacks *stacks, struct expansion *expansion,
         .build_id = text_of(listed == NULL ? NULL : listed->build_id.text),
         .address = address,
     };
-    uint32_t index = batch_builder_frame(stacks->outbox->builder, &frame);
+    uint32_t index = batch_builder_frame(stacks->builder, &frame);
     g_array_append_val(stacks->indexes, index);
     expansion->count++;
     expansion->unfolded_bytes += UNFOLDED_FRAME_BYTES + frame.function.size + frame.file.size +
@@ -120,7 +122,7 @@ static const struct expansion *look_up(struct stacks *stacks, uint64_t frame,
 {
     guint number = GPOINTER_TO_UINT(g_hash_table_lookup(stacks->by_frame, GSIZE_TO_POINTER(frame)));
     if (number == 0) {
-        if (batch_builder_bytes(stacks->outbox->builder) > batch_bytes_max) {
+        if (batch_builder_bytes(stacks->builder) > batch_bytes_max) {
             return NULL;
         }
         struct expansion expansion = expand(stacks, frame);
@@ -132,9 +134,8 @@ static const struct expansion *look_up(struct stacks *stacks, uint64_t frame,
 
 bool stacks_add(struct stacks *stacks, struct text frames, bool is_allocation)
 {
-    struct outbox *outbox = stacks->outbox;
     size_t batch_bytes_max =
-        batch_builder_bytes(outbox->builder) + MIN(GROWTH_BYTES_MAX, outbox->full_bytes);
+        batch_builder_bytes(stacks->builder) + MIN(GROWTH_BYTES_MAX, *stacks->full_bytes);
     size_t frame_count = frames.size / sizeof(uint64_t);
     size_t count = 0;
     size_t unfolded_bytes = 0;
@@ -153,6 +154,6 @@ bool stacks_add(struct stacks *stacks, struct text frames, bool is_allocation)
             stacks->items[count++] = g_array_index(stacks->indexes, uint32_t, expansion->first + i);
         }
     }
-    batch_builder_stack_of(outbox->builder, stacks->items, count);
+    batch_builder_stack_of(stacks->builder, stacks->items, count);
     return taken == frame_count;
 }

@@ -6,8 +6,8 @@
 
 struct stacks;
 
-/* Borrows the outbox. */
-struct stacks *stacks_new(struct outbox *outbox);
+/* Borrows both. The batch counts as full at `*full_bytes`. */
+struct stacks *stacks_new(struct batch_builder *builder, const size_t *full_bytes);
 void stacks_free(struct stacks *stacks);
 
 /* Call whenever the pool or the batch changes. Without `modules`, frames are bare addresses. */

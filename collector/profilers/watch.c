@@ -147,7 +147,7 @@ static void add_counters(struct decoder *decoder, struct pool_file *pool, uint64
     for (int counter = 0; counter < USAGE_COUNTERS; counter++) {
         struct event event;
         if (usage_event(&told->usage, &usage, counter, &event)) {
-            decoder_add_own(decoder, event, ticks);
+            decoder_add_reading(decoder, event, ticks);
         }
     }
     told->usage = usage;

@@ -8,10 +8,10 @@
 
 #include <math.h>
 
-struct link link_begin(struct spool *spool, const struct host *host)
+struct link link_begin(struct spool *spool, const struct host *host, struct inbox *inbox)
 {
     spool_rewind(spool);
-    return (struct link){.spool = spool, .host = host};
+    return (struct link){.spool = spool, .host = host, .inbox = inbox};
 }
 
 static void append_hello(const struct host *host, GByteArray *out)
@@ -33,6 +33,7 @@ static void append_hello(const struct host *host, GByteArray *out)
     hello.n_labels = count;
     hello.labels = pointers;
     hello.version = (char *)TAILRACE_VERSION;
+    MESSAGE_SET(&hello, takes_orders, true);
     Tailrace__Up up = TAILRACE__UP__INIT;
     up.hello = &hello;
     message_append(out, &up.base);
@@ -105,12 +106,12 @@ static void take_offset(struct link *link, const Tailrace__ClockOffset *offset)
     }
 }
 
-bool link_receive(struct link *link, const uint8_t *data, size_t size, int64_t now_ns,
-                  int64_t wall_ns)
+const char *link_receive(struct link *link, const uint8_t *data, size_t size, int64_t now_ns,
+                         int64_t wall_ns)
 {
     Tailrace__Down *down = tailrace__down__unpack(NULL, size, data);
     if (down == NULL) {
-        return false;
+        return "it sent a malformed message";
     }
     link->is_welcome = link->is_welcome || down->welcome != NULL;
     if (down->clock_probe != 0) {
@@ -135,6 +136,7 @@ bool link_receive(struct link *link, const uint8_t *data, size_t size, int64_t n
         spool_refuse(link->spool, (const void *)refusal->stream.data, refusal->sequence);
         link->has_progressed = true;
     }
+    bool has_room = down->orders == NULL || inbox_put(link->inbox, g_steal_pointer(&down->orders));
     tailrace__down__free_unpacked(down, NULL);
-    return true;
+    return has_room ? NULL : "it sent orders faster than they could be followed";
 }

@@ -34,6 +34,12 @@ enum reading {
     READ_EACH_TIME,
 };
 
+/* A message of which only the newest matters. */
+struct latest {
+    GBytes *message;
+    uint64_t count; /* How many there have been. */
+};
+
 struct uplink {
     char *url;
     GUri *uri;
@@ -45,6 +51,7 @@ struct uplink {
     struct trust *trust; /* NULL without TLS. */
     struct spool *spool;
     const struct host *host;
+    struct inbox *inbox;
     struct lws_context *context;
     pthread_t thread;
     bool has_thread;
@@ -67,8 +74,8 @@ struct uplink {
 
     pthread_mutex_t lock;
     struct uplink_status status;
-    GBytes *roster;
-    uint64_t rosters; /* How many there have been. */
+    struct latest roster;
+    struct latest notices;
 };
 
 static void connect_now(lws_sorted_usec_list_t *timer);
@@ -169,24 +176,35 @@ static void sync_spool(lws_sorted_usec_list_t *timer)
     }
 }
 
-static bool append_roster(struct uplink *uplink)
+static bool append_latest(struct uplink *uplink, const struct latest *latest, uint64_t *sent)
 {
-    struct link *link = &uplink->link;
     pthread_mutex_lock(&uplink->lock);
-    bool is_due = link->is_welcome && link->rosters_sent != uplink->rosters;
+    bool is_due = uplink->link.is_welcome && *sent != latest->count;
     if (is_due) {
-        g_byte_array_append(uplink->up, g_bytes_get_data(uplink->roster, NULL),
-                            g_bytes_get_size(uplink->roster));
-        link->rosters_sent = uplink->rosters;
-        link->bytes_since_roster = 0;
+        g_byte_array_append(uplink->up, g_bytes_get_data(latest->message, NULL),
+                            g_bytes_get_size(latest->message));
+        *sent = latest->count;
     }
     pthread_mutex_unlock(&uplink->lock);
+    return is_due;
+}
+
+static bool append_roster(struct uplink *uplink)
+{
+    bool is_due = append_latest(uplink, &uplink->roster, &uplink->link.rosters_sent);
+    if (is_due) {
+        uplink->link.bytes_since_roster = 0;
+    }
     return is_due;
 }
 
 static bool append_next(struct uplink *uplink)
 {
     struct link *link = &uplink->link;
+    /* The clock's reading goes first, since the server converts the notices' times by it. */
+    if (link->probe == 0 && append_latest(uplink, &uplink->notices, &link->notices_sent)) {
+        return true;
+    }
     /* Under a backlog a roster waits for some frames, so that it cannot crowd them out. */
     if (link->bytes_since_roster >= ROSTER_SPACING_BYTES && append_roster(uplink)) {
         return true;
@@ -222,9 +240,10 @@ static bool receive(struct uplink *uplink, const uint8_t *data, size_t size)
         return true;
     }
     bool was_welcome = uplink->link.is_welcome;
-    if (!link_receive(&uplink->link, uplink->down->data, uplink->down->len, clock_steady_ns(),
-                      clock_wall_ns())) {
-        g_strlcpy(uplink->close_reason, "it sent a malformed message", sizeof uplink->close_reason);
+    const char *fault = link_receive(&uplink->link, uplink->down->data, uplink->down->len,
+                                     clock_steady_ns(), clock_wall_ns());
+    if (fault != NULL) {
+        g_strlcpy(uplink->close_reason, fault, sizeof uplink->close_reason);
         return false;
     }
     g_byte_array_set_size(uplink->down, 0);
@@ -310,7 +329,7 @@ static int on_event(struct lws *socket, enum lws_callback_reasons reason, void *
     case LWS_CALLBACK_CLIENT_ESTABLISHED:
         uplink->socket = socket;
         uplink->is_open = true;
-        uplink->link = link_begin(uplink->spool, uplink->host);
+        uplink->link = link_begin(uplink->spool, uplink->host, uplink->inbox);
         g_byte_array_set_size(uplink->down, 0);
         lws_callback_on_writable(socket);
         return 0;
@@ -387,7 +406,9 @@ struct uplink *uplink_new(const char *url, const struct credentials *credentials
     uplink->up = g_byte_array_new();
     uplink->down = g_byte_array_new();
     pthread_mutex_init(&uplink->lock, NULL);
-    if (!parse_url(uplink, url, err) || !read_credentials(uplink, READ_ONCE, err)) {
+    uplink->inbox = inbox_new(err);
+    if (uplink->inbox == NULL || !parse_url(uplink, url, err) ||
+        !read_credentials(uplink, READ_ONCE, err)) {
         uplink_free(uplink);
         return NULL;
     }
@@ -453,7 +474,9 @@ void uplink_free(struct uplink *uplink)
     g_clear_pointer(&uplink->uri, g_uri_unref);
     g_byte_array_unref(uplink->up);
     g_byte_array_unref(uplink->down);
-    g_clear_pointer(&uplink->roster, g_bytes_unref);
+    g_clear_pointer(&uplink->roster.message, g_bytes_unref);
+    g_clear_pointer(&uplink->notices.message, g_bytes_unref);
+    inbox_free(uplink->inbox);
     trust_free(uplink->trust);
     g_free(uplink->token);
     g_free(uplink->url);
@@ -476,12 +499,27 @@ void uplink_hurry(struct uplink *uplink)
     wake(uplink);
 }
 
-void uplink_set_roster(struct uplink *uplink, GBytes *message)
+static void set_latest(struct uplink *uplink, struct latest *latest, GBytes *message)
 {
     pthread_mutex_lock(&uplink->lock);
-    g_clear_pointer(&uplink->roster, g_bytes_unref);
-    uplink->roster = message;
-    uplink->rosters++;
+    g_clear_pointer(&latest->message, g_bytes_unref);
+    latest->message = message;
+    latest->count++;
     pthread_mutex_unlock(&uplink->lock);
     wake(uplink);
+}
+
+void uplink_set_roster(struct uplink *uplink, GBytes *message)
+{
+    set_latest(uplink, &uplink->roster, message);
+}
+
+void uplink_set_notices(struct uplink *uplink, GBytes *message)
+{
+    set_latest(uplink, &uplink->notices, message);
+}
+
+struct inbox *uplink_inbox(struct uplink *uplink)
+{
+    return uplink->inbox;
 }

@@ -4,6 +4,7 @@
 
 #include "collector/host.h"
 #include "collector/spool/spool.h"
+#include "collector/uplink/inbox.h"
 #include "common/http/credentials.h"
 #include "proto/clock_offset.h"
 
@@ -32,5 +33,10 @@ void uplink_hurry(struct uplink *uplink);
 /* Takes an Up message with a Roster, in place of the last. It is sent on this connection and on
  * each later one. Only after uplink_start(). */
 void uplink_set_roster(struct uplink *uplink, GBytes *message);
+/* The same for one with Notices, which no frame holds up. */
+void uplink_set_notices(struct uplink *uplink, GBytes *message);
+
+/* Where the server's orders arrive. */
+struct inbox *uplink_inbox(struct uplink *uplink);
 
 #endif

@@ -29,7 +29,9 @@ static struct batch *decode(const struct page_copy *page)
     struct outbox *outbox = outbox_new(spool, NULL, timebase);
     g_autoptr(GArray) labels = g_array_new(false, false, sizeof(struct event_label));
     struct host host = {"web1", labels};
-    struct decoder *decoder = decoder_new(outbox, &host);
+    struct recordings *recordings =
+        recordings_new(&(struct standing){"all", "none", "stream", 0}, &host, &err);
+    struct decoder *decoder = decoder_new(outbox, &host, recordings);
     struct pool_file pool = {0};
     decoder_begin(decoder, &pool);
     CHECK_INT(decoder_add_page(decoder, page), page->used);
@@ -39,6 +41,7 @@ static struct batch *decode(const struct page_copy *page)
     struct batch *batch = batch_new();
     CHECK(batch_decode(batch, bytes->data, bytes->len, &err));
     decoder_free(decoder);
+    recordings_free(recordings);
     outbox_free(outbox);
     spool_free(spool);
     timebase_free(timebase);
