@@ -18,17 +18,17 @@ import zstandard
 from harness import PATIENCE_S, ROOT
 
 
-def _compile_schemas():
+def _compile_schemas(*names):
     with tempfile.TemporaryDirectory() as out:
         subprocess.run(["protoc", "-I", ROOT / "proto", "--python_out", out,
-                        "batch.proto", "link.proto"], check=True)
+                        *(f"{name}.proto" for name in names)], check=True)
         sys.path.insert(0, out)
-        modules = [importlib.import_module(name) for name in ("batch_pb2", "link_pb2")]
+        modules = [importlib.import_module(f"{name}_pb2") for name in names]
         sys.path.remove(out)
     return modules
 
 
-batch_pb2, link_pb2 = _compile_schemas()
+batch_pb2, link_pb2, orders_pb2 = _compile_schemas("batch", "link", "orders")
 
 T0 = 1_800_000_000 * 10**9  # 2027-01-15T08:00:00Z
 MASK = 2**64 - 1
