@@ -11,6 +11,8 @@
 
 enum {
     FLAG_EXITING = 0x4,
+    FLAG_DUMPING_CORE = 0x200,
+    FLAG_SIGNALLED = 0x400,
     FLAG_KERNEL_THREAD = 0x200000,
 };
 
@@ -21,6 +23,7 @@ enum {
     STAT_THREADS = 20,
     STAT_START = 22,
     STAT_STACK = 28,
+    STAT_EXIT_STATUS = 52,
 };
 
 struct proc_path proc_path(pid_t pid, const char *format, ...)
@@ -55,9 +58,9 @@ bool proc_stat(pid_t pid, struct proc_stat *stat)
     if (name_end == NULL || strlen(name_end) < strlen(") S ")) {
         return false;
     }
-    uint64_t fields[STAT_STACK + 1] = {0};
+    uint64_t fields[STAT_EXIT_STATUS + 1] = {0};
     char *at = name_end + strlen(") S");
-    for (int field = STAT_STATE + 1; field <= STAT_STACK; field++) {
+    for (int field = STAT_STATE + 1; field <= STAT_EXIT_STATUS; field++) {
         fields[field] = g_ascii_strtoull(at, &at, 10);
     }
     bool has_lost_leader = name_end[2] == 'Z' || name_end[2] == 'X';
@@ -66,6 +69,9 @@ bool proc_stat(pid_t pid, struct proc_stat *stat)
         .is_zombie = has_lost_leader && fields[STAT_THREADS] <= 1,
         .is_exiting = (fields[STAT_FLAGS] & FLAG_EXITING) != 0 && fields[STAT_THREADS] <= 1,
         .has_lost_leader = has_lost_leader,
+        .is_leader_ending =
+            (fields[STAT_FLAGS] & (FLAG_EXITING | FLAG_DUMPING_CORE | FLAG_SIGNALLED)) != 0,
+        .exit_status = (int)fields[STAT_EXIT_STATUS],
         .start_ticks = fields[STAT_START],
         .stack_address = fields[STAT_STACK],
     };

@@ -24,6 +24,8 @@ struct proc_stat {
     bool is_zombie;         /* All its threads have ended. */
     bool is_exiting;        /* Its only thread is ending, or has ended. */
     bool has_lost_leader;   /* Its first thread has. */
+    bool is_leader_ending;  /* That one has ended, is ending, or has taken a fatal signal. */
+    int exit_status;        /* Then, as wait() gives it; but 0 unless we may trace it. */
     uint64_t start_ticks;   /* Tells processes with one pid apart. */
     uint64_t stack_address; /* Changes at an exec, unless addresses are not randomised. */
 };

@@ -146,7 +146,7 @@ static void add_garbled_pages(struct harvest *harvest, struct pool_file *pool)
 static void add_exit(struct harvest *harvest, struct pool_file *pool, uint64_t ticks)
 {
     add_garbled_pages(harvest, pool);
-    bool is_clean = atomic_load(&pool->header->exit_ticks) != 0;
+    bool is_clean = pool_file_exit_is_clean(pool);
     struct event_attr clean = {text_of("clean"), {.type = VALUE_BOOL, .integer = is_clean}};
     struct event exit = {
         .kind = EVENT_MARK, .name = text_of("process.exit"), .attrs = &clean, .attr_count = 1};

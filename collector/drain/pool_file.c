@@ -3,6 +3,7 @@
 #include "collector/drain/pool_modules.h"
 #include "collector/drain/waiting.h"
 #include "collector/profilers/watch.h"
+#include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "proto/run_dir.h"
@@ -59,6 +60,7 @@ struct pool_file *pool_file_open(int dir_fd, const char *name, uint64_t id, stru
 void pool_file_free(struct pool_file *pool)
 {
     if (pool != NULL) {
+        fate_free(pool->fate);
         watch_free(pool->watch);
         waiting_free(pool->waiting);
         pool_modules_free(pool->modules);
@@ -74,6 +76,63 @@ static bool is_locked(int fd)
     /* Asks without taking it, which could make a starting program's own attempt fail. */
     struct flock lock = {.l_type = F_RDLCK};
     return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+static void follow(struct pool_file *pool, const struct pool_header *copy)
+{
+    pool->is_followed = true;
+    uint32_t is_attached = 0;
+    if (copy->has_profile != 0) {
+        (void)file_read_at(pool->fd, &is_attached, sizeof is_attached,
+                           POOL_PROFILE_AT + offsetof(struct pool_profile, is_attached));
+    }
+    if (is_attached != 0 || copy->exit_ticks != 0) {
+        return;
+    }
+    struct process_claim claim = pool->claim;
+    claim.pid = copy->identity.pid;
+    claim.pid_namespace = copy->identity.pid_namespace;
+    claim.was_alive = true;
+    /* Its pid may be another's by now, but not that of one who started before the pool was made. */
+    if (!is_locked(pool->fd)) {
+        int64_t age_ns = clock_wall_ns() - MAX(copy->identity.anchor_wall_ns, 0);
+        if (age_ns < 0) {
+            return;
+        }
+        claim.listed_ns = MIN(claim.listed_ns, process_clock_ns() - age_ns);
+    }
+    pool->fate = fate_follow(pool->finder, &claim, pool->spare_fds);
+}
+
+static bool read_header(const struct pool_file *pool, uint64_t *magic, struct pool_header *header)
+{
+    /* The magic number first, since the program writes it last. */
+    return file_read_at(pool->fd, magic, sizeof *magic, 0) >= 0 &&
+           file_read_at(pool->fd, header, sizeof *header, 0) >= 0;
+}
+
+bool pool_file_follow(struct pool_file *pool)
+{
+    uint64_t magic = 0;
+    struct pool_header header = {0};
+    if (!pool->is_followed && read_header(pool, &magic, &header) && magic == POOL_MAGIC) {
+        follow(pool, &header);
+    }
+    return pool->is_followed;
+}
+
+bool pool_file_notice_end(struct pool_file *pool)
+{
+    if (is_locked(pool->fd)) {
+        return false;
+    }
+    (void)fate_judge(pool->fate);
+    return true;
+}
+
+bool pool_file_exit_is_clean(const struct pool_file *pool)
+{
+    return atomic_load(&pool->header->exit_ticks) != 0 || fate_judge(pool->fate) == FATE_CLEAN;
 }
 
 static bool adopt_identity(struct pool_file *pool, const struct pool_identity *identity)
@@ -125,11 +184,9 @@ static void adopt_renaming(struct pool_file *pool)
 
 static enum pool_state judge_new_file(struct pool_file *pool, const struct stat *status)
 {
-    /* The magic number first, since the program writes it last. */
     uint64_t magic = 0;
     struct pool_header header = {0};
-    if (file_read_at(pool->fd, &magic, sizeof magic, 0) < 0 ||
-        file_read_at(pool->fd, &header, sizeof header, 0) < 0) {
+    if (!read_header(pool, &magic, &header)) {
         return POOL_STARTING;
     }
     if (magic == POOL_MAGIC && header.identity.version > POOL_VERSION &&
@@ -145,6 +202,9 @@ static enum pool_state judge_new_file(struct pool_file *pool, const struct stat 
             return POOL_STARTING;
         }
         adopt_header(pool, &header);
+        if (!pool->is_followed) {
+            follow(pool, &header);
+        }
         /* In case the last collector was killed between freeing pages and saying so. */
         atomic_fetch_add(&pool->header->free_epoch, 1);
         return POOL_READY;

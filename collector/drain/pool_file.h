@@ -3,6 +3,7 @@
 #ifndef COLLECTOR_DRAIN_POOL_FILE_H
 #define COLLECTOR_DRAIN_POOL_FILE_H
 
+#include "collector/drain/fate.h"
 #include "collector/drain/guarded_map.h"
 #include "collector/recordings/recordings.h"
 #include "collector/symbols/process_finder.h"
@@ -26,7 +27,10 @@ struct pool_file {
     enum pool_state state;
     bool is_alive;
     struct process_finder *finder; /* The run directory's. */
+    unsigned *spare_fds;           /* The run directory's, for `fate`. */
     struct process_claim claim;
+    bool is_followed;  /* Its process has been looked for. */
+    struct fate *fate; /* NULL unless that was found. */
 
     /* From the time it was first ready; `header` is NULL until then. */
     struct pool_header *header;
@@ -59,6 +63,14 @@ void pool_file_free(struct pool_file *pool);
 /* Updates `state`, `is_alive`, the service and the labels. What is read after a program was found
  * dead is final. */
 void pool_file_inspect(struct pool_file *pool);
+
+/* Looks for its process, once, so as to learn how that ends. Returns false while the pool has yet
+ * to say which that is. Inspecting does this too, but a short program does not wait for a round. */
+bool pool_file_follow(struct pool_file *pool);
+/* For when somebody has closed the file. Returns whether the program has let go of it. */
+bool pool_file_notice_end(struct pool_file *pool);
+/* Of a program that was found dead: whether it is known to have exited or called exec. */
+bool pool_file_exit_is_clean(const struct pool_file *pool);
 
 /* As it stands now. After an exec the pid lives on, but as another program with another pool. */
 static inline struct process_claim pool_file_claim(const struct pool_file *pool)

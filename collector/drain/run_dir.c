@@ -1,6 +1,7 @@
 #include "collector/drain/run_dir.h"
 
 #include "collector/recordings/start_files.h"
+#include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "proto/run_dir.h"
@@ -14,19 +15,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* How long the watch may wait for one pool, and take for all of them in a second. */
+#define HASTE_EACH_NS (10 * NS_PER_MS)
+#define HASTE_MAX_NS (100 * NS_PER_MS)
+
 /* Like /tmp: every user's programs add pools, and only we and their owners remove them. */
 static const mode_t shared_mode = 01777;
 
 enum {
-    POOLS_MAX = 30000 /* Well within the kernel's default of 65,530 mappings. */
+    POOLS_MAX = 30000, /* Well within the kernel's default of 65,530 mappings. */
+    HASTE_PAUSE_US = 20,
 };
 
-/* The other half is for the spool, and for a server in the same process. */
-static guint most_pools(void)
+static guint share_of_fds(unsigned parts)
 {
     struct rlimit limit = {0};
     (void)getrlimit(RLIMIT_NOFILE, &limit);
-    return MIN(limit.rlim_cur / 2, POOLS_MAX);
+    return MIN(limit.rlim_cur / parts, POOLS_MAX);
 }
 
 static bool make_directory(const char *path, struct error *err)
@@ -59,7 +64,8 @@ static bool take_directory(struct run_dir *run_dir, struct error *err)
     run_dir->fd = fd;
 
     /* Neither of these is worth refusing to collect over. */
-    if (inotify_add_watch(run_dir->watch_fd, run_dir->path, IN_ATTRIB | IN_CREATE) < 0) {
+    if (inotify_add_watch(run_dir->watch_fd, run_dir->path,
+                          IN_ATTRIB | IN_CREATE | IN_CLOSE_WRITE) < 0) {
         log_warn("cannot watch '%s', so filling pools will not be drained early: %s", run_dir->path,
                  g_strerror(errno));
     }
@@ -75,7 +81,9 @@ struct run_dir *run_dir_open(const char *path, const struct recordings *recordin
         .path = path,
         .recordings = recordings,
         .fd = -1,
-        .pools_max = most_pools(),
+        /* The rest is for symbols, the spool, and a server in the same process. */
+        .pools_max = share_of_fds(2),
+        .spare_fds = share_of_fds(16),
         .pools = g_ptr_array_new_with_free_func((GDestroyNotify)pool_file_free),
         .by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
         .finder = process_finder_new(),
@@ -127,6 +135,37 @@ bool run_dir_restore(struct run_dir *run_dir)
     return true;
 }
 
+/* The kernel tells of a file before its program has written it, and of its closing before the lock
+ * has gone. Either takes microseconds more, and no news follows. */
+static void try_briefly(bool (*attempt)(struct pool_file *), struct pool_file *pool,
+                        int64_t deadline_ns)
+{
+    while (!attempt(pool) && clock_steady_ns() < deadline_ns) {
+        g_usleep(HASTE_PAUSE_US);
+    }
+}
+
+/* By the next round, a process may have been reaped, and nothing would tell how it ended. */
+static void follow_at_once(struct run_dir *run_dir, uint64_t id, bool is_new)
+{
+    int64_t now_ns = clock_steady_ns();
+    if (now_ns - run_dir->haste_from_ns >= NS_PER_SECOND) {
+        run_dir->haste_from_ns = now_ns;
+        run_dir->haste_ns = 0;
+    }
+    if (run_dir->haste_ns >= HASTE_MAX_NS) {
+        return;
+    }
+    if (is_new && run_dir->pools->len < run_dir->pools_max) {
+        run_dir_add(run_dir, id);
+    }
+    struct pool_file *pool = g_hash_table_lookup(run_dir->by_id, &id);
+    if (pool != NULL && (is_new || pool->fate != NULL)) {
+        try_briefly(is_new ? pool_file_follow : pool_file_notice_end, pool, now_ns + HASTE_EACH_NS);
+    }
+    run_dir->haste_ns += clock_steady_ns() - now_ns;
+}
+
 bool run_dir_read_watch(struct run_dir *run_dir)
 {
     _Alignas(struct inotify_event) char buffer[8192];
@@ -135,9 +174,13 @@ bool run_dir_read_watch(struct run_dir *run_dir)
     for (ssize_t at = 0; at < size;) {
         const struct inotify_event *event = (const void *)(buffer + at);
         run_dir->creations += (event->mask & (IN_CREATE | IN_Q_OVERFLOW)) != 0;
-        if ((event->mask & IN_CREATE) != 0 && run_dir->created_count < RUN_DIR_CREATED_MAX &&
-            pool_file_id(event->name, &run_dir->created[run_dir->created_count])) {
-            run_dir->created_count++;
+        uint64_t id;
+        if ((event->mask & (IN_CREATE | IN_CLOSE_WRITE)) != 0 && pool_file_id(event->name, &id)) {
+            bool is_new = (event->mask & IN_CREATE) != 0;
+            if (is_new && run_dir->created_count < RUN_DIR_CREATED_MAX) {
+                run_dir->created[run_dir->created_count++] = id;
+            }
+            follow_at_once(run_dir, id, is_new);
         }
         /* An event without a name is about the directory itself. */
         is_asked = is_asked || event->len == 0;
@@ -156,6 +199,7 @@ void run_dir_add(struct run_dir *run_dir, uint64_t id)
     struct pool_file *pool = pool_file_open(run_dir->fd, name, id, &err);
     if (pool != NULL) {
         pool->finder = run_dir->finder;
+        pool->spare_fds = &run_dir->spare_fds;
         g_ptr_array_add(run_dir->pools, pool);
         g_hash_table_insert(run_dir->by_id, &pool->id, pool);
     } else if (err.code != ERROR_NOT_FOUND) {

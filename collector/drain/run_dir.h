@@ -15,7 +15,7 @@ struct run_dir {
     const char *path;
     const struct recordings *recordings;
     int fd;
-    int watch_fd;      /* Readable when a pool was created or is filling. */
+    int watch_fd;      /* Readable when a pool was created, is filling or has ended. */
     GPtrArray *pools;  /* Of struct pool_file, which it owns. */
     GHashTable *by_id; /* The same, by a pointer to their id. */
     struct process_finder *finder;
@@ -25,6 +25,10 @@ struct run_dir {
     unsigned additions; /* Files created before that, but since run_dir_scan(). */
     guint pools_max;    /* Each takes a descriptor and a mapping, and the spool needs some too. */
     bool has_unlisted;  /* The last scan left pools out for that reason. */
+    unsigned spare_fds; /* For following processes. */
+    /* The time that following them between rounds has taken, in the second from `haste_from_ns`. */
+    int64_t haste_ns;
+    int64_t haste_from_ns;
 };
 
 /* Creates the directory if need be, locks it, and publishes the recordings for starting programs.
@@ -36,7 +40,8 @@ void run_dir_free(struct run_dir *run_dir);
 /* If somebody has deleted the directory, makes it again and returns true. `fd` is new then. */
 bool run_dir_restore(struct run_dir *run_dir);
 
-/* Empties `watch_fd`. Returns whether a program asked to be drained. */
+/* Empties `watch_fd`, and may add the pools that it tells of. Returns whether a program asked to be
+ * drained. */
 bool run_dir_read_watch(struct run_dir *run_dir);
 
 /* Adds the pools that are new. */

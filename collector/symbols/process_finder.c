@@ -92,6 +92,11 @@ void process_finder_free(struct process_finder *finder)
     }
 }
 
+bool process_finder_has_our_pids(const struct process_finder *finder)
+{
+    return finder->pid_namespace != 0;
+}
+
 static int open_process(int64_t pid)
 {
     char path[32];

@@ -26,6 +26,9 @@ struct process_finder;
 struct process_finder *process_finder_new(void);
 void process_finder_free(struct process_finder *finder);
 
+/* Whether the pids in /proc are those that our system calls take. */
+bool process_finder_has_our_pids(const struct process_finder *finder);
+
 /* The clock on which processes start. */
 int64_t process_clock_ns(void);
 

@@ -94,6 +94,43 @@ SCENARIO(exec)
     scenario_fail("exec");
 }
 
+/* Records, and after a line becomes `true` or, given 1, `cat`. */
+SCENARIO(become)
+{
+    scenario_write(0, 1);
+    scenario_pause();
+    const char *program = numbers[0] == 1 ? "cat" : "true";
+    execlp(program, program, NULL);
+    scenario_fail("exec");
+}
+
+static int end_by;
+
+static void *end_after_a_line(void *unused __attribute__((unused)))
+{
+    scenario_pause();
+    if (end_by < 0) {
+        /* A sanitizer's handler would exit in its place. */
+        (void)signal(-end_by, SIG_DFL);
+        (void)raise(-end_by);
+    }
+    _exit(end_by);
+}
+
+/* A STATUS for _exit, or minus a signal. With a second number, the first thread has left by then.
+ */
+SCENARIO(end)
+{
+    end_by = (int)numbers[0];
+    scenario_write(0, 1);
+    if (numbers[1] != 0) {
+        pthread_t thread;
+        REQUIRE(pthread_create(&thread, NULL, end_after_a_line, NULL) == 0);
+        pthread_exit(NULL);
+    }
+    end_after_a_line(NULL);
+}
+
 /* EVENTS, enough to need blocks that the pool did not have before. */
 SCENARIO(close_all)
 {
