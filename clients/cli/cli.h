@@ -87,6 +87,17 @@ enum flag {
     FLAG_RULE_OF,
     FLAG_BUCKETS,
     FLAG_MAX_SERIES,
+    FLAG_WHERE,
+    FLAG_RECORDING_CATEGORIES,
+    FLAG_RECORDING_PROFILE,
+    FLAG_PROVIDERS,
+    FLAG_RECORDING_SAMPLE_EVERY,
+    FLAG_RECORDING_MODE,
+    FLAG_WHEN,
+    FLAG_BEFORE,
+    FLAG_AFTER,
+    FLAG_COOLDOWN,
+    FLAG_WEBHOOK,
     FLAG_TIMEOUT,
     FLAG_JSON,
     FLAG_COUNT,
@@ -109,6 +120,9 @@ extern const struct option_command top_command;
 extern const struct option_command diff_command;
 extern const struct option_command export_command;
 extern const struct option_command import_command;
+extern const struct option_command recording_command;
+extern const struct option_command trigger_command;
+extern const struct option_command snapshot_command;
 extern const struct option_command rule_command;
 extern const struct option_command emit_command;
 extern const struct option_command flush_command;

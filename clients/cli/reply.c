@@ -14,6 +14,12 @@ const struct json_node *reply_member(const struct json_node *object, const char 
     return member;
 }
 
+const char *reply_text(const struct json_node *object, const char *key)
+{
+    const struct json_node *member = reply_member(object, key);
+    return member != NULL && member->type == JSON_STRING ? member->text.data : "";
+}
+
 uint64_t reply_count(const struct json_node *object, const char *key)
 {
     const struct json_node *member = reply_member(object, key);

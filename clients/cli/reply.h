@@ -13,6 +13,8 @@ const struct json_node *reply_fetch(struct api *api, const char *target, const c
 void reply_append_lines(const struct json_node *array, GString *out);
 /* NULL unless `object` is an object that has such a member. Accepts NULL. */
 const struct json_node *reply_member(const struct json_node *object, const char *key);
+/* Empty if the member is absent or no string. */
+const char *reply_text(const struct json_node *object, const char *key);
 /* 0 if the member is absent or no count. */
 uint64_t reply_count(const struct json_node *object, const char *key);
 /* Prints its `warnings`, each after `lead`. */

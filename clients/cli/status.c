@@ -2,6 +2,7 @@
 
 #include "clients/cli/control.h"
 #include "clients/cli/output.h"
+#include "clients/cli/status_recordings.h"
 #include "clients/cli/table.h"
 #include "common/base/clock.h"
 #include "common/base/json.h"
@@ -70,6 +71,7 @@ static void append_json(GString *out, const Tailrace__Status *status)
         json_int(json, "clock_offset", status->clock_offset_ns);
         json_int(json, "clock_error", (int64_t)status->clock_error_ns);
     }
+    status_recordings_write(json, status, clock_wall_ns());
     json_open_array(json, "processes");
     for (size_t i = 0; i < status->n_processes; i++) {
         write_process(json, status->processes[i]);
@@ -143,6 +145,7 @@ static void append_summary(GString *out, const Tailrace__Status *status)
                units_format_size(status->spool_bytes).text,
                units_format_size(status->spool_limit_bytes).text,
                output_format_count(status->spool_frames).text, output_plural(status->spool_frames));
+    status_recordings_add_rows(table, status, clock_wall_ns());
     table_add(table, STYLE_BOLD, text_of("Collected"));
     table_addf(table, STYLE_PLAIN, "%s event%s in %s frame%s since it started",
                output_format_count(status->events).text, output_plural(status->events),
@@ -239,6 +242,7 @@ static bool describe(struct control *control, bool as_json, GString *out, struct
         append_json(out, reply->status);
     } else {
         append_summary(out, reply->status);
+        status_recordings_append(out, reply->status, clock_wall_ns());
         append_processes(out, reply->status);
         append_profilers(out, reply->status);
     }
@@ -257,7 +261,7 @@ static int run_status(const struct options *options)
 
 const struct option_command status_command = {
     .name = "status",
-    .summary = "Show this host's collector: link, spool, losses, processes and profilers",
+    .summary = "Show this host's collector: link, buffers, losses, recordings and processes",
     .details = "It fails only if no collector answers. With --json it prints one object.\n",
     .examples = "tailrace status\n"
                 "tailrace status --json | jq .link.connected\n",
