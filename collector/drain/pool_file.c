@@ -86,7 +86,8 @@ static void follow(struct pool_file *pool, const struct pool_header *copy)
         (void)file_read_at(pool->fd, &is_attached, sizeof is_attached,
                            POOL_PROFILE_AT + offsetof(struct pool_profile, is_attached));
     }
-    if (is_attached != 0 || copy->exit_ticks != 0) {
+    bool is_held = is_locked(pool->fd);
+    if (is_attached != 0 || (copy->exit_ticks != 0 && !is_held)) {
         return;
     }
     struct process_claim claim = pool->claim;
@@ -94,7 +95,7 @@ static void follow(struct pool_file *pool, const struct pool_header *copy)
     claim.pid_namespace = copy->identity.pid_namespace;
     claim.was_alive = true;
     /* Its pid may be another's by now, but not that of one who started before the pool was made. */
-    if (!is_locked(pool->fd)) {
+    if (!is_held) {
         int64_t age_ns = clock_wall_ns() - MAX(copy->identity.anchor_wall_ns, 0);
         if (age_ns < 0) {
             return;
@@ -132,7 +133,13 @@ bool pool_file_notice_end(struct pool_file *pool)
 
 bool pool_file_exit_is_clean(const struct pool_file *pool)
 {
-    return atomic_load(&pool->header->exit_ticks) != 0 || fate_judge(pool->fate) == FATE_CLEAN;
+    enum fate_verdict verdict = fate_judge(pool->fate);
+    if (atomic_load(&pool->header->exit_ticks) == 0) {
+        return verdict == FATE_CLEAN;
+    }
+    /* A program may die after the SDK's destructor has run. With the agent, the signal may be that
+     * of a program that an exec has started. */
+    return verdict != FATE_SIGNALLED || pool->profile != NULL;
 }
 
 static bool adopt_identity(struct pool_file *pool, const struct pool_identity *identity)

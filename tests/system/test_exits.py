@@ -79,7 +79,7 @@ def test_an_exec_is_clean_in_another_pid_namespace(world, server, collector):
 def test_an_exit_status_is_clean_and_a_signal_is_not(world, server, collector, wait):
     cases = [(["become"], True), (["end", 0], True), (["end", 3], True), (["end", 0, 1], True),
              (["end", -signal.SIGKILL], False), (["end", -signal.SIGSEGV], False),
-             (["end", -signal.SIGKILL, 1], False)]
+             (["end", -signal.SIGKILL, 1], False), (["die_in_exit"], False)]
     for words, _ in cases:
         end_unseen(collector, Paused(world, *words, prefix=["prlimit", "--core=0"]), wait)
     assert ends(server, collector) == [is_clean for _, is_clean in cases]

@@ -131,6 +131,22 @@ SCENARIO(end)
     end_after_a_line(NULL);
 }
 
+static ssize_t die_in_write(void *cookie __attribute__((unused)),
+                            const char *bytes __attribute__((unused)),
+                            size_t size __attribute__((unused)))
+{
+    return raise(SIGKILL);
+}
+
+/* After a line, it is killed while exit() flushes a stream, which follows all destructors. */
+SCENARIO(die_in_exit)
+{
+    scenario_write(0, 1);
+    scenario_pause();
+    FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = die_in_write});
+    REQUIRE(stream != NULL && fputc('x', stream) == 'x');
+}
+
 /* EVENTS, enough to need blocks that the pool did not have before. */
 SCENARIO(close_all)
 {
