@@ -44,11 +44,11 @@ void claim_release(int dir_fd, int64_t claim)
 }
 
 /* A collector has every pool mapped, and `attach` that of its target. */
-static uint32_t profilers_of_pool(int dir_fd, const char *name, uint64_t own_pid)
+static bool read_agents_pool(int dir_fd, const char *name, uint64_t own_pid, uint32_t *profilers)
 {
     int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0) {
-        return 0;
+        return false;
     }
     struct {
         struct pool_header header;
@@ -58,12 +58,18 @@ static uint32_t profilers_of_pool(int dir_fd, const char *name, uint64_t own_pid
                      pool.header.has_profile != 0 && pool.profile.is_attached == 0 &&
                      (uint64_t)pool.header.identity.pid == own_pid;
     (void)close(fd);
-    uint32_t profilers = 0;
     for (int profiler = 0; is_agents && profiler < POOL_PROFILERS; profiler++) {
         uint32_t state = pool.profile.reports[profiler].state;
-        profilers |= (uint32_t)(state == POOL_PROFILER_ON || state == POOL_PROFILER_DEGRADED)
-                     << profiler;
+        *profilers |= (uint32_t)(state == POOL_PROFILER_ON || state == POOL_PROFILER_DEGRADED)
+                      << profiler;
     }
+    return is_agents;
+}
+
+uint32_t claim_of_pool(int dir_fd, const struct agent_pool *pool)
+{
+    uint32_t profilers = 0;
+    (void)read_agents_pool(dir_fd, pool->name, pool->own_pid, &profilers);
     return profilers;
 }
 
@@ -86,16 +92,19 @@ static uint32_t profilers_to_come(pid_t pid)
     return profilers;
 }
 
-uint32_t claim_of_agent(int dir_fd, pid_t pid)
+uint32_t claim_of_agent(int dir_fd, pid_t pid, struct agent_pool *pool)
 {
+    *pool = (struct agent_pool){0};
     g_autoptr(GPtrArray) names = space_list_names(pid, RUN_DIR_POOL_SUFFIX);
     if (names->len == 0) {
         return profilers_to_come(pid);
     }
-    uint64_t own_pid = proc_status(pid, "NSpid", INT_MAX, 10);
+    pool->own_pid = proc_status(pid, "NSpid", INT_MAX, 10);
     uint32_t profilers = 0;
     for (guint i = 0; i < MIN(names->len, POOLS_MAX); i++) {
-        profilers |= profilers_of_pool(dir_fd, names->pdata[i], own_pid);
+        if (read_agents_pool(dir_fd, names->pdata[i], pool->own_pid, &profilers)) {
+            g_strlcpy(pool->name, names->pdata[i], sizeof pool->name);
+        }
     }
     return profilers;
 }

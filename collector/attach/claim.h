@@ -15,7 +15,15 @@ int64_t claim_take(int dir_fd, pid_t pid);
 /* Accepts 0. */
 void claim_release(int dir_fd, int64_t claim);
 
-/* A bit for each profiler that the agent inside the process runs, or is about to. */
-uint32_t claim_of_agent(int dir_fd, pid_t pid);
+/* Where the agent inside a process reports. */
+struct agent_pool {
+    char name[32]; /* Empty if it has none yet. */
+    uint64_t own_pid;
+};
+
+/* A bit for each profiler that the agent inside the process runs, or is about to. Fills `pool`. */
+uint32_t claim_of_agent(int dir_fd, pid_t pid, struct agent_pool *pool);
+/* The same at less cost, once its pool is known. A recording may change the answer at any time. */
+uint32_t claim_of_pool(int dir_fd, const struct agent_pool *pool);
 
 #endif

@@ -1,6 +1,5 @@
 #include "collector/attach/member.h"
 
-#include "collector/attach/claim.h"
 #include "collector/attach/refusal.h"
 #include "collector/attach/threads.h"
 #include "common/base/clock.h"
@@ -12,6 +11,7 @@
 
 #define REVIEW_FIRST_NS (250 * NS_PER_MS)
 #define REVIEW_MAX_NS (16 * NS_PER_SECOND)
+#define AGENT_LOOK_NS (100 * NS_PER_MS)
 
 enum {
     TARGETS_MAX = 4096,
@@ -23,6 +23,17 @@ static void end_target(struct roster *roster, struct member *member)
 {
     roster->targets -= member->target != NULL;
     g_clear_pointer(&member->target, target_free);
+    member->wish = 0;
+    member->agent_look_ns = 0;
+    member->agent_look_every_ns = 0;
+}
+
+static void close_events(struct roster *roster, struct member *member)
+{
+    if (member->events != NULL) {
+        roster->spare_events += member->events->len;
+        g_clear_pointer(&member->events, g_array_unref);
+    }
 }
 
 void member_leave_alone(struct roster *roster, struct member *member)
@@ -30,10 +41,7 @@ void member_leave_alone(struct roster *roster, struct member *member)
     end_target(roster, member);
     g_clear_pointer(&member->space, space_free);
     g_clear_pointer(&member->heritage, g_free);
-    if (member->events != NULL) {
-        roster->spare_events += member->events->len;
-        g_clear_pointer(&member->events, g_array_unref);
-    }
+    close_events(roster, member);
     claim_release(roster->dir_fd, member->claim);
     member->claim = 0;
 }
@@ -49,8 +57,9 @@ static bool may_read(pid_t pid, struct error *err)
 static bool take_claim(struct roster *roster, struct member *member, uint32_t *profilers,
                        struct error *err)
 {
-    uint32_t own = claim_of_agent(roster->dir_fd, member->pid);
-    if ((own & *profilers & 1U << POOL_PROFILER_CPU) != 0) {
+    uint32_t own = claim_of_agent(roster->dir_fd, member->pid, &member->agent);
+    member->is_left_to_agent = (own & *profilers & 1U << POOL_PROFILER_CPU) != 0;
+    if (member->is_left_to_agent) {
         return error_set(err, ERROR_BUSY,
                          "process %d already samples itself, with Tailrace's agent; attaching "
                          "would count its time twice",
@@ -71,8 +80,8 @@ static bool sample_threads(struct roster *roster, struct member *member, struct 
 {
     unsigned left_out = 0;
     member->events = rings_new_events();
-    bool is_sampled = threads_sample(roster->rings, member->pid, member->events,
-                                     roster->spare_events, &left_out, err);
+    bool is_sampled = threads_sample(roster->rings, member->pid, member->interval_ns,
+                                     member->events, roster->spare_events, &left_out, err);
     roster->spare_events -= member->events->len;
     if (is_sampled && left_out > 0) {
         g_autofree char *reason = g_strdup_printf(
@@ -108,6 +117,11 @@ static bool start_target(struct roster *roster, struct member *member,
     roster->targets++;
     bool has_cpu = (plan.profilers & 1U << POOL_PROFILER_CPU) != 0;
     member->target = target_new(&roster->commons, &plan, identity, g_steal_pointer(&member->space));
+    if (member->events == NULL) {
+        member->interval_ns =
+            roster->commons.is_by_thread ? plan.interval_ns : roster->cpu_interval_ns;
+    }
+    target_retune(member->target, plan.profilers, member->interval_ns);
     return !has_cpu || !roster->commons.is_by_thread || member->events != NULL ||
            sample_threads(roster, member, err);
 }
@@ -116,6 +130,52 @@ static void put_off_review(struct member *member, int64_t now_ns)
 {
     member->review_every_ns = CLAMP(2 * member->review_every_ns, REVIEW_FIRST_NS, REVIEW_MAX_NS);
     member->review_ns = now_ns + member->review_every_ns;
+}
+
+void member_retune(struct roster *roster, struct member *member, uint32_t profilers,
+                   int64_t interval_ns)
+{
+    bool needs_events = roster->commons.is_by_thread && (profilers & 1U << POOL_PROFILER_CPU) != 0;
+    if (!needs_events || interval_ns != member->interval_ns) {
+        close_events(roster, member);
+    }
+    member->interval_ns = interval_ns;
+    target_retune(member->target, profilers, interval_ns);
+    if (!needs_events || member->events != NULL) {
+        return;
+    }
+    struct error err;
+    if (sample_threads(roster, member, &err)) {
+        /* No event told of those that were made in between. */
+        target_read_mappings(member->target);
+        return;
+    }
+    if (err.code != ERROR_NOT_FOUND) {
+        log_warn("%s", err.message);
+    }
+    member_leave_alone(roster, member);
+    put_off_review(member, clock_steady_ns());
+}
+
+void member_leave_to_agent(struct roster *roster, struct member *member, int64_t now_ns)
+{
+    target_disown(member->target);
+    member_leave_alone(roster, member);
+    member->is_left_to_agent = true;
+    put_off_review(member, now_ns);
+}
+
+/* As when the recording ends that had it sample. */
+static bool has_agent_stopped(const struct roster *roster, struct member *member, int64_t now_ns)
+{
+    if (!member->is_left_to_agent || member->agent.name[0] == '\0' ||
+        now_ns < member->agent_look_ns) {
+        return false;
+    }
+    member->agent_look_ns = now_ns + AGENT_LOOK_NS;
+    member->is_left_to_agent =
+        (claim_of_pool(roster->dir_fd, &member->agent) & 1U << POOL_PROFILER_CPU) != 0;
+    return !member->is_left_to_agent;
 }
 
 void member_inherit(struct member *member, pid_t parent_pid, const struct member *parent)
@@ -234,7 +294,7 @@ void member_review_as_heir(struct roster *roster, struct member *member, int64_t
 
 void member_review(struct roster *roster, struct member *member, int64_t now_ns)
 {
-    if (now_ns < member->review_ns) {
+    if (now_ns < member->review_ns && !has_agent_stopped(roster, member, now_ns)) {
         return;
     }
     struct error err = {0};

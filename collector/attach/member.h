@@ -2,6 +2,7 @@
 #ifndef COLLECTOR_ATTACH_MEMBER_H
 #define COLLECTOR_ATTACH_MEMBER_H
 
+#include "collector/attach/claim.h"
 #include "collector/attach/proc.h"
 #include "collector/attach/rings.h"
 #include "collector/attach/sampler.h"
@@ -15,7 +16,13 @@ struct member {
     struct proc_stat stat;
     struct target *target; /* NULL while it is not sampled. */
     GArray *events;        /* On its threads. They outlast an exec. */
+    int64_t interval_ns;   /* Of those. */
+    uint64_t wish;         /* The last that was followed. */
     int64_t claim;
+    struct agent_pool agent;
+    bool is_left_to_agent;
+    int64_t agent_look_ns; /* When to look at its agent again. */
+    int64_t agent_look_every_ns;
     bool may_have_ended;
     bool has_lost_leader; /* The kernel has said so, and taken that thread's events. */
     /* What is known since its fork or exec, in case it ends before it is judged. */
@@ -37,6 +44,7 @@ struct roster {
     int dir_fd;
     GHashTable *members;
     size_t spare_events;
+    int64_t cpu_interval_ns; /* Of the events on the CPUs, if there are such. */
     size_t targets;
 };
 
@@ -53,6 +61,12 @@ void member_inherit(struct member *member, pid_t parent_pid, const struct member
 void member_renew(struct roster *roster, struct member *member);
 /* Stops sampling it, and gives back all that it holds. */
 void member_leave_alone(struct roster *roster, struct member *member);
+/* For one that is sampled. By thread, it replaces the events if need be; if that fails, it logs why
+ * and stops sampling it for now. */
+void member_retune(struct roster *roster, struct member *member, uint32_t profilers,
+                   int64_t interval_ns);
+/* Stops sampling it, without its pending samples, until its agent no longer does. */
+void member_leave_to_agent(struct roster *roster, struct member *member, int64_t now_ns);
 
 bool member_has_ended(const struct member *member);
 

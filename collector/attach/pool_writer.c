@@ -30,7 +30,10 @@ struct pool_writer {
     char thread[POOL_THREAD_NAME_BYTES_MAX];
 
     uint64_t module_bytes;
+    uint32_t profilers;
+    int64_t interval_ns;
     uint64_t samples;
+    uint64_t weighed; /* Those at this interval, and their sum. */
     uint64_t weight_ns;
 };
 
@@ -99,22 +102,48 @@ static void report(struct pool_writer *writer, enum pool_profiler profiler,
     atomic_store(&out->state, state);
 }
 
-static void fill_profile(struct pool_writer *writer, const struct pool_plan *plan, pid_t pid)
+void pool_writer_report(struct pool_writer *writer, uint32_t profilers, int64_t interval_ns)
 {
-    writer->profile->is_attached = 1;
-    writer->profile->mount_namespace = proc_namespace(proc_live_thread(pid), "mnt");
-    writer->profile->reports[POOL_PROFILER_CPU].interval_ns = (uint64_t)plan->interval_ns;
+    if (interval_ns != writer->interval_ns) {
+        writer->interval_ns = interval_ns;
+        writer->weighed = 0;
+        writer->weight_ns = 0;
+        atomic_store(&writer->profile->reports[POOL_PROFILER_CPU].interval_ns,
+                     (uint64_t)interval_ns);
+    }
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
-        if ((plan->profilers >> profiler & 1) == 0) {
+        if (((profilers ^ writer->profilers) >> profiler & 1) == 0) {
             continue;
         }
-        if (profiler == POOL_PROFILER_CPU || profiler == POOL_PROFILER_PROCESS) {
+        if ((profilers >> profiler & 1) == 0) {
+            report(writer, profiler, POOL_PROFILER_OFF, "");
+        } else if (profiler == POOL_PROFILER_CPU || profiler == POOL_PROFILER_PROCESS) {
             report(writer, profiler, POOL_PROFILER_ON, "");
         } else {
             report(writer, profiler, POOL_PROFILER_UNSUPPORTED,
                    "it cannot be done from outside; start the program with 'tailrace run'");
         }
     }
+    writer->profilers = profilers;
+}
+
+uint64_t pool_writer_wish(const struct pool_writer *writer, int64_t now_wall_ns)
+{
+    /* The wish first, since the collector writes it last. */
+    uint64_t wish = atomic_load(&writer->profile->wish);
+    int64_t until_ns = atomic_load(&writer->profile->wish_until_wall_ns);
+    if ((wish & POOL_WISH_GIVEN) == 0) {
+        return 0;
+    }
+    return until_ns != 0 && now_wall_ns >= until_ns ? pool_wish(0, 0) : wish;
+}
+
+static void fill_profile(struct pool_writer *writer, const struct pool_plan *plan, pid_t pid)
+{
+    writer->profile->is_attached = 1;
+    writer->profile->own_profilers = plan->profilers;
+    writer->profile->mount_namespace = proc_namespace(proc_live_thread(pid), "mnt");
+    pool_writer_report(writer, plan->profilers, plan->interval_ns);
     writer->header->has_profile = 1;
 }
 
@@ -310,9 +339,10 @@ static void count_sample(struct pool_writer *writer, const struct pool_sample *s
 {
     struct pool_profiler_report *out = &writer->profile->reports[POOL_PROFILER_CPU];
     writer->samples++;
+    writer->weighed++;
     writer->weight_ns += (uint64_t)sample->weight_ns;
     atomic_store_explicit(&out->samples, writer->samples, memory_order_relaxed);
-    atomic_store_explicit(&out->interval_ns, writer->weight_ns / writer->samples,
+    atomic_store_explicit(&out->interval_ns, writer->weight_ns / writer->weighed,
                           memory_order_relaxed);
     if (!sample->is_whole) {
         atomic_fetch_add(&out->failed_walks, 1);

@@ -38,6 +38,10 @@ uint32_t pool_writer_add_module(struct pool_writer *writer, const struct mapping
 /* Returns whether there was room. */
 bool pool_writer_add_sample(struct pool_writer *writer, const struct pool_sample *sample);
 void pool_writer_count_loss(struct pool_writer *writer, enum pool_loss cause, uint64_t events);
+/* What recordings want of it now, or 0 until the collector has said. */
+uint64_t pool_writer_wish(const struct pool_writer *writer, int64_t now_wall_ns);
+/* Reports these profilers as on, or as unsupported, and the others as off. */
+void pool_writer_report(struct pool_writer *writer, uint32_t profilers, int64_t interval_ns);
 /* Reports `cpu` as degraded. */
 void pool_writer_degrade(struct pool_writer *writer, const char *reason);
 

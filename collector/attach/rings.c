@@ -35,7 +35,7 @@ struct ring {
 struct rings {
     GArray *each;
     size_t ring_bytes;
-    struct perf_sampling sampling;
+    bool has_kernel;
     GArray *entries;
 };
 
@@ -90,7 +90,7 @@ static bool may_see_kernel(void)
     return fd >= 0 && close(fd) == 0;
 }
 
-struct rings *rings_open(int64_t interval_ns, struct error *err)
+struct rings *rings_open(struct error *err)
 {
     int cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
     struct rings *rings = g_new0(struct rings, 1);
@@ -107,12 +107,7 @@ struct rings *rings_open(int64_t interval_ns, struct error *err)
         }
         rings->ring_bytes /= 2;
     }
-    bool is_roomy = (int64_t)rings->ring_bytes / LONG_STACK_BYTES * interval_ns >= PATIENCE_NS;
-    rings->sampling = (struct perf_sampling){
-        .interval_ns = interval_ns,
-        .stack_bytes = is_roomy ? LONG_STACK_BYTES : SHORT_STACK_BYTES,
-        .has_kernel = may_see_kernel(),
-    };
+    rings->has_kernel = may_see_kernel();
     return rings;
 }
 
@@ -143,11 +138,17 @@ GArray *rings_new_events(void)
     return events;
 }
 
-bool rings_sample(struct rings *rings, pid_t tid, GArray *events)
+bool rings_sample(struct rings *rings, pid_t tid, int64_t interval_ns, GArray *events)
 {
+    bool is_roomy = (int64_t)rings->ring_bytes / LONG_STACK_BYTES * interval_ns >= PATIENCE_NS;
+    struct perf_sampling sampling = {
+        .interval_ns = interval_ns,
+        .stack_bytes = is_roomy ? LONG_STACK_BYTES : SHORT_STACK_BYTES,
+        .has_kernel = rings->has_kernel,
+    };
     guint before = events->len;
     for (unsigned i = 0; i < rings->each->len; i++) {
-        int fd = perf_event_sample(&rings->sampling, tid, ring_at(rings, i)->cpu);
+        int fd = perf_event_sample(&sampling, tid, ring_at(rings, i)->cpu);
         if (fd < 0 && errno == ENODEV) {
             continue;
         }
@@ -162,6 +163,13 @@ bool rings_sample(struct rings *rings, pid_t tid, GArray *events)
         }
     }
     return true;
+}
+
+void rings_set_interval(const GArray *events, int64_t interval_ns)
+{
+    for (guint i = 0; i < events->len; i++) {
+        (void)ioctl(g_array_index(events, int, i), PERF_EVENT_IOC_PERIOD, &interval_ns);
+    }
 }
 
 void rings_wait(struct rings *rings, int64_t wait_ns)

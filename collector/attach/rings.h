@@ -10,7 +10,7 @@ struct rings;
 
 /* Makes them as large as the limit on locked memory allows. The calling thread must outlive them.
  */
-struct rings *rings_open(int64_t interval_ns, struct error *err);
+struct rings *rings_open(struct error *err);
 /* Accepts NULL. */
 void rings_close(struct rings *rings);
 
@@ -18,7 +18,9 @@ unsigned rings_count(const struct rings *rings);
 
 /* Starts to sample a thread, or PERF_EVERY_PROCESS, and appends a descriptor for each ring to
  * `events`. Closing them stops it. A failure appends none, and sets errno. */
-bool rings_sample(struct rings *rings, pid_t tid, GArray *events);
+bool rings_sample(struct rings *rings, pid_t tid, int64_t interval_ns, GArray *events);
+/* Only for events of PERF_EVERY_PROCESS: the copies that threads inherit would not follow. */
+void rings_set_interval(const GArray *events, int64_t interval_ns);
 /* For the array of descriptors, which closes them. */
 GArray *rings_new_events(void);
 

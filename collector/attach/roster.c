@@ -39,6 +39,7 @@ bool roster_init(struct roster *roster, const struct sampler_options *options, s
         .commons = {.cache = code_cache_new(), .ring_count = rings_count(rings)},
         .members = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free),
         .spare_events = most_events(options),
+        .cpu_interval_ns = options->interval_ns,
     };
     return open_run_dir(roster, err);
 }
@@ -183,7 +184,9 @@ static gboolean sweep_member(void *pid, void *value, void *context)
     if (roster->options->selector == NULL) {
         return FALSE;
     }
-    bool is_idle = sweep->now_ns - member->active_ns > IDLE_NS;
+    bool has_counters = member->target != NULL &&
+                        (target_profilers(member->target) & 1U << POOL_PROFILER_PROCESS) != 0;
+    bool is_idle = sweep->now_ns - member->active_ns > IDLE_NS && !has_counters;
     /* Its next sample brings it back. */
     if (is_idle && !roster->commons.is_by_thread) {
         return dismiss(pid, member, roster);

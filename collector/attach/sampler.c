@@ -5,11 +5,13 @@
 #include "collector/attach/sampler.h"
 
 #include "collector/attach/roster.h"
+#include "collector/attach/wishes.h"
 #include "common/base/clock.h"
 #include "common/base/units.h"
 
 /* A round catches a new process alive, and is the most that an ending one's clock can be behind. */
 #define ROUND_NS (20 * NS_PER_MS)
+#define WISH_NS (100 * NS_PER_MS)
 #define SEARCH_NS (250 * NS_PER_MS)
 #define SWEEP_NS NS_PER_SECOND
 #define CACHE_SWEEP_NS (60 * NS_PER_SECOND)
@@ -28,6 +30,7 @@ struct sampler {
     GHashTable *execs;     /* For each pid, how many execs this round has yet to come to. */
     GArray *busy_pids;     /* With samples pending. */
     bool has_lost;
+    int64_t wish_ns;
     int64_t search_ns;
     int64_t sweep_ns;
     int64_t cache_sweep_ns;
@@ -112,7 +115,7 @@ struct sampler *sampler_start(const struct sampler_options *options, struct erro
     if (options->selector == NULL && !check_process(options->pid, err)) {
         return NULL;
     }
-    struct rings *rings = rings_open(options->interval_ns, err);
+    struct rings *rings = rings_open(err);
     if (rings == NULL) {
         return NULL;
     }
@@ -127,7 +130,8 @@ struct sampler *sampler_start(const struct sampler_options *options, struct erro
     };
     if (roster_init(&sampler->roster, &sampler->options, rings, err)) {
         sampler->roster.commons.is_by_thread =
-            !prefers_cpus(sampler) || !rings_sample(rings, PERF_EVERY_PROCESS, sampler->cpu_events);
+            !prefers_cpus(sampler) ||
+            !rings_sample(rings, PERF_EVERY_PROCESS, options->interval_ns, sampler->cpu_events);
         if (options->selector != NULL || start_one(sampler, err)) {
             return sampler;
         }
@@ -228,9 +232,10 @@ static void take_records(struct sampler *sampler)
     }
     rings_release(sampler->rings);
     for (guint i = 0; i < sampler->busy_pids->len; i++) {
-        const struct member *member =
+        struct member *member =
             roster_find(&sampler->roster, g_array_index(sampler->busy_pids, pid_t, i));
-        if (member != NULL && member->target != NULL) {
+        if (member != NULL && member->target != NULL &&
+            !wishes_yield_to_agent(&sampler->roster, member, clock_steady_ns())) {
             target_flush(member->target);
         }
     }
@@ -244,6 +249,10 @@ static void keep_house(struct sampler *sampler, int64_t now_ns)
         now_ns >= sampler->search_ns) {
         roster_search(roster, now_ns);
         sampler->search_ns = now_ns + SEARCH_NS;
+    }
+    if (now_ns >= sampler->wish_ns) {
+        wishes_follow(roster, sampler->cpu_events);
+        sampler->wish_ns = now_ns + WISH_NS;
     }
     if (now_ns >= sampler->sweep_ns) {
         if (sampler->has_lost) {

@@ -37,6 +37,9 @@ struct target {
     struct pool_plan plan;
     struct identity identity;
     char *degradation;
+    uint32_t profilers; /* The plan's, and what recordings have made of them. */
+    int64_t interval_ns;
+    int64_t tuned_ns; /* Older samples are of events that have been replaced. */
 
     /* They end together, since mappings hold their numbers in the pool. */
     struct pool_writer *writer;
@@ -64,9 +67,19 @@ static struct thread *thread_of(struct target *target, pid_t tid)
     return thread;
 }
 
-static void read_thread_clocks(struct target *target)
+static bool has_cpu(uint32_t profilers)
+{
+    return (profilers & 1U << POOL_PROFILER_CPU) != 0;
+}
+
+static void open_accounts(struct target *target)
 {
     pid_t pid = target->identity.pid;
+    target->account.cpu_ns = proc_cpu_ns(pid);
+    target->account.charged_ns = target->account.cpu_ns;
+    if (!target->commons->is_by_thread) {
+        return;
+    }
     g_autoptr(GArray) tids = proc_list(proc_path(pid, "task").text);
     for (guint i = 0; i < tids->len; i++) {
         pid_t tid = g_array_index(tids, pid_t, i);
@@ -85,11 +98,9 @@ struct target *target_new(struct target_commons *commons, const struct pool_plan
     target->threads = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free);
     target->pending = g_array_new(FALSE, FALSE, sizeof(struct pending));
     target->frames = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    target->account.cpu_ns = proc_cpu_ns(identity->pid);
-    target->account.charged_ns = target->account.cpu_ns;
-    if (commons->is_by_thread) {
-        read_thread_clocks(target);
-    }
+    target->profilers = plan->profilers;
+    target->interval_ns = plan->interval_ns;
+    open_accounts(target);
     return target;
 }
 
@@ -116,15 +127,24 @@ const struct identity *target_identity(const struct target *target)
     return &target->identity;
 }
 
+static void report(struct target *target)
+{
+    if (target->writer == NULL) {
+        return;
+    }
+    pool_writer_report(target->writer, target->profilers, target->interval_ns);
+    if (target->degradation != NULL && has_cpu(target->profilers)) {
+        pool_writer_degrade(target->writer, target->degradation);
+    }
+}
+
 bool target_open_pool(struct target *target, int64_t now_ns, struct error *err)
 {
     target->writer = pool_writer_open(&target->plan, &target->identity, now_ns, err);
     if (target->writer == NULL) {
         return false;
     }
-    if (target->degradation != NULL) {
-        pool_writer_degrade(target->writer, target->degradation);
-    }
+    report(target);
     if (target->unwritten > 0) {
         pool_writer_count_loss(target->writer, POOL_LOSS_NO_POOL, target->unwritten);
         target->unwritten = 0;
@@ -140,6 +160,53 @@ void target_degrade(struct target *target, const char *reason)
 {
     g_free(target->degradation);
     target->degradation = g_strdup(reason);
+    report(target);
+}
+
+uint64_t target_wish(const struct target *target)
+{
+    return target->writer == NULL ? pool_wish(0, 0)
+                                  : pool_writer_wish(target->writer, clock_wall_ns());
+}
+
+uint32_t target_own_profilers(const struct target *target)
+{
+    return target->plan.profilers;
+}
+
+uint32_t target_profilers(const struct target *target)
+{
+    return target->profilers;
+}
+
+static void forget_events(void *tid, void *value, void *commons)
+{
+    (void)tid;
+    struct thread *thread = value;
+    memset(thread->event_ids, 0, ((struct target_commons *)commons)->ring_count * sizeof(uint64_t));
+    thread->account.weight_ns = 0;
+}
+
+void target_retune(struct target *target, uint32_t profilers, int64_t interval_ns)
+{
+    target_flush(target);
+    bool is_starting = has_cpu(profilers) && !has_cpu(target->profilers);
+    if (is_starting) {
+        open_accounts(target);
+    }
+    if (target->commons->is_by_thread && (is_starting || interval_ns != target->interval_ns)) {
+        target->tuned_ns = clock_steady_ns();
+        g_hash_table_foreach(target->threads, forget_events, target->commons);
+    }
+    target->profilers = profilers;
+    target->interval_ns = interval_ns;
+    report(target);
+}
+
+void target_disown(struct target *target)
+{
+    g_array_set_size(target->pending, 0);
+    target->known_ns = 0;
 }
 
 /* Whether there is a pool for so many events. If not, they are counted as lost. */
@@ -191,6 +258,9 @@ static const char *name_of(const struct target *target, struct thread *thread)
 
 static void take_sample(struct target *target, const struct perf_record *record, unsigned ring)
 {
+    if (record->time_ns < target->tuned_ns || !has_cpu(target->profilers)) {
+        return;
+    }
     struct thread *thread = thread_of(target, record->tid);
     if (thread->event_ids[ring] == 0) {
         thread->event_ids[ring] = record->event_id;
@@ -280,8 +350,7 @@ static void write_sample(struct target *target, const struct pool_sample *sample
 static void write_unseen(struct target *target, pid_t tid, const char *thread, int64_t unseen_ns,
                          int64_t time_ns)
 {
-    if (unseen_ns == 0 || (target->plan.profilers & 1U << POOL_PROFILER_CPU) == 0 ||
-        !has_pool_for(target, 1, time_ns)) {
+    if (unseen_ns == 0 || !has_cpu(target->profilers) || !has_pool_for(target, 1, time_ns)) {
         return;
     }
     write_sample(target,
@@ -294,14 +363,13 @@ static void write_unseen(struct target *target, pid_t tid, const char *thread, i
         target_degrade(target,
                        "over a tenth of its time has no stacks: it was spent in the kernel, or in "
                        "threads briefer than the interval; run as root with CAP_PERFMON");
-        pool_writer_degrade(target->writer, target->degradation);
     }
 }
 
 static void weigh(struct target *target, const struct pending *first, int64_t *unweighed)
 {
     struct thread *thread = first->thread;
-    int64_t interval_ns = target->plan.interval_ns;
+    int64_t interval_ns = target->interval_ns;
     int64_t others = *unweighed - thread->pending;
     thread->weight_ns = target->account.weight_ns;
     if (target->commons->is_by_thread) {
@@ -325,9 +393,9 @@ void target_flush(struct target *target)
     if (!target->commons->is_by_thread) {
         target->account.cpu_ns = proc_cpu_ns(target->identity.pid);
         write_unseen(target, target->identity.pid, "",
-                     weights_take_gap(&target->account, unweighed, target->plan.interval_ns),
+                     weights_take_gap(&target->account, unweighed, target->interval_ns),
                      g_array_index(target->pending, struct pending, unweighed - 1).time_ns);
-        (void)weights_share_evenly(&target->account, unweighed, target->plan.interval_ns);
+        (void)weights_share_evenly(&target->account, unweighed, target->interval_ns);
     }
     for (guint i = 0; i < target->pending->len; i++) {
         const struct pending *pending = &g_array_index(target->pending, struct pending, i);
@@ -365,7 +433,7 @@ void target_settle(struct target *target, int64_t now_ns)
     (void)target_has_told_losses(target, now_ns);
     if (target->commons->is_by_thread) {
         write_unseen(target, target->identity.pid, "",
-                     weights_take_rest(&target->account, target->plan.interval_ns), now_ns);
+                     weights_take_rest(&target->account, target->interval_ns), now_ns);
     }
 }
 

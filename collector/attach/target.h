@@ -41,6 +41,18 @@ bool target_open_pool(struct target *target, int64_t now_ns, struct error *err);
 /* Has `cpu` reported as degraded. */
 void target_degrade(struct target *target, const char *reason);
 
+/* What recordings want of it; nothing while it has no pool, and 0 until the collector has seen
+ * that. */
+uint64_t target_wish(const struct target *target);
+/* Those that it was started with, and those that run. */
+uint32_t target_own_profilers(const struct target *target);
+uint32_t target_profilers(const struct target *target);
+/* Runs and reports these from now on, and takes samples to come at that interval. By thread, they
+ * must be of new events. */
+void target_retune(struct target *target, uint32_t profilers, int64_t interval_ns);
+/* Forgets the pending samples and the time since the last flush, which another has sampled. */
+void target_disown(struct target *target);
+
 /* Before each round of records, since the clock goes with the process. Optional by CPU. */
 void target_read_clock(struct target *target);
 /* Takes any record of the process but an exec. Samples wait for target_flush(). */

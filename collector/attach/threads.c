@@ -39,8 +39,8 @@ static GArray *list_new_threads(pid_t pid, GHashTable *seen)
     return candidates;
 }
 
-bool threads_sample(struct rings *rings, pid_t pid, GArray *events, size_t events_max,
-                    unsigned *left_out, struct error *err)
+bool threads_sample(struct rings *rings, pid_t pid, int64_t interval_ns, GArray *events,
+                    size_t events_max, unsigned *left_out, struct error *err)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     *left_out = 0;
@@ -52,7 +52,7 @@ bool threads_sample(struct rings *rings, pid_t pid, GArray *events, size_t event
             pid_t tid = g_array_index(candidates, struct candidate, i).tid;
             if (events->len + rings_count(rings) > events_max) {
                 ++*left_out;
-            } else if (!rings_sample(rings, tid, events) && errno != ESRCH) {
+            } else if (!rings_sample(rings, tid, interval_ns, events) && errno != ESRCH) {
                 return refusal_of_process(pid, errno, err);
             }
         }

@@ -7,15 +7,18 @@ import select
 import shutil
 import subprocess
 import tempfile
+import uuid
 
 import pytest
 
-from harness import PATIENCE_S, ROOT, TAILRACE
+from harness import PATIENCE_S, ROOT, TAILRACE, Collector, flags, wait_for
 
 PROGRAMS = ROOT / "tests" / "system" / "programs"
 MS = 1_000_000
 # Runs a command with no privilege, whoever runs the tests.
 PLAIN = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] * (os.geteuid() == 0)
+EITHER = pytest.mark.parametrize("prefix", [PLAIN, pytest.param([], marks=pytest.mark.root)],
+                                 ids=["by_thread", "by_cpu"])
 
 
 class Shelf:
@@ -121,6 +124,30 @@ class Attached:
 def samples(server, collector, q=""):
     collector.flush()
     return server.events(f"kind=sample name=cpu {q}", frames="true")
+
+
+@pytest.fixture(name="name")
+def name_fixture():
+    """Of a program that only this test runs."""
+    return "t" + uuid.uuid4().hex[:20]
+
+
+def start_collector(world, server, shelf, attach, prefix=(), **options):
+    """`prefix` must end by becoming the collector."""
+    collector = Collector(world, "collector", {})
+    collector.run_dir = world.run_dir
+    options = {"url": server.url, "state": world.run_dir / "state", "host": "web1",
+               "attach": attach, "sample_every": "2ms", **options}
+    with open(collector.log_path, "ab") as log:
+        collector.process = world.spawn([*prefix, shelf.tailrace, "collector", *flags(options)],
+                                        stdout=log, stderr=log)
+    wait_for(lambda: "collecting from" in collector.log() or collector.process.poll())
+    assert collector.process.poll() is None, collector.log()
+    return collector
+
+
+def work_until_seen(subject, server, collector, q):
+    return wait_for(lambda: subject.do("split 50") and samples(server, collector, q), q)
 
 
 def weight(events, function=None):

@@ -8,37 +8,12 @@ import uuid
 
 import pytest
 
-from attaching import MS, PLAIN, Attached, Subject, descriptors, samples, weight
-from attaching import cgroup_fixture, shelf_fixture  # noqa: F401
-from harness import BUILD, TAILRACE, Collector, flags, wait_for
+from attaching import EITHER, MS, Attached, Subject, descriptors, samples, start_collector
+from attaching import weight, work_until_seen
+from attaching import cgroup_fixture, name_fixture, shelf_fixture  # noqa: F401
+from harness import BUILD, TAILRACE, wait_for
 
-EITHER = pytest.mark.parametrize("prefix", [PLAIN, pytest.param([], marks=pytest.mark.root)],
-                                 ids=["by_thread", "by_cpu"])
 POD_UID = "0f3c1a52-7be4-4d0e-9c55-2a6f0b8e91d7"
-
-
-@pytest.fixture
-def name():
-    """Of a program that only this test runs."""
-    return "t" + uuid.uuid4().hex[:20]
-
-
-def start_collector(world, server, shelf, attach, prefix=(), **options):
-    """`prefix` must end by becoming the collector."""
-    collector = Collector(world, "collector", {})
-    collector.run_dir = world.run_dir
-    options = {"url": server.url, "state": world.run_dir / "state", "host": "web1",
-               "attach": attach, "sample_every": "2ms", **options}
-    with open(collector.log_path, "ab") as log:
-        collector.process = world.spawn([*prefix, shelf.tailrace, "collector", *flags(options)],
-                                        stdout=log, stderr=log)
-    wait_for(lambda: "collecting from" in collector.log() or collector.process.poll())
-    assert collector.process.poll() is None, collector.log()
-    return collector
-
-
-def work_until_seen(subject, server, collector, q):
-    return wait_for(lambda: subject.do("split 50") and samples(server, collector, q), q)
 
 
 def pools(world):
