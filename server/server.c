@@ -33,6 +33,7 @@ struct server {
     struct imports imports;
     struct rules *rules;
     struct definition_routes rule_routes;
+    struct control *control;
     struct metrics metrics;
     struct http_route *routes;
     struct http *http;
@@ -43,7 +44,7 @@ static bool open_index(void *context, struct http_conn *conn, struct error *err 
     const struct server *server = context;
     GString *body = g_string_new("Tailrace " TAILRACE_VERSION "\n\n");
     for (const struct http_route *route = server->routes; route->path != NULL; route++) {
-        g_string_append_printf(body, "%-21s %s\n", route->path, route->summary);
+        g_string_append_printf(body, "%-25s %s\n", route->path, route->summary);
     }
     http_reply(conn, "text/plain; charset=utf-8", body);
     return true;
@@ -79,6 +80,8 @@ static struct http_route *make_routes(struct server *server)
     static const char *const export[] = {"q", "from", "to", "format", "frames", NULL};
     static const char *const subscribe[] = {"q", "from", "cursor", "format", "frames", NULL};
     static const char *const import[] = {"format", "service", "at", NULL};
+    struct definition_routes *recordings = control_recordings(server->control);
+    struct definition_routes *triggers = control_triggers(server->control);
     const struct http_route routes[] = {
         {"/", "This list", HTTP_PLAIN, ROLE_READ, NULL, open_index, server},
         {"/healthz", "Whether the server is alive", HTTP_PLAIN, ROLE_ANYONE, NULL, open_health,
@@ -111,6 +114,18 @@ static struct http_route *make_routes(struct server *server)
          definition_routes_open_post, &server->rule_routes},
         {"/api/v1/rules/{name}", "Removes a rule, with DELETE", HTTP_DELETE, ROLE_ADMIN, none,
          definition_routes_open_delete, &server->rule_routes},
+        {"/api/v1/recordings", "What the hosts are told to record", HTTP_PLAIN, ROLE_READ, none,
+         definition_routes_open_list, recordings},
+        {"/api/v1/recordings", "Adds or replaces the recording that is POSTed", HTTP_POST,
+         ROLE_ADMIN, none, definition_routes_open_post, recordings},
+        {"/api/v1/recordings/{name}", "Removes a recording, with DELETE", HTTP_DELETE, ROLE_ADMIN,
+         none, definition_routes_open_delete, recordings},
+        {"/api/v1/triggers", "The filters that take snapshots", HTTP_PLAIN, ROLE_READ, none,
+         definition_routes_open_list, triggers},
+        {"/api/v1/triggers", "Adds or replaces the trigger that is POSTed", HTTP_POST, ROLE_ADMIN,
+         none, definition_routes_open_post, triggers},
+        {"/api/v1/triggers/{name}", "Removes a trigger, with DELETE", HTTP_DELETE, ROLE_ADMIN, none,
+         definition_routes_open_delete, triggers},
         {"/api/v1/hosts", "The hosts that have connected", HTTP_PLAIN, ROLE_READ, none,
          listings_open_hosts, &server->listings},
         {"/api/v1/segments", "The files of the log", HTTP_PLAIN, ROLE_READ, none,
@@ -175,6 +190,20 @@ static bool start_rules(struct server *server, struct error *err)
     return server->rule_routes.workers != NULL;
 }
 
+static bool start_control(struct server *server, const struct server_options *options,
+                          struct error *err)
+{
+    struct control_options control = {
+        .store = server->store,
+        .mailbox = server->mailbox,
+        .workers = server->rule_routes.workers,
+        .http = server->http,
+        .public_url = options->public_url,
+    };
+    server->control = control_start(&control, err);
+    return server->control != NULL;
+}
+
 static bool start_metrics(struct server *server, const struct server_options *options,
                           struct error *err)
 {
@@ -209,10 +238,11 @@ static bool start(struct server *server, const struct server_options *options, s
     server->queries.memory_bytes_max = options->query_memory_bytes;
     server->mailbox = mailbox_new(err);
     if (server->mailbox == NULL || !open_store(server, options, err) ||
-        !start_workers(server, err) || !start_rules(server, err)) {
+        !start_workers(server, err) || !start_rules(server, err) ||
+        !start_control(server, options, err)) {
         return false;
     }
-    server->ingest = ingest_new(server->store, server->mailbox);
+    server->ingest = ingest_new(server->store, server->mailbox, server->control);
     server->listings = (struct listings){server->store, server->ingest};
     server->imports = (struct imports){.store = server->store, .mailbox = server->mailbox};
     server->routes = make_routes(server);
@@ -256,6 +286,7 @@ void server_stop(struct server *server)
     }
     mailbox_free(server->mailbox);
     ingest_free(server->ingest);
+    control_free(server->control);
     g_free(server->routes);
     g_free(server);
 }

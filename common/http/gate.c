@@ -106,6 +106,12 @@ bool gate_admit(struct http_conn *conn, const struct caller *caller, enum role r
     return http->tokens == NULL || check_token(conn, caller, role);
 }
 
+bool http_has_role(const struct http_conn *conn, enum role role)
+{
+    return conn->http->tokens == NULL ||
+           tokens_judge(conn->http->tokens, conn->token_digest, role) == VERDICT_ALLOWED;
+}
+
 unsigned gate_drop_withdrawn(struct http *http)
 {
     unsigned count = 0;

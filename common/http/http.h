@@ -69,6 +69,8 @@ const char *http_parameter(const struct http_conn *conn, const char *name);
 const char *http_last_event_id(const struct http_conn *conn);
 const char *http_content_type(const struct http_conn *conn);
 bool http_is_websocket(const struct http_conn *conn);
+/* Whether the caller would also be let into a route with that role. */
+bool http_has_role(const struct http_conn *conn, enum role role);
 
 /* A piece of a WebSocket's message, or of a POST's body. */
 struct http_fragment {

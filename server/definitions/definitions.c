@@ -1,5 +1,6 @@
 #include "server/definitions/definitions.h"
 
+#include "proto/message.h"
 #include "server/definitions/json_body.h"
 
 #include <pthread.h>
@@ -133,15 +134,24 @@ GPtrArray *definitions_list(struct definitions *definitions)
 
 /* Changes. */
 
-static const Tailrace__Definition *find(const GPtrArray *list, const char *name)
+static const Tailrace__Definition *find(const GPtrArray *list, const char *name, int64_t now_ns)
 {
     for (size_t i = 0; i < list->len; i++) {
         const Tailrace__Definition *item = list->pdata[i];
-        if (strcmp(item->name, name) == 0) {
+        if (strcmp(item->name, name) == 0 && !definition_has_ended(item, now_ns)) {
             return item;
         }
     }
     return NULL;
+}
+
+static size_t count_in_force(const GPtrArray *list, int64_t now_ns)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < list->len; i++) {
+        count += !definition_has_ended(list->pdata[i], now_ns);
+    }
+    return count;
 }
 
 static void add_copy(GPtrArray *list, const Tailrace__Definition *item)
@@ -161,12 +171,13 @@ static int compare_names(const void *a, const void *b)
 
 /* Either may be NULL. */
 static bool exchange(struct definitions *definitions, const Tailrace__Definition *removed,
-                     const Tailrace__Definition *added, struct error *err)
+                     const Tailrace__Definition *added, int64_t now_ns, struct error *err)
 {
     g_autoptr(GPtrArray) list = kept_list_new();
     for (size_t i = 0; i < definitions->list->len; i++) {
-        if (definitions->list->pdata[i] != removed) {
-            add_copy(list, definitions->list->pdata[i]);
+        const Tailrace__Definition *item = definitions->list->pdata[i];
+        if (item != removed && !definition_has_ended(item, now_ns)) {
+            add_copy(list, item);
         }
     }
     if (added != NULL) {
@@ -193,6 +204,18 @@ static bool has_meaning(struct definitions *definitions, const Tailrace__Definit
     return g_strcmp0(own, meaning) == 0;
 }
 
+/* 0 for never. */
+static int64_t read_end_ns(struct definitions *definitions, const char *settings, int64_t now_ns)
+{
+    if (definitions->kind->read_lifetime_ns == NULL) {
+        return 0;
+    }
+    struct error none;
+    int64_t lifetime_ns = definitions->kind->read_lifetime_ns(
+        json_tree_read(definitions->tree, text_of(settings), &none));
+    return lifetime_ns > 0 ? now_ns + lifetime_ns : 0;
+}
+
 bool definitions_put(struct definitions *definitions, const char *settings, int64_t now_ns,
                      struct error *err)
 {
@@ -202,8 +225,8 @@ bool definitions_put(struct definitions *definitions, const char *settings, int6
     if (meaning == NULL) {
         return false;
     }
-    const Tailrace__Definition *old = find(definitions->list, name);
-    if (old == NULL && definitions->list->len >= kind->count_max) {
+    const Tailrace__Definition *old = find(definitions->list, name, now_ns);
+    if (old == NULL && count_in_force(definitions->list, now_ns) >= kind->count_max) {
         return error_set(err, ERROR_LIMIT, "there are %zu %s, which is the limit; delete one",
                          kind->count_max, kind->plural);
     }
@@ -215,22 +238,24 @@ bool definitions_put(struct definitions *definitions, const char *settings, int6
         .store = bounds.id,
         .position = bounds.end,
     };
-    if (old != NULL && has_meaning(definitions, old, meaning)) {
+    MESSAGE_SET(&item, ends_ns, read_end_ns(definitions, settings, now_ns));
+    if (old != NULL && !item.has_ends_ns && has_meaning(definitions, old, meaning)) {
         if (strcmp(old->settings, settings) == 0) {
             return true;
         }
         item = *old;
     }
     item.settings = (char *)settings;
-    return exchange(definitions, old, &item, err);
+    return exchange(definitions, old, &item, now_ns, err);
 }
 
-bool definitions_remove(struct definitions *definitions, const char *name, struct error *err)
+bool definitions_remove(struct definitions *definitions, const char *name, int64_t now_ns,
+                        struct error *err)
 {
-    const Tailrace__Definition *item = find(definitions->list, name);
+    const Tailrace__Definition *item = find(definitions->list, name, now_ns);
     if (item == NULL) {
         return error_set(err, ERROR_NOT_FOUND, "there is no %s '%.100s'",
                          definitions->kind->singular, name);
     }
-    return exchange(definitions, item, NULL, err);
+    return exchange(definitions, item, NULL, now_ns, err);
 }

@@ -14,7 +14,20 @@ struct definition_kind {
     /* Checks all members but the value of `name`. Returns a text, which the caller frees, that is
      * the same for settings that mean the same. Any thread. */
     char *(*read_meaning)(const struct json_node *settings, int64_t now_ns, struct error *err);
+
+    /* These may be NULL, and take settings that have passed that check. */
+
+    /* How long after it was posted it ends, or 0 for never. */
+    int64_t (*read_lifetime_ns)(const struct json_node *settings);
+    /* Appends them as the role `read` may see them. */
+    void (*append_without_secrets)(const struct json_node *settings, GString *out);
 };
+
+/* One that has ended counts as removed, though it stays in the list until the next change. */
+static inline bool definition_has_ended(const Tailrace__Definition *item, int64_t now_ns)
+{
+    return item->has_ends_ns && item->ends_ns <= now_ns;
+}
 
 struct definitions;
 
@@ -36,9 +49,10 @@ GPtrArray *definitions_list(struct definitions *definitions);
 /* These two return once the change is durable, or change nothing. One thread at a time. */
 
 /* `settings` is a JSON object. If its name is taken, it replaces that definition; but where it
- * means the same, the id and the time and position of creation stay. */
+ * means the same and has no end, the id and the time and position of creation stay. */
 bool definitions_put(struct definitions *definitions, const char *settings, int64_t now_ns,
                      struct error *err);
-bool definitions_remove(struct definitions *definitions, const char *name, struct error *err);
+bool definitions_remove(struct definitions *definitions, const char *name, int64_t now_ns,
+                        struct error *err);
 
 #endif

@@ -18,26 +18,66 @@ struct change {
     struct error err;
 };
 
+static void write_settings(struct json *json, const struct definition_kind *kind,
+                           const char *settings, bool shows_secrets)
+{
+    if (shows_secrets || kind->append_without_secrets == NULL) {
+        json_raw(json, NULL, text_of(settings));
+        return;
+    }
+    struct json_tree *tree = json_body_tree_new();
+    struct error none;
+    g_autoptr(GString) shown = g_string_new(NULL);
+    kind->append_without_secrets(json_tree_read(tree, text_of(settings), &none), shown);
+    json_raw(json, NULL, text_of(shown->str));
+    json_tree_free(tree);
+}
+
+static void write_ends(struct json *json, Tailrace__Definition *const *items, size_t count)
+{
+    json_open_object(json, "ends");
+    for (size_t i = 0; i < count; i++) {
+        if (items[i]->has_ends_ns) {
+            json_time(json, items[i]->name, items[i]->ends_ns);
+        }
+    }
+    json_close_object(json);
+}
+
 bool definition_routes_open_list(void *context, struct http_conn *conn,
                                  struct error *err G_GNUC_UNUSED)
 {
     const struct definition_routes *routes = context;
+    const struct definition_kind *kind = definitions_kind(routes->definitions);
     g_autoptr(GPtrArray) list = definitions_list(routes->definitions);
-    Tailrace__Definition **items = (Tailrace__Definition **)list->pdata;
+    g_autofree Tailrace__Definition **items = g_new(Tailrace__Definition *, list->len);
+    size_t count = 0;
+    int64_t now_ns = clock_wall_ns();
+    for (size_t i = 0; i < list->len; i++) {
+        if (!definition_has_ended(list->pdata[i], now_ns)) {
+            items[count++] = list->pdata[i];
+        }
+    }
     GString *body = g_string_new(NULL);
     struct json *json = json_new(body);
     json_open_object(json, NULL);
-    json_open_array(json, definitions_kind(routes->definitions)->plural);
-    for (size_t i = 0; i < list->len; i++) {
-        json_raw(json, NULL, text_of(items[i]->settings));
+    json_open_array(json, kind->plural);
+    for (size_t i = 0; i < count; i++) {
+        write_settings(json, kind, items[i]->settings, http_has_role(conn, ROLE_ADMIN));
     }
     json_close_array(json);
     /* Apart from the settings, so that those can be posted again as they are. */
     json_open_object(json, "created");
-    for (size_t i = 0; i < list->len; i++) {
+    for (size_t i = 0; i < count; i++) {
         json_time(json, items[i]->name, items[i]->created_ns);
     }
     json_close_object(json);
+    if (kind->read_lifetime_ns != NULL) {
+        write_ends(json, items, count);
+    }
+    if (routes->write_more != NULL) {
+        routes->write_more(routes->more_context, json);
+    }
     json_close_object(json);
     json_free(json);
     http_reply(conn, HTTP_JSON, g_string_append_c(body, '\n'));
@@ -55,7 +95,8 @@ static void put(void *context, struct bench *bench G_GNUC_UNUSED)
 static void remove_named(void *context, struct bench *bench G_GNUC_UNUSED)
 {
     struct change *change = context;
-    if (definitions_remove(change->routes->definitions, change->text, &change->err)) {
+    if (definitions_remove(change->routes->definitions, change->text, clock_wall_ns(),
+                           &change->err)) {
         change->answer = g_string_new("{\"deleted\":");
         json_append_string(change->answer, text_of(change->text));
         g_string_append(change->answer, "}\n");

@@ -3,6 +3,7 @@
 #ifndef SERVER_DEFINITIONS_ROUTES_H
 #define SERVER_DEFINITIONS_ROUTES_H
 
+#include "common/base/json.h"
 #include "common/http/http.h"
 #include "server/definitions/definitions.h"
 #include "server/query/workers.h"
@@ -12,6 +13,9 @@ struct definition_routes {
     struct definitions *definitions;
     struct workers *workers; /* Just one. */
     size_t count;            /* Changes under way. At most 128; further ones are refused as busy. */
+    /* Adds members to the list's object. May be NULL. */
+    void (*write_more)(void *context, struct json *json);
+    void *more_context;
 };
 
 bool definition_routes_open_list(void *context, struct http_conn *conn, struct error *err);

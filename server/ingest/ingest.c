@@ -21,11 +21,12 @@ struct append {
     int64_t submitted_ns;
 };
 
-struct ingest *ingest_new(struct store *store, struct mailbox *mailbox)
+struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct control *control)
 {
     struct ingest *ingest = g_new0(struct ingest, 1);
     ingest->store = store;
     ingest->mailbox = mailbox;
+    ingest->control = control;
     ingest->arena = arena_new(UP_ARENA_BYTES);
     ingest->batch = batch_new();
     ingest->link_counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
@@ -188,6 +189,9 @@ static void send_down(struct link *link, bool refuses)
     }
     g_autoptr(GByteArray) out = g_byte_array_new();
     down_encode(out, &down);
+    if (link->peer != NULL && link->fault.close_code == 0) {
+        peer_append_orders(link->peer, out);
+    }
     http_send(link->conn, out->data, out->len, true);
 }
 
@@ -197,8 +201,8 @@ static void on_writable(void *state)
     bool closes = link->fault.close_code != 0 && link->waiting_bytes == 0;
     bool refuses = closes && link->fault.is_refusal;
     if (link->owes_welcome || link->owes_down || link->acks->len > 0 || refuses) {
+        link->owes_down = false; /* First, since orders that do not fit ask for another. */
         send_down(link, refuses);
-        link->owes_down = false;
         link->owes_welcome = false;
         link->owes_offset = false;
         g_array_set_size(link->acks, 0);
@@ -251,6 +255,13 @@ static void submit_frame(struct link *link, const struct up *up)
     }
 }
 
+static void owe_down(void *context)
+{
+    struct link *link = context;
+    link->owes_down = true;
+    http_want_write(link->conn);
+}
+
 static void greet(struct link *link, const Tailrace__Hello *hello)
 {
     link->sender.host = g_strdup(hello->host != NULL ? hello->host : "");
@@ -265,6 +276,7 @@ static void greet(struct link *link, const Tailrace__Hello *hello)
                                                               .labels = labels,
                                                               .seen_ns = clock_wall_ns()});
     count_link(link->ingest, link->sender.host, 1);
+    link->peer = peer_open(link->ingest->control, hello, owe_down, link);
     link->owes_welcome = true;
     http_want_write(link->conn);
 }
@@ -275,8 +287,9 @@ static void read_clock(struct link *link, const Tailrace__ClockReading *reading)
         store_note_host(link->ingest->store, &(struct store_host){.name = link->sender.host,
                                                                   .seen_ns = clock_wall_ns(),
                                                                   .clock = link->clock.offset});
-        link->owes_offset = link->owes_down = true;
-        http_want_write(link->conn);
+        link->owes_offset = true;
+        owe_down(link);
+        peer_set_clock(link->peer, link->clock.offset);
     }
 }
 
@@ -394,9 +407,9 @@ static void on_tick(void *state)
     /* The collector's pings are stuck behind its frames, so it would hear nothing. */
     bool is_busy = link->message != NULL || link->pause != NULL || link->waiting_bytes > 0;
     if (is_busy || clock_gauge_is_due(&link->clock, clock_steady_ns())) {
-        link->owes_down = true;
-        http_want_write(link->conn);
+        owe_down(link);
     }
+    peer_tick(link->peer);
 }
 
 /* It takes no more, and closes once all that it has taken is acknowledged. */
@@ -420,6 +433,7 @@ static void on_closed(void *state)
     if (link->sender.host != NULL) {
         count_link(link->ingest, link->sender.host, -1);
         rosters_set(link->ingest->rosters, link->sender.host, link, NULL);
+        g_clear_pointer(&link->peer, peer_close);
     }
     room_end_message(link);
     free_if_finished(link);

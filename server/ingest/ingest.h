@@ -9,12 +9,13 @@
 
 #include "common/base/metrics.h"
 #include "common/http/http.h"
+#include "server/control/control.h"
 #include "server/ingest/rosters.h"
 #include "server/store/store.h"
 
 struct ingest;
 
-struct ingest *ingest_new(struct store *store, struct mailbox *mailbox);
+struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct control *control);
 /* After the links have closed, the store has finished and the mailbox has run. Accepts NULL. */
 void ingest_free(struct ingest *ingest);
 

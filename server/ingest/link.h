@@ -2,6 +2,7 @@
 #ifndef SERVER_INGEST_LINK_H
 #define SERVER_INGEST_LINK_H
 
+#include "server/control/peer.h"
 #include "server/ingest/clock_gauge.h"
 #include "server/ingest/ingest.h"
 #include "server/ingest/message.h"
@@ -13,6 +14,7 @@ enum {
 struct ingest {
     struct store *store;
     struct mailbox *mailbox;
+    struct control *control;
     struct arena *arena;
     struct batch *batch;
     GHashTable *link_counts; /* By host. */
@@ -28,6 +30,7 @@ struct link {
     struct ingest *ingest;
     struct http_conn *conn;     /* NULL once closed. */
     struct store_sender sender; /* Has a host once Hello has come. */
+    struct peer *peer;          /* From then until it closes. */
     uint8_t *message;           /* What has come of the current one. */
     size_t message_bytes;
     size_t message_room;

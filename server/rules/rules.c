@@ -237,7 +237,7 @@ struct definitions *rules_definitions(const struct rules *rules)
 static bool load(struct rules *rules, struct error *err)
 {
     static const struct definition_kind kind = {"rule", "rules", KEPT_RULES, RULES_MAX,
-                                                rule_settings_read_meaning};
+                                                .read_meaning = rule_settings_read_meaning};
     rules->definitions = definitions_open(&kind, rules->store, on_redefined, rules, err);
     if (rules->definitions == NULL) {
         return false;

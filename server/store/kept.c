@@ -15,6 +15,8 @@ static const struct {
 } files[KEPT_FILES] = {
     [KEPT_RULES] = {"rules", RECORD_RULE, &tailrace__definition__descriptor},
     [KEPT_RULE_COUNTS] = {"rules.counts", RECORD_RULE_COUNTS, &tailrace__rule_counts__descriptor},
+    [KEPT_RECORDINGS] = {"recordings", RECORD_RECORDING, &tailrace__definition__descriptor},
+    [KEPT_TRIGGERS] = {"triggers", RECORD_TRIGGER, &tailrace__definition__descriptor},
 };
 
 const char *kept_name(enum kept_file file)

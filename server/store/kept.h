@@ -10,6 +10,8 @@
 enum kept_file {
     KEPT_RULES,       /* Of Tailrace__Definition. */
     KEPT_RULE_COUNTS, /* Of Tailrace__RuleCounts. */
+    KEPT_RECORDINGS,  /* Of Tailrace__Definition, as is the next. */
+    KEPT_TRIGGERS,
     KEPT_FILES,
 };
 
