@@ -26,10 +26,10 @@ struct pool_file {
     int fd;
     enum pool_state state;
     bool is_alive;
+    bool is_followed;              /* Its process has been looked for. */
     struct process_finder *finder; /* The run directory's. */
     unsigned *spare_fds;           /* The run directory's, for `fate`. */
     struct process_claim claim;
-    bool is_followed;  /* Its process has been looked for. */
     struct fate *fate; /* NULL unless that was found. */
 
     /* From the time it was first ready; `header` is NULL until then. */
