@@ -1,12 +1,9 @@
 #include "collector/collector.h"
 
 #include "collector/attach/attacher.h"
-#include "collector/control/control_socket.h"
-#include "collector/control/requests.h"
 #include "collector/last_flush.h"
+#include "collector/loop.h"
 #include "collector/monitor/port.h"
-#include "collector/profilers/watch.h"
-#include "collector/recordings/start_files.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -15,7 +12,6 @@
 #include "proto/labels.h"
 
 #include <linux/perf_event.h>
-#include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -24,16 +20,10 @@
 
 #define FLUSH_EVERY_MIN_NS (10 * NS_PER_MS)
 #define FLUSH_EVERY_MAX_NS (3600 * NS_PER_SECOND)
-/* How often waiting pages are looked at while no names come, to see if their time is up. */
-#define WAITING_RECHECK_NS (100 * NS_PER_MS)
-/* How long a new program may go on with settings that were meant for others. */
-#define GREET_SOON_NS (10 * NS_PER_MS)
 
 enum {
     HOST_BYTES_MAX = 255,
     LABELS_BYTES_MAX = 4096,
-    /* Each short process leaves some 100 KiB in the run directory until it is drained. */
-    CREATIONS_PER_ROUND = 64,
 };
 
 struct collector {
@@ -53,13 +43,12 @@ struct collector {
     struct outbox *outbox;
     struct drain *drain;
     struct uplink *uplink;
-    struct control_socket *control;
+    struct ring *ring;
+    struct flight *flight;
     struct monitor *monitor;
     struct port *port;         /* May be NULL. */
     struct attacher *attacher; /* May be NULL. */
-    struct requests requests;
-    int64_t recheck_ns; /* When waiting pages are next looked at. */
-    int64_t greet_ns;   /* When new pools are; or INT64_MAX. */
+    struct loop loop;
     pthread_t thread;
     bool has_thread;
 };
@@ -93,6 +82,10 @@ static bool read_settings(struct collector *collector, struct error *err)
                          units_format_size(options->spool_bytes).text,
                          units_format_size(SPOOL_BYTES_MIN).text);
     }
+    collector->ring = ring_new(options->flight_bytes, clock_wall_ns(), err);
+    if (collector->ring == NULL) {
+        return false;
+    }
     if (options->metrics.listen != NULL) {
         collector->port = port_new(&options->metrics, err);
         if (collector->port == NULL) {
@@ -115,162 +108,6 @@ static bool read_settings(struct collector *collector, struct error *err)
                                 options->sample_every_ns};
     collector->recordings = recordings_new(&standing, &collector->host, err);
     return collector->recordings != NULL;
-}
-
-static bool run_round(struct collector *collector, enum drain_scope scope)
-{
-    /* Until a first attempt has failed, there is no reason to think the server is away. */
-    struct uplink_status link = uplink_status(collector->uplink);
-    enum drain_patience patience =
-        link.failure[0] == '\0' ? DRAIN_GIVE_UP_LATER : DRAIN_GIVE_UP_NOW;
-    return drain_round(collector->drain, scope, patience, clock_steady_ns());
-}
-
-static void run_timed_round(struct collector *collector)
-{
-    if (run_dir_restore(collector->run_dir)) {
-        struct error err;
-        control_socket_free(collector->control);
-        collector->control = control_socket_open(collector->run_dir->fd, &err);
-        if (collector->control == NULL) {
-            log_warn("%s", err.message);
-        }
-    }
-    run_round(collector, DRAIN_ALL);
-}
-
-static void serve_names(struct collector *collector, bool have_come)
-{
-    int64_t now_ns = clock_steady_ns();
-    if (collector->drain->waiting_pools > 0 && (have_come || now_ns >= collector->recheck_ns)) {
-        collector->recheck_ns = now_ns + WAITING_RECHECK_NS;
-        run_round(collector, DRAIN_WAITING);
-    } else if (have_come) {
-        drain_collect(collector->drain, now_ns);
-    }
-}
-
-/* Brings the recordings up to the plan and the time. */
-static void change_recordings(struct collector *collector)
-{
-    /* What has been written so far goes where the recordings of its time said. */
-    run_round(collector, DRAIN_ALL);
-    recordings_set_plan(collector->recordings, plan_message(collector->plan), clock_wall_ns());
-    start_files_publish(collector->run_dir->fd, collector->recordings);
-    run_round(collector, DRAIN_ALL);
-}
-
-static void serve_orders(struct collector *collector)
-{
-    bool has_new_plan = false;
-    for (Tailrace__Orders *orders;
-         (orders = inbox_take(uplink_inbox(collector->uplink))) != NULL;) {
-        if (orders->plan != NULL && plan_replace(collector->plan, orders->plan)) {
-            has_new_plan = true;
-        }
-        tailrace__orders__free_unpacked(orders, NULL);
-    }
-    if (has_new_plan) {
-        change_recordings(collector);
-    }
-}
-
-/* However rare the flushes are, a new program soon gets the settings that are meant for it. */
-static void greet_new_pools(struct collector *collector)
-{
-    int64_t now_ns = clock_steady_ns();
-    if (collector->run_dir->creations == 0) {
-        collector->greet_ns = INT64_MAX;
-    } else if (collector->greet_ns == INT64_MAX) {
-        bool is_urgent = recordings_are_selective(collector->recordings);
-        collector->greet_ns = now_ns + (is_urgent ? GREET_SOON_NS : NS_PER_SECOND);
-    } else if (now_ns >= collector->greet_ns) {
-        collector->greet_ns = INT64_MAX;
-        run_round(collector, DRAIN_FILLING);
-    }
-}
-
-enum {
-    WAIT_STOP,
-    WAIT_POOLS,
-    WAIT_ROOM,
-    WAIT_CONTROL,
-    WAIT_NAMES,
-    WAIT_ORDERS,
-    WAITS,
-};
-
-/* Handles whatever comes before the deadline, and returns false when it is time to stop. */
-static bool wait_and_serve(struct collector *collector, int64_t deadline_ns)
-{
-    struct pollfd waits[WAITS] = {
-        [WAIT_STOP] = {collector->stop_fd, POLLIN, 0},
-        [WAIT_POOLS] = {collector->run_dir->watch_fd, POLLIN, 0},
-        [WAIT_ROOM] = {spool_room_fd(collector->spool), POLLIN, 0},
-        [WAIT_CONTROL] = {collector->control ? control_socket_fd(collector->control) : -1, POLLIN,
-                          0},
-        [WAIT_NAMES] = {symbols_fd(collector->symbols), POLLIN, 0},
-        [WAIT_ORDERS] = {inbox_fd(uplink_inbox(collector->uplink)), POLLIN, 0},
-    };
-    monitor_end_work(collector->monitor);
-    int64_t left_ns = MIN(deadline_ns, collector->greet_ns) - clock_steady_ns();
-    left_ns = MIN(left_ns, recordings_next_end_ns(collector->recordings) - clock_wall_ns());
-    if (collector->drain->waiting_pools > 0) {
-        left_ns = MIN(left_ns, collector->recheck_ns - clock_steady_ns());
-    }
-    left_ns = MAX(left_ns, 0);
-    ppoll(waits, WAITS, &(struct timespec){left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND}, NULL);
-    monitor_begin_work(collector->monitor, clock_steady_ns());
-
-    eventfd_t count;
-    bool has_room = waits[WAIT_ROOM].revents != 0 && eventfd_read(waits[WAIT_ROOM].fd, &count) == 0;
-    bool is_filling = waits[WAIT_POOLS].revents != 0 && run_dir_read_watch(collector->run_dir);
-    if (has_room ||
-        collector->run_dir->creations + collector->run_dir->additions >= CREATIONS_PER_ROUND) {
-        run_round(collector, DRAIN_ALL);
-    } else if (is_filling) {
-        run_round(collector, DRAIN_FILLING);
-    }
-    if (waits[WAIT_ORDERS].revents != 0) {
-        serve_orders(collector);
-    }
-    if (clock_wall_ns() >= recordings_next_end_ns(collector->recordings)) {
-        change_recordings(collector);
-    }
-    greet_new_pools(collector);
-    serve_names(collector, waits[WAIT_NAMES].revents != 0);
-    if (waits[WAIT_CONTROL].revents != 0) {
-        control_socket_serve(collector->control, requests_answer, &collector->requests);
-    }
-    return waits[WAIT_STOP].revents == 0;
-}
-
-static void *drain_until_stopped(void *argument)
-{
-    struct collector *collector = argument;
-    int64_t interval_ns = collector->options.flush_every_ns;
-    int64_t due_ns = clock_steady_ns();
-    int64_t tick_ns = due_ns;
-    monitor_begin_work(collector->monitor, due_ns);
-    do {
-        int64_t now_ns = clock_steady_ns();
-        bool is_wanted = false;
-        if (now_ns >= tick_ns) {
-            tick_ns = now_ns + NS_PER_SECOND;
-            is_wanted = watch_tick(collector->run_dir->pools);
-            drain_tick(collector->drain, now_ns);
-        }
-        if (now_ns >= due_ns) {
-            /* Counted from the start of a round, so that no event waits longer than the interval.
-             */
-            due_ns = now_ns + interval_ns;
-            run_timed_round(collector);
-        } else if (is_wanted) {
-            run_round(collector, DRAIN_WATCHED);
-        }
-    } while (wait_and_serve(collector, MIN(due_ns, tick_ns)));
-    last_flush(collector->drain, collector->uplink);
-    return NULL;
 }
 
 static bool open_state(struct collector *collector, struct error *err)
@@ -308,7 +145,24 @@ static bool open_state(struct collector *collector, struct error *err)
     collector->outbox = outbox_new(collector->spool, collector->memo, collector->timebase);
     collector->drain =
         drain_new(collector->run_dir, collector->outbox, collector->symbols, &collector->host);
-    collector->monitor = monitor_new(collector->drain, collector->uplink);
+    return true;
+}
+
+static bool start_flight(struct collector *collector, struct error *err)
+{
+    struct flight_options options = {
+        .ring = collector->ring,
+        .drain = collector->drain,
+        .uplink = collector->uplink,
+        .state_fd = collector->state_fd,
+        .crash_snapshot_ns = collector->options.crash_snapshot_ns,
+    };
+    collector->flight = flight_new(&options, err);
+    if (collector->flight == NULL) {
+        return false;
+    }
+    flight_set_plan(collector->flight, plan_message(collector->plan));
+    collector->monitor = monitor_new(collector->drain, collector->flight, collector->uplink);
     return true;
 }
 
@@ -324,28 +178,47 @@ static bool start_port(struct collector *collector, struct error *err)
     return true;
 }
 
-static bool start_threads(struct collector *collector, struct error *err)
+static struct loop make_loop(struct collector *collector)
 {
-    collector->requests = (struct requests){
+    struct requests requests = {
         .options = &collector->options,
         .host = &collector->host,
         .drain = collector->drain,
         .outbox = collector->outbox,
         .uplink = collector->uplink,
         .plan = collector->plan,
+        .flight = collector->flight,
     };
+    return (struct loop){
+        .options = &collector->options,
+        .stop_fd = collector->stop_fd,
+        .recordings = collector->recordings,
+        .plan = collector->plan,
+        .run_dir = collector->run_dir,
+        .symbols = collector->symbols,
+        .spool = collector->spool,
+        .drain = collector->drain,
+        .flight = collector->flight,
+        .uplink = collector->uplink,
+        .monitor = collector->monitor,
+        .requests = requests,
+    };
+}
 
+static bool start_threads(struct collector *collector, struct error *err)
+{
     collector->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (collector->stop_fd < 0) {
         return error_from_errno(err, "cannot start the collector");
     }
-    collector->control = control_socket_open(collector->run_dir->fd, err);
-    if (collector->control == NULL ||
+    collector->loop = make_loop(collector);
+    collector->loop.control = control_socket_open(collector->run_dir->fd, err);
+    if (collector->loop.control == NULL ||
         !uplink_start(collector->uplink, collector->spool, &collector->host, err)) {
         return false;
     }
     collector->has_thread =
-        thread_start(&collector->thread, "drain", drain_until_stopped, collector, err);
+        thread_start(&collector->thread, "drain", loop_run, &collector->loop, err);
     return collector->has_thread &&
            (collector->attacher == NULL || attacher_start(collector->attacher, err));
 }
@@ -375,10 +248,10 @@ struct collector *collector_start(const struct collector_options *options, struc
     collector->labels = g_array_new(false, false, sizeof(struct event_label));
     collector->state_fd = -1;
     collector->stop_fd = -1;
-    collector->greet_ns = INT64_MAX;
     collector->perf_fd = hold_perf_event();
     if (!read_settings(collector, err) || !open_state(collector, err) ||
-        !start_port(collector, err) || !start_threads(collector, err)) {
+        !start_flight(collector, err) || !start_port(collector, err) ||
+        !start_threads(collector, err)) {
         collector_stop(collector);
         return NULL;
     }
@@ -413,7 +286,9 @@ void collector_stop(struct collector *collector)
     }
     port_free(collector->port);
     monitor_free(collector->monitor);
-    control_socket_free(collector->control);
+    control_socket_free(collector->loop.control);
+    flight_free(collector->flight);
+    ring_free(collector->ring);
     uplink_free(collector->uplink);
     drain_free(collector->drain);
     outbox_free(collector->outbox);

@@ -9,6 +9,11 @@
 #define AWAY_AFTER_NS (2 * NS_PER_SECOND)
 /* Kept for the last drain, since the spool outlasts a reboot and the pools do not. */
 #define LAST_DRAIN_NS (500 * NS_PER_MS)
+/* How long a snapshot's window may still last, to be waited for. */
+#define WINDOW_PATIENCE_NS (3 * NS_PER_SECOND)
+/* Kept from snapshots, for the pools and the link. */
+#define AFTER_SNAPSHOTS_NS (2 * NS_PER_SECOND)
+#define RECEIPT_PATIENCE_NS (500 * NS_PER_MS)
 
 enum {
     POLL_US = 5000
@@ -16,6 +21,7 @@ enum {
 
 struct flush {
     struct drain *drain;
+    struct flight *flight;
     struct spool *spool;
     struct uplink *uplink;
     int64_t seen_up_ns;
@@ -61,6 +67,57 @@ static bool is_acknowledged(struct flush *flush, uint64_t frames)
     return spool.spooled_frames >= frames + spool.waiting_frames;
 }
 
+static void drain_filling(struct flush *flush)
+{
+    if (run_dir_read_watch(flush->drain->run_dir)) {
+        (void)drain_round(flush->drain, DRAIN_FILLING, DRAIN_KEEP_POOLS, clock_steady_ns());
+    }
+}
+
+/* A new plan is of no more use, and the next start gets it again. */
+static struct flight_wait serve_flight(struct flush *flush)
+{
+    for (Tailrace__Orders *orders; (orders = inbox_take(uplink_inbox(flush->uplink))) != NULL;) {
+        flight_take_orders(flush->flight, orders);
+        tailrace__orders__free_unpacked(orders, NULL);
+    }
+    return flight_work(flush->flight);
+}
+
+/* The ring ends with us, so what snapshots want of it goes to the spool now. */
+static void spool_snapshots(struct flush *flush)
+{
+    const struct harvest *harvest = &flush->drain->harvest;
+    drain_all(flush);
+    flight_begin_stop(flush->flight, WINDOW_PATIENCE_NS);
+    for (struct flight_wait wait = serve_flight(flush);
+         flight_status(flush->flight).snapshots > 0 &&
+         !harvest_is_overdue(harvest, clock_steady_ns() + AFTER_SNAPSHOTS_NS);
+         wait = serve_flight(flush)) {
+        if (flush->took_all) {
+            drain_filling(flush);
+        } else {
+            drain_all(flush);
+        }
+        if (wait.ns > 0 && !wait_a_moment(flush)) {
+            g_usleep(POLL_US);
+        }
+    }
+}
+
+/* What gets no receipt in time is told again by the next start. */
+static void tell_of_snapshots(struct flush *flush)
+{
+    int64_t deadline_ns = clock_steady_ns() + RECEIPT_PATIENCE_NS;
+    while (serve_flight(flush).for_receipts && uplink_status(flush->uplink).is_up &&
+           clock_steady_ns() < deadline_ns && wait_a_moment(flush)) {
+    }
+    unsigned left = flight_status(flush->flight).snapshots;
+    if (left > 0) {
+        log_warn("the stop cuts %u snapshot%s short", left, left == 1 ? "" : "s");
+    }
+}
+
 /* Delivers all that has been written by now. Meanwhile it keeps pools from overflowing. */
 static bool deliver(struct flush *flush)
 {
@@ -72,9 +129,7 @@ static bool deliver(struct flush *flush)
         if (!wait_a_moment(flush)) {
             return false;
         }
-        if (run_dir_read_watch(flush->drain->run_dir)) {
-            (void)drain_round(flush->drain, DRAIN_FILLING, DRAIN_KEEP_POOLS, clock_steady_ns());
-        }
+        drain_filling(flush);
     }
     return true;
 }
@@ -128,16 +183,19 @@ static void report(const struct flush *flush)
              pool_bytes == 0 ? "nothing" : units_format_size(pool_bytes).text, obstacle);
 }
 
-void last_flush(struct drain *drain, struct uplink *uplink)
+void last_flush(struct drain *drain, struct flight *flight, struct uplink *uplink)
 {
     struct flush flush = {
         .drain = drain,
+        .flight = flight,
         .spool = drain->harvest.outbox->spool,
         .uplink = uplink,
         .seen_up_ns = clock_steady_ns(),
     };
+    spool_snapshots(&flush);
     if (!deliver(&flush) || !deliver_the_rest(&flush)) {
         drain_all(&flush);
     }
+    tell_of_snapshots(&flush);
     report(&flush);
 }

@@ -2,7 +2,7 @@
 #ifndef COLLECTOR_LAST_FLUSH_H
 #define COLLECTOR_LAST_FLUSH_H
 
-#include "collector/drain/drain.h"
+#include "collector/flight/flight.h"
 #include "collector/uplink/uplink.h"
 #include "common/base/clock.h"
 
@@ -11,7 +11,7 @@
 
 /* On the drain thread, once the drain has a deadline. Returns when all is acknowledged, the server
  * proves to be away, or the deadline has come, and logs which. It gives up no event: what is left
- * stays in the spool and the pools, for the next start. */
-void last_flush(struct drain *drain, struct uplink *uplink);
+ * stays in the spool and the pools, for the next start. Snapshots get their share of the time. */
+void last_flush(struct drain *drain, struct flight *flight, struct uplink *uplink);
 
 #endif

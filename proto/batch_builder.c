@@ -48,6 +48,7 @@ struct batch_builder {
     struct arena *arena;
     struct column_codec *codec;
     GByteArray *packed;
+    struct batch *view; /* NULL until it is first asked for. */
 };
 
 __attribute__((noinline)) static void use_column(struct batch_builder *builder,
@@ -93,6 +94,7 @@ void batch_builder_free(struct batch_builder *builder)
     g_free(builder->attrs);
     g_hash_table_unref(builder->attr_of_key);
     dictionary_release(&builder->dictionary);
+    batch_free(builder->view);
     g_byte_array_unref(builder->packed);
     column_codec_free(builder->codec);
     arena_free(builder->arena);
@@ -375,12 +377,43 @@ static Tailrace__Attribute *encode_attr(struct batch_builder *builder,
     return attr;
 }
 
+const uint64_t *batch_builder_column(const struct batch_builder *builder, enum batch_column column)
+{
+    return builder->used[column] ? builder->columns[column] : batch_zeros();
+}
+
+struct batch *batch_builder_view(struct batch_builder *builder)
+{
+    g_assert(builder->count > 0);
+    if (builder->view == NULL) {
+        builder->view = batch_new();
+    }
+    struct batch *view = builder->view;
+    batch_reset(view);
+    view->count = builder->count;
+    view->dictionary = dictionary_message(&builder->dictionary);
+    for (int column = 0; column < BATCH_COLUMNS; column++) {
+        view->columns[column] = batch_builder_column(builder, column);
+    }
+    struct batch_attr *attrs = arena_alloc(builder->arena, builder->attr_count * sizeof *attrs);
+    for (uint32_t i = 0; i < builder->attr_count; i++) {
+        const struct attr_column *column = &builder->attrs[i];
+        if (column->count > 0) {
+            attrs[view->attr_count++] = (struct batch_attr){
+                column->key, column->type, column->count, column->rows, column->values};
+        }
+    }
+    view->attrs = attrs;
+    view->summary = batch_summarise(view);
+    return view;
+}
+
 static struct batch_summary summarise(const struct batch_builder *builder,
                                       const Tailrace__Dictionary *dictionary)
 {
     struct batch view = {.count = builder->count, .dictionary = dictionary};
     for (int column = 0; column < BATCH_COLUMNS; column++) {
-        view.columns[column] = builder->used[column] ? builder->columns[column] : batch_zeros();
+        view.columns[column] = batch_builder_column(builder, column);
     }
     return batch_summarise(&view);
 }

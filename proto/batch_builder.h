@@ -27,6 +27,19 @@ bool batch_builder_is_full(const struct batch_builder *builder);
 size_t batch_event_bytes(const struct event *event);
 void batch_builder_add(struct batch_builder *builder, const struct event *event);
 
+/* Its events as a batch, without encoding or copying them. It must have one. The batch is the
+ * builder's, and lasts until the builder is next changed or viewed. */
+struct batch *batch_builder_view(struct batch_builder *builder);
+/* One column of that, for as long. */
+const uint64_t *batch_builder_column(const struct batch_builder *builder, enum batch_column column);
+
+/* What batch_builder_finish() has made. Borrowed. */
+struct encoded_batch {
+    const uint8_t *data;
+    size_t size;
+    struct batch_summary summary;
+};
+
 /* Appends the encoded Batch, which must have an event, and empties the builder. */
 struct batch_summary batch_builder_finish(struct batch_builder *builder, GByteArray *out);
 void batch_builder_clear(struct batch_builder *builder);

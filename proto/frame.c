@@ -9,12 +9,10 @@ static uint64_t checksum(const uint8_t *frame, size_t size)
     return XXH3_64bits(frame + skipped, size - skipped);
 }
 
-struct frame_header frame_encode(GByteArray *out, const struct frame_name *name,
-                                 struct batch_builder *builder)
+/* Fills in the header at `start`, which the batch follows. */
+static struct frame_header seal(GByteArray *out, size_t start, const struct frame_name *name,
+                                struct batch_summary summary)
 {
-    size_t start = out->len;
-    g_byte_array_set_size(out, start + sizeof(struct frame_header));
-    struct batch_summary summary = batch_builder_finish(builder, out);
     struct frame_header header = {
         .length = out->len - start,
         .version = FRAME_VERSION,
@@ -29,6 +27,23 @@ struct frame_header frame_encode(GByteArray *out, const struct frame_name *name,
     header.checksum = checksum(out->data + start, header.length);
     memcpy(out->data + start, &header, sizeof header);
     return header;
+}
+
+struct frame_header frame_encode(GByteArray *out, const struct frame_name *name,
+                                 struct batch_builder *builder)
+{
+    size_t start = out->len;
+    g_byte_array_set_size(out, start + sizeof(struct frame_header));
+    return seal(out, start, name, batch_builder_finish(builder, out));
+}
+
+struct frame_header frame_wrap(GByteArray *out, const struct frame_name *name,
+                               const struct encoded_batch *batch)
+{
+    size_t start = out->len;
+    g_byte_array_set_size(out, start + sizeof(struct frame_header));
+    g_byte_array_append(out, batch->data, batch->size);
+    return seal(out, start, name, batch->summary);
 }
 
 bool frame_check(const uint8_t *data, size_t size, struct frame_header *header, struct error *err)

@@ -49,6 +49,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "formats are copied, n
 struct frame_header frame_encode(GByteArray *out, const struct frame_name *name,
                                  struct batch_builder *builder);
 
+/* The same for a batch that is encoded already. */
+struct frame_header frame_wrap(GByteArray *out, const struct frame_name *name,
+                               const struct encoded_batch *batch);
+
 /* Checks that `data` is exactly one frame, as it was written. A newer version is
  * ERROR_UNSUPPORTED. */
 bool frame_check(const uint8_t *data, size_t size, struct frame_header *header, struct error *err);

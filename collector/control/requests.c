@@ -107,6 +107,8 @@ static Tailrace__Status *describe(struct requests *requests, const struct spool_
     MESSAGE_SET(status, spool_full, requests->drain->stalled_since_ns != 0);
     MESSAGE_SET(status, events, requests->outbox->events);
     MESSAGE_SET(status, frames, requests->outbox->frames);
+    status->flight = arena_alloc(arena, sizeof *status->flight);
+    *status->flight = flight_status(requests->flight).reach;
     list_plan(requests, status, arena);
     list_processes(requests->drain, status, arena);
     list_losses(requests->outbox->losses, status, arena);
@@ -156,8 +158,7 @@ void requests_answer(void *context, const uint8_t *data, size_t size, GByteArray
     progress.has_stream = true;
     progress.stream = (ProtobufCBinaryData){STREAM_ID_BYTES, spool.stream.bytes};
     MESSAGE_SET(&progress, spooled, spool.spooled_frames);
-    MESSAGE_SET(&progress, acknowledged,
-                spool.spooled_frames - MIN(spool.waiting_frames, spool.spooled_frames));
+    MESSAGE_SET(&progress, acknowledged, spool_acknowledged_frames(&spool));
     progress.obstacle = obstacle;
     reply.progress = &progress;
 

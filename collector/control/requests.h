@@ -3,7 +3,7 @@
 #define COLLECTOR_CONTROL_REQUESTS_H
 
 #include "collector/collector.h"
-#include "collector/drain/drain.h"
+#include "collector/flight/flight.h"
 #include "collector/recordings/plan.h"
 #include "collector/uplink/uplink.h"
 
@@ -15,6 +15,7 @@ struct requests {
     struct outbox *outbox;
     struct uplink *uplink;
     const struct plan *plan;
+    const struct flight *flight;
 };
 
 /* A control_answer, whose context is a struct requests. */

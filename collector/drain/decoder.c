@@ -18,8 +18,8 @@ enum {
 struct lane {
     struct batch_builder *builder;
     const size_t *full_bytes;
-    struct stacks *stacks;
-    uint32_t process; /* Both are NO_INDEX until it has an event of theirs. */
+    struct stacks *stacks; /* NULL for one that takes only spans. */
+    uint32_t process;      /* Both are NO_INDEX until it has an event of theirs. */
     uint32_t thread;
 };
 
@@ -190,13 +190,10 @@ static void set_thread(struct decoder *decoder, const struct pool_record *thread
     }
 }
 
-static void look_up_thread(struct decoder *decoder, struct lane *lane)
+/* `record` may be NULL. */
+static uint32_t add_thread(struct batch_builder *builder, uint32_t process,
+                           const struct pool_record *record)
 {
-    if (lane->process == NO_INDEX) {
-        stacks_begin(lane->stacks, decoder->pool->modules);
-        lane->process = batch_builder_process(lane->builder, source_of(decoder));
-    }
-    const struct pool_record *record = decoder->thread;
     struct event where = {.has_tid = record != NULL, .tid = record == NULL ? 0 : record->site};
     struct record_field field;
     for (size_t at = pool_fixed_bytes(POOL_THREAD);
@@ -205,11 +202,21 @@ static void look_up_thread(struct decoder *decoder, struct lane *lane)
             where.thread = field.value;
         }
     }
-    lane->thread = batch_builder_thread(lane->builder, lane->process, &where);
+    return batch_builder_thread(builder, process, &where);
 }
 
+static void look_up_thread(struct decoder *decoder, struct lane *lane)
+{
+    if (lane->process == NO_INDEX) {
+        stacks_begin(lane->stacks, decoder->pool->modules);
+        lane->process = batch_builder_process(lane->builder, source_of(decoder));
+    }
+    lane->thread = add_thread(lane->builder, lane->process, decoder->thread);
+}
+
+/* The type goes to `builder`, or with NULL to that of its destination. */
 static bool look_up_type(struct decoder *decoder, const struct pool_record *record,
-                         struct site_type *known)
+                         struct batch_builder *builder, struct site_type *known)
 {
     static const enum event_kind kinds[] = {[POOL_MARK] = EVENT_MARK,
                                             [POOL_SPAN] = EVENT_SPAN,
@@ -245,7 +252,8 @@ static bool look_up_type(struct decoder *decoder, const struct pool_record *reco
     known->destination = recordings_route(decoder->recordings, &decoder->pool->audience, &what);
     if (known->destination != TO_NOWHERE) {
         what.flight = known->destination == TO_FLIGHT;
-        known->type = batch_builder_type(decoder->lanes[known->destination].builder, &what);
+        builder = builder != NULL ? builder : decoder->lanes[known->destination].builder;
+        known->type = batch_builder_type(builder, &what);
     }
     return true;
 }
@@ -363,7 +371,8 @@ static void add_fields(struct decoder *decoder, struct lane *lane, const struct 
     if (span_count > 0) {
         batch_builder_spans(builder, spans, MIN(span_count, G_N_ELEMENTS(spans)));
     }
-    bool is_whole = stack.size == 0 || stacks_add(lane->stacks, stack, is_allocation(name));
+    bool is_whole = stack.size == 0 || lane->stacks == NULL ||
+                    stacks_add(lane->stacks, stack, is_allocation(name));
     add_flags(builder, record->flags | (is_whole ? 0 : POOL_FLAG_TRUNCATED));
 }
 
@@ -386,7 +395,7 @@ __attribute__((always_inline)) static inline enum added add_event(struct decoder
     struct site_type *known = &decoder->site_types[record->site];
     uint64_t key = decoder->generation << 16 | record->type << 8 | (record->flags & TYPE_FLAGS);
     if (known->key != key) {
-        if (!look_up_type(decoder, record, known)) {
+        if (!look_up_type(decoder, record, NULL, known)) {
             return ADDED_UNREADABLE;
         }
         /* Names, units and durations among the fields make each record's type its own. */
@@ -465,4 +474,21 @@ void decoder_add_open_span(struct decoder *decoder, const struct pool_record *th
     if (add_event(decoder, ended) == ADDED_UNREADABLE) {
         decoder_add_damage(decoder, 1);
     }
+}
+
+void decoder_copy_open_span(struct decoder *decoder, struct batch_builder *builder,
+                            const struct pool_record *thread, const struct pool_record *span,
+                            uint64_t now_ticks)
+{
+    struct site_type known;
+    if (span->type != POOL_SPAN || span->site >= POOL_SITES ||
+        !look_up_type(decoder, span, builder, &known) || known.destination == TO_NOWHERE) {
+        return;
+    }
+    uint32_t process = batch_builder_process(builder, source_of(decoder));
+    batch_builder_row(builder, pool_time_wall_ns(&decoder->time, span->ticks), known.type,
+                      add_thread(builder, process, thread));
+    batch_builder_set(builder, BATCH_DUR,
+                      tick_map_duration_ns(decoder->time.map, span->ticks, now_ticks));
+    add_fields(decoder, &(struct lane){.builder = builder}, span);
 }

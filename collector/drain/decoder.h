@@ -34,6 +34,12 @@ size_t decoder_add_page(struct decoder *decoder, const struct page_copy *page);
 void decoder_add_open_span(struct decoder *decoder, const struct pool_record *thread,
                            const struct pool_record *span, uint64_t end_ticks);
 
+/* Adds a span that is still open to another builder than the outbox's, with its age as its `dur`.
+ * It leaves out one that is unreadable, or that no recording wants. */
+void decoder_copy_open_span(struct decoder *decoder, struct batch_builder *builder,
+                            const struct pool_record *thread, const struct pool_record *span,
+                            uint64_t now_ticks);
+
 /* Streams one of Tailrace's own marks about the process, at that time and in our category. */
 void decoder_add_own(struct decoder *decoder, struct event event, uint64_t ticks);
 

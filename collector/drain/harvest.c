@@ -152,6 +152,7 @@ static void add_exit(struct harvest *harvest, struct pool_file *pool, uint64_t t
         .kind = EVENT_MARK, .name = text_of("process.exit"), .attrs = &clean, .attr_count = 1};
     if (!pool->is_attached) {
         decoder_add_own(harvest->decoder, exit, ticks);
+        harvest->outbox->has_unclean_exit |= !is_clean;
     }
     struct note_pool *part = part_of(harvest, pool);
     part->ledger.ended = POOL_MAGIC;

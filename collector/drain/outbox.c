@@ -103,17 +103,21 @@ static Tailrace__Note *finish_note(struct outbox *outbox)
     return note;
 }
 
-bool outbox_commit(struct outbox *outbox, enum spool_room room, struct error *err)
+static void save_times(struct outbox *outbox)
+{
+    struct error err;
+    if (!timebase_save(outbox->timebase, &err)) {
+        log_warn("times may shift slightly at the next start: %s", err.message);
+    }
+}
+
+static bool spool_and_apply(struct outbox *outbox, enum spool_room room, struct error *err)
 {
     uint32_t events = batch_builder_count(outbox->builder);
     if (events > 0) {
-        struct error cause;
-        if (!timebase_save(outbox->timebase, &cause)) {
-            log_warn("times may shift slightly at the next start: %s", cause.message);
-        }
+        save_times(outbox);
         Tailrace__Note *note = finish_note(outbox);
         if (!spool_append(outbox->spool, outbox->builder, note, room, err)) {
-            outbox_drop(outbox);
             return false;
         }
         memo_apply_note(outbox->memo, note);
@@ -125,10 +129,32 @@ bool outbox_commit(struct outbox *outbox, enum spool_room room, struct error *er
     if (events > 0) {
         spool_release(outbox->spool);
     }
-    if (outbox->keep != NULL && batch_builder_count(outbox->flight_builder) > 0) {
-        outbox->keep(outbox->context, outbox->flight_builder);
+    return true;
+}
+
+bool outbox_commit(struct outbox *outbox, enum spool_room room, struct error *err)
+{
+    const struct outbox_watcher *watcher = &outbox->watcher;
+    if (watcher->before_commit != NULL) {
+        watcher->before_commit(watcher->context);
+    }
+    bool is_committed = spool_and_apply(outbox, room, err);
+    if (watcher->after_commit != NULL) {
+        watcher->after_commit(watcher->context, is_committed);
     }
     outbox_drop(outbox);
+    return is_committed;
+}
+
+bool outbox_ship(struct outbox *outbox, const struct encoded_batch *batch, struct error *err)
+{
+    save_times(outbox);
+    if (!spool_append_encoded(outbox->spool, batch, err)) {
+        return false;
+    }
+    spool_release(outbox->spool);
+    outbox->events += batch->summary.events;
+    outbox->frames++;
     return true;
 }
 
@@ -139,6 +165,7 @@ void outbox_drop(struct outbox *outbox)
     note_drop(outbox->note);
     g_hash_table_remove_all(outbox->pending_losses);
     memset(outbox->pending_lost, 0, sizeof outbox->pending_lost);
+    outbox->has_unclean_exit = false;
     outbox->emit_id = 0;
     outbox->arrears_reported = 0;
     outbox->batch_number++;

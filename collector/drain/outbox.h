@@ -10,6 +10,15 @@
 #include "collector/spool/memo.h"
 #include "collector/spool/spool.h"
 
+/* Is told of each commit. Its functions may be NULL. */
+struct outbox_watcher {
+    /* Both batches are whole. */
+    void (*before_commit)(void *context);
+    /* After a success it may take the flight batch, whose events nothing can bring again. */
+    void (*after_commit)(void *context, bool is_committed);
+    void *context;
+};
+
 struct outbox {
     struct batch_builder *builder;
     struct batch_builder *flight_builder;
@@ -18,9 +27,8 @@ struct outbox {
     size_t full_bytes;
     size_t flight_full_bytes;
 
-    /* Gets the flight batch, once nothing can bring its events again. May be NULL. */
-    void (*keep)(void *context, struct batch_builder *builder);
-    void *context;
+    struct outbox_watcher watcher;
+    bool has_unclean_exit; /* In the stream's batch. */
 
     /* For the note, beside the pools; 0 if the batch has no such events. */
     uint64_t emit_id;
@@ -58,5 +66,8 @@ void outbox_add_to(struct outbox *outbox, enum destination destination, const st
  * failure all are dropped. Either way the outbox is empty afterwards. */
 bool outbox_commit(struct outbox *outbox, enum spool_room room, struct error *err);
 void outbox_drop(struct outbox *outbox);
+
+/* Spools a batch of a snapshot as a frame of its own, and fails as spool_append() does. */
+bool outbox_ship(struct outbox *outbox, const struct encoded_batch *batch, struct error *err);
 
 #endif

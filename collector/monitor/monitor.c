@@ -20,10 +20,12 @@ struct figures {
     struct drain_report round;
     struct spool_status spool;
     struct profiler_totals profiled;
+    struct flight_status flight;
 };
 
 struct monitor {
     struct drain *drain;
+    const struct flight *flight;
     struct spool *spool;
     struct uplink *uplink;
     _Atomic int64_t busy_since_ns; /* 0 while the drain thread waits. */
@@ -36,12 +38,14 @@ struct monitor {
     struct figures figures;
 };
 
-struct monitor *monitor_new(struct drain *drain, struct uplink *uplink)
+struct monitor *monitor_new(struct drain *drain, const struct flight *flight, struct uplink *uplink)
 {
     struct monitor *monitor = g_new0(struct monitor, 1);
     monitor->drain = drain;
     monitor->spool = drain->harvest.outbox->spool;
+    monitor->flight = flight;
     monitor->uplink = uplink;
+    monitor->figures.flight = flight_status(flight);
     monitor->figures.spool = spool_status(monitor->spool);
     pthread_mutex_init(&monitor->lock, NULL);
     return monitor;
@@ -83,6 +87,7 @@ static struct figures gather(const struct monitor *monitor)
         .round = drain->last_round,
         .spool = spool_status(monitor->spool),
         .profiled = outbox->profiled,
+        .flight = flight_status(monitor->flight),
     };
     memcpy(figures.lost, outbox->lost, sizeof figures.lost);
     if (figures.is_spool_full) {
@@ -223,6 +228,22 @@ static void write_spool(const struct figures *figures, GString *out)
                   figures->is_spool_full);
 }
 
+static void write_flight(const struct flight_status *flight, GString *out)
+{
+    const Tailrace__Reach *reach = &flight->reach;
+    metrics_gauge(out, PREFIX "flight_limit_bytes", "The size of the flight ring.",
+                  (double)(reach->blocks * POOL_BLOCK_BYTES));
+    metrics_gauge(out, PREFIX "flight_used_bytes", "How much of it holds events.",
+                  (double)reach->used_bytes);
+    metrics_gauge(out, PREFIX "flight_events", "Events in the flight ring.", (double)reach->events);
+    metrics_gauge(out, PREFIX "flight_reach_seconds", "How far back the flight ring reaches.",
+                  clock_seconds(MAX(clock_wall_ns() - reach->since_ns, 0)));
+    metrics_gauge(out, PREFIX "pending_snapshots", "Snapshots that are not yet all in the spool.",
+                  flight->snapshots);
+    metrics_counter(out, PREFIX "firings_total", "Times that a trigger or a crash fired here.",
+                    (double)flight->firings);
+}
+
 void monitor_write_metrics(struct monitor *monitor, GString *out)
 {
     struct figures figures = read_figures(monitor);
@@ -241,6 +262,7 @@ void monitor_write_metrics(struct monitor *monitor, GString *out)
                       "Samples whose stack ends before its thread's entry.",
                       figures.profiled.failed_walks);
     write_spool(&figures, out);
+    write_flight(&figures.flight, out);
     metrics_gauge(out, PREFIX "link_up", "1 while the server has accepted the link.",
                   uplink_status(monitor->uplink).is_up);
 }

@@ -3,13 +3,14 @@
 #ifndef COLLECTOR_MONITOR_MONITOR_H
 #define COLLECTOR_MONITOR_MONITOR_H
 
-#include "collector/drain/drain.h"
+#include "collector/flight/flight.h"
 #include "collector/uplink/uplink.h"
 
 struct monitor;
 
-/* Borrows both arguments. */
-struct monitor *monitor_new(struct drain *drain, struct uplink *uplink);
+/* Borrows its arguments. */
+struct monitor *monitor_new(struct drain *drain, const struct flight *flight,
+                            struct uplink *uplink);
 void monitor_free(struct monitor *monitor);
 
 /* ---- For the drain thread ---- */

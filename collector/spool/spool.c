@@ -28,7 +28,8 @@ static bool start(struct spool *spool, const char *path, struct error *err)
         return false;
     }
     spool->room_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (spool->room_fd < 0 ||
+    spool->ack_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (spool->room_fd < 0 || spool->ack_fd < 0 ||
         getrandom(&spool->next.stream, sizeof spool->next.stream, 0) != STREAM_ID_BYTES) {
         return error_from_errno(err, "cannot start the spool");
     }
@@ -42,6 +43,7 @@ struct spool *spool_open(const char *path, uint64_t limit_bytes, struct error *e
         .path = g_strdup(path),
         .dir_fd = -1,
         .room_fd = -1,
+        .ack_fd = -1,
         .limit_bytes = limit_bytes,
         .next = {.sequence = 1},
         .next_number = 1,
@@ -80,6 +82,9 @@ void spool_free(struct spool *spool)
     g_array_unref(spool->wrecks);
     if (spool->room_fd >= 0) {
         (void)close(spool->room_fd);
+    }
+    if (spool->ack_fd >= 0) {
+        (void)close(spool->ack_fd);
     }
     if (spool->dir_fd >= 0) {
         (void)close(spool->dir_fd);
@@ -147,6 +152,11 @@ const Tailrace__Note *spool_last_note(const struct spool *spool)
 int spool_room_fd(const struct spool *spool)
 {
     return spool->room_fd;
+}
+
+int spool_ack_fd(const struct spool *spool)
+{
+    return spool->ack_fd;
 }
 
 void spool_on_release(struct spool *spool, void (*wake)(void *context), void *context)
@@ -279,12 +289,11 @@ static bool write_record(struct spool *spool, const struct frame_name *end, enum
     return true;
 }
 
-bool spool_append(struct spool *spool, struct batch_builder *builder, const Tailrace__Note *note,
-                  enum spool_room room, struct error *err)
+/* Appends what `spool->frame` holds. */
+static bool append_frame(struct spool *spool, struct frame_header header,
+                         const Tailrace__Note *note, enum spool_room room, struct error *err)
 {
-    g_byte_array_set_size(spool->frame, 0);
     g_byte_array_set_size(spool->record, 0);
-    struct frame_header header = frame_encode(spool->frame, &spool->next, builder);
     if (header.length > FRAME_BYTES_MAX) {
         return error_set(err, ERROR_LIMIT, "a frame of %u bytes is past the limit of %d",
                          header.length, FRAME_BYTES_MAX);
@@ -302,6 +311,21 @@ bool spool_append(struct spool *spool, struct batch_builder *builder, const Tail
     }
     pthread_mutex_unlock(&spool->lock);
     return is_written;
+}
+
+bool spool_append(struct spool *spool, struct batch_builder *builder, const Tailrace__Note *note,
+                  enum spool_room room, struct error *err)
+{
+    g_byte_array_set_size(spool->frame, 0);
+    return append_frame(spool, frame_encode(spool->frame, &spool->next, builder), note, room, err);
+}
+
+bool spool_append_encoded(struct spool *spool, const struct encoded_batch *batch, struct error *err)
+{
+    static const Tailrace__Note empty = TAILRACE__NOTE__INIT;
+    g_byte_array_set_size(spool->frame, 0);
+    return append_frame(spool, frame_wrap(spool->frame, &spool->next, batch), &empty, SPOOL_EVENTS,
+                        err);
 }
 
 void spool_release(struct spool *spool)

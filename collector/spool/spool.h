@@ -28,6 +28,12 @@ struct spool_status {
     int64_t oldest_wall_ns; /* About when the first of those was spooled. */
 };
 
+/* How many of its `spooled_frames` the server has. */
+static inline uint64_t spool_acknowledged_frames(const struct spool_status *status)
+{
+    return status->spooled_frames - MIN(status->waiting_frames, status->spooled_frames);
+}
+
 /* Waits while a frame is being written. */
 struct spool_status spool_status(struct spool *spool);
 /* Returns false instead, and leaves `status` as it is. */
@@ -56,12 +62,18 @@ bool spool_check_room(struct spool *spool, struct error *err);
 bool spool_append(struct spool *spool, struct batch_builder *builder, const Tailrace__Note *note,
                   enum spool_room room, struct error *err);
 
+/* The same for a batch that is encoded already, and covers nothing in a pool. */
+bool spool_append_encoded(struct spool *spool, const struct encoded_batch *batch,
+                          struct error *err);
+
 /* Lets the frame just appended be sent. Until then it cannot be acknowledged and deleted, so its
  * note stays on disk while it is being applied. */
 void spool_release(struct spool *spool);
 
 /* Becomes readable when a full spool has made room; the caller reads it empty. */
 int spool_room_fd(const struct spool *spool);
+/* The same, when any frame has been acknowledged. */
+int spool_ack_fd(const struct spool *spool);
 
 /* ---- For the thread that sends ---- */
 

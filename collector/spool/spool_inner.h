@@ -20,6 +20,7 @@ struct spool {
     char *path;
     int dir_fd;
     int room_fd;
+    int ack_fd;
     uint64_t limit_bytes;
     void (*wake)(void *context);
     void *wake_context;

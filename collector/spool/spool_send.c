@@ -165,7 +165,8 @@ bool spool_acknowledge(struct spool *spool, const struct stream_id *stream, uint
             g_queue_push_tail_link(&done, item);
         }
     }
-    bool has_made_room = done.length > 0 && spool->wanted_bytes > 0;
+    bool has_deleted = done.length > 0;
+    bool has_made_room = has_deleted && spool->wanted_bytes > 0;
     pthread_mutex_unlock(&spool->lock);
 
     for (struct spool_file *file; (file = g_queue_pop_head(&done)) != NULL;) {
@@ -174,6 +175,9 @@ bool spool_acknowledge(struct spool *spool, const struct stream_id *stream, uint
     }
     if (has_made_room) {
         (void)eventfd_write(spool->room_fd, 1);
+    }
+    if (is_news || has_deleted) {
+        (void)eventfd_write(spool->ack_fd, 1);
     }
     return is_news;
 }

@@ -1,0 +1,385 @@
+#include "collector/flight/snapshots.h"
+
+#include "collector/flight/live_spans.h"
+#include "collector/flight/open_marks.h"
+#include "collector/flight/throttle.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+
+/* An event is published a moment after its time is read. */
+#define GRACE_NS (10 * NS_PER_MS)
+#define WORK_NS (2 * NS_PER_MS)
+#define RETRY_NS NS_PER_SECOND
+
+enum {
+    PARTS_MAX = 256,
+    REMEMBERED_IDS = 1024,
+    OPEN_MARKS_BYTES_MAX = 8 << 20, /* Of all parts together. */
+};
+
+struct part {
+    uint64_t id;
+    struct window window;
+    struct where *where;
+    bool is_cut_off;
+    int64_t drained_ns; /* On the steady clock. 0 until its window has passed. */
+    struct excerpt excerpt;
+    struct open_marks marks;
+};
+
+struct snapshots {
+    struct ring *ring;
+    struct drain *drain;
+    struct outbox *outbox;
+    struct notices *notices;
+    int64_t started_ns;
+    int64_t cut_off_ns;
+    size_t batch_bytes;
+
+    GQueue parts; /* The one that has waited longest for its turn is first. */
+    uint64_t ids[REMEMBERED_IDS];
+    size_t id_count;
+    struct throttle throttle;
+    int64_t retry_ns; /* On the steady clock, after the spool has failed. */
+    struct cutter *cutter;
+    struct batch_builder *span_builder;
+    struct batch_builder *mark_builder;
+};
+
+struct snapshots *snapshots_new(struct ring *ring, struct drain *drain, struct notices *notices)
+{
+    struct spool_status spool = spool_status(drain->harvest.outbox->spool);
+    struct snapshots *snapshots = g_new(struct snapshots, 1);
+    *snapshots = (struct snapshots){
+        .ring = ring,
+        .drain = drain,
+        .outbox = drain->harvest.outbox,
+        .notices = notices,
+        .started_ns = ring_reach(ring).since_ns,
+        .cut_off_ns = INT64_MAX,
+        .batch_bytes = throttle_batch_bytes(&spool),
+        .cutter = cutter_new(ring, throttle_batch_bytes(&spool)),
+        .span_builder = batch_builder_new(),
+        .mark_builder = batch_builder_new(),
+    };
+    return snapshots;
+}
+
+static void part_free(void *element)
+{
+    struct part *part = element;
+    where_free(part->where);
+    open_marks_clear(&part->marks);
+    g_free(part);
+}
+
+void snapshots_free(struct snapshots *snapshots)
+{
+    if (snapshots != NULL) {
+        g_queue_clear_full(&snapshots->parts, part_free);
+        throttle_clear(&snapshots->throttle);
+        cutter_free(snapshots->cutter);
+        batch_builder_free(snapshots->span_builder);
+        batch_builder_free(snapshots->mark_builder);
+        g_free(snapshots);
+    }
+}
+
+static bool is_known(const struct snapshots *snapshots, uint64_t id)
+{
+    for (size_t i = 0; i < MIN(snapshots->id_count, REMEMBERED_IDS); i++) {
+        if (snapshots->ids[i] == id) {
+            return true;
+        }
+    }
+    for (const GList *item = snapshots->parts.head; item != NULL; item = item->next) {
+        if (((const struct part *)item->data)->id == id) {
+            return true;
+        }
+    }
+    return notices_have_part(snapshots->notices, id);
+}
+
+void snapshots_add(struct snapshots *snapshots, uint64_t id, struct window window,
+                   const char *where)
+{
+    if (id == 0 || is_known(snapshots, id)) {
+        return;
+    }
+    snapshots->ids[snapshots->id_count++ % REMEMBERED_IDS] = id;
+    struct error err;
+    error_set(&err, ERROR_BUSY, "%d others are under way", PARTS_MAX);
+    struct where *parsed = snapshots->parts.length < PARTS_MAX ? where_parse(where, &err) : NULL;
+    if (parsed == NULL) {
+        log_warn("cannot take the snapshot %s: %s", snapshot_id_text(id).text, err.message);
+        Tailrace__Part nothing = {.snapshot = id, .complete_from_ns = window.to_ns};
+        notices_add_part(snapshots->notices, &nothing,
+                         spool_status(snapshots->outbox->spool).spooled_frames);
+        return;
+    }
+    struct part *part = g_new(struct part, 1);
+    *part = (struct part){.id = id, .window = window, .where = parsed};
+    g_queue_push_head(&snapshots->parts, part);
+}
+
+unsigned snapshots_count(const struct snapshots *snapshots)
+{
+    return snapshots->parts.length;
+}
+
+void snapshots_cut_off(struct snapshots *snapshots, int64_t last_ns)
+{
+    snapshots->cut_off_ns = last_ns;
+}
+
+/* ---- Beginning ---- */
+
+struct beginning {
+    struct snapshots *snapshots;
+    GPtrArray *parts;
+};
+
+static size_t marks_bytes(const struct snapshots *snapshots)
+{
+    size_t bytes = 0;
+    for (const GList *item = snapshots->parts.head; item != NULL; item = item->next) {
+        bytes += ((const struct part *)item->data)->marks.bytes;
+    }
+    return bytes;
+}
+
+static void mark_open_spans(void *context, struct batch *spans)
+{
+    const struct beginning *beginning = context;
+    struct snapshots *snapshots = beginning->snapshots;
+    for (guint i = 0; i < beginning->parts->len; i++) {
+        struct part *part = beginning->parts->pdata[i];
+        /* Another start of the collector has made the marks then, or will. */
+        if (part->is_cut_off || part->window.to_ns <= snapshots->started_ns) {
+            continue;
+        }
+        if (marks_bytes(snapshots) >= OPEN_MARKS_BYTES_MAX) {
+            log_warn("too many spans are open for all to be marked in a snapshot");
+            return;
+        }
+        struct open_marks_order order = {part->id, part->window, part->where,
+                                         snapshots->batch_bytes, snapshots->mark_builder};
+        open_marks_add(&part->marks, &order, spans);
+    }
+}
+
+/* Open spans are read before the pools are drained, so that one which ends meanwhile is found in
+ * one place at least. */
+static void begin(struct snapshots *snapshots, GPtrArray *parts)
+{
+    struct drain *drain = snapshots->drain;
+    run_dir_scan(drain->run_dir);
+    for (guint i = 0; i < drain->run_dir->pools->len; i++) {
+        struct pool_file *pool = drain->run_dir->pools->pdata[i];
+        if (pool->header == NULL) {
+            pool_file_inspect(pool);
+        }
+    }
+    live_spans_visit(drain, snapshots->span_builder, mark_open_spans,
+                     &(struct beginning){snapshots, parts});
+    (void)drain_round(drain, DRAIN_ALL, DRAIN_GIVE_UP_LATER, clock_steady_ns());
+    for (guint i = 0; i < parts->len; i++) {
+        struct part *part = parts->pdata[i];
+        part->drained_ns = clock_steady_ns();
+        part->excerpt = excerpt_begin(snapshots->ring, part->window, part->where);
+    }
+}
+
+/* Returns how long it is until the next window has passed. */
+static int64_t begin_those_due(struct snapshots *snapshots)
+{
+    g_autoptr(GPtrArray) due = g_ptr_array_new();
+    int64_t now_ns = clock_wall_ns();
+    int64_t wait_ns = INT64_MAX;
+    for (const GList *item = snapshots->parts.head; item != NULL; item = item->next) {
+        struct part *part = item->data;
+        if (part->drained_ns != 0) {
+            continue;
+        }
+        int64_t left_ns = window_shift_ns(part->window.to_ns, GRACE_NS - now_ns);
+        part->is_cut_off = part->window.to_ns > snapshots->cut_off_ns;
+        if (left_ns <= 0 || part->is_cut_off) {
+            g_ptr_array_add(due, part);
+        } else {
+            wait_ns = MIN(wait_ns, left_ns);
+        }
+    }
+    if (due->len == 0) {
+        return wait_ns;
+    }
+    begin(snapshots, due);
+    return 0;
+}
+
+/* ---- Shipping ---- */
+
+enum step {
+    STEP_TAKEN,
+    STEP_FINISHED,
+    STEP_NEEDS_ROOM,
+    STEP_NEEDS_EVENTS, /* A later round brings them. */
+};
+
+/* Whether the pools have given up all that they held at that time. */
+static bool is_drained(const struct drain *drain, int64_t time_ns)
+{
+    const GPtrArray *pools = drain->run_dir->pools;
+    for (guint i = 0; i < pools->len; i++) {
+        const struct pool_file *pool = pools->pdata[i];
+        if (!pool->is_done && waiting_has_older(pool, time_ns)) {
+            return false;
+        }
+    }
+    return drain->stalled_since_ns == 0;
+}
+
+static enum step pause_after(struct snapshots *snapshots, const struct error *err)
+{
+    log_warn("a snapshot has to wait: %s", err->message);
+    snapshots->retry_ns = clock_steady_ns() + RETRY_NS;
+    return STEP_NEEDS_ROOM;
+}
+
+/* ERROR_LIMIT is for good; after any other failure it is worth trying again. */
+static bool ship(struct snapshots *snapshots, const struct encoded_batch *batch, struct error *err)
+{
+    if (!outbox_ship(snapshots->outbox, batch, err)) {
+        if (err->code == ERROR_LIMIT) {
+            log_warn("a snapshot lacks events: %s", err->message);
+        }
+        return false;
+    }
+    struct spool_status spool = spool_status(snapshots->outbox->spool);
+    throttle_add(&snapshots->throttle, &spool, batch->size);
+    return true;
+}
+
+static enum step ship_events(struct snapshots *snapshots, struct part *part)
+{
+    struct encoded_batch batch;
+    if (!excerpt_cut(&part->excerpt, snapshots->cutter, &batch)) {
+        return STEP_TAKEN;
+    }
+    struct error err;
+    bool is_shipped = ship(snapshots, &batch, &err);
+    if (!is_shipped && err.code != ERROR_LIMIT) {
+        return pause_after(snapshots, &err);
+    }
+    excerpt_settle(&part->excerpt, snapshots->cutter, is_shipped);
+    return STEP_TAKEN;
+}
+
+static enum step ship_marks(struct snapshots *snapshots, struct part *part)
+{
+    const struct encoded_batch *batch = open_marks_first(&part->marks);
+    struct error err;
+    if (ship(snapshots, batch, &err)) {
+        part->excerpt.events += batch->summary.events;
+    } else if (err.code != ERROR_LIMIT) {
+        return pause_after(snapshots, &err);
+    }
+    open_marks_drop_first(&part->marks);
+    return STEP_TAKEN;
+}
+
+/* The spool is acknowledged in order. So once the server has this mark, it has all that the part
+ * relies on, whichever snapshot shipped it. */
+static enum step finish(struct snapshots *snapshots, const struct part *part)
+{
+    const struct excerpt *excerpt = &part->excerpt;
+    struct snapshot_id_text id = snapshot_id_text(part->id);
+    const struct event_attr attrs[] = {
+        {text_of("snapshot"), {.type = VALUE_STRING, .string = text_of(id.text)}},
+        {text_of("events"), {.type = VALUE_INT, .bits = excerpt->events}},
+        {text_of("complete_from"), {.type = VALUE_INT, .integer = excerpt->complete_from_ns}},
+    };
+    struct event mark = {
+        .time_ns = clock_wall_ns(),
+        .kind = EVENT_MARK,
+        .name = text_of(MARK_SNAPSHOT),
+        .category = text_of(EVENT_OWN_CATEGORY),
+        .process = host_process(snapshots->drain->host),
+        .attrs = attrs,
+        .attr_count = G_N_ELEMENTS(attrs),
+    };
+    struct error err;
+    outbox_add(snapshots->outbox, &mark);
+    if (!outbox_commit(snapshots->outbox, SPOOL_EVENTS, &err)) {
+        return pause_after(snapshots, &err);
+    }
+    Tailrace__Part message = {
+        .snapshot = part->id,
+        .complete_from_ns = excerpt->complete_from_ns,
+        .events = excerpt->events,
+    };
+    notices_add_part(snapshots->notices, &message,
+                     spool_status(snapshots->outbox->spool).spooled_frames);
+    return STEP_FINISHED;
+}
+
+static enum step step(struct snapshots *snapshots, struct part *part, bool is_paced)
+{
+    if (part->excerpt.end == EXCERPT_OPEN_END && is_drained(snapshots->drain, part->drained_ns)) {
+        part->excerpt.end = ring_end(snapshots->ring);
+    }
+    enum excerpt_state state = excerpt_seek(&part->excerpt, snapshots->cutter);
+    if (state == EXCERPT_SEEKING) {
+        return STEP_TAKEN;
+    }
+    if (state == EXCERPT_FOUND || open_marks_first(&part->marks) != NULL) {
+        struct spool_status spool = spool_status(snapshots->outbox->spool);
+        if (!throttle_admits(&snapshots->throttle, &spool, is_paced)) {
+            return STEP_NEEDS_ROOM;
+        }
+        return state == EXCERPT_FOUND ? ship_events(snapshots, part) : ship_marks(snapshots, part);
+    }
+    if (state == EXCERPT_CAUGHT_UP) {
+        return STEP_NEEDS_EVENTS;
+    }
+    return part->is_cut_off ? STEP_FINISHED : finish(snapshots, part);
+}
+
+/* The first part that can take a step does, and goes to the back. Returns false if none could. */
+static bool take_turn(struct snapshots *snapshots, bool is_paced, bool *needs_room)
+{
+    for (GList *item = snapshots->parts.head; item != NULL; item = item->next) {
+        struct part *part = item->data;
+        if (part->drained_ns == 0 || clock_steady_ns() < snapshots->retry_ns) {
+            continue;
+        }
+        enum step outcome = step(snapshots, part, is_paced);
+        *needs_room |= outcome == STEP_NEEDS_ROOM;
+        if (outcome == STEP_FINISHED) {
+            g_queue_delete_link(&snapshots->parts, item);
+            part_free(part);
+            return true;
+        }
+        if (outcome == STEP_TAKEN) {
+            g_queue_unlink(&snapshots->parts, item);
+            g_queue_push_tail_link(&snapshots->parts, item);
+            return true;
+        }
+    }
+    return false;
+}
+
+struct snapshots_wait snapshots_work(struct snapshots *snapshots, bool is_paced)
+{
+    if (snapshots->parts.length == 0) {
+        return (struct snapshots_wait){.ns = INT64_MAX};
+    }
+    struct snapshots_wait wait = {.ns = begin_those_due(snapshots)};
+    int64_t deadline_ns = clock_steady_ns() + WORK_NS;
+    while (take_turn(snapshots, is_paced, &wait.for_room)) {
+        if (clock_steady_ns() >= deadline_ns) {
+            return (struct snapshots_wait){.ns = 0};
+        }
+    }
+    wait.ns = MIN(wait.ns, RETRY_NS);
+    return wait;
+}
