@@ -2,6 +2,7 @@
 #include "server/server.h"
 
 #include "common/base/log.h"
+#include "server/control/routes.h"
 #include "server/definitions/routes.h"
 #include "server/export/export.h"
 #include "server/import/import.h"
@@ -80,6 +81,7 @@ static struct http_route *make_routes(struct server *server)
     static const char *const export[] = {"q", "from", "to", "format", "frames", NULL};
     static const char *const subscribe[] = {"q", "from", "cursor", "format", "frames", NULL};
     static const char *const import[] = {"format", "service", "at", NULL};
+    static const char *const snapshots[] = {"limit", NULL};
     struct definition_routes *recordings = control_recordings(server->control);
     struct definition_routes *triggers = control_triggers(server->control);
     const struct http_route routes[] = {
@@ -126,6 +128,12 @@ static struct http_route *make_routes(struct server *server)
          none, definition_routes_open_post, triggers},
         {"/api/v1/triggers/{name}", "Removes a trigger, with DELETE", HTTP_DELETE, ROLE_ADMIN, none,
          definition_routes_open_delete, triggers},
+        {"/api/v1/snapshots", "The newest snapshots", HTTP_PLAIN, ROLE_READ, snapshots,
+         snapshots_open_list, server->control},
+        {"/api/v1/snapshots", "Takes a snapshot, with POST", HTTP_POST, ROLE_ADMIN, none,
+         snapshots_open_post, server->control},
+        {"/api/v1/snapshots/{id}", "One snapshot, and each host's part", HTTP_PLAIN, ROLE_READ,
+         none, snapshots_open_one, server->control},
         {"/api/v1/hosts", "The hosts that have connected", HTTP_PLAIN, ROLE_READ, none,
          listings_open_hosts, &server->listings},
         {"/api/v1/segments", "The files of the log", HTTP_PLAIN, ROLE_READ, none,
@@ -213,6 +221,7 @@ static bool start_metrics(struct server *server, const struct server_options *op
         .store = server->store,
         .rules = server->rules,
         .ingest = server->ingest,
+        .control = server->control,
         .live = &server->live,
         .queries = &server->queries,
         .exports = &server->exports,
@@ -243,8 +252,9 @@ static bool start(struct server *server, const struct server_options *options, s
         return false;
     }
     server->ingest = ingest_new(server->store, server->mailbox, server->control);
-    server->listings = (struct listings){server->store, server->ingest};
-    server->imports = (struct imports){.store = server->store, .mailbox = server->mailbox};
+    server->listings = (struct listings){server->store, server->ingest, server->control};
+    server->imports = (struct imports){
+        .store = server->store, .mailbox = server->mailbox, .control = server->control};
     server->routes = make_routes(server);
     return start_metrics(server, options, err) &&
            http_start(server->http, server->mailbox, server->routes, err);
@@ -276,6 +286,7 @@ void server_stop(struct server *server)
     imports_stop(&server->imports);
     workers_stop(server->metrics.workers);
     workers_stop(server->rule_routes.workers);
+    control_stop(server->control);
     rules_stop(server->rules);
     workers_stop(server->queries.workers);
     workers_stop(server->live.workers);

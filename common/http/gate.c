@@ -106,6 +106,11 @@ bool gate_admit(struct http_conn *conn, const struct caller *caller, enum role r
     return http->tokens == NULL || check_token(conn, caller, role);
 }
 
+void http_add_own_host(struct http *http, const char *name)
+{
+    site_add_host(http->site, name);
+}
+
 bool http_has_role(const struct http_conn *conn, enum role role)
 {
     return conn->http->tokens == NULL ||

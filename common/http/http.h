@@ -42,6 +42,8 @@ struct http;
 
 /* Checks the settings and reads their files. A wrong one is ERROR_INVALID. */
 struct http *http_new(const struct http_options *options, struct error *err);
+/* Before it starts: counts a name as its own in the header Host. */
+void http_add_own_host(struct http *http, const char *name);
 /* Listens, and starts the thread. Borrows the mailbox and the routes, of which the last has no
  * path. */
 bool http_start(struct http *http, struct mailbox *mailbox, const struct http_route *routes,

@@ -1,4 +1,6 @@
+#include "common/base/log.h"
 #include "server/control/state.h"
+#include "server/control/url.h"
 
 static void adopt_definitions(void *context)
 {
@@ -16,10 +18,90 @@ static void on_redefined(void *context)
     mailbox_post(control->options.mailbox, &control->adopt);
 }
 
-static void write_fired(void *context G_GNUC_UNUSED, struct json *json)
+static void write_fired(void *context, struct json *json)
 {
+    const struct control *control = context;
     json_open_object(json, "fired");
+    for (size_t i = 0; i < control->plan.triggers->len; i++) {
+        const struct trigger *trigger = control->plan.triggers->pdata[i];
+        const struct snapshot *last = album_last_firing(&control->album, trigger->settings.id);
+        if (last != NULL) {
+            json_time(json, trigger->settings.name, last->kept->fired_ns);
+        }
+    }
     json_close_object(json);
+}
+
+void control_revise(struct control *control, struct snapshot *snapshot)
+{
+    album_revise(&control->album, snapshot);
+    keeper_save(&control->keeper);
+}
+
+/* Webhooks. */
+
+static void settle_webhook(struct control *control, struct snapshot *snapshot, const char *failure)
+{
+    snapshot->kept->webhook = failure == NULL ? KEPT(WEBHOOK__DELIVERED) : KEPT(WEBHOOK__FAILED);
+    g_free(snapshot->kept->webhook_error);
+    snapshot->kept->webhook_error = g_strdup(failure);
+    album_revise(&control->album, snapshot);
+}
+
+static void on_called(void *context, uint64_t id, const char *receiver, const char *failure)
+{
+    struct control *control = context;
+    if (failure == NULL) {
+        control->delivered_webhooks++;
+        log_info("told the webhook %s of snapshot %s", receiver, snapshot_id_text(id).text);
+    } else {
+        control->failed_webhooks++;
+        log_warn("cannot tell the webhook %s of snapshot %s: %s", receiver,
+                 snapshot_id_text(id).text, failure);
+    }
+    struct snapshot *snapshot = album_find(&control->album, id);
+    if (snapshot != NULL) {
+        settle_webhook(control, snapshot, failure);
+        keeper_save(&control->keeper);
+    }
+}
+
+/* A webhook waits for the save, so that a firing which is sent again after a crash is known. A
+ * failing disk does not keep it from being called. */
+static void call_webhooks(struct control *control, uint64_t up_to_revision)
+{
+    for (size_t i = 0; i < control->album.list->len; i++) {
+        struct snapshot *snapshot = control->album.list->pdata[i];
+        if (snapshot->uncalled != NULL && snapshot->kept->first_revision <= up_to_revision) {
+            webhooks_send(control->webhooks, g_steal_pointer(&snapshot->uncalled));
+        }
+    }
+}
+
+static void on_save_tried(void *context)
+{
+    struct control *control = context;
+    call_webhooks(control, control->keeper.tried_revision);
+    snapshots_answer_requests(control);
+    peers_wake(control);
+}
+
+/* Starting and stopping. */
+
+static bool read_public_url(struct control *control, struct error *err)
+{
+    const char *typed = control->options.public_url;
+    if (text_of(typed).size == 0) {
+        return true;
+    }
+    control->public_url = url_read_public(typed, err);
+    if (control->public_url == NULL) {
+        return false;
+    }
+    /* Or it would refuse those who follow its links. */
+    g_autoptr(GUri) uri = g_uri_parse(control->public_url, G_URI_FLAGS_ENCODED, NULL);
+    http_add_own_host(control->options.http, g_uri_get_host(uri));
+    return true;
 }
 
 static bool open_definitions(struct control *control, const struct definition_kind *kind,
@@ -31,28 +113,82 @@ static bool open_definitions(struct control *control, const struct definition_ki
     return routes->definitions != NULL;
 }
 
-struct control *control_start(const struct control_options *options, struct error *err)
+static int64_t find_last_seen_ns(struct store *store)
 {
-    struct control *control = g_new0(struct control, 1);
-    control->options = *options;
-    control->adopt = (struct task){.run = adopt_definitions, .context = control};
-    control->triggers =
-        (struct definition_routes){.write_more = write_fired, .more_context = control};
+    g_autoptr(GPtrArray) hosts = store_list_hosts(store);
+    int64_t last_ns = 0;
+    for (size_t i = 0; i < hosts->len; i++) {
+        last_ns = MAX(last_ns, ((const struct store_host *)hosts->pdata[i])->seen_ns);
+    }
+    return last_ns;
+}
+
+static bool load(struct control *control, struct error *err)
+{
     if (!open_definitions(control, &recording_kind, &control->recordings, err) ||
         !open_definitions(control, &trigger_kind, &control->triggers, err)) {
+        return false;
+    }
+    adopt_definitions(control);
+    if (!keeper_load(&control->keeper, &control->plan, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < control->album.list->len; i++) {
+        struct snapshot *snapshot = control->album.list->pdata[i];
+        if (snapshot->kept->webhook == KEPT(WEBHOOK__CALLING)) {
+            settle_webhook(control, snapshot, WEBHOOK_STOPPED);
+        }
+    }
+    return true;
+}
+
+struct control *control_start(const struct control_options *options, struct error *err)
+{
+    struct control *control = g_new(struct control, 1);
+    *control = (struct control){
+        .options = *options,
+        .started_ns = clock_wall_ns(),
+        .stopped_ns = find_last_seen_ns(options->store),
+        .triggers = {.write_more = write_fired, .more_context = control},
+        .adopt = {.run = adopt_definitions, .context = control},
+        .keeper = {options->store, options->workers, &control->album, on_save_tried,
+                   .context = control},
+        .peers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                       (GDestroyNotify)g_ptr_array_unref),
+    };
+    album_init(&control->album);
+    if (read_public_url(control, err) && load(control, err)) {
+        control->webhooks = webhooks_start(options->mailbox, on_called, control, err);
+    }
+    if (control->webhooks == NULL) {
         control_free(control);
         return NULL;
     }
-    adopt_definitions(control);
     return control;
+}
+
+void control_stop(struct control *control)
+{
+    if (control == NULL) {
+        return;
+    }
+    control->keeper.is_stopping = true;
+    webhooks_stop(control->webhooks);
+    mailbox_run(control->options.mailbox);
+    call_webhooks(control, UINT64_MAX);
+    keeper_finish(&control->keeper);
 }
 
 void control_free(struct control *control)
 {
     if (control != NULL) {
+        webhooks_free(control->webhooks);
+        album_clear(&control->album);
         plan_clear(&control->plan);
         definitions_free(control->recordings.definitions);
         definitions_free(control->triggers.definitions);
+        g_hash_table_unref(control->peers);
+        g_free(control->public_url);
         g_free(control);
     }
 }

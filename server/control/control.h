@@ -10,19 +10,26 @@ struct control_options {
     struct store *store;
     struct mailbox *mailbox;
     struct workers *workers; /* Just one. */
-    const struct http *http;
-    const char *public_url; /* May be NULL. */
+    struct http *http;       /* Not yet started. */
+    const char *public_url;  /* May be NULL. */
 };
 
 struct control;
 
 /* Reads the files. A wrong setting is ERROR_INVALID. */
 struct control *control_start(const struct control_options *options, struct error *err);
-/* After the workers have stopped and the mailbox has run. Accepts NULL. */
+/* Once the port and the worker have stopped, and before the store closes. It runs the mailbox, and
+ * saves what is left. Accepts NULL. */
+void control_stop(struct control *control);
+/* Accepts NULL. */
 void control_free(struct control *control);
 
 /* The contexts for the routes of definitions/routes.h. */
 struct definition_routes *control_recordings(struct control *control);
 struct definition_routes *control_triggers(struct control *control);
+
+/* Writes the member `flight` of a host that is connected and has told of its ring. */
+void control_write_reach(const struct control *control, const char *host, struct json *json);
+void control_write_metrics(const struct control *control, GString *out);
 
 #endif

@@ -1,68 +1,77 @@
-#include "server/control/peer.h"
-
 #include "proto/message.h"
+#include "server/control/peer_state.h"
 #include "server/control/shift.h"
-#include "server/control/state.h"
 
 #define CLOCK_PATIENCE_NS NS_PER_SECOND
 
-struct peer {
-    struct control *control;
-    GList place;
-    void (*wake)(void *context);
-    void *context;
-    bool takes_orders;
-    int64_t opened_ns;
-    bool is_timed;
-    int64_t shift_ns;
-    uint64_t plan_version;
-};
-
-static void wake(const struct peer *peer)
+static void give_up_on(struct control *control, const char *name)
 {
-    if (peer->takes_orders && peer->is_timed) {
-        peer->wake(peer->context);
-    }
-}
-
-void peers_wake(struct control *control)
-{
-    for (GList *place = control->peers.head; place != NULL; place = place->next) {
-        wake(place->data);
+    for (size_t i = 0; i < control->album.list->len; i++) {
+        struct snapshot *snapshot = control->album.list->pdata[i];
+        snapshot_host *host = snapshot_find_awaited(snapshot, name);
+        if (host != NULL) {
+            host->answer = KEPT(ANSWER__UNSUPPORTED);
+            control_revise(control, snapshot);
+        }
     }
 }
 
 struct peer *peer_open(struct control *control, const Tailrace__Hello *hello,
-                       void (*wake_link)(void *context), void *context)
+                       void (*wake)(void *context), void *context)
 {
     struct peer *peer = g_new(struct peer, 1);
     *peer = (struct peer){
         .control = control,
-        .place = {.data = peer},
-        .wake = wake_link,
+        .host = g_strdup(hello->host != NULL ? hello->host : ""),
+        .wake = wake,
         .context = context,
         .takes_orders = hello->takes_orders,
         .opened_ns = clock_steady_ns(),
+        .presence = {.connected_ns = clock_wall_ns()},
+        .receipts = g_array_new(false, false, sizeof(struct owed_receipt)),
     };
-    g_queue_push_tail_link(&control->peers, &peer->place);
+    GPtrArray *links = g_hash_table_lookup(control->peers, peer->host);
+    if (links == NULL) {
+        links = g_ptr_array_new();
+        g_hash_table_insert(control->peers, g_strdup(peer->host), links);
+    }
+    g_ptr_array_add(links, peer);
+    if (peers_take_no_orders(control, peer->host)) {
+        give_up_on(control, peer->host);
+    }
     return peer;
 }
 
 void peer_close(struct peer *peer)
 {
-    g_queue_unlink(&peer->control->peers, &peer->place);
+    GPtrArray *links = g_hash_table_lookup(peer->control->peers, peer->host);
+    g_ptr_array_remove(links, peer);
+    if (links->len == 0) {
+        g_hash_table_remove(peer->control->peers, peer->host);
+    }
+    g_clear_pointer(&peer->early_notices, g_byte_array_unref);
+    g_array_unref(peer->receipts);
+    g_free(peer->host);
     g_free(peer);
 }
 
 void peer_set_clock(struct peer *peer, struct clock_offset offset)
 {
     int64_t shift_ns = shift_update(peer->shift_ns, offset);
-    if (!peer->is_timed || shift_ns != peer->shift_ns) {
-        peer->is_timed = true;
-        peer->shift_ns = shift_ns;
-        peer->plan_version = 0;
-        wake(peer);
+    if (peer->is_timed && shift_ns == peer->shift_ns) {
+        return;
     }
+    peer->is_timed = true;
+    peer->shift_ns = shift_ns;
+    peer->plan_version = 0;
+    g_autoptr(GByteArray) early = g_steal_pointer(&peer->early_notices);
+    Tailrace__Notices *notices =
+        early == NULL ? NULL : tailrace__notices__unpack(NULL, early->len, early->data);
+    if (notices != NULL) {
+        peer_take_notices(peer, notices);
+        tailrace__notices__free_unpacked(notices, NULL);
+    }
+    peer_wake_if_owed(peer);
 }
 
 void peer_tick(struct peer *peer)
@@ -73,22 +82,74 @@ void peer_tick(struct peer *peer)
     if (plan_drop_ended(&peer->control->plan, clock_wall_ns())) {
         peers_wake(peer->control);
     }
+    keeper_save(&peer->control->keeper);
 }
 
-void peer_append_orders(struct peer *peer, GByteArray *out)
+void peer_note_frame(struct peer *peer)
 {
-    struct plan *plan = &peer->control->plan;
-    if (!peer->takes_orders || !peer->is_timed || peer->plan_version == plan->version) {
+    peer->presence.shipped_ns = clock_wall_ns();
+}
+
+/* Notices. */
+
+static void owe_receipt(struct peer *peer, struct owed_receipt receipt)
+{
+    const struct snapshot *snapshot = album_find(&peer->control->album, receipt.snapshot);
+    receipt.revision = snapshot != NULL ? snapshot->kept->revision : 0;
+    for (size_t i = 0; i < peer->receipts->len; i++) {
+        const struct owed_receipt *owed = &g_array_index(peer->receipts, struct owed_receipt, i);
+        if (owed->snapshot == receipt.snapshot && owed->is_for_part == receipt.is_for_part) {
+            return;
+        }
+    }
+    if (peer->receipts->len < RECEIPTS_MAX) {
+        g_array_append_val(peer->receipts, receipt);
+    }
+}
+
+static void take_own_firing(struct peer *peer, Tailrace__Firing firing)
+{
+    firing.fired_ns = shift_back(firing.fired_ns, peer->shift_ns);
+    firing.from_ns = shift_back(firing.from_ns, peer->shift_ns);
+    firing.to_ns = shift_back(firing.to_ns, peer->shift_ns);
+    take_firing(peer->control, peer->host, &firing, clock_wall_ns());
+    owe_receipt(peer, (struct owed_receipt){firing.snapshot, .trigger_id = firing.trigger_id});
+}
+
+static void take_part(struct peer *peer, const Tailrace__Part *part)
+{
+    struct snapshot *snapshot = album_find(&peer->control->album, part->snapshot);
+    snapshot_host *host = snapshot == NULL ? NULL : snapshot_find_awaited(snapshot, peer->host);
+    if (host != NULL) {
+        peer_fix_shift(peer, snapshot, host);
+        snapshot_answer(snapshot, host, part->complete_from_ns, part->events);
+        control_revise(peer->control, snapshot);
+    }
+    owe_receipt(peer, (struct owed_receipt){part->snapshot, .is_for_part = true});
+}
+
+void peer_take_notices(struct peer *peer, const Tailrace__Notices *notices)
+{
+    if (!peer->takes_orders) {
         return;
     }
-    if (plan_drop_ended(plan, clock_wall_ns())) {
-        peers_wake(peer->control);
+    if (!peer->is_timed) {
+        g_clear_pointer(&peer->early_notices, g_byte_array_unref);
+        peer->early_notices = g_byte_array_new();
+        message_append(peer->early_notices, &notices->base);
+        return;
     }
-    struct plan_message room;
-    Tailrace__Orders orders = TAILRACE__ORDERS__INIT;
-    orders.plan = plan_describe(plan, peer->shift_ns, &room);
-    peer->plan_version = plan->version;
-    Tailrace__Down down = TAILRACE__DOWN__INIT;
-    down.orders = &orders;
-    message_append(out, &down.base);
+    if (notices->reach != NULL) {
+        peer->has_reach = true;
+        peer->reach = *notices->reach;
+        peer->reach.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&tailrace__reach__descriptor);
+        peer->reach.since_ns = shift_back(peer->reach.since_ns, peer->shift_ns);
+    }
+    for (size_t i = 0; i < notices->n_firings; i++) {
+        take_own_firing(peer, *notices->firings[i]);
+    }
+    for (size_t i = 0; i < notices->n_parts; i++) {
+        take_part(peer, notices->parts[i]);
+    }
+    peer_wake_if_owed(peer);
 }

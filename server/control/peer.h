@@ -13,10 +13,13 @@ struct peer *peer_open(struct control *control, const Tailrace__Hello *hello,
                        void (*wake)(void *context), void *context);
 void peer_close(struct peer *peer);
 
-/* Orders wait for the first of these, or for a few ticks. */
+/* Orders and notices wait for the first of these, or for a tick. */
 void peer_set_clock(struct peer *peer, struct clock_offset offset);
 /* Every few seconds. */
 void peer_tick(struct peer *peer);
+void peer_note_frame(struct peer *peer);
+/* They are untrusted, but within the counts of orders.h. */
+void peer_take_notices(struct peer *peer, const Tailrace__Notices *notices);
 
 /* Appends a Down with any orders that are due. Joined to another Down, the two read as one. */
 void peer_append_orders(struct peer *peer, GByteArray *out);

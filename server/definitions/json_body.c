@@ -11,6 +11,7 @@ struct reading {
     json_body_taker *take;
     void *context;
     GString *body;
+    bool is_optional;
 };
 
 struct json_tree *json_body_tree_new(void)
@@ -18,10 +19,15 @@ struct json_tree *json_body_tree_new(void)
     return json_tree_new(NODES_MAX);
 }
 
-static const struct json_node *parse(struct json_tree *tree, const GString *body, struct error *err)
+static const struct json_node *parse(struct json_tree *tree, const struct reading *reading,
+                                     struct error *err)
 {
+    const GString *body = reading->body;
     size_t start = g_str_has_prefix(body->str, BOM) ? strlen(BOM) : 0;
     if (start + strspn(body->str + start, " \t\r\n") == body->len) {
+        if (reading->is_optional) {
+            return json_tree_read(tree, text_of("{}"), err);
+        }
         error_set(err, ERROR_INVALID, "the body is empty; it must be a JSON object");
         return NULL;
     }
@@ -52,7 +58,7 @@ static void finish(const struct reading *reading)
 {
     struct json_tree *tree = json_body_tree_new();
     struct error err;
-    const struct json_node *object = parse(tree, reading->body, &err);
+    const struct json_node *object = parse(tree, reading, &err);
     if (object == NULL || !reading->take(reading->context, reading->conn, object, &err)) {
         http_reply_error(reading->conn, &err);
     }
@@ -77,12 +83,22 @@ static void on_received(void *state, const struct http_fragment *fragment)
     }
 }
 
-void json_body_read(struct http_conn *conn, json_body_taker *take, void *context)
+static void begin(struct http_conn *conn, json_body_taker *take, void *context, bool is_optional)
 {
     static const struct http_handler handler = {.closed = reading_free, .received = on_received};
     struct reading *reading = g_new(struct reading, 1);
-    *reading = (struct reading){conn, take, context, g_string_new(NULL)};
+    *reading = (struct reading){conn, take, context, g_string_new(NULL), is_optional};
     http_attach(conn, &handler, reading);
+}
+
+void json_body_read(struct http_conn *conn, json_body_taker *take, void *context)
+{
+    begin(conn, take, context, false);
+}
+
+void json_body_read_optional(struct http_conn *conn, json_body_taker *take, void *context)
+{
+    begin(conn, take, context, true);
 }
 
 /* That of the NULL, if it is not there. */

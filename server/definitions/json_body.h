@@ -16,6 +16,8 @@ typedef bool json_body_taker(void *context, struct http_conn *conn, const struct
 /* For a POST's open(). Reads the body, whatever its Content-Type, and calls `take` on the HTTP
  * thread. It refuses a body that is too long or no object. */
 void json_body_read(struct http_conn *conn, json_body_taker *take, void *context);
+/* The same, but an empty body stands for {}. */
+void json_body_read_optional(struct http_conn *conn, json_body_taker *take, void *context);
 
 /* One for any such body. */
 struct json_tree *json_body_tree_new(void);

@@ -133,6 +133,10 @@ static void on_done(void *context)
     struct import *import = context;
     join(import, NULL);
     count_result(import);
+    if (import->is_stored) {
+        sentry_fire(import->options.sentry);
+    }
+    sentry_free(import->options.sentry);
     if (import->conn != NULL && import->is_stored) {
         http_reply(import->conn, HTTP_JSON, write_answer(import));
     } else if (import->conn != NULL) {
@@ -175,7 +179,9 @@ static bool start(struct import *import, struct error *err)
     import->resume = (struct task){.run = on_resume, .context = import};
     import->done = (struct task){.run = on_done, .context = import};
     import->upload = upload_new(imports->mailbox, &import->resume);
+    import->options.sentry = sentry_new(imports->control);
     if (!thread_start(&import->thread, "import", run, import, err)) {
+        sentry_free(import->options.sentry);
         upload_free(import->upload);
         return false;
     }

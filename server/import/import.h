@@ -3,12 +3,14 @@
 #define SERVER_IMPORT_IMPORT_H
 
 #include "common/http/http.h"
+#include "server/control/control.h"
 #include "server/store/store.h"
 
 /* The route's context. */
 struct imports {
     struct store *store;
     struct mailbox *mailbox;
+    struct control *control;
     GQueue running; /* Starts as zeros. At most 8; further ones are refused as busy. */
     /* Those that have ended. */
     uint64_t stored;

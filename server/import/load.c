@@ -49,11 +49,17 @@ static bool read_events(struct load *load, struct source *source, struct error *
     return true;
 }
 
+static void show_batch(void *sentry, struct batch *batch)
+{
+    sentry_inspect(sentry, batch);
+}
+
 bool load_file(struct store *store, struct source *file, const struct load_options *options,
                struct load_result *result, struct error *err)
 {
     *result = (struct load_result){.first_ns = INT64_MAX, .last_ns = INT64_MIN};
     struct load load = {options, result, store_import_new(store)};
+    store_import_show(load.import, show_batch, options->sentry);
     struct gunzip *gunzip = gunzip_new(file);
     struct source source = gunzip_source(gunzip);
     bool is_stored = read_events(&load, &source, err) && store_import_commit(load.import, err);

@@ -3,12 +3,14 @@
 #define SERVER_IMPORT_LOAD_H
 
 #include "common/formats/source.h"
+#include "server/control/sentry.h"
 #include "server/store/store.h"
 
 struct load_options {
     source_reader *read; /* NULL goes by the content. */
     struct text service; /* Unless empty, it replaces the file's own. */
     int64_t at_ns;
+    struct sentry *sentry; /* Is shown the events. */
 };
 
 struct load_result {

@@ -319,11 +319,15 @@ static void take_message(struct link *link)
     if (up.roster != NULL) {
         rosters_set(ingest->rosters, link->sender.host, link, up.roster);
     }
+    if (up.notices != NULL) {
+        peer_take_notices(link->peer, up.notices);
+    }
     if (up.has_skip) {
         char *cause = g_strdup(up.skip_cause);
         submit(link, (struct store_append){.name = up.skip_to, .cause = cause}, cause, 0);
     }
     if (up.frame != NULL) {
+        peer_note_frame(link->peer);
         submit_frame(link, &up);
     }
 }

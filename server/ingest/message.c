@@ -1,6 +1,7 @@
 #include "server/ingest/message.h"
 
 #include "common/http/http.h"
+#include "proto/orders.h"
 #include "proto/profilers.h"
 
 #include <inttypes.h>
@@ -54,6 +55,13 @@ static bool check_roster(const Tailrace__Roster *roster, struct error *err)
                      ROSTER_PROCESSES_MAX, ROSTER_BYTES_MAX >> 10);
 }
 
+static bool check_notices(const Tailrace__Notices *notices, struct error *err)
+{
+    return (notices->n_firings <= NOTICES_FIRINGS_MAX && notices->n_parts <= NOTICES_PARTS_MAX) ||
+           error_set(err, ERROR_LIMIT, "the Notices are past the limit of %d firings or %d parts",
+                     NOTICES_FIRINGS_MAX, NOTICES_PARTS_MAX);
+}
+
 static bool take_skip(const Tailrace__Skip *skip, struct up *up, struct error *err)
 {
     if (skip->stream.len != STREAM_ID_BYTES || skip->next_sequence == 0) {
@@ -84,8 +92,10 @@ static bool unpack(const uint8_t *data, size_t size, struct arena *arena, struct
     up->hello = message->hello;
     up->clock = message->clock;
     up->roster = message->roster;
+    up->notices = message->notices;
     return (message->hello == NULL || check_hello(message->hello, err)) &&
            (message->roster == NULL || check_roster(message->roster, err)) &&
+           (message->notices == NULL || check_notices(message->notices, err)) &&
            (message->skip == NULL || take_skip(message->skip, up, err));
 }
 

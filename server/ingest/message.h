@@ -26,6 +26,7 @@ struct up {
     const Tailrace__Hello *hello;
     const Tailrace__ClockReading *clock;
     const Tailrace__Roster *roster;
+    const Tailrace__Notices *notices;
 
     bool has_skip;
     struct frame_name skip_to;

@@ -68,6 +68,7 @@ static GString *begin_page(const struct metrics *metrics)
     write_ingest(out, ingest_counts(metrics->ingest));
     write_imports(out, metrics->imports);
     write_queries(out, metrics->queries);
+    control_write_metrics(metrics->control, out);
     metrics_gauge(out, "tailrace_exports_active", "Exports under way.",
                   (double)metrics->exports->count);
     metrics_gauge(out, "tailrace_subscribers", "Open subscriptions.",

@@ -16,6 +16,7 @@ struct metrics {
     struct store *store;
     struct rules *rules;
     const struct ingest *ingest;
+    const struct control *control;
     const struct live *live;
     const struct queries *queries;
     const struct exports *exports;

@@ -20,8 +20,9 @@ static bool send_object(struct http_conn *conn, struct json *json, GString *body
 }
 
 static void write_host(struct json *json, const struct store_host *host,
-                       const struct ingest *ingest)
+                       const struct listings *listings)
 {
+    const struct ingest *ingest = listings->ingest;
     json_open_object(json, NULL);
     json_string(json, "host", host->name);
     json_open_object(json, "labels");
@@ -40,6 +41,7 @@ static void write_host(struct json *json, const struct store_host *host,
         json_int(json, "clock_offset", host->clock.ns);
         json_int(json, "clock_error", host->clock.error_ns);
     }
+    control_write_reach(listings->control, host->name, json);
     rosters_write_json(ingest_rosters(ingest), host->name, json);
     json_close_object(json);
 }
@@ -52,7 +54,7 @@ bool listings_open_hosts(void *context, struct http_conn *conn, struct error *er
     struct json *json = begin_list(body, "hosts");
     for (size_t i = 0; i < hosts->len; i++) {
         const struct store_host *host = hosts->pdata[i];
-        write_host(json, host, listings->ingest);
+        write_host(json, host, listings);
     }
     json_close_array(json);
     return send_object(conn, json, body);

@@ -7,6 +7,7 @@
 struct listings {
     struct store *store;
     const struct ingest *ingest;
+    const struct control *control;
 };
 
 /* Their context is a struct listings. */

@@ -13,6 +13,10 @@ struct store_import *store_import_new(struct store *store);
 /* Leaves nothing of an import that was not committed. Accepts NULL. */
 void store_import_free(struct store_import *import);
 
+/* Has it show each batch of its events to `see`, before they are durable. */
+void store_import_show(struct store_import *import, void (*see)(void *context, struct batch *batch),
+                       void *context);
+
 /* The event is within BATCH_EVENT_BYTES_MAX. Fails with ERROR_LIMIT once the import is too large
  * for --keep-size, and otherwise only if the disk does. After a failure it can only be freed. */
 bool store_import_add(struct store_import *import, const struct event *event, struct error *err);

@@ -11,6 +11,8 @@ struct store_import {
     GByteArray *encoded;
     struct batch *batch;
     struct draft *draft; /* NULL while the builder has all the events. */
+    void (*see)(void *context, struct batch *batch);
+    void *see_context;
 };
 
 struct store_import *importer_new(const struct disk *disk, struct writer_door door)
@@ -37,6 +39,20 @@ void store_import_free(struct store_import *import)
     }
 }
 
+void store_import_show(struct store_import *import, void (*see)(void *context, struct batch *batch),
+                       void *context)
+{
+    import->see = see;
+    import->see_context = context;
+}
+
+static void show_batch(const struct store_import *import)
+{
+    if (import->see != NULL) {
+        import->see(import->see_context, import->batch);
+    }
+}
+
 /* Nothing is removed for a file that may yet be refused. What does not fit beside a full active
  * segment would be removed as soon as it was stored. */
 static bool check_size(void *context, uint64_t bytes, struct error *err)
@@ -57,8 +73,11 @@ static bool stage_batch(struct store_import *import, struct error *err)
     }
     GByteArray *encoded = g_byte_array_set_size(import->encoded, 0);
     (void)batch_builder_finish(import->builder, encoded);
-    return batch_decode(import->batch, encoded->data, encoded->len, err) &&
-           draft_add(import->draft, import->batch, 0, err);
+    if (!batch_decode(import->batch, encoded->data, encoded->len, err)) {
+        return false;
+    }
+    show_batch(import);
+    return draft_add(import->draft, import->batch, 0, err);
 }
 
 bool store_import_add(struct store_import *import, const struct event *event, struct error *err)
@@ -78,6 +97,7 @@ static bool commit_frame(struct store_import *import, struct error *err)
         !frame_decode(import->encoded->data, header.length, import->batch, err)) {
         return false;
     }
+    show_batch(import);
     struct imported_frame frame = {import->encoded->data, import->batch->summary.lost};
     return writer_call(import->door, writer_import_frame, &frame, err);
 }

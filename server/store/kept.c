@@ -17,6 +17,9 @@ static const struct {
     [KEPT_RULE_COUNTS] = {"rules.counts", RECORD_RULE_COUNTS, &tailrace__rule_counts__descriptor},
     [KEPT_RECORDINGS] = {"recordings", RECORD_RECORDING, &tailrace__definition__descriptor},
     [KEPT_TRIGGERS] = {"triggers", RECORD_TRIGGER, &tailrace__definition__descriptor},
+    [KEPT_SNAPSHOTS] = {"snapshots", RECORD_SNAPSHOT, &tailrace__kept_snapshot__descriptor},
+    [KEPT_RECENT_SNAPSHOTS] = {"snapshots.recent", RECORD_SNAPSHOT,
+                               &tailrace__kept_snapshot__descriptor},
 };
 
 const char *kept_name(enum kept_file file)

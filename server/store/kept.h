@@ -12,6 +12,8 @@ enum kept_file {
     KEPT_RULE_COUNTS, /* Of Tailrace__RuleCounts. */
     KEPT_RECORDINGS,  /* Of Tailrace__Definition, as is the next. */
     KEPT_TRIGGERS,
+    KEPT_SNAPSHOTS, /* Of Tailrace__KeptSnapshot, as is the next. */
+    KEPT_RECENT_SNAPSHOTS,
     KEPT_FILES,
 };
 

@@ -9,6 +9,7 @@ import urllib.parse
 import jsonschema
 import pytest
 
+from fake_fleet import post
 from harness import PATIENCE_S
 from wire import T0, Link, Socket, numbered
 
@@ -37,6 +38,7 @@ class Api:
         self.server = server
         self.document = server.get("/api/v1/openapi.json")
         self.components = strict(self.document["components"])
+        self.snapshot = post(server, "snapshots")["id"]
 
     def resolve(self, node):
         if "$ref" not in node:
@@ -68,7 +70,8 @@ class Api:
     def send(self, method, path, query, body=None):
         """Returns the response and its body, or the first message of an endless one."""
         name = self.parameters(method, path, "path")["name"]["example"] if method == "DELETE" else 0
-        target = path.format(id=TRACE, name=name) + "?" + urllib.parse.urlencode(query)
+        found = self.snapshot if path.startswith("/api/v1/snapshots") else TRACE
+        target = path.format(id=found, name=name) + "?" + urllib.parse.urlencode(query)
         body = self.example_body(method, path) if body is None else body
         connection = http.client.HTTPConnection(self.server.options["listen"], timeout=PATIENCE_S)
         with contextlib.closing(connection):
@@ -161,18 +164,22 @@ def test_the_members_of_a_body_are_those_described(api):
         status, answer = api.call("POST", path, {**example, "unheard_of": 1})
         taken = answer["error"]["message"].split(" there are ")[1].split(", ")
         assert status == 400 and set(taken) == set(schema["properties"])
+        is_named = "name" in schema["properties"]
         for name, member in schema["properties"].items():
             good = [*member.get("examples", []), example.get(name),
                     *(member[key] for key in ("default", "minimum", "maximum") if key in member)]
             for value in good:
                 body = {**example, name: value}
-                assert api.call("POST", path, body) == (200, body)
-                assert api.call("GET", path)[1][path.rsplit("/")[-1]] == [body]
+                status, answer = api.call("POST", path, body)
+                listed = api.call("GET", path)[1][path.rsplit("/")[-1]]
+                assert status == 200
+                assert listed == [answer] == [body] if is_named else listed[0]["id"] == answer["id"]
             bad = [{}, *([None] if name in schema["required"] else [])]
             bad += [member["minimum"] - 1, member["maximum"] + 1] if "maximum" in member else []
             for value in bad:
                 assert api.call("POST", path, {**example, name: value})[0] == 400, (name, value)
-        assert [api.call("DELETE", path + "/{name}")[0] for _ in range(2)] == [200, 404]
+        if is_named:
+            assert [api.call("DELETE", path + "/{name}")[0] for _ in range(2)] == [200, 404]
 
 
 def test_fields_that_only_some_answers_have_are_described(api):

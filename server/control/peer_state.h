@@ -1,0 +1,46 @@
+/* What peer.c, which hears a collector, shares with peer_orders.c, which tells it what to do, and
+ * with peers.c, which finds it. */
+#ifndef SERVER_CONTROL_PEER_STATE_H
+#define SERVER_CONTROL_PEER_STATE_H
+
+#include "server/control/peer.h"
+#include "server/control/state.h"
+
+enum {
+    /* A further one is not given, so the collector says its notice again. */
+    RECEIPTS_MAX = 2 * (NOTICES_FIRINGS_MAX + NOTICES_PARTS_MAX)
+};
+
+struct owed_receipt {
+    uint64_t snapshot;
+    bool is_for_part;
+    uint64_t trigger_id;
+    uint64_t revision; /* It waits until this one is saved. */
+};
+
+struct peer {
+    struct control *control;
+    char *host;
+    void (*wake)(void *context);
+    void *context;
+    bool takes_orders;
+    int64_t opened_ns; /* By the steady clock. */
+    struct presence presence;
+
+    bool is_timed;
+    int64_t shift_ns;
+    GByteArray *early_notices; /* The last that came before it was timed, packed; or NULL. */
+    bool has_reach;
+    Tailrace__Reach reach;
+
+    bool is_woken;
+    uint64_t plan_version;
+    uint64_t ordered_revision; /* It has been told of the snapshots that began up to this one. */
+    GArray *receipts;
+};
+
+void peer_wake_if_owed(struct peer *peer);
+/* A host keeps the window that it was first given, so its shift for a snapshot is fixed once. */
+void peer_fix_shift(const struct peer *peer, struct snapshot *snapshot, snapshot_host *host);
+
+#endif

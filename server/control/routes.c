@@ -1,0 +1,125 @@
+#include "server/control/routes.h"
+
+#include "server/control/state.h"
+#include "server/query/parameters.h"
+
+enum {
+    REQUESTS_MAX = 128,
+    ID_DIGITS = 16,
+};
+
+struct request {
+    struct control *control;
+    struct http_conn *conn;
+    uint64_t revision;
+    GString *answer;
+};
+
+static GString *render(const struct control *control, const struct snapshot *snapshot)
+{
+    GString *body = g_string_new(NULL);
+    struct json *json = json_new(body);
+    snapshot_write(snapshot, peers_moment(control, clock_wall_ns()), json);
+    json_free(json);
+    return g_string_append_c(body, '\n');
+}
+
+static bool check_room(const struct http_conn *conn, struct error *err)
+{
+    return http_unsent_bytes(conn) <= HTTP_UNSENT_BYTES_MAX ||
+           error_set(err, ERROR_BUSY, "too many large answers wait for their clients; try again");
+}
+
+bool snapshots_open_list(void *context, struct http_conn *conn, struct error *err)
+{
+    const struct control *control = context;
+    const GPtrArray *list = control->album.list;
+    size_t limit = ALBUM_SNAPSHOTS_MAX;
+    if (!parameter_limit(conn, ALBUM_SNAPSHOTS_MAX, &limit, err) || !check_room(conn, err)) {
+        return false;
+    }
+    struct snapshot_moment moment = peers_moment(control, clock_wall_ns());
+    GString *body = g_string_new(NULL);
+    struct json *json = json_new(body);
+    json_open_object(json, NULL);
+    json_open_array(json, "snapshots");
+    for (size_t i = 0; i < MIN(list->len, limit); i++) {
+        snapshot_write(list->pdata[list->len - 1 - i], moment, json);
+    }
+    json_close_array(json);
+    json_close_object(json);
+    json_free(json);
+    http_reply(conn, HTTP_JSON, g_string_append_c(body, '\n'));
+    return true;
+}
+
+bool snapshots_open_one(void *context, struct http_conn *conn, struct error *err)
+{
+    const struct control *control = context;
+    const char *typed = http_parameter(conn, "id");
+    g_autofree char *digits = g_strstrip(g_strdup(typed != NULL ? typed : ""));
+    bool is_id =
+        strlen(digits) == ID_DIGITS && strspn(digits, "0123456789abcdefABCDEF") == ID_DIGITS;
+    const struct snapshot *snapshot =
+        is_id ? album_find(&control->album, g_ascii_strtoull(digits, NULL, 16)) : NULL;
+    if (snapshot == NULL) {
+        return error_set(err, ERROR_NOT_FOUND, "there is no snapshot '%.100s'%s", digits,
+                         is_id ? "; only the newest are remembered" : "; an id is 16 hex digits");
+    }
+    if (!check_room(conn, err)) {
+        return false;
+    }
+    http_reply(conn, HTTP_JSON, render(control, snapshot));
+    return true;
+}
+
+void snapshots_answer_requests(struct control *control)
+{
+    for (struct request *request; (request = g_queue_peek_head(&control->requests)) != NULL &&
+                                  request->revision <= control->keeper.tried_revision;) {
+        g_queue_pop_head(&control->requests);
+        http_reply(request->conn, HTTP_JSON, request->answer);
+        g_free(request);
+    }
+}
+
+static void on_closed(void *state)
+{
+    struct request *request = state;
+    g_queue_remove(&request->control->requests, request);
+    g_string_free(request->answer, TRUE);
+    g_free(request);
+}
+
+static bool take_settings(void *context, struct http_conn *conn, const struct json_node *object,
+                          struct error *err)
+{
+    static const struct http_handler handler = {.closed = on_closed};
+    static const char *const names[] = {"where", "before", NULL};
+    static const struct duration_bounds before = {BEFORE_DEFAULT_NS, NS_PER_MS, BEFORE_MAX_NS};
+    struct control *control = context;
+    const struct json_node *members[G_N_ELEMENTS(names)];
+    g_autofree char *where = NULL;
+    int64_t before_ns = 0;
+    if (!json_body_members(object, names, members, err) ||
+        !setting_where(members[0], &where, err) ||
+        !setting_duration(members[1], "before", before, &before_ns, err)) {
+        return false;
+    }
+    if (control->requests.length >= REQUESTS_MAX) {
+        return error_set(err, ERROR_BUSY, "%d snapshots wait to be saved; try again shortly",
+                         REQUESTS_MAX);
+    }
+    const struct snapshot *snapshot = take_request(control, where, before_ns, clock_wall_ns());
+    struct request *request = g_new(struct request, 1);
+    *request = (struct request){control, conn, snapshot->kept->revision, render(control, snapshot)};
+    g_queue_push_tail(&control->requests, request);
+    http_attach(conn, &handler, request);
+    return true;
+}
+
+bool snapshots_open_post(void *context, struct http_conn *conn, struct error *err G_GNUC_UNUSED)
+{
+    json_body_read_optional(conn, take_settings, context);
+    return true;
+}

@@ -1,0 +1,18 @@
+/* Evaluates the triggers on the events of one request, such as an import. */
+#ifndef SERVER_CONTROL_SENTRY_H
+#define SERVER_CONTROL_SENTRY_H
+
+#include "proto/batch.h"
+#include "server/control/control.h"
+
+struct sentry;
+
+/* On the HTTP thread. It has the triggers that are in force now. */
+struct sentry *sentry_new(struct control *control);
+/* Any thread, one at a time. A trigger that has matched, or is cooling down, costs nothing. */
+void sentry_inspect(struct sentry *sentry, struct batch *batch);
+/* On the HTTP thread, once the events are durable: fires each trigger for its first match. */
+void sentry_fire(struct sentry *sentry);
+void sentry_free(struct sentry *sentry);
+
+#endif

@@ -1,0 +1,218 @@
+/* Decides whether a snapshot is taken, and of which hosts. */
+#include "common/base/log.h"
+#include "common/filter/where.h"
+#include "proto/message.h"
+#include "server/control/announce.h"
+#include "server/control/shift.h"
+#include "server/control/state.h"
+#include "server/control/url.h"
+
+#define SEEN_LATELY_NS NS_PER_HOUR
+#define RECONNECTING_NS (5 * NS_PER_MINUTE)
+#define FIRING_LATE_NS NS_PER_DAY
+#define WINDOW_SLACK_NS (2 * NS_PER_SECOND) /* For a clock that is off, but not clearly. */
+
+enum {
+    TRIGGER_NAME_BYTES_MAX = 64
+};
+
+struct occasion {
+    uint64_t id; /* 0 picks one. */
+    Tailrace__KeptSnapshot__Cause cause;
+    int64_t fired_ns;
+    int64_t from_ns;
+    int64_t to_ns;
+    const char *where;
+};
+
+static struct snapshot *begin(const struct control *control, struct occasion occasion,
+                              int64_t now_ns)
+{
+    Tailrace__KeptSnapshot *kept = g_new(Tailrace__KeptSnapshot, 1);
+    tailrace__kept_snapshot__init(kept);
+    kept->id = occasion.id;
+    while (kept->id == 0 || album_find(&control->album, kept->id) != NULL) {
+        kept->id = (uint64_t)g_random_int() << 32 | g_random_int();
+    }
+    kept->cause = occasion.cause;
+    kept->taken_ns = now_ns;
+    kept->fired_ns = occasion.fired_ns;
+    /* With no time before or after it, a mark still has a window. */
+    kept->from_ns = MIN(occasion.from_ns, occasion.to_ns);
+    kept->to_ns = MAX(occasion.to_ns, kept->from_ns + 1);
+    kept->where = g_strdup(occasion.where);
+    return snapshot_new(kept);
+}
+
+static void finish(struct control *control, struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->kept->n_hosts; i++) {
+        snapshot_host *host = snapshot->kept->hosts[i];
+        if (peers_take_no_orders(control, host->name)) {
+            host->answer = KEPT(ANSWER__UNSUPPORTED);
+        }
+    }
+    control->snapshots[snapshot->kept->cause]++;
+    album_add(&control->album, snapshot, &control->plan);
+    keeper_save(&control->keeper);
+    peers_wake(control);
+}
+
+static bool is_in(const struct where *where, const struct store_host *host)
+{
+    size_t count = g_strv_length(host->labels) / 2;
+    g_autofree struct event_label *labels = g_new(struct event_label, count);
+    for (size_t i = 0; i < count; i++) {
+        labels[i] =
+            (struct event_label){text_of(host->labels[2 * i]), text_of(host->labels[2 * i + 1])};
+    }
+    struct event_process known = {
+        .host = text_of(host->name), .labels = labels, .label_count = count};
+    return where_may_match(where, &known);
+}
+
+static void expect_fleet(const struct control *control, struct snapshot *snapshot, int64_t now_ns)
+{
+    int64_t lately_ns = snapshot->kept->fired_ns;
+    if (now_ns - control->started_ns < RECONNECTING_NS) {
+        /* A host could not be seen while the server was away. */
+        lately_ns = MIN(lately_ns, control->stopped_ns);
+    }
+    struct error none;
+    struct where *where = where_parse(snapshot->kept->where, &none);
+    g_autoptr(GPtrArray) hosts = store_list_hosts(control->options.store);
+    g_autofree const char **names = g_new(const char *, hosts->len);
+    size_t count = 0;
+    for (size_t i = 0; i < hosts->len; i++) {
+        const struct store_host *host = hosts->pdata[i];
+        bool is_around = host->seen_ns >= lately_ns - SEEN_LATELY_NS ||
+                         g_hash_table_contains(control->peers, host->name);
+        if (is_around && is_in(where, host)) {
+            names[count++] = host->name;
+        }
+    }
+    where_free(where);
+    snapshot_expect(snapshot, names, count);
+}
+
+const struct snapshot *take_request(struct control *control, const char *where, int64_t before_ns,
+                                    int64_t now_ns)
+{
+    struct occasion request = {0, KEPT(CAUSE__REQUEST), now_ns, now_ns - before_ns, now_ns, where};
+    struct snapshot *snapshot = begin(control, request, now_ns);
+    expect_fleet(control, snapshot, now_ns);
+    finish(control, snapshot);
+    return snapshot;
+}
+
+/* Triggers. */
+
+static bool judge(struct control *control, const struct trigger *trigger, int64_t fired_ns,
+                  int64_t now_ns)
+{
+    enum firing_result result = FIRING_ACCEPTED;
+    if (trigger == NULL || fired_ns < now_ns - FIRING_LATE_NS) {
+        result = FIRING_STALE;
+    } else if (album_is_cooling(&control->album, &trigger->settings, fired_ns)) {
+        result = FIRING_COOLDOWN;
+    }
+    control->firings[result]++;
+    return result == FIRING_ACCEPTED;
+}
+
+static void prepare_call(const struct control *control, struct snapshot *snapshot, const char *url)
+{
+    g_autofree char *server_url =
+        control->public_url != NULL
+            ? g_strdup(control->public_url)
+            : url_guess_public(http_url(control->options.http), g_get_host_name());
+    g_autofree char *body = announce_firing(snapshot->kept, snapshot->unmarked, server_url);
+    snapshot->uncalled = webhook_call_new(snapshot->kept->id, url, body);
+    snapshot->kept->webhook = KEPT(WEBHOOK__CALLING);
+}
+
+/* Takes the witness. */
+static void fire(struct control *control, const struct trigger *trigger, struct occasion occasion,
+                 struct witness *witness, int64_t now_ns)
+{
+    occasion.where = trigger->settings.where;
+    struct snapshot *snapshot = begin(control, occasion, now_ns);
+    Tailrace__KeptSnapshot *kept = snapshot->kept;
+    kept->trigger = g_strdup(trigger->settings.name);
+    MESSAGE_SET(kept, trigger_id, trigger->settings.id);
+    kept->event = g_strdup(witness->json);
+    snapshot->unmarked = witness;
+    if (trigger->webhook != NULL) {
+        prepare_call(control, snapshot, trigger->webhook);
+    }
+    expect_fleet(control, snapshot, now_ns);
+    log_info("the trigger '%s' fired; taking snapshot %s", kept->trigger,
+             snapshot_id_text(kept->id).text);
+    finish(control, snapshot);
+}
+
+void take_match(struct control *control, uint64_t trigger_id, struct witness *witness,
+                int64_t now_ns)
+{
+    const struct trigger *trigger = plan_find_trigger(&control->plan, trigger_id);
+    if (!judge(control, trigger, now_ns, now_ns)) {
+        witness_free(witness);
+        return;
+    }
+    int64_t start_ns = CLAMP(witness->time_ns, -SHIFT_MAX_NS, now_ns);
+    int64_t end_ns = start_ns + MIN(witness->dur_ns, now_ns - start_ns);
+    struct occasion match = {.cause = KEPT(CAUSE__TRIGGER),
+                             .fired_ns = now_ns,
+                             .from_ns = start_ns - trigger->settings.before_ns,
+                             .to_ns = end_ns + trigger->settings.after_ns};
+    fire(control, trigger, match, witness, now_ns);
+}
+
+static bool is_valid_where(const char *source)
+{
+    struct error ignored;
+    struct where *where =
+        text_of(source).size <= PLAN_WHERE_BYTES_MAX ? where_parse(source, &ignored) : NULL;
+    bool is_valid = where != NULL;
+    where_free(where);
+    return is_valid;
+}
+
+/* The host has not asked, so its events are stored in any case. This says why. */
+static void take_alone(struct control *control, const char *host, const Tailrace__Firing *firing,
+                       struct occasion occasion, int64_t now_ns)
+{
+    occasion.where = is_valid_where(firing->where) ? firing->where : NULL;
+    struct snapshot *snapshot = begin(control, occasion, now_ns);
+    struct witness *witness = witness_decode(firing->event, host);
+    snapshot->kept->event = g_steal_pointer(&witness->json);
+    witness_free(witness);
+    snapshot->kept->trigger = g_strndup(firing->trigger, TRIGGER_NAME_BYTES_MAX);
+    snapshot->kept->is_alone = true;
+    snapshot_expect(snapshot, &host, 1);
+    finish(control, snapshot);
+}
+
+void take_firing(struct control *control, const char *host, const Tailrace__Firing *firing,
+                 int64_t now_ns)
+{
+    if (firing->snapshot == 0 || album_find(&control->album, firing->snapshot) != NULL) {
+        return;
+    }
+    bool is_crash = firing->trigger == NULL;
+    const struct trigger *trigger =
+        is_crash ? NULL : plan_find_trigger(&control->plan, firing->trigger_id);
+    int64_t after_ns = trigger != NULL ? trigger->settings.after_ns : AFTER_MAX_NS;
+    struct occasion occasion = {
+        .id = firing->snapshot,
+        .cause = is_crash ? KEPT(CAUSE__CRASH) : KEPT(CAUSE__TRIGGER),
+        .fired_ns = MIN(firing->fired_ns, now_ns),
+        .from_ns = firing->from_ns,
+        .to_ns = MIN(firing->to_ns, now_ns + after_ns + WINDOW_SLACK_NS),
+    };
+    if (!is_crash && judge(control, trigger, occasion.fired_ns, now_ns)) {
+        fire(control, trigger, occasion, witness_decode(firing->event, host), now_ns);
+    } else if (is_crash || firing->is_saved) {
+        take_alone(control, host, firing, occasion, now_ns);
+    }
+}
