@@ -10,6 +10,7 @@
 #include "clients/agent/shared_pool.h"
 #include "clients/agent/signals.h"
 #include "clients/agent/storm.h"
+#include "clients/agent/switches.h"
 #include "clients/agent/thread.h"
 #include "clients/agent/walk/modules.h"
 #include "clients/agent/walk/walk.h"
@@ -74,8 +75,9 @@ static const char *find_obstacle(void)
     return sandbox_room() < SANDBOX_SAMPLING ? SANDBOX_REASON : NULL;
 }
 
-/* Returns those that can run here. The others have said why not. */
-static uint32_t start_profilers(uint32_t wanted)
+/* Returns those that can run here. The others have said why not. All are checked, since a wish may
+ * turn one on inside a signal handler. */
+static uint32_t check_profilers(const char *obstacle)
 {
     static bool (*const starts[POOL_PROFILERS])(enum pool_profiler) = {
         [POOL_PROFILER_CPU] = cpu_start,
@@ -84,20 +86,15 @@ static uint32_t start_profilers(uint32_t wanted)
         [POOL_PROFILER_HEAP] = alloc_start,
         [POOL_PROFILER_EXCEPTION] = exception_start,
     };
-    const char *obstacle = find_obstacle();
-    uint32_t running = 0;
+    uint32_t able = 0;
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
-        bool is_wanted = (wanted & 1U << profiler) != 0;
-        if (is_wanted && obstacle != NULL && profiler != POOL_PROFILER_PROCESS) {
+        if (obstacle != NULL && profiler != POOL_PROFILER_PROCESS) {
             shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, obstacle);
-        } else if (is_wanted) {
-            shared_pool_report(profiler, POOL_PROFILER_ON, "");
-            bool is_running = starts[profiler] == NULL || starts[profiler](profiler);
-            running |= (uint32_t)is_running << profiler;
+        } else if (starts[profiler] == NULL || starts[profiler](profiler)) {
+            able |= 1U << profiler;
         }
     }
-    /* With only `process`, which the collector reads, threads need not be followed. */
-    return obstacle == NULL ? running : 0;
+    return able;
 }
 
 static void on_fork_in_child(void)
@@ -107,11 +104,8 @@ static void on_fork_in_child(void)
         return;
     }
     agent.pid = getpid();
+    switches_restart_in_child();
     thread_restart_in_child();
-    /* Most children exec at once, so a pool waits for the first sample, if that is sure to come. */
-    if (!agent_runs(POOL_PROFILER_CPU) && agent_runs(POOL_PROFILER_PROCESS)) {
-        shared_pool_get();
-    }
     guard_leave(&guard);
 }
 
@@ -134,27 +128,30 @@ static bool is_second_copy(void)
 static void start(void)
 {
     /* Without a run directory the agent stays off, as the SDK does. */
-    const struct settings *settings = settings_get();
-    uint32_t wanted = read_profilers();
-    sandbox_start(wanted != 0);
-    if (sandbox_room() < SANDBOX_POOL || access(settings->run_dir, F_OK) != 0 || is_second_copy()) {
+    if (access(settings_get()->run_dir, F_OK) != 0 || sandbox_is_told_to_stay_off()) {
+        return;
+    }
+    sandbox_start();
+    if (sandbox_room() < SANDBOX_POOL || is_second_copy()) {
         return;
     }
     agent.pid = getpid();
-    agent.interval_ns = read_interval_ns();
-    if (!shared_pool_start() || !modules_start() || !walk_start() || !sample_start() ||
-        !storm_start() || !thread_start_all() ||
-        pthread_atfork(NULL, NULL, on_fork_in_child) != 0) {
+    uint32_t own = read_profilers();
+    int64_t interval_ns = read_interval_ns();
+    if (!wishes_start() || !shared_pool_start(own) || !modules_start() || !walk_start() ||
+        !sample_start() || !storm_start() || !perf_event_start() || !switches_start() ||
+        !thread_start_all() || pthread_atfork(NULL, NULL, on_fork_in_child) != 0) {
         return;
     }
-    uint32_t running = start_profilers(wanted);
+    const char *obstacle = find_obstacle();
+    uint32_t able = check_profilers(obstacle);
+    atomic_store(&agent.profilers, obstacle == NULL ? AGENT_STANDS_BY : 0);
+    switches_begin(pool_wish(own, interval_ns), able);
     struct own_pool *pool = shared_pool_get();
     agent.clock = pool != NULL ? pool->clock : own_pool_choose_clock();
-    if (pool != NULL && running != 0) {
+    if (pool != NULL && agent_runs_any(~AGENT_STANDS_BY)) {
         modules_add_loaded(pool);
     }
-    /* Pairs with agent_runs_any(). */
-    atomic_store_explicit(&agent.profilers, running, memory_order_release);
     thread_begin_first();
 }
 
@@ -189,11 +186,9 @@ __attribute__((constructor)) static void on_load(int count, char **words, char *
 
 void agent_stop(enum pool_profiler_state state, const char *reason)
 {
-    uint32_t running = atomic_exchange(&agent.profilers, 0);
+    atomic_store(&agent.profilers, 0);
     for (int profiler = 0; profiler < POOL_PROFILER_PROCESS; profiler++) {
-        if ((running & 1U << profiler) != 0) {
-            shared_pool_report(profiler, state, reason);
-        }
+        shared_pool_report(profiler, state, reason);
     }
     cpu_end_thread();
     signals_stop();

@@ -12,10 +12,14 @@
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)
 
+/* Beside the profilers' bits: the agent follows threads and wishes, even if no profiler is on. */
+#define AGENT_STANDS_BY (UINT32_C(1) << 31)
+
 struct agent {
     _Atomic uint32_t profilers; /* A bit for each that is running. The rest is set before this. */
     enum pool_clock clock;
-    int64_t interval_ns;
+    _Atomic int64_t interval_ns;
+    _Atomic uint32_t starts[POOL_PROFILERS];
     pid_t pid; /* Not the caller's, in a child of vfork or of a raw clone. */
 };
 
@@ -33,7 +37,13 @@ static inline bool agent_runs(enum pool_profiler profiler)
 
 static inline bool agent_is_running(void)
 {
-    return agent_runs_any(UINT32_MAX);
+    return agent_runs_any(AGENT_STANDS_BY);
+}
+
+/* How often it was turned on. If that is the same at two times when it runs, it ran in between. */
+static inline uint32_t agent_starts(enum pool_profiler profiler)
+{
+    return atomic_load(&agent.starts[profiler]);
 }
 
 static inline int64_t agent_clock_ns(clockid_t clock)

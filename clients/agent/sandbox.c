@@ -1,6 +1,7 @@
 #include "clients/agent/sandbox.h"
 
 #include "clients/agent/agent.h"
+#include "clients/agent/aside.h"
 #include "clients/agent/guard.h"
 #include "clients/agent/real.h"
 #include "clients/agent/seccomp.h"
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 #define NO_FD UINT64_MAX
+#define STAY_OFF_VARIABLE "TAILRACE_AGENT"
 
 REAL_DEFINE(prctl);
 REAL_DEFINE(chroot);
@@ -64,13 +66,35 @@ static const struct {
     {SANDBOX_PERF, {SYS_fcntl, {NO_FD, F_SETOWN_EX}}},
     {SANDBOX_PERF, {SYS_fcntl, {NO_FD, F_SETSIG}}},
     {SANDBOX_PERF, {SYS_perf_event_open, {0}}},
+    /* These do have an effect, so aside_run() itself rehearses them. */
+    {SANDBOX_ASIDE, {SYS_clone, {ASIDE_CLONE_FLAGS}}},
+    {SANDBOX_ASIDE, {SYS_close_range, {0, ~0U, CLOSE_RANGE_UNSHARE}}},
+    {SANDBOX_ASIDE, {SYS_prctl, {PR_GET_DUMPABLE}}},
+    {SANDBOX_ASIDE, {SYS_exit, {0}}},
+    {SANDBOX_ASIDE, {SYS_wait4, {0, 0, __WALL}}},
 };
 
-static _Atomic(enum sandbox_room) known_room = SANDBOX_PERF;
+static _Atomic(enum sandbox_room) known_room = SANDBOX_ASIDE;
 
 enum sandbox_room sandbox_room(void)
 {
     return atomic_load(&known_room);
+}
+
+static void ask_if_dumpable(void *unused)
+{
+    (void)unused;
+    (void)REAL(prctl)(PR_GET_DUMPABLE, 0L, 0L, 0L, 0L);
+}
+
+static bool rehearse(enum sandbox_room room)
+{
+    (void)REAL(prctl)(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L);
+    for (size_t i = 0; needs[i].room <= room && needs[i].room < SANDBOX_ASIDE; i++) {
+        const uint64_t *arguments = needs[i].call.arguments;
+        (void)syscall(needs[i].call.number, arguments[0], arguments[1], arguments[2], 0L, 0L, 0L);
+    }
+    return room < SANDBOX_ASIDE || aside_run(ask_if_dumpable, NULL);
 }
 
 static bool survives(enum sandbox_room room)
@@ -78,13 +102,7 @@ static bool survives(enum sandbox_room room)
     /* With no exit signal, the program's wait() and its SIGCHLD handler never see this child. */
     long child = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
     if (child == 0) {
-        (void)REAL(prctl)(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L);
-        for (size_t i = 0; i < sizeof needs / sizeof needs[0] && needs[i].room <= room; i++) {
-            const uint64_t *arguments = needs[i].call.arguments;
-            (void)syscall(needs[i].call.number, arguments[0], arguments[1], arguments[2], 0L, 0L,
-                          0L);
-        }
-        (void)syscall(SYS_exit_group, 0);
+        (void)syscall(SYS_exit_group, rehearse(room) ? 0 : 1);
     }
     /* With no child to ask, all but the call that filters commonly punish is taken to be safe. */
     if (child < 0) {
@@ -94,12 +112,19 @@ static bool survives(enum sandbox_room room)
     return waitpid((pid_t)child, &status, __WALL) == child && status == 0;
 }
 
-void sandbox_start(bool has_profilers)
+bool sandbox_is_told_to_stay_off(void)
+{
+    const char *value = settings_variable(STAY_OFF_VARIABLE, "");
+    value += strspn(value, " \t");
+    return strcspn(value, " \t") == strlen("off") && strncasecmp(value, "off", strlen("off")) == 0;
+}
+
+void sandbox_start(void)
 {
     if (REAL(prctl)(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) == 0) {
         return;
     }
-    enum sandbox_room room = has_profilers ? SANDBOX_PERF : SANDBOX_NOTHING;
+    enum sandbox_room room = SANDBOX_ASIDE;
     while (room > SANDBOX_NOTHING && !survives(room)) {
         room--;
     }
@@ -126,14 +151,32 @@ static enum sandbox_room room_under(const struct sock_fprog *filter)
     return room;
 }
 
+static bool sets(const char *variable, const char *prefix)
+{
+    return strncmp(variable, prefix, strlen(prefix)) == 0;
+}
+
 /* The filter outlives an exec, after which the agent could learn of it only by a rehearsal. */
 static void spare_later_programs(void)
 {
-    static char none[] = "TAILRACE_PROFILE=none";
-    for (char **variable = environ; variable != NULL && *variable != NULL; variable++) {
-        if (strncmp(*variable, none, strlen("TAILRACE_PROFILE=")) == 0) {
-            *variable = none;
+    static char off[] = STAY_OFF_VARIABLE "=off";
+    size_t count = 0;
+    bool is_set = false;
+    /* In place if it can be, for a program that passes on the array that main() got. */
+    for (; environ != NULL && environ[count] != NULL; count++) {
+        if (sets(environ[count], "TAILRACE_PROFILE=") ||
+            sets(environ[count], STAY_OFF_VARIABLE "=")) {
+            environ[count] = off;
+            is_set = true;
         }
+    }
+    char **longer = is_set || count == 0 ? NULL
+                                         : own_map_sparse((count + 2) * sizeof *longer,
+                                                          MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    if (longer != NULL) {
+        memcpy(longer, environ, count * sizeof *longer);
+        longer[count] = off;
+        environ = longer;
     }
 }
 

@@ -13,12 +13,16 @@ enum sandbox_room {
     SANDBOX_POOL,
     SANDBOX_SAMPLING,
     SANDBOX_PERF,
+    SANDBOX_ASIDE,
 };
 
 #define SANDBOX_REASON "a seccomp filter forbids the agent's system calls"
 
+/* By the user, or by an agent that saw a filter under which not even a rehearsal is safe. */
+bool sandbox_is_told_to_stay_off(void);
+
 /* Under the guard. */
-void sandbox_start(bool has_profilers);
+void sandbox_start(void);
 
 enum sandbox_room sandbox_room(void);
 

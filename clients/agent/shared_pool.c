@@ -4,6 +4,7 @@
 #include "clients/agent/guard.h"
 #include "clients/agent/real.h"
 #include "clients/agent/spans.h"
+#include "clients/agent/wishes.h"
 #include "proto/meeting.h"
 
 #include <pthread.h>
@@ -22,10 +23,14 @@ static struct {
     _Atomic uint32_t state;
     _Atomic(const char *) reason;
 } reports[POOL_PROFILERS];
-static _Atomic int64_t achieved_interval_ns;
+static uint32_t own_profilers;
+static _Atomic uint64_t wanted_wish;
+static _Atomic int64_t tick_ns;  /* 0 unless a thread is sampled at the kernel's tick. */
+static _Atomic uint64_t changes; /* To any of these. */
 
-bool shared_pool_start(void)
+bool shared_pool_start(uint32_t own)
 {
+    own_profilers = own;
     process = agent_process_memory(sizeof *process);
     return process != NULL;
 }
@@ -35,28 +40,51 @@ struct own_pool *shared_pool_peek(void)
     return process == NULL ? NULL : atomic_load(&process->pool);
 }
 
+static void write_report(struct pool_profiler_report *report, enum pool_profiler profiler,
+                         uint64_t wish)
+{
+    uint32_t state = atomic_load(&reports[profiler].state);
+    if ((wish & 1U << profiler) == 0) {
+        atomic_store(&report->state, POOL_PROFILER_OFF);
+        return;
+    }
+    bool is_well = state <= POOL_PROFILER_ON;
+    strncpy(report->reason, is_well ? "" : atomic_load(&reports[profiler].reason),
+            sizeof report->reason - 1);
+    atomic_store(&report->state, is_well ? POOL_PROFILER_ON : state);
+}
+
 static void write_reports(struct own_pool *pool)
 {
     struct pool_profile *profile = shared_pool_profile(pool);
-    atomic_store(&profile->reports[POOL_PROFILER_CPU].interval_ns,
-                 atomic_load(&achieved_interval_ns));
-    for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
-        struct pool_profiler_report *report = &profile->reports[profiler];
-        uint32_t state = atomic_load(&reports[profiler].state);
-        const char *reason = atomic_load(&reports[profiler].reason);
-        if (reason != NULL) {
-            strncpy(report->reason, reason, sizeof report->reason - 1);
-            atomic_store(&report->state, state);
+    /* Again after a change, so that no thread leaves older news over another's. */
+    uint64_t written;
+    do {
+        written = atomic_load(&changes);
+        uint64_t wish = atomic_load(&wanted_wish);
+        int64_t interval_ns = pool_wish_interval_ns(wish);
+        int64_t least_ns = atomic_load(&tick_ns);
+        atomic_store(&profile->reports[POOL_PROFILER_CPU].interval_ns,
+                     interval_ns > least_ns ? interval_ns : least_ns);
+        for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
+            write_report(&profile->reports[profiler], profiler, wish);
         }
-    }
+    } while (written != atomic_load(&changes));
 }
 
 static void rewrite_reports(void)
 {
+    atomic_fetch_add(&changes, 1);
     struct own_pool *pool = shared_pool_peek();
     if (pool != NULL) {
         write_reports(pool);
     }
+}
+
+void shared_pool_report_wanted(uint64_t wish)
+{
+    atomic_store(&wanted_wish, wish);
+    rewrite_reports();
 }
 
 void shared_pool_report(enum pool_profiler profiler, enum pool_profiler_state state,
@@ -69,12 +97,17 @@ void shared_pool_report(enum pool_profiler profiler, enum pool_profiler_state st
     }
 }
 
-void shared_pool_report_interval(int64_t interval_ns)
+void shared_pool_report_tick(int64_t interval_ns)
 {
-    if (interval_ns > atomic_load(&achieved_interval_ns)) {
-        atomic_store(&achieved_interval_ns, interval_ns);
+    if (atomic_exchange(&tick_ns, interval_ns) != interval_ns) {
         rewrite_reports();
     }
+}
+
+void shared_pool_forget_cpu_trouble(void)
+{
+    atomic_store(&reports[POOL_PROFILER_CPU].state, POOL_PROFILER_ON);
+    atomic_store(&tick_ns, 0);
 }
 
 static bool add_profile(struct own_pool *pool)
@@ -87,6 +120,8 @@ static bool add_profile(struct own_pool *pool)
     if (stat("/proc/self/ns/mnt", &mount_namespace) == 0) {
         profile->mount_namespace = mount_namespace.st_ino;
     }
+    profile->own_profilers = own_profilers;
+    wishes_hand_over(profile);
     write_reports(pool);
     atomic_store(&pool->header->has_profile, 1);
     return true;
@@ -107,6 +142,8 @@ static void create_pool(void)
     if (pool != NULL &&
         !(add_profile(pool) && atomic_compare_exchange_strong(&process->pool, &none, pool))) {
         own_pool_discard(pool);
+    } else if (pool != NULL) {
+        wishes_watch(pool);
     }
     pthread_setcancelstate(cancel_state, NULL);
     if (shared_pool_peek() == NULL) {

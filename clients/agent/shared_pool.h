@@ -6,7 +6,8 @@
 #include "clients/sdk/own_pool.h"
 #include "proto/pool_profile.h"
 
-bool shared_pool_start(void);
+/* `own` has a bit for each of the program's own profilers. */
+bool shared_pool_start(uint32_t own);
 
 /* Returns the pool, creating it if need be, or NULL. Call it under the guard. */
 struct own_pool *shared_pool_get(void);
@@ -21,9 +22,15 @@ static inline struct pool_profile *shared_pool_profile(const struct own_pool *po
     return (struct pool_profile *)((char *)pool->header + POOL_PROFILE_AT);
 }
 
-/* A state only ever gets worse. `reason` must be a literal, since a forked child reports it too. */
+/* What is wanted of the process, as a wish. The other profilers are reported as off. */
+void shared_pool_report_wanted(uint64_t wish);
+/* Trouble, which shows whenever that profiler is wanted. A state only ever gets worse. `reason`
+ * must be a literal, since a forked child reports it too. */
 void shared_pool_report(enum pool_profiler profiler, enum pool_profiler_state state,
                         const char *reason);
-void shared_pool_report_interval(int64_t interval_ns);
+/* A thread's samples come no more often than this. */
+void shared_pool_report_tick(int64_t interval_ns);
+/* For when `cpu` starts afresh, and each thread tries again. */
+void shared_pool_forget_cpu_trouble(void);
 
 #endif

@@ -1,7 +1,7 @@
 #include "clients/agent/signal_stack.h"
 
-#include "clients/agent/agent.h"
 #include "clients/agent/real.h"
+#include "clients/agent/signals.h"
 #include "clients/sdk/own_pool.h"
 
 #include <signal.h>
@@ -12,11 +12,15 @@ enum {
     /* Far more than the agent needs: the program's handlers with SA_ONSTACK run here too. */
     STACK_BYTES = 128 << 10,
     HANDLER_BYTES = 3 << 10, /* What the agent's handler needs, beside the kernel's frame. */
+    SPARES = 4,
 };
 
 REAL_DEFINE(sigaltstack);
 
 static __thread char *own_stack;
+
+/* Mapping a stack is most of what the agent adds to a thread's start. */
+static _Atomic(void *) spares[SPARES];
 
 static size_t guard_bytes(void)
 {
@@ -25,6 +29,12 @@ static size_t guard_bytes(void)
 
 void *signal_stack_new(void)
 {
+    for (int i = 0; i < SPARES; i++) {
+        void *spare = atomic_exchange(&spares[i], NULL);
+        if (spare != NULL) {
+            return spare;
+        }
+    }
     void *stack = own_map_sparse(guard_bytes() + STACK_BYTES,
                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1);
     if (stack != NULL) {
@@ -35,6 +45,9 @@ void *signal_stack_new(void)
 
 void signal_stack_free(void *stack)
 {
+    for (int i = 0; i < SPARES && stack != NULL; i++) {
+        stack = atomic_exchange(&spares[i], stack);
+    }
     if (stack != NULL) {
         (void)munmap(stack, guard_bytes() + STACK_BYTES);
     }
@@ -57,7 +70,7 @@ static bool is_too_small(const stack_t *stack)
 
 void signal_stack_begin(void *stack)
 {
-    if (stack == NULL || !agent_runs(POOL_PROFILER_CPU)) {
+    if (stack == NULL || signals_current() == 0) {
         signal_stack_free(stack);
         return;
     }

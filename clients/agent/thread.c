@@ -7,6 +7,7 @@
 #include "clients/agent/real.h"
 #include "clients/agent/signal_stack.h"
 #include "clients/agent/signals.h"
+#include "clients/agent/switches.h"
 #include "clients/sdk/mix.h"
 
 #include <linux/futex.h>
@@ -19,6 +20,7 @@ enum {
     MAIN_STACK_BYTES_MAX = 64 << 20,
     /* At most this much of a thread's stack lies above its descriptor. */
     DESCRIPTOR_BYTES = 8 << 10,
+    DEBTORS = 1U << POOL_PROFILER_CPU | 1U << POOL_PROFILER_BLOCKED,
 };
 
 /* What a new thread needs to know. It travels in the thread's signal stack. */
@@ -60,8 +62,9 @@ uint64_t thread_random(void)
 
 void thread_settle(const void *leaf)
 {
+    switches_look();
     struct guard guard;
-    if (agent_is_running() && guard_enter(&guard)) {
+    if (agent_runs_any(DEBTORS) && guard_enter(&guard)) {
         cpu_settle(leaf);
         blocked_notice(NULL, agent_clock_ns(CLOCK_THREAD_CPUTIME_ID));
         guard_leave(&guard);
@@ -107,7 +110,7 @@ void thread_begin_first(void)
         self.stack.high = (uintptr_t)__libc_stack_end;
         self.stack.low = self.stack.high - bytes;
     }
-    begin(agent_runs(POOL_PROFILER_CPU) ? signal_stack_new() : NULL, NULL);
+    begin(agent_is_running() ? signal_stack_new() : NULL, NULL);
 }
 
 void thread_restart_in_child(void)
@@ -120,7 +123,7 @@ void thread_restart_in_child(void)
 void thread_adopt(void)
 {
     struct guard guard;
-    if (!self.is_known && agent_runs(POOL_PROFILER_CPU) && guard_enter(&guard)) {
+    if (!self.is_known && agent_is_running() && guard_enter(&guard)) {
         begin(signal_stack_new(), NULL);
         guard_leave(&guard);
         signals_open_thread(0);
@@ -149,6 +152,7 @@ static struct launch begin_launched(void *signal_stack)
         guard_leave(&guard);
     }
     signals_open_thread(launch.seeming_blocked);
+    switches_look();
     return launch;
 }
 
@@ -181,33 +185,44 @@ static size_t stack_bytes_of(const pthread_attr_t *attr)
     return bytes;
 }
 
-/* Returns the new thread's signal stack; or NULL, if it is to start as it would without the agent.
- */
-static void *prepare_launch(const pthread_attr_t *attr, void *routine, void *argument)
+/* What the creator keeps of a launch. */
+struct creation {
+    void *signal_stack; /* NULL if the thread is to start as it would without the agent. */
+    bool owes_event;    /* The thread waits for it, and so is still there. */
+};
+
+static struct creation prepare_launch(const pthread_attr_t *attr, void *routine, void *argument)
 {
     agent_start();
+    switches_keep_child();
+    switches_look();
     int saved_errno = errno;
-    void *signal_stack = agent_is_running() ? signal_stack_new() : NULL;
+    struct creation creation = {.signal_stack = agent_is_running() ? signal_stack_new() : NULL,
+                                .owes_event = agent_runs(POOL_PROFILER_CPU)};
     errno = saved_errno;
-    if (signal_stack != NULL) {
-        *launch_in(signal_stack) = (struct launch){.routine = routine,
-                                                   .argument = argument,
-                                                   .stack_bytes = stack_bytes_of(attr),
-                                                   .seeming_blocked = signals_seeming_blocked()};
+    if (creation.signal_stack != NULL) {
+        *launch_in(creation.signal_stack) =
+            (struct launch){.routine = routine,
+                            .argument = argument,
+                            .stack_bytes = stack_bytes_of(attr),
+                            .seeming_blocked = signals_seeming_blocked(),
+                            .has_event = !creation.owes_event};
     }
-    return signal_stack;
+    return creation;
 }
 
-/* `thread` is NULL if it could not be created. It waits for this, and so is still there. */
-static void finish_launch(void *signal_stack, const pthread_t *thread)
+/* `thread` is NULL if it could not be created. */
+static void finish_launch(struct creation creation, const pthread_t *thread)
 {
     if (thread == NULL) {
-        signal_stack_free(signal_stack);
+        signal_stack_free(creation.signal_stack);
+    }
+    if (thread == NULL || !creation.owes_event) {
         return;
     }
     struct guard guard;
     bool has_entered = guard_enter(&guard);
-    struct launch *launch = launch_in(signal_stack);
+    struct launch *launch = launch_in(creation.signal_stack);
     /* A thread's clock is its id, inverted, above three bits that say which clock. */
     clockid_t clock = 0;
     (void)pthread_getcpuclockid(*thread, &clock);
@@ -222,22 +237,22 @@ static void finish_launch(void *signal_stack, const pthread_t *thread)
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr,
                           void *(*start_routine)(void *), void *arg)
 {
-    void *signal_stack = prepare_launch(attr, (void *)start_routine, arg);
-    if (signal_stack == NULL) {
+    struct creation creation = prepare_launch(attr, (void *)start_routine, arg);
+    if (creation.signal_stack == NULL) {
         return REAL(pthread_create)(thread, attr, start_routine, arg);
     }
-    int failure = REAL(pthread_create)(thread, attr, run_posix_thread, signal_stack);
-    finish_launch(signal_stack, failure == 0 ? thread : NULL);
+    int failure = REAL(pthread_create)(thread, attr, run_posix_thread, creation.signal_stack);
+    finish_launch(creation, failure == 0 ? thread : NULL);
     return failure;
 }
 
 EXPORT int thrd_create(thrd_t *thr, thrd_start_t func, void *arg)
 {
-    void *signal_stack = prepare_launch(NULL, (void *)func, arg);
-    if (signal_stack == NULL) {
+    struct creation creation = prepare_launch(NULL, (void *)func, arg);
+    if (creation.signal_stack == NULL) {
         return REAL(thrd_create)(thr, func, arg);
     }
-    int outcome = REAL(thrd_create)(thr, run_c11_thread, signal_stack);
-    finish_launch(signal_stack, outcome == thrd_success ? thr : NULL);
+    int outcome = REAL(thrd_create)(thr, run_c11_thread, creation.signal_stack);
+    finish_launch(creation, outcome == thrd_success ? thr : NULL);
     return outcome;
 }

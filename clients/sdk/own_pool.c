@@ -109,27 +109,38 @@ enum pool_clock own_pool_choose_clock(void)
                                                          : POOL_CLOCK_MONOTONIC;
 }
 
-/* Anyone may create files in the run directory, so the rule counts only from an owner who could
- * switch our events off anyway. Without one, all is on until the collector finds the pool. */
-static void read_rule(const char *run_dir, struct pool_rule *rule)
+/* Anyone may create files in the run directory, so one counts only from an owner who could switch
+ * our events off anyway. */
+int own_open_trusted(const char *run_dir, const char *name)
 {
     int dir_fd = open(run_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (dir_fd < 0) {
-        return;
+        return -1;
     }
-    int fd = openat(dir_fd, RUN_DIR_RULE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct stat file;
     struct stat dir;
     bool trusted = fd >= 0 && fstat(fd, &file) == 0 && fstat(dir_fd, &dir) == 0 &&
                    (file.st_uid == 0 || file.st_uid == geteuid() || file.st_uid == dir.st_uid);
-    if (trusted && (read(fd, rule, sizeof *rule) != sizeof *rule ||
-                    rule->magic != POOL_RULE_MAGIC || rule->version != POOL_VERSION)) {
-        memset(rule, 0, sizeof *rule);
-    }
-    if (fd >= 0) {
+    if (fd >= 0 && !trusted) {
         (void)close(fd);
     }
     (void)close(dir_fd);
+    return trusted ? fd : -1;
+}
+
+/* Without one, all is on until the collector finds the pool. */
+static void read_rule(const char *run_dir, struct pool_rule *rule)
+{
+    int fd = own_open_trusted(run_dir, RUN_DIR_RULE);
+    if (fd < 0) {
+        return;
+    }
+    if (read(fd, rule, sizeof *rule) != sizeof *rule || rule->magic != POOL_RULE_MAGIC ||
+        rule->version != POOL_VERSION) {
+        memset(rule, 0, sizeof *rule);
+    }
+    (void)close(fd);
 }
 
 /* Growing a file past this limit would kill the program with SIGXFSZ. */
@@ -260,14 +271,14 @@ void own_pool_discard(struct own_pool *pool)
     (void)munmap(pool, sizeof *pool);
 }
 
-bool own_pool_map_gates(const struct own_pool *pool, void *at)
+bool own_pool_map_view(const struct own_pool *pool, void *at, off_t offset, size_t bytes)
 {
     /* Opened afresh, so that a child that inherits this mapping does not inherit the lock. */
     int fd = open(pool->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0) {
         return false;
     }
-    void *gates = mmap(at, POOL_SITES, PROT_READ, MAP_SHARED | MAP_FIXED, fd, POOL_GATES_AT);
+    void *view = mmap(at, bytes, PROT_READ, MAP_SHARED | MAP_FIXED, fd, offset);
     (void)close(fd);
-    return gates != MAP_FAILED;
+    return view != MAP_FAILED;
 }

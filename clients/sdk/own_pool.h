@@ -6,6 +6,8 @@
 
 #include "clients/sdk/settings.h"
 
+#include <sys/types.h>
+
 /* A part of the pool that is reserved from its start as it grows. */
 struct region {
     char *base;
@@ -35,6 +37,10 @@ void *own_map_sparse(size_t bytes, int flags, int fd);
 /* Zeroed memory that a forked child does not get. NULL on failure. */
 void *own_memory(size_t bytes);
 
+/* Opens a file that the collector has left in the run directory. The caller closes it. -1 if there
+ * is none, or its owner is not to be trusted. */
+int own_open_trusted(const char *run_dir, const char *name);
+
 enum pool_clock own_pool_choose_clock(void);
 
 /* Everything but the magic number is in place. The file has `extra_bytes` past its blocks. NULL
@@ -45,8 +51,8 @@ struct own_pool *own_pool_borrow(const struct settings *settings);
 /* For a pool that was never published. */
 void own_pool_discard(struct own_pool *pool);
 
-/* Maps the gates, read-only, over `at`. Unlike the rest, a forked child inherits this mapping. */
-bool own_pool_map_gates(const struct own_pool *pool, void *at);
+/* Maps a part, read-only, over `at`. Unlike the rest, a forked child inherits this mapping. */
+bool own_pool_map_view(const struct own_pool *pool, void *at, off_t offset, size_t bytes);
 
 /* Backs the range, so that touching it cannot raise SIGBUS. */
 bool own_pool_reserve(void *start, size_t bytes);

@@ -9,6 +9,7 @@
 #include "clients/agent/real.h"
 #include "clients/agent/shared_pool.h"
 #include "clients/agent/storm.h"
+#include "clients/agent/switches.h"
 #include "clients/agent/thread.h"
 
 #include <dlfcn.h>
@@ -18,6 +19,7 @@
 enum {
     MEAN_BYTES = 512 << 10,
     DISTANCE_BYTES_MAX = 2 * MEAN_BYTES,
+    LOOK_EVERY_BYTES = 64 << 10, /* At the wish, while both are off. */
     WATCHERS = 1U << POOL_PROFILER_ALLOC | 1U << POOL_PROFILER_HEAP,
 };
 
@@ -41,11 +43,6 @@ bool alloc_start(enum pool_profiler profiler)
     if (real_is_bypassed("malloc")) {
         shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED,
                            "the program has its own malloc, whose calls do not reach the agent");
-        return false;
-    }
-    if (profiler == POOL_PROFILER_HEAP && !heap_start()) {
-        shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED,
-                           "there is no address space for its table (raise ulimit -v)");
         return false;
     }
     void *new = real_find_optional("_Znwm");
@@ -135,8 +132,10 @@ __attribute__((noinline)) static void *consider(void *block, size_t size)
         return block;
     }
     thread_adopt();
+    switches_look();
     if (!agent_runs_any(WATCHERS)) {
-        self.bytes_to_point = MEAN_BYTES;
+        self.bytes_to_point = LOOK_EVERY_BYTES;
+        self.point_weight = 0;
         return block;
     }
     struct weight weight = {.profiler = POOL_PROFILER_ALLOC, .value = (int64_t)weigh(size)};

@@ -1,6 +1,7 @@
 #include "clients/agent/profilers/blocked.h"
 
 #include "clients/agent/storm.h"
+#include "clients/agent/switches.h"
 #include "clients/agent/walk/machine.h"
 
 #include <sys/resource.h>
@@ -22,6 +23,7 @@ static __thread struct {
     uint64_t ticks;
     long sleeps; /* Switches that the thread asked for, unlike those by preemption. */
     long preemptions;
+    uint32_t start; /* agent_starts() at the time. */
 } checkpoint;
 
 /* The time since the last checkpoint. */
@@ -62,8 +64,11 @@ static bool advance(int64_t cpu_ns, struct gap *gap)
     }
     checkpoint.cpu_ns = cpu_ns;
     checkpoint.ticks = gap->end_ticks;
+    uint32_t start = agent_starts(POOL_PROFILER_BLOCKED);
+    bool was_watched = earlier_ns != 0 && checkpoint.start == start;
+    checkpoint.start = start;
     return gap->off_ns >= SWITCH_MIN_NS && has_slept(gap) && gap->off_ns >= WAIT_MIN_NS &&
-           earlier_ns != 0;
+           was_watched;
 }
 
 static void record(const struct gap *gap, const struct origin *origin)
@@ -100,15 +105,19 @@ uint64_t blocked_enter(void)
     if (ticks - checkpoint.ticks < ticks_per_ms() / CHECKPOINTS_PER_MS) {
         return ticks;
     }
+    switches_look();
     blocked_notice(NULL, agent_clock_ns(CLOCK_THREAD_CPUTIME_ID));
     return pool_ticks(agent.clock);
 }
 
 void blocked_leave(uint64_t entered_ticks, const void *function)
 {
+    if (pool_ticks(agent.clock) - entered_ticks < ticks_per_ms() / SLEEPS_PER_MS) {
+        return;
+    }
+    switches_look();
     struct gap gap;
-    if (pool_ticks(agent.clock) - entered_ticks < ticks_per_ms() / SLEEPS_PER_MS ||
-        !agent_runs(POOL_PROFILER_BLOCKED) ||
+    if (!agent_runs(POOL_PROFILER_BLOCKED) ||
         !advance(agent_clock_ns(CLOCK_THREAD_CPUTIME_ID), &gap)) {
         return;
     }

@@ -4,6 +4,7 @@
 #include "clients/agent/real.h"
 #include "clients/agent/shared_pool.h"
 #include "clients/agent/storm.h"
+#include "clients/agent/switches.h"
 #include "clients/sdk/hex.h"
 
 #include <pthread.h>
@@ -55,6 +56,7 @@ __attribute__((noinline)) static int wait_for(void *lock, long second, long thir
     if (guard_is_held) {
         return call(lock, second, third);
     }
+    uint32_t start = agent_starts(POOL_PROFILER_CONTENTION);
     bool is_watched = blocked_is_watching();
     uint64_t start_ticks = is_watched ? blocked_enter() : pool_ticks(agent.clock);
     int64_t start_ns = agent_clock_ns(CLOCK_MONOTONIC);
@@ -69,7 +71,9 @@ __attribute__((noinline)) static int wait_for(void *lock, long second, long thir
         blocked_leave(start_ticks, (const void *)call);
     }
     bool has_waited = result == 0 || result == ETIMEDOUT || result == EOWNERDEAD;
-    if (has_waited && agent_runs(POOL_PROFILER_CONTENTION) && storm_admit(&weight, STORM_UNIT_NS)) {
+    switches_look();
+    if (has_waited && agent_runs(POOL_PROFILER_CONTENTION) &&
+        agent_starts(POOL_PROFILER_CONTENTION) == start && storm_admit(&weight, STORM_UNIT_NS)) {
         record(lock, holder, &weight);
     }
     return result;
@@ -78,6 +82,7 @@ __attribute__((noinline)) static int wait_for(void *lock, long second, long thir
 static inline int lock_mutex(struct real *real, pthread_mutex_t *mutex, long second, long third)
 {
     lock_call *call = (lock_call *)real_function(real);
+    switches_glance();
     if (!agent_runs_any(WATCHERS)) {
         return call(mutex, second, third);
     }
@@ -102,6 +107,7 @@ static inline int lock_rwlock(struct real *real, int (*try)(pthread_rwlock_t *),
                               pthread_rwlock_t *rwlock, long second, long third)
 {
     lock_call *call = (lock_call *)real_function(real);
+    switches_glance();
     if (!agent_runs_any(WATCHERS)) {
         return call(rwlock, second, third);
     }

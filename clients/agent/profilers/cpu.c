@@ -3,20 +3,17 @@
 #include "clients/agent/agent.h"
 #include "clients/agent/profilers/blocked.h"
 #include "clients/agent/sample.h"
-#include "clients/agent/sandbox.h"
 #include "clients/agent/shared_pool.h"
 #include "clients/agent/signals.h"
+#include "clients/agent/switches.h"
 #include "clients/agent/thread.h"
 #include "clients/agent/walk/machine.h"
 
-#include <fcntl.h>
-#include <linux/perf_event.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #define TIMER_BESIDE_PERF_NS (4 * NS_PER_MS)
-#define BY_TICK ", so samples come at the kernel's tick"
+/* The most CPU time that a thread uses before it sees a new wish, but for a tick. */
+#define LOOK_EVERY_NS (10 * NS_PER_MS)
 
 enum {
     /* Kernel time may be that of page faults, which end in no system call. So once the timer has
@@ -35,140 +32,103 @@ static __thread struct {
     unsigned patience; /* Periods left in which the timer waits for a system call. */
 } self;
 
-/* Refusals that will hold for every other thread too. */
-static atomic_bool is_perf_denied;
+static int64_t interval_ns(void)
+{
+    return self.event.perf.interval_ns;
+}
+
+static bool has_perf(void)
+{
+    return self.event.perf.place != NULL;
+}
+
+/* How often the timer may have to pay. */
+static int64_t timer_interval_ns(void)
+{
+    return !has_perf() || interval_ns() > TIMER_BESIDE_PERF_NS ? interval_ns()
+                                                               : TIMER_BESIDE_PERF_NS;
+}
 
 static int64_t timer_period_ns(void)
 {
-    bool is_alone = self.event.page == NULL;
-    return is_alone || agent.interval_ns > TIMER_BESIDE_PERF_NS ? agent.interval_ns
-                                                                : TIMER_BESIDE_PERF_NS;
+    return interval_ns() == 0 || interval_ns() > LOOK_EVERY_NS ? LOOK_EVERY_NS
+                                                               : timer_interval_ns();
 }
 
 static int64_t perf_share_ns(int64_t owed_ns)
 {
     /* Without system calls, a little more: for the signals that interrupts swallow. */
-    int64_t most_ns = agent.interval_ns + (self.patience > 0 ? 0 : agent.interval_ns / 16);
+    int64_t most_ns = interval_ns() + (self.patience > 0 ? 0 : interval_ns() / 16);
     return owed_ns < most_ns ? owed_ns : most_ns;
 }
 
 static int64_t timer_share_ns(int64_t owed_ns, const ucontext_t *context)
 {
-    if (self.event.page == NULL) {
-        return owed_ns;
+    if (!has_perf()) {
+        bool is_early =
+            interval_ns() > LOOK_EVERY_NS && owed_ns < interval_ns() - LOOK_EVERY_NS / 2;
+        return is_early ? 0 : owed_ns;
     }
     /* Up to an interval is the next perf sample's. */
-    int64_t kernel_ns = owed_ns - agent.interval_ns;
+    int64_t kernel_ns = owed_ns - interval_ns();
     if (machine_is_leaving_system_call(context)) {
         self.patience = PATIENT_PERIODS;
-        return kernel_ns >= agent.interval_ns / 2 ? kernel_ns : 0;
+        return kernel_ns >= interval_ns() / 2 ? kernel_ns : 0;
     }
     if (self.patience > 0) {
         self.patience--;
         return 0;
     }
-    return kernel_ns >= OVERDUE_PERIODS * timer_period_ns() ? kernel_ns : 0;
+    return kernel_ns >= OVERDUE_PERIODS * timer_interval_ns() ? kernel_ns : 0;
 }
 
 static void pay(const struct origin *origin, int64_t weight_ns)
 {
-    self.paid_ns += weight_ns;
-    sample_record(origin, &(struct weight){.profiler = POOL_PROFILER_CPU, .value = weight_ns});
-}
-
-static bool on_signal(const siginfo_t *info, const ucontext_t *context)
-{
-    bool is_perf = info->si_code == POLL_IN;
-    bool is_timer = info->si_code == SI_TIMER && info->si_value.sival_ptr == &self;
-    struct guard guard;
-    if ((is_perf || is_timer) && agent_runs(POOL_PROFILER_CPU) && guard_enter_in_handler(&guard)) {
-        int64_t cpu_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        int64_t owed_ns = cpu_ns - self.paid_ns;
-        int64_t weight_ns = is_perf ? perf_share_ns(owed_ns) : timer_share_ns(owed_ns, context);
-        if (weight_ns > 0) {
-            pay(&(struct origin){.context = context}, weight_ns);
-        }
-        blocked_notice(context, cpu_ns);
-        guard_leave(&guard);
-    }
-    return is_perf || is_timer;
-}
-
-static const char *explain_refusal(int cause)
-{
-    switch (cause) {
-    case EACCES:
-        return "perf events are denied (kernel.perf_event_paranoid must be 2 or less)" BY_TICK;
-    case EPERM:
-        return "perf events are denied (a seccomp filter must allow perf_event_open)" BY_TICK;
-    case EMFILE:
-    case ENFILE:
-        return "a thread found no free descriptor for its perf event" BY_TICK;
-    default:
-        return "perf events are not available (perf_event_open fails)" BY_TICK;
+    if (weight_ns > 0) {
+        self.paid_ns += weight_ns;
+        sample_record(origin, &(struct weight){.profiler = POOL_PROFILER_CPU, .value = weight_ns});
     }
 }
 
-static bool send_signals_to(int fd, pid_t tid, int signal)
+static void pay_late(const void *leaf, int64_t weight_ns)
 {
-    struct f_owner_ex owner = {F_OWNER_TID, tid};
-    return fcntl(fd, F_SETOWN_EX, &owner) == 0 && fcntl(fd, F_SETSIG, signal) == 0 &&
-           fcntl(fd, F_SETFL, O_ASYNC) == 0;
+    tailrace_attr late = tailrace_bool(SAMPLE_LATE_KEY, true);
+    pay(&(struct origin){.leaf = leaf, .attrs = &late, .attr_count = 1}, weight_ns);
 }
 
-/* Returns NULL, or why there is none. */
-static const char *open_perf_event(pid_t tid, struct cpu_event *event)
+/* Not yet open. */
+static struct cpu_event wanted_event(pid_t tid, int signal)
 {
-    if (atomic_load(&is_perf_denied) || sandbox_room() < SANDBOX_PERF) {
-        return explain_refusal(EPERM);
-    }
-    /* A signal raised in the kernel could end a poll() with EINTR, so kernel time is left out even
-     * where it is permitted. */
-    struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof attr,
-        .config = PERF_COUNT_SW_TASK_CLOCK,
-        .sample_period = agent.interval_ns,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
-        .remove_on_exec = 1,
-    };
-    int fd = (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-    if (fd < 0) {
-        atomic_store(&is_perf_denied, errno == EACCES || errno == EPERM || errno == ENOSYS);
-        return explain_refusal(errno);
-    }
-    void *page = send_signals_to(fd, tid, event->signal)
-                     ? mmap(NULL, getauxval(AT_PAGESZ), PROT_READ, MAP_SHARED, fd, 0)
-                     : MAP_FAILED;
-    /* close() would be a cancellation point. */
-    (void)syscall(SYS_close, fd);
-    if (page == MAP_FAILED) {
-        return "a thread's perf event found no locked memory (raise ulimit -l)" BY_TICK;
-    }
-    event->page = page;
-    return NULL;
-}
-
-struct cpu_event cpu_open_event(pid_t tid)
-{
-    struct cpu_event event = {.signal = signals_current()};
+    struct cpu_event event = {.perf = {.tid = tid, .signal = signal}};
     if (agent_runs(POOL_PROFILER_CPU)) {
-        event.refusal = open_perf_event(tid, &event);
+        event.perf.interval_ns = atomic_load(&agent.interval_ns);
+        event.start = agent_starts(POOL_PROFILER_CPU);
     }
     return event;
 }
 
-static bool start_timer(void)
+struct cpu_event cpu_open_event(pid_t tid)
 {
-    struct sigevent event = {
-        .sigev_notify = SIGEV_THREAD_ID,
-        .sigev_signo = self.event.signal,
-        .sigev_value.sival_ptr = &self,
-        ._sigev_un._tid = gettid(),
-    };
-    self.has_timer = syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &self.timer) == 0;
-    struct timespec period = {timer_period_ns() / NS_PER_SECOND, timer_period_ns() % NS_PER_SECOND};
+    struct cpu_event event = wanted_event(tid, signals_current());
+    if (event.perf.interval_ns != 0) {
+        perf_event_open(&event.perf);
+    }
+    return event;
+}
+
+static bool set_timer(void)
+{
+    if (!self.has_timer) {
+        struct sigevent event = {
+            .sigev_notify = SIGEV_THREAD_ID,
+            .sigev_signo = self.event.perf.signal,
+            .sigev_value.sival_ptr = &self,
+            ._sigev_un._tid = self.event.perf.tid,
+        };
+        self.has_timer =
+            syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &self.timer) == 0;
+    }
+    struct timespec period = {.tv_nsec = timer_period_ns()};
     return self.has_timer && syscall(SYS_timer_settime, self.timer, 0,
                                      &(struct itimerspec){period, period}, NULL) == 0;
 }
@@ -177,34 +137,113 @@ static void report_tick(const char *refusal)
 {
     struct timespec tick = {0};
     (void)clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    shared_pool_report_interval(tick.tv_nsec);
+    shared_pool_report_tick(tick.tv_nsec);
     shared_pool_report(POOL_PROFILER_CPU, POOL_PROFILER_DEGRADED, refusal);
 }
 
-static void start_sources(const struct cpu_event *event)
+static void use_event(const struct cpu_event *event)
 {
-    self.pid = agent.pid;
-    self.event = event != NULL ? *event : cpu_open_event(gettid());
-    const char *refusal = self.event.refusal;
-    bool has_timer = start_timer();
+    self.event = *event;
+    const char *refusal = event->perf.refusal;
+    bool has_timer = set_timer();
     if (refusal != NULL && !has_timer) {
         shared_pool_report(POOL_PROFILER_CPU, POOL_PROFILER_UNSUPPORTED,
                            "a thread could have neither a perf event nor a timer");
     } else if (refusal != NULL) {
         report_tick(refusal);
-    } else if (!has_timer) {
+    } else if (!has_timer && has_perf()) {
         shared_pool_report(POOL_PROFILER_CPU, POOL_PROFILER_DEGRADED,
                            "a thread could have no timer (raise ulimit -i), so its time in the "
                            "kernel is counted at its end");
     }
 }
 
+/* Whether `cpu` has been on ever since the thread's last sample, so that it owes the time since. */
+static bool is_in_debt(void)
+{
+    return interval_ns() != 0 && agent_runs(POOL_PROFILER_CPU) &&
+           self.event.start == agent_starts(POOL_PROFILER_CPU);
+}
+
+bool cpu_is_behind(void)
+{
+    struct cpu_event wanted = wanted_event(0, 0);
+    return self.pid == agent.pid &&
+           (wanted.perf.interval_ns != interval_ns() || wanted.start != self.event.start);
+}
+
+/* `context` is as in struct origin. The signal stays, since only signals.c can open another. */
+static void catch_up(const ucontext_t *context)
+{
+    struct cpu_event event = wanted_event(self.event.perf.tid, self.event.perf.signal);
+    int64_t cpu_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (is_in_debt() && context != NULL) {
+        pay(&(struct origin){.context = context}, cpu_ns - self.paid_ns);
+    } else if (is_in_debt()) {
+        pay_late(NULL, cpu_ns - self.paid_ns);
+    }
+    self.paid_ns = cpu_ns;
+    perf_event_close(&self.event.perf);
+    if (event.perf.interval_ns != 0) {
+        perf_event_open_aside(&event.perf);
+    }
+    use_event(&event);
+}
+
+void cpu_catch_up(void)
+{
+    /* A child of vfork has its parent's variables. */
+    if (cpu_is_behind() && getpid() == self.pid) {
+        catch_up(NULL);
+    }
+}
+
+static void take_sample(bool is_perf, const ucontext_t *context)
+{
+    int64_t cpu_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t owed_ns = cpu_ns - self.paid_ns;
+    pay(&(struct origin){.context = context},
+        is_perf ? perf_share_ns(owed_ns) : timer_share_ns(owed_ns, context));
+    blocked_notice(context, cpu_ns);
+}
+
+static bool on_signal(const siginfo_t *info, const ucontext_t *context)
+{
+    bool is_perf = info->si_code == POLL_IN;
+    bool is_timer = info->si_code == SI_TIMER && info->si_value.sival_ptr == &self;
+    struct guard guard;
+    if ((is_perf || is_timer) && agent_is_running() && guard_enter_in_handler(&guard)) {
+        switches_follow_in_handler();
+        if (cpu_is_behind()) {
+            catch_up(context);
+        } else if (is_in_debt()) {
+            take_sample(is_perf, context);
+        }
+        guard_leave(&guard);
+    }
+    return is_perf || is_timer;
+}
+
+static void start_sources(struct cpu_event event)
+{
+    self.pid = agent.pid;
+    self.has_timer = false;
+    event.perf.tid = gettid();
+    event.perf.signal = event.perf.signal != 0 ? event.perf.signal : signals_current();
+    use_event(&event);
+}
+
 static void follow_signal(void)
 {
-    if (agent_runs(POOL_PROFILER_CPU) && self.pid == agent.pid &&
-        self.event.signal != signals_current()) {
-        cpu_end_thread();
-        start_sources(NULL);
+    if (!agent_is_running() || self.pid != agent.pid ||
+        self.event.perf.signal == signals_current()) {
+        return;
+    }
+    bool was_in_debt = is_in_debt();
+    cpu_end_thread();
+    start_sources(cpu_open_event(gettid()));
+    if (!was_in_debt) {
+        self.paid_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     }
 }
 
@@ -215,30 +254,28 @@ bool cpu_start(enum pool_profiler profiler)
         shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, "it cannot handle SIGURG");
         return false;
     }
-    shared_pool_report_interval(agent.interval_ns);
     return true;
 }
 
 void cpu_begin_thread(const struct cpu_event *event)
 {
-    if (agent_runs(POOL_PROFILER_CPU)) {
-        self.paid_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        start_sources(event);
+    if (signals_current() == 0) {
+        return;
     }
+    start_sources(event != NULL ? *event : cpu_open_event(gettid()));
+    self.paid_ns = interval_ns() == 0 ? 0 : agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void cpu_settle(const void *leaf)
 {
-    if (!agent_runs(POOL_PROFILER_CPU) || self.pid != agent.pid) {
+    if (!is_in_debt() || self.pid != agent.pid) {
         return;
     }
     int64_t cpu_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     int64_t owed_ns = cpu_ns - self.paid_ns;
     /* Less than an interval is paid in full or not at all, or short threads would make a storm. */
-    if (owed_ns > (int64_t)(thread_random() % (uint64_t)agent.interval_ns)) {
-        tailrace_attr late = tailrace_bool(SAMPLE_LATE_KEY, true);
-        pay(&(struct origin){.leaf = leaf, .attrs = &late, .attr_count = 1},
-            owed_ns > agent.interval_ns ? owed_ns : agent.interval_ns);
+    if (owed_ns > (int64_t)(thread_random() % (uint64_t)interval_ns())) {
+        pay_late(leaf, owed_ns > interval_ns() ? owed_ns : interval_ns());
     }
     self.paid_ns = cpu_ns;
 }
@@ -248,9 +285,7 @@ void cpu_end_thread(void)
     if (self.pid != getpid()) {
         return;
     }
-    if (self.event.page != NULL) {
-        (void)munmap(self.event.page, getauxval(AT_PAGESZ));
-    }
+    perf_event_close(&self.event.perf);
     if (self.has_timer) {
         (void)syscall(SYS_timer_delete, self.timer);
     }

@@ -6,31 +6,35 @@
  *
  * The thread's CPU clock says how much time is owed a sample. A perf event's sample pays for one
  * interval. What is left was spent in the kernel, and the timer's sample pays for it where a system
- * call ends. Where perf events are denied, the timer pays for all. */
+ * call ends. Where perf events are denied, the timer pays for all.
+ *
+ * While `cpu` is off a thread stands by: it keeps only the timer, slowly, to look at the wish. */
 #ifndef CLIENTS_AGENT_PROFILERS_CPU_H
 #define CLIENTS_AGENT_PROFILERS_CPU_H
 
+#include "clients/agent/profilers/perf_event.h"
 #include "proto/pool_profile.h"
-
-#include <sys/types.h>
 
 /* Not async-signal-safe. */
 bool cpu_start(enum pool_profiler profiler);
 
-/* A thread's perf event. */
+/* How a thread is sampled. */
 struct cpu_event {
-    void *page;          /* It keeps the event alive without a descriptor. NULL if there is none, */
-    const char *refusal; /* and then why. */
-    int signal;
+    struct perf_event perf; /* Its interval is 0 on standby. */
+    uint32_t start;         /* agent_starts() at the time. */
 };
 
 /* Needs a descriptor for a moment. So a thread's creator calls it, in step with the program's other
  * uses of descriptors, and not the new thread. Under the guard. */
 struct cpu_event cpu_open_event(pid_t tid);
 
+/* Whether the calling thread is not yet sampled as the process now is. */
+bool cpu_is_behind(void);
+
 /* These are about the calling thread, under the guard. A forked child begins again. With no `event`
- * it opens its own. */
+ * it opens its own, and with one that is all zeros it stands by. */
 void cpu_begin_thread(const struct cpu_event *event);
+void cpu_catch_up(void);
 void cpu_end_thread(void);
 /* Takes a sample for the time that is still owed. `leaf` is as in struct origin. */
 void cpu_settle(const void *leaf);

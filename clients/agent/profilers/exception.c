@@ -5,6 +5,7 @@
 #include "clients/agent/real.h"
 #include "clients/agent/shared_pool.h"
 #include "clients/agent/storm.h"
+#include "clients/agent/switches.h"
 
 enum {
     MESSAGE_BYTES_MAX = 256,
@@ -97,6 +98,7 @@ __attribute__((noinline)) static void record(const void *object, const struct ty
 EXPORT void __cxa_throw(void *object, void *type, void (*destroy)(void *))
 {
     runtime_throw *real = runtime_find_throw(((const struct type_info *)type)->vtable);
+    switches_look();
     if (agent_runs(POOL_PROFILER_EXCEPTION) && !guard_is_held) {
         record(object, type, (const void *)real);
     }

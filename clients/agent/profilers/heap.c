@@ -1,6 +1,7 @@
 #include "clients/agent/profilers/heap.h"
 
 #include "clients/agent/agent.h"
+#include "clients/agent/switches.h"
 #include "clients/sdk/bitmap.h"
 
 enum {
@@ -32,18 +33,21 @@ static struct {
     struct heap_block blocks[BLOCKS];
 } * table;
 
-_Atomic uint8_t *heap_counts;
+_Atomic(_Atomic uint8_t *) heap_counts;
 
 bool heap_start(void)
 {
-    table = agent_process_memory(sizeof *table);
-    heap_counts = table == NULL ? NULL : table->counts;
+    if (table == NULL) {
+        table = agent_process_memory(sizeof *table);
+    }
+    /* Pairs with the load in heap_may_have(). */
+    atomic_store(&heap_counts, table == NULL ? NULL : table->counts);
     return table != NULL;
 }
 
 unsigned heap_crowding(void)
 {
-    unsigned live = table == NULL ? 0 : atomic_load(&table->live);
+    unsigned live = agent_runs(POOL_PROFILER_HEAP) ? atomic_load(&table->live) : 0;
     return live < BLOCKS / 2 ? 0 : 1 + (live - BLOCKS / 2) / BLOCKS_PER_DOUBLING;
 }
 
@@ -129,6 +133,7 @@ void heap_release(struct heap_block *block)
     if (block == NULL) {
         return;
     }
+    switches_look();
     struct guard guard;
     if (agent_runs(POOL_PROFILER_HEAP) && guard_enter(&guard)) {
         struct desk *desk = sample_take_desk();

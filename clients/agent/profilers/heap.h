@@ -1,6 +1,9 @@
 /* The sampled allocations that are still live. A free repeats its allocation's sample with the
  * weight negated, so under any filter the samples of a range sum to its growth. A forked child
- * starts with none, as its profile does. */
+ * starts with none, as its profile does.
+ *
+ * They are followed while `heap` is off too, but a free at such a time is no sample, then or later.
+ */
 #ifndef CLIENTS_AGENT_PROFILERS_HEAP_H
 #define CLIENTS_AGENT_PROFILERS_HEAP_H
 
@@ -12,9 +15,8 @@ enum {
 
 struct heap_block;
 
-/* How many blocks each bucket has. Small, so that it stays in the cache; NULL unless `heap` runs.
- */
-extern _Atomic uint8_t *heap_counts __attribute__((visibility("hidden")));
+/* How many blocks each bucket has. Small, so that it stays in the cache; NULL until `heap` runs. */
+extern _Atomic(_Atomic uint8_t *) heap_counts __attribute__((visibility("hidden")));
 
 static inline size_t heap_bucket_of(const void *address)
 {
@@ -23,10 +25,12 @@ static inline size_t heap_bucket_of(const void *address)
 
 static inline bool heap_may_have(const void *address)
 {
-    return heap_counts != NULL &&
-           atomic_load_explicit(&heap_counts[heap_bucket_of(address)], memory_order_relaxed) != 0;
+    _Atomic uint8_t *counts = atomic_load_explicit(&heap_counts, memory_order_acquire);
+    return counts != NULL &&
+           atomic_load_explicit(&counts[heap_bucket_of(address)], memory_order_relaxed) != 0;
 }
 
+/* Each time that it is turned on, by one thread at a time. */
 bool heap_start(void);
 
 /* By how many doublings samples should be further apart, so that the table does not fill. */

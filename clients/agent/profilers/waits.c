@@ -4,6 +4,7 @@
 #include "clients/agent/real.h"
 #include "clients/agent/sandbox.h"
 #include "clients/agent/signals.h"
+#include "clients/agent/switches.h"
 
 typedef long any_call(long, long, long, long, long, long);
 
@@ -15,10 +16,15 @@ static long watch(long a, long b, long c, long d, long e, long f, any_call *call
     return result;
 }
 
-static inline long pass_on(struct real *real, long a, long b, long c, long d, long e, long f)
+__attribute__((noinline)) static long pass_on(long a, long b, long c, long d, long e, long f,
+                                              struct real *real)
 {
     any_call *call = (any_call *)real_function(real);
-    return blocked_is_watching() ? watch(a, b, c, d, e, f, call) : call(a, b, c, d, e, f);
+    switches_glance();
+    long result = blocked_is_watching() ? watch(a, b, c, d, e, f, call) : call(a, b, c, d, e, f);
+    /* The wish may have changed while it slept. */
+    switches_glance();
+    return result;
 }
 
 #define WAIT_HEAD(name, version)                                                                   \
@@ -29,7 +35,7 @@ static inline long pass_on(struct real *real, long a, long b, long c, long d, lo
 #define WAIT_OF_VERSION(name, version)                                                             \
     WAIT_HEAD(name, version)                                                                       \
     {                                                                                              \
-        return pass_on(&real_##name, a, b, c, d, e, f);                                            \
+        return pass_on(a, b, c, d, e, f, &real_##name);                                            \
     }
 
 #define WAIT(name) WAIT_OF_VERSION(name, NULL)
@@ -40,7 +46,7 @@ static inline long pass_on(struct real *real, long a, long b, long c, long d, lo
     {                                                                                              \
         struct signals_wait wait;                                                                  \
         (mask) = (long)signals_begin_wait((const sigset_t *)(mask), &wait);                        \
-        long result = pass_on(&real_##name, a, b, c, d, e, f);                                     \
+        long result = pass_on(a, b, c, d, e, f, &real_##name);                                     \
         signals_end_wait(&wait);                                                                   \
         return result;                                                                             \
     }
@@ -102,11 +108,16 @@ long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
     sandbox_notice_call(number, a, b, c);
     bool may_wait = number == SYS_futex || number == SYS_read || number == SYS_io_getevents ||
                     number == SYS_io_uring_enter;
-    if (!may_wait || !blocked_is_watching()) {
+    if (!may_wait) {
         return call(number, a, b, c, d, e, f);
     }
-    uint64_t entered_ticks = blocked_enter();
+    switches_glance();
+    bool is_watched = blocked_is_watching();
+    uint64_t entered_ticks = is_watched ? blocked_enter() : 0;
     long result = call(number, a, b, c, d, e, f);
-    blocked_leave(entered_ticks, (const void *)call);
+    if (is_watched) {
+        blocked_leave(entered_ticks, (const void *)call);
+    }
+    switches_glance();
     return result;
 }
