@@ -54,7 +54,8 @@ static void publish_pool(struct process *process, struct own_pool *pool)
         own_pool_discard(pool);
         return;
     }
-    atomic_store(&process->state.has_gates, own_pool_map_view(pool, process->sites.gates, POOL_GATES_AT, POOL_SITES));
+    atomic_store(&process->state.has_gates,
+                 own_pool_map_view(pool, process->sites.gates, POOL_GATES_AT, POOL_SITES));
 }
 
 static struct own_pool *current_pool(void)

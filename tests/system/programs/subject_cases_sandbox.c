@@ -20,10 +20,11 @@ static void forbid(long call, long action)
 }
 
 /* Runs the shell command in COMMAND, where perf_event_open fails or, given 1, kills. Given 2,
- * timer_create kills, and given 3, clone does. */
+ * timer_create kills, given 3, clone does, and given 4, close_range. */
 SCENARIO(filtered)
 {
-    const long calls[] = {SYS_perf_event_open, SYS_perf_event_open, SYS_timer_create, SYS_clone};
+    const long calls[] = {SYS_perf_event_open, SYS_perf_event_open, SYS_timer_create, SYS_clone,
+                          SYS_close_range};
     forbid(calls[numbers[0]],
            numbers[0] == 0 ? SECCOMP_RET_ERRNO | EPERM : SECCOMP_RET_KILL_PROCESS);
     execl("/bin/sh", "sh", "-c", "eval \"$COMMAND\"", NULL);
