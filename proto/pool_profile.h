@@ -155,8 +155,9 @@ struct pool_profile {
     /* Grows after tailrace_init() has replaced the service or the labels in `identity`. */
     _Atomic uint64_t renamings;
 
-    /* Written by the collector, the wish last. Until one is given, that of the start holds; in a
-     * forked child, its parent's. */
+    /* Written by the collector, the wish last. Before the magic, the agent puts here that of
+     * its start, or in a forked child its parent's, without POOL_WISH_GIVEN. A child that has no
+     * pool yet reads these two in its parent's. */
     _Alignas(128) _Atomic uint64_t wish;
     /* When the last of its recordings ends, in case no collector is there to say so; or 0. */
     _Atomic int64_t wish_until_wall_ns;

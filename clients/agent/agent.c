@@ -145,11 +145,11 @@ static void start(void)
     }
     const char *obstacle = find_obstacle();
     uint32_t able = check_profilers(obstacle);
-    atomic_store(&agent.profilers, obstacle == NULL ? AGENT_STANDS_BY : 0);
+    atomic_store(&agent.state, obstacle == NULL ? AGENT_STANDS_BY : 0);
     switches_begin(pool_wish(own, interval_ns), able);
     struct own_pool *pool = shared_pool_get();
     agent.clock = pool != NULL ? pool->clock : own_pool_choose_clock();
-    if (pool != NULL && agent_runs_any(~AGENT_STANDS_BY)) {
+    if (pool != NULL && agent_runs_any(AGENT_PROFILERS)) {
         modules_add_loaded(pool);
     }
     thread_begin_first();
@@ -186,7 +186,7 @@ __attribute__((constructor)) static void on_load(int count, char **words, char *
 
 void agent_stop(enum pool_profiler_state state, const char *reason)
 {
-    atomic_store(&agent.profilers, 0);
+    atomic_store(&agent.state, 0);
     for (int profiler = 0; profiler < POOL_PROFILER_PROCESS; profiler++) {
         shared_pool_report(profiler, state, reason);
     }

@@ -12,14 +12,21 @@
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)
 
-/* Beside the profilers' bits: the agent follows threads and wishes, even if no profiler is on. */
-#define AGENT_STANDS_BY (UINT32_C(1) << 31)
+/* The agent's STATE is one word, so that any thread can switch it with no lock: a bit for each
+ * profiler that is running, AGENT_STANDS_BY, a count of switches, and the interval of `cpu`. */
+enum {
+    AGENT_PROFILERS = (1 << POOL_PROFILERS) - 1,
+    AGENT_STANDS_BY = 1 << POOL_PROFILERS, /* It follows threads and wishes. */
+    AGENT_SWITCHES_SHIFT = POOL_PROFILERS + 1,
+    AGENT_INTERVAL_SHIFT = 34,
+};
+
+_Static_assert(POOL_INTERVAL_MAX_NS < INT64_C(1) << (64 - AGENT_INTERVAL_SHIFT), "it must fit");
 
 struct agent {
-    _Atomic uint32_t profilers; /* A bit for each that is running. The rest is set before this. */
+    _Atomic uint64_t state;
+    _Atomic uint64_t starts[POOL_PROFILERS];
     enum pool_clock clock;
-    _Atomic int64_t interval_ns;
-    _Atomic uint32_t starts[POOL_PROFILERS];
     pid_t pid; /* Not the caller's, in a child of vfork or of a raw clone. */
 };
 
@@ -27,7 +34,7 @@ extern struct agent agent __attribute__((visibility("hidden")));
 
 static inline bool agent_runs_any(uint32_t profilers)
 {
-    return (atomic_load_explicit(&agent.profilers, memory_order_acquire) & profilers) != 0;
+    return (atomic_load_explicit(&agent.state, memory_order_acquire) & profilers) != 0;
 }
 
 static inline bool agent_runs(enum pool_profiler profiler)
@@ -40,8 +47,13 @@ static inline bool agent_is_running(void)
     return agent_runs_any(AGENT_STANDS_BY);
 }
 
-/* How often it was turned on. If that is the same at two times when it runs, it ran in between. */
-static inline uint32_t agent_starts(enum pool_profiler profiler)
+static inline int64_t agent_interval_ns(void)
+{
+    return (int64_t)(atomic_load(&agent.state) >> AGENT_INTERVAL_SHIFT);
+}
+
+/* Which switch last turned it on. If that is the same at two times when it runs, it ran between. */
+static inline uint32_t agent_start_of(enum pool_profiler profiler)
 {
     return atomic_load(&agent.starts[profiler]);
 }

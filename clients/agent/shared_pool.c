@@ -81,6 +81,11 @@ static void rewrite_reports(void)
     }
 }
 
+uint64_t shared_pool_wanted(void)
+{
+    return atomic_load(&wanted_wish);
+}
+
 void shared_pool_report_wanted(uint64_t wish)
 {
     atomic_store(&wanted_wish, wish);

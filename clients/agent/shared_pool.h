@@ -24,13 +24,14 @@ static inline struct pool_profile *shared_pool_profile(const struct own_pool *po
 
 /* What is wanted of the process, as a wish. The other profilers are reported as off. */
 void shared_pool_report_wanted(uint64_t wish);
+uint64_t shared_pool_wanted(void);
 /* Trouble, which shows whenever that profiler is wanted. A state only ever gets worse. `reason`
  * must be a literal, since a forked child reports it too. */
 void shared_pool_report(enum pool_profiler profiler, enum pool_profiler_state state,
                         const char *reason);
 /* A thread's samples come no more often than this. */
 void shared_pool_report_tick(int64_t interval_ns);
-/* For when `cpu` starts afresh, and each thread tries again. */
+/* For when `cpu` stops, since at its next start each thread tries again. */
 void shared_pool_forget_cpu_trouble(void);
 
 #endif

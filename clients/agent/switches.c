@@ -13,96 +13,105 @@
  */
 #define SHORT_CHILD_NS (500 * NS_PER_MS)
 
-/* Zeroed by fork. */
-static struct {
-    atomic_bool is_switching;    /* Nobody waits for it: who finds it set looks again later. */
-    _Atomic int64_t pool_due_ns; /* 0 unless it is a child that has yet to try for a pool. */
-} * process;
+#define SWITCHES_MASK                                                                              \
+    ((UINT64_C(1) << AGENT_INTERVAL_SHIFT) - (UINT64_C(1) << AGENT_SWITCHES_SHIFT))
+
+enum {
+    TRIES_MAX = 4
+};
+
+/* 0 unless it is a child that has yet to try for a pool. Zeroed by fork. */
+static _Atomic int64_t *pool_due_ns;
 
 static uint64_t own_wish;
-static uint32_t able_profilers;
-static _Atomic uint64_t applied_wish;
+static _Atomic uint32_t able_profilers;
 
 __thread uint64_t switches_seen;
 
 bool switches_start(void)
 {
-    process = agent_process_memory(sizeof *process);
-    return process != NULL;
+    pool_due_ns = agent_process_memory(sizeof *pool_due_ns);
+    return pool_due_ns != NULL;
 }
 
-static bool prepare(enum pool_profiler profiler)
+/* All but the count of switches. */
+static uint64_t state_for(uint64_t wish)
 {
-    if (profiler == POOL_PROFILER_HEAP && !heap_start()) {
-        shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED,
+    return (uint64_t)pool_wish_interval_ns(wish) << AGENT_INTERVAL_SHIFT | AGENT_STANDS_BY |
+           (wish & atomic_load(&able_profilers));
+}
+
+static void prepare_heap(uint64_t wish)
+{
+    if ((state_for(wish) & 1U << POOL_PROFILER_HEAP) != 0 && !heap_start()) {
+        atomic_fetch_and(&able_profilers, ~(1U << POOL_PROFILER_HEAP));
+        shared_pool_report(POOL_PROFILER_HEAP, POOL_PROFILER_UNSUPPORTED,
                            "there is no address space for its table (raise ulimit -v)");
-        able_profilers &= ~(1U << profiler);
-        return false;
     }
-    if (profiler == POOL_PROFILER_CPU) {
-        shared_pool_forget_cpu_trouble();
-    }
-    atomic_fetch_add(&agent.starts[profiler], 1);
-    return true;
 }
 
-static void apply(uint64_t wish)
+/* Threads that race do the same until one of them wins, so none depends on another's progress. */
+static void try_to_switch(void)
 {
-    uint32_t earlier = atomic_load(&agent.profilers);
-    uint32_t running = pool_wish_profilers(wish) & able_profilers;
+    uint64_t earlier = atomic_load(&agent.state);
+    uint64_t wish = wishes_add_to(own_wish);
+    if ((earlier & AGENT_STANDS_BY) == 0 || (earlier & ~SWITCHES_MASK) == state_for(wish)) {
+        return;
+    }
+    prepare_heap(wish);
+    uint64_t count = (earlier + (1U << AGENT_SWITCHES_SHIFT)) & SWITCHES_MASK;
+    uint64_t state = state_for(wish) | count;
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
-        if ((running & ~earlier & 1U << profiler) != 0 && !prepare(profiler)) {
-            running &= ~(1U << profiler);
+        if ((state & ~earlier & 1U << profiler) != 0) {
+            own_pool_announce(&agent.starts[profiler], count >> AGENT_SWITCHES_SHIFT);
         }
     }
-    atomic_store(&agent.interval_ns, pool_wish_interval_ns(wish));
-    /* Pairs with agent_runs_any(). It fails only after agent_stop(). */
-    if ((earlier & AGENT_STANDS_BY) != 0) {
-        atomic_compare_exchange_strong(&agent.profilers, &earlier, running | AGENT_STANDS_BY);
-    }
-    if ((earlier & ~running & 1U << POOL_PROFILER_CPU) != 0) {
+    /* Pairs with agent_runs_any(). */
+    if (atomic_compare_exchange_strong(&agent.state, &earlier, state) &&
+        (earlier & ~state & 1U << POOL_PROFILER_CPU) != 0) {
+        shared_pool_forget_cpu_trouble();
         perf_event_end_all();
     }
-    shared_pool_report_wanted(wish);
-    atomic_store(&applied_wish, wish);
+}
+
+static bool is_process_behind(void)
+{
+    uint64_t wish = wishes_add_to(own_wish);
+    return (atomic_load(&agent.state) & ~SWITCHES_MASK) != state_for(wish) ||
+           shared_pool_wanted() != wish;
+}
+
+/* It ends even if the wish never rests, since the thread will look again. */
+static void follow(void)
+{
+    for (int tries = 0; tries < TRIES_MAX && is_process_behind(); tries++) {
+        try_to_switch();
+        shared_pool_report_wanted(wishes_add_to(own_wish));
+    }
 }
 
 void switches_begin(uint64_t own, uint32_t able)
 {
     own_wish = own;
-    able_profilers = able;
-    apply(wishes_add_to(own_wish));
-}
-
-static bool is_process_behind(void)
-{
-    return wishes_add_to(own_wish) != atomic_load(&applied_wish);
-}
-
-static void follow(void)
-{
-    if (is_process_behind() && !atomic_exchange(&process->is_switching, true)) {
-        apply(wishes_add_to(own_wish));
-        atomic_store(&process->is_switching, false);
-    }
+    atomic_store(&able_profilers, able);
+    follow();
 }
 
 static bool awaits_pool(void)
 {
-    return atomic_load(&process->pool_due_ns) != 0 && shared_pool_peek() == NULL;
+    return atomic_load(pool_due_ns) != 0 && shared_pool_peek() == NULL;
 }
 
 static bool is_pool_due(void)
 {
-    return awaits_pool() &&
-           agent_clock_ns(CLOCK_MONOTONIC_COARSE) >= atomic_load(&process->pool_due_ns);
+    return awaits_pool() && agent_clock_ns(CLOCK_MONOTONIC_COARSE) >= atomic_load(pool_due_ns);
 }
 
 static void make_pool(void)
 {
     /* A child of vfork would make one in its parent's memory. */
     if (getpid() == agent.pid) {
-        atomic_store(&process->pool_due_ns, 0);
+        atomic_store(pool_due_ns, 0);
         shared_pool_get();
     }
 }
@@ -110,7 +119,7 @@ static void make_pool(void)
 void switches_restart_in_child(void)
 {
     follow();
-    atomic_store(&process->pool_due_ns, agent_clock_ns(CLOCK_MONOTONIC_COARSE) + SHORT_CHILD_NS);
+    atomic_store(pool_due_ns, agent_clock_ns(CLOCK_MONOTONIC_COARSE) + SHORT_CHILD_NS);
     switches_seen = ~wishes_stamp();
     /* Its counters need a pool, and no sample is sure to make one. */
     if (!agent_runs(POOL_PROFILER_CPU) && agent_runs(POOL_PROFILER_PROCESS)) {

@@ -110,6 +110,18 @@ def measure_start(world):
     row("tailrace run, with the agent", f"{command:.2f} ms", "target under 3 ms", command < 3)
 
 
+def measure_standby(world):
+    print("Added on standby, with no profiler on")
+    row("a busy thread", f"{slowdown_percent(world, under_agent('none')):.2f}%")
+    for what, arguments in [("lock and unlock, threaded", ["time_lock", 1]),
+                            ("malloc and free", ["time_malloc"]),
+                            ("a call that might have blocked", ["time_call"])]:
+        row(what, f"{added_ns(world, 'none', *arguments):.1f} ns")
+    row("a thread's start and end", f"{added_ns(world, 'none', 'time_thread') / 1000:.1f} us")
+    added_ms = start_ms(world, ["/bin/true"], preloading("none")) - start_ms(world, ["/bin/true"])
+    row("a program's start and end", f"{added_ms:.2f} ms")
+
+
 def measure_collector(profiler):
     profiler.collector.flush()
     start_s = cpu_seconds(profiler.collector.pid)
@@ -132,6 +144,7 @@ def main():
             measure_calls(world)
             measure_switches(world)
             measure_start(world)
+            measure_standby(world)
         finally:
             world.close(shows_logs=False)
 

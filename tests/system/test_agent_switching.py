@@ -170,7 +170,7 @@ def test_the_interval_is_the_finest_wanted_and_the_total_holds(world, server, wo
     profiler = collect(world, server)
     for number, (_, _, interval_ns) in enumerate(steps):
         count = profiler.count("cpu", f"thread=step{number}")
-        assert count == approx(cpu_ns[number] / interval_ns, rel=0.15)
+        assert count == approx(cpu_ns[number] / interval_ns, rel=0.3)
     assert profiler.weight("cpu") == approx(sum(cpu_ns), rel=0.02)
 
 

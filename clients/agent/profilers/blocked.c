@@ -23,7 +23,7 @@ static __thread struct {
     uint64_t ticks;
     long sleeps; /* Switches that the thread asked for, unlike those by preemption. */
     long preemptions;
-    uint32_t start; /* agent_starts() at the time. */
+    uint32_t start; /* agent_start_of() at the time. */
 } checkpoint;
 
 /* The time since the last checkpoint. */
@@ -64,7 +64,7 @@ static bool advance(int64_t cpu_ns, struct gap *gap)
     }
     checkpoint.cpu_ns = cpu_ns;
     checkpoint.ticks = gap->end_ticks;
-    uint32_t start = agent_starts(POOL_PROFILER_BLOCKED);
+    uint32_t start = agent_start_of(POOL_PROFILER_BLOCKED);
     bool was_watched = earlier_ns != 0 && checkpoint.start == start;
     checkpoint.start = start;
     return gap->off_ns >= SWITCH_MIN_NS && has_slept(gap) && gap->off_ns >= WAIT_MIN_NS &&

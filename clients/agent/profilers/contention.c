@@ -56,7 +56,7 @@ __attribute__((noinline)) static int wait_for(void *lock, long second, long thir
     if (guard_is_held) {
         return call(lock, second, third);
     }
-    uint32_t start = agent_starts(POOL_PROFILER_CONTENTION);
+    uint32_t start = agent_start_of(POOL_PROFILER_CONTENTION);
     bool is_watched = blocked_is_watching();
     uint64_t start_ticks = is_watched ? blocked_enter() : pool_ticks(agent.clock);
     int64_t start_ns = agent_clock_ns(CLOCK_MONOTONIC);
@@ -73,7 +73,7 @@ __attribute__((noinline)) static int wait_for(void *lock, long second, long thir
     bool has_waited = result == 0 || result == ETIMEDOUT || result == EOWNERDEAD;
     switches_look();
     if (has_waited && agent_runs(POOL_PROFILER_CONTENTION) &&
-        agent_starts(POOL_PROFILER_CONTENTION) == start && storm_admit(&weight, STORM_UNIT_NS)) {
+        agent_start_of(POOL_PROFILER_CONTENTION) == start && storm_admit(&weight, STORM_UNIT_NS)) {
         record(lock, holder, &weight);
     }
     return result;

@@ -101,8 +101,8 @@ static struct cpu_event wanted_event(pid_t tid, int signal)
 {
     struct cpu_event event = {.perf = {.tid = tid, .signal = signal}};
     if (agent_runs(POOL_PROFILER_CPU)) {
-        event.perf.interval_ns = atomic_load(&agent.interval_ns);
-        event.start = agent_starts(POOL_PROFILER_CPU);
+        event.perf.interval_ns = agent_interval_ns();
+        event.start = agent_start_of(POOL_PROFILER_CPU);
     }
     return event;
 }
@@ -162,14 +162,15 @@ static void use_event(const struct cpu_event *event)
 static bool is_in_debt(void)
 {
     return interval_ns() != 0 && agent_runs(POOL_PROFILER_CPU) &&
-           self.event.start == agent_starts(POOL_PROFILER_CPU);
+           self.event.start == agent_start_of(POOL_PROFILER_CPU);
 }
 
 bool cpu_is_behind(void)
 {
     struct cpu_event wanted = wanted_event(0, 0);
     return self.pid == agent.pid &&
-           (wanted.perf.interval_ns != interval_ns() || wanted.start != self.event.start);
+           (wanted.perf.interval_ns != interval_ns() || wanted.start != self.event.start ||
+            perf_event_has_ended(&self.event.perf));
 }
 
 /* `context` is as in struct origin. The signal stays, since only signals.c can open another. */

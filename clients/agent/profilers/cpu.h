@@ -21,7 +21,7 @@ bool cpu_start(enum pool_profiler profiler);
 /* How a thread is sampled. */
 struct cpu_event {
     struct perf_event perf; /* Its interval is 0 on standby. */
-    uint32_t start;         /* agent_starts() at the time. */
+    uint32_t start;         /* agent_start_of() at the time. */
 };
 
 /* Needs a descriptor for a moment. So a thread's creator calls it, in step with the program's other

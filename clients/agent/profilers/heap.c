@@ -4,6 +4,8 @@
 #include "clients/agent/switches.h"
 #include "clients/sdk/bitmap.h"
 
+#include <sys/mman.h>
+
 enum {
     BUCKETS = 1 << HEAP_BUCKET_BITS,
     BUCKET_PLACES = 12,
@@ -25,24 +27,31 @@ struct bucket {
 };
 
 /* Zeroed by fork. */
-static struct {
+struct heap_table {
     _Atomic uint8_t counts[BUCKETS];
     _Atomic unsigned live;
     _Atomic uint64_t taken[BLOCKS / 64];
     struct bucket buckets[BUCKETS];
     struct heap_block blocks[BLOCKS];
-} * table;
+};
+
+static _Atomic(struct heap_table *) table;
 
 _Atomic(_Atomic uint8_t *) heap_counts;
 
 bool heap_start(void)
 {
+    struct heap_table *fresh = table == NULL ? agent_process_memory(sizeof *fresh) : NULL;
+    struct heap_table *none = NULL;
+    if (fresh != NULL && !atomic_compare_exchange_strong(&table, &none, fresh)) {
+        (void)munmap(fresh, sizeof *fresh);
+    }
     if (table == NULL) {
-        table = agent_process_memory(sizeof *table);
+        return false;
     }
     /* Pairs with the load in heap_may_have(). */
-    atomic_store(&heap_counts, table == NULL ? NULL : table->counts);
-    return table != NULL;
+    atomic_store(&heap_counts, table->counts);
+    return true;
 }
 
 unsigned heap_crowding(void)

@@ -30,7 +30,7 @@ static inline bool heap_may_have(const void *address)
            atomic_load_explicit(&counts[heap_bucket_of(address)], memory_order_relaxed) != 0;
 }
 
-/* Each time that it is turned on, by one thread at a time. */
+/* Maps the table, unless it is there. Any threads may call it at once. */
 bool heap_start(void);
 
 /* By how many doublings samples should be further apart, so that the table does not fill. */

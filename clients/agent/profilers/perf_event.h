@@ -4,6 +4,7 @@
 #define CLIENTS_AGENT_PROFILERS_PERF_EVENT_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -27,5 +28,11 @@ void perf_event_close(struct perf_event *event);
 
 /* Ends the events of all threads, also of those that sleep. Each is still to be closed. */
 void perf_event_end_all(void);
+
+/* By that call, which may come late, when `cpu` is on again. This needs no guard. */
+static inline bool perf_event_has_ended(const struct perf_event *event)
+{
+    return event->place != NULL && *event->place == NULL;
+}
 
 #endif
