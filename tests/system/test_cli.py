@@ -291,9 +291,9 @@ def test_status_shows_the_link_and_the_counts(world, server, host):
     store(host, marks(1, 2, 3))
     wait_for(lambda: "clock_offset" in host.status())
     status = host.status()
-    assert [key for key in status if key != "flight"] == [
+    assert list(status) == [
         "host", "version", "categories", "events", "frames", "losses", "link", "spool",
-        "clock_offset", "clock_error", "recordings", "triggers", "processes"]
+        "clock_offset", "clock_error", "flight", "recordings", "triggers", "processes"]
     assert (status["host"], status["events"], status["losses"]) == ("web1", 3, {})
     assert status["link"] == {"url": server.url, "connected": True, "error": ""}
     assert (status["spool"]["frames"], status["spool"]["full"]) == (0, False)
