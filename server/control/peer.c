@@ -96,6 +96,9 @@ static void owe_receipt(struct peer *peer, struct owed_receipt receipt)
 {
     const struct snapshot *snapshot = album_find(&peer->control->album, receipt.snapshot);
     receipt.revision = snapshot != NULL ? snapshot->kept->revision : 0;
+    if (snapshot != NULL && snapshot_find_awaited(snapshot, peer->host) != NULL) {
+        receipt.ordered_revision = snapshot->kept->first_revision;
+    }
     for (size_t i = 0; i < peer->receipts->len; i++) {
         const struct owed_receipt *owed = &g_array_index(peer->receipts, struct owed_receipt, i);
         if (owed->snapshot == receipt.snapshot && owed->is_for_part == receipt.is_for_part) {

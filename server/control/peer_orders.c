@@ -20,8 +20,24 @@ static uint64_t newest_revision(const struct album *album)
 
 static bool is_ready(const struct peer *peer, size_t receipt)
 {
-    return g_array_index(peer->receipts, struct owed_receipt, receipt).revision <=
-           peer->control->keeper.saved_revision;
+    const struct owed_receipt *owed = &g_array_index(peer->receipts, struct owed_receipt, receipt);
+    return owed->revision <= peer->control->keeper.saved_revision &&
+           owed->ordered_revision <= peer->ordered_revision;
+}
+
+static bool has_room_for_an_order(struct peer *peer)
+{
+    if (peer->open_order_count < OPEN_ORDERS_MAX) {
+        return true;
+    }
+    peer->open_order_count = 0;
+    for (size_t i = 0; i < OPEN_ORDERS_MAX; i++) {
+        const struct snapshot *snapshot = album_find(&peer->control->album, peer->open_orders[i]);
+        if (snapshot != NULL && snapshot_find_awaited(snapshot, peer->host) != NULL) {
+            peer->open_orders[peer->open_order_count++] = peer->open_orders[i];
+        }
+    }
+    return peer->open_order_count < OPEN_ORDERS_MAX;
 }
 
 /* The index of the first snapshot that it has not been told of. */
@@ -36,7 +52,7 @@ static size_t find_untold(const struct peer *peer)
     return index;
 }
 
-/* The next snapshot from `*index` on that it must be ordered to take, or NULL. */
+/* The next snapshot from `*index` on that it must be ordered to take now, or NULL. */
 static struct snapshot *find_wanted(struct peer *peer, size_t *index, int64_t now_ns)
 {
     const struct album *album = &peer->control->album;
@@ -44,7 +60,7 @@ static struct snapshot *find_wanted(struct peer *peer, size_t *index, int64_t no
         struct snapshot *snapshot = album->list->pdata[*index];
         if (snapshot_is_still_ordered(snapshot, now_ns) &&
             snapshot_find_awaited(snapshot, peer->host) != NULL) {
-            return snapshot;
+            return has_room_for_an_order(peer) ? snapshot : NULL;
         }
     }
     peer->ordered_revision = newest_revision(album);
@@ -79,15 +95,14 @@ void peer_fix_shift(const struct peer *peer, struct snapshot *snapshot, snapshot
     }
 }
 
-/* False if some did not fit. */
-static bool add_snapshots(struct peer *peer, struct orders_message *message, int64_t now_ns)
+static void add_snapshots(struct peer *peer, struct orders_message *message, int64_t now_ns)
 {
     size_t index = find_untold(peer);
     for (struct snapshot *snapshot; (snapshot = find_wanted(peer, &index, now_ns)) != NULL;
          index++) {
         size_t count = message->orders.n_snapshots;
         if (count == ORDERS_SNAPSHOTS_MAX) {
-            return false;
+            return;
         }
         snapshot_host *host = snapshot_find_awaited(snapshot, peer->host);
         peer_fix_shift(peer, snapshot, host);
@@ -99,8 +114,8 @@ static bool add_snapshots(struct peer *peer, struct orders_message *message, int
         order->where = snapshot->kept->where;
         message->snapshot_list[message->orders.n_snapshots++] = order;
         peer->ordered_revision = snapshot->kept->first_revision;
+        peer->open_orders[peer->open_order_count++] = order->id;
     }
-    return true;
 }
 
 static void add_receipts(struct peer *peer, struct orders_message *message, int64_t now_ns)
@@ -146,10 +161,8 @@ void peer_append_orders(struct peer *peer, GByteArray *out)
         orders->plan = plan_describe(plan, peer->shift_ns, &message->plan);
         peer->plan_version = plan->version;
     }
-    /* A firing's receipt must not overtake its order. */
-    if (add_snapshots(peer, message, now_ns)) {
-        add_receipts(peer, message, now_ns);
-    }
+    add_snapshots(peer, message, now_ns);
+    add_receipts(peer, message, now_ns);
     Tailrace__Down down = TAILRACE__DOWN__INIT;
     down.orders = orders;
     message_append(out, &down.base);

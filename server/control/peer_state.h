@@ -8,14 +8,18 @@
 
 enum {
     /* A further one is not given, so the collector says its notice again. */
-    RECEIPTS_MAX = 2 * (NOTICES_FIRINGS_MAX + NOTICES_PARTS_MAX)
+    RECEIPTS_MAX = 2 * (NOTICES_FIRINGS_MAX + NOTICES_PARTS_MAX),
+    /* Further orders wait for a Part. A collector has room for more, and for snapshots of its own.
+     */
+    OPEN_ORDERS_MAX = 128,
 };
 
 struct owed_receipt {
     uint64_t snapshot;
     bool is_for_part;
     uint64_t trigger_id;
-    uint64_t revision; /* It waits until this one is saved. */
+    uint64_t revision;         /* It waits until this one is saved, */
+    uint64_t ordered_revision; /* and has been ordered, since it must not overtake the order. */
 };
 
 struct peer {
@@ -36,6 +40,8 @@ struct peer {
     bool is_woken;
     uint64_t plan_version;
     uint64_t ordered_revision; /* It has been told of the snapshots that began up to this one. */
+    uint64_t open_orders[OPEN_ORDERS_MAX]; /* Their ids. Some may have been answered. */
+    size_t open_order_count;
     GArray *receipts;
 };
 

@@ -108,19 +108,22 @@ def test_many_orders_reach_a_host_that_returns_and_all_are_kept_through_a_kill(w
     with contextlib.ExitStack() as stack:
         for number in range(20):
             stack.enter_context(Host(server, f"{number:0100}"))
-    taken = [post(server, "snapshots")["id"] for _ in range(70)]
+    taken = [post(server, "snapshots")["id"] for _ in range(130)]
     with Host(server, f"{0:0100}") as host:
-        orders = [host.take(host.orders) for _ in taken]
-        assert [f"{order.id:016x}" for order in orders] == taken
-        whole = (server.data / "snapshots").stat()
+        orders = [host.take(host.orders) for _ in range(128)]
+        host.catch_up()
+        assert not host.orders
         host.answer(orders[0], events=4)
-    # One answer does not write all snapshots again.
-    assert (server.data / "snapshots").stat().st_ino == whole.st_ino
+        orders += [host.take(host.orders)]
+        assert [f"{order.id:016x}" for order in orders] == taken[:129]
+    # An answer is saved without most of the other snapshots.
+    sizes = [(server.data / name).stat().st_size for name in ("snapshots.recent", "snapshots")]
+    assert sizes[0] < sizes[1] / 3
     server.kill()
     assert "snapshots.recent" in world.tailrace("verify", server.data, "--json").stdout
     listed = server.start().get("/api/v1/snapshots")["snapshots"]
     assert [snapshot["id"] for snapshot in listed] == taken[::-1]
-    assert [snapshot["events"] for snapshot in listed] == [0] * 69 + [4]
+    assert [snapshot["events"] for snapshot in listed] == [0] * 129 + [4]
     assert len(server.get("/api/v1/snapshots", limit=3)["snapshots"]) == 3
 
 
