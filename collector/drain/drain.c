@@ -98,11 +98,15 @@ static void inspect(struct drain *drain, struct pool_file *pool)
     /* Read first, so that it is a moment at which the program was still alive. */
     uint64_t ticks = pool->header == NULL ? 0 : pool_ticks(pool->identity.clock);
     pool_file_inspect(pool);
-    if (pool->header != NULL && pool->is_alive) {
+    if (pool->header == NULL) {
+        return;
+    }
+    struct wants wants;
+    decoder_begin(drain->harvest.decoder, pool);
+    recordings_wants(drain->run_dir->recordings, &pool->audience, &wants);
+    pool->wished_profilers = pool_wish_profilers(wants.wish);
+    if (pool->is_alive) {
         pool->header->ledger.alive_ticks = MAX(pool->header->ledger.alive_ticks, ticks);
-        struct wants wants;
-        decoder_begin(drain->harvest.decoder, pool);
-        recordings_wants(drain->run_dir->recordings, &pool->audience, &wants);
         gates_apply(&wants.categories, pool);
         gates_give_wish(&wants, pool);
     }

@@ -26,7 +26,6 @@ void gates_apply(const struct pool_rule *rule, struct pool_file *pool)
 void gates_give_wish(const struct wants *wants, struct pool_file *pool)
 {
     struct pool_profile *profile = pool->profile;
-    pool->wished_profilers = pool_wish_profilers(wants->wish);
     /* The program reads this line all the time, so it is written only for a change. */
     if (profile != NULL && (atomic_load(&profile->wish) != wants->wish ||
                             atomic_load(&profile->wish_until_wall_ns) != wants->wish_until_ns)) {

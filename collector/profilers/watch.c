@@ -10,6 +10,8 @@
 
 #define YOUNG_NS (3 * NS_PER_SECOND)
 #define START_UP_NS (250 * NS_PER_MS)
+#define NO_AGENT_REASON                                                                            \
+    "the program has no agent; link it, or start the program with 'tailrace run'"
 
 enum {
     MARK_EVERY_SECONDS = 60
@@ -50,9 +52,11 @@ bool watch_is_due(const struct pool_file *pool)
     return has_profilers(pool) && (pool->watch == NULL || pool->watch->is_due);
 }
 
-static bool wants_counters(const struct pool_file *pool)
+/* The program's own reports lag behind a wish for as long as it sleeps, and at its start it may
+ * run what was meant for others. */
+static bool is_wanted(const struct pool_file *pool, enum pool_profiler profiler)
 {
-    return atomic_load(&pool->profile->reports[POOL_PROFILER_PROCESS].state) != POOL_PROFILER_OFF;
+    return ((pool->audience.own_profilers | pool->wished_profilers) & 1U << profiler) != 0;
 }
 
 bool watch_tick(GPtrArray *pools)
@@ -73,12 +77,19 @@ bool watch_tick(GPtrArray *pools)
 void watch_reports(const struct pool_file *pool, struct reports *reports)
 {
     *reports = (struct reports){0};
-    if (pool->profile == NULL) {
-        return;
+    if (pool->profile != NULL) {
+        reports_read(pool->profile, reports);
     }
-    reports_read(pool->profile, reports);
+    for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
+        struct report *report = &reports->of[profiler];
+        if (!is_wanted(pool, profiler)) {
+            report_set_state(report, POOL_PROFILER_OFF, text_of(NULL));
+        } else if (pool->profile == NULL) {
+            report_set_state(report, POOL_PROFILER_UNSUPPORTED, text_of(NO_AGENT_REASON));
+        }
+    }
     struct report *process = &reports->of[POOL_PROFILER_PROCESS];
-    if (process->state != POOL_PROFILER_OFF) {
+    if (pool->profile != NULL && is_wanted(pool, POOL_PROFILER_PROCESS)) {
         const struct watch *watch = pool->watch;
         *process = watch != NULL ? watch->process : (struct report){.state = POOL_PROFILER_ON};
         process->interval_ns = NS_PER_SECOND;
@@ -88,6 +99,9 @@ void watch_reports(const struct pool_file *pool, struct reports *reports)
 
 uint64_t watch_changes(const struct pool_file *pool)
 {
+    if (pool->profile == NULL) {
+        return pool->wished_profilers;
+    }
     return pool->watch == NULL ? 0 : pool->watch->changes;
 }
 
@@ -227,7 +241,7 @@ void watch_harvest(struct decoder *decoder, struct outbox *outbox, struct pool_f
     watch->added = watch->spooled;
     watch->batch_number = outbox->batch_number;
     (void)note_pool(outbox->note, pool); /* So that watch_spooled() is called. */
-    if (watch->is_due && pool->is_alive && wants_counters(pool)) {
+    if (watch->is_due && pool->is_alive && is_wanted(pool, POOL_PROFILER_PROCESS)) {
         add_counters(decoder, pool, pool_ticks(pool->identity.clock));
     }
     watch->is_due = false;

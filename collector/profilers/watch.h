@@ -19,10 +19,10 @@ void watch_harvest(struct decoder *decoder, struct outbox *outbox, struct pool_f
  * batch held is added again by a later harvest. Accepts NULL. */
 void watch_spooled(struct watch *watch);
 
-/* As they are now, with our own verdict on `process`. All are off for a pool with no `profile`. */
+/* As they are now, with our own verdict on `process`. Those that nobody wants are off. */
 void watch_reports(const struct pool_file *pool, struct reports *reports);
 
-/* Grows when a harvest finds a state or a reason changed; 0 while all have been off. */
+/* Changes when a harvest finds a state or a reason changed; 0 while all have been off. */
 uint64_t watch_changes(const struct pool_file *pool);
 
 /* Accepts NULL. */

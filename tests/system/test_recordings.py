@@ -235,6 +235,14 @@ def test_the_counters_of_a_sleeping_program_follow_a_recording(world, server, co
     assert not process.get("profilers")
 
 
+def test_a_program_without_the_agent_says_why_it_has_no_samples(world, server, collector):
+    Rounds(world)
+    start(server, collector, name="cpu", profile=["cpu"])
+    [process] = wait_for(lambda: server.get("/api/v1/hosts")["hosts"][0].get("processes"))
+    report = process["profilers"]["cpu"]
+    assert report["state"] == "unsupported" and "no agent" in report["reason"]
+
+
 @pytest.mark.parametrize("first", [1, 10])
 @pytest.mark.parametrize("first_stopped", [1, 10])
 def test_overlapping_recordings_sample_at_the_finest_interval_still_wanted(
