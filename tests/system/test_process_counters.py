@@ -188,7 +188,7 @@ def test_status_hosts_metrics_and_the_marks_agree(world, server):
 
 
 def test_a_changed_state_is_marked_and_its_reason_stays_text(world, server, collector):
-    Profiled(world, "--profile=contention,process")
+    Profiled(world, "--profile=contention,blocked,process")
     wait_for(lambda: listed(server), "the process")
     [pool] = world.run_dir.glob("*.pool")
     with open(pool, "r+b") as file:
@@ -196,7 +196,7 @@ def test_a_changed_state_is_marked_and_its_reason_stays_text(world, server, coll
             reason = b'\x1b[2J"\n\xff'.ljust(216, b"\xff")
             os.pwrite(file.fileno(), struct.pack("<I12xQ16x", state, 2**64 - 1) + reason,
                       REPORTS_AT + 256 * profiler)
-    wait_for(lambda: "blocked" in listed(server)[0]["profilers"], "the change")
+    wait_for(lambda: listed(server)[0]["profilers"]["blocked"]["state"] != "on", "the change")
     collector.flush()
     for process in listed(server) + collector.status()["processes"]:
         reports = process["profilers"]
