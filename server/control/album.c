@@ -97,6 +97,16 @@ void album_restore(struct album *album, GPtrArray *saved, const struct plan *pla
     }
 }
 
+bool album_add_host(struct album *album, struct snapshot *snapshot, const char *host)
+{
+    if (album->hosts / 2 >= ALBUM_HOSTS_MAX) {
+        return false;
+    }
+    snapshot_expect(snapshot, &host, 1);
+    album->hosts++;
+    return true;
+}
+
 void album_revise(struct album *album, struct snapshot *snapshot)
 {
     snapshot->kept->revision = ++album->revision;

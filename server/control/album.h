@@ -29,6 +29,9 @@ struct snapshot *album_find(const struct album *album, uint64_t id);
 void album_add(struct album *album, struct snapshot *snapshot, const struct plan *plan);
 /* Takes the messages out of a list that was saved, in any order. An id's last revision counts. */
 void album_restore(struct album *album, GPtrArray *saved, const struct plan *plan);
+/* Adds a host to one of its snapshots, and frees none. False once that would take it to twice its
+ * limit of hosts. */
+bool album_add_host(struct album *album, struct snapshot *snapshot, const char *host);
 /* After each change to a snapshot. */
 void album_revise(struct album *album, struct snapshot *snapshot);
 

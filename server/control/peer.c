@@ -16,16 +16,17 @@ static void give_up_on(struct control *control, const char *name)
     }
 }
 
-struct peer *peer_open(struct control *control, const Tailrace__Hello *hello,
+struct peer *peer_open(struct control *control, const struct store_host *host, bool takes_orders,
                        void (*wake)(void *context), void *context)
 {
     struct peer *peer = g_new(struct peer, 1);
     *peer = (struct peer){
         .control = control,
-        .host = g_strdup(hello->host != NULL ? hello->host : ""),
+        .host = g_strdup(host->name),
+        .labels = g_strdupv(host->labels),
         .wake = wake,
         .context = context,
-        .takes_orders = hello->takes_orders,
+        .takes_orders = takes_orders,
         .opened_ns = clock_steady_ns(),
         .presence = {.connected_ns = clock_wall_ns()},
         .receipts = g_array_new(false, false, sizeof(struct owed_receipt)),
@@ -51,6 +52,7 @@ void peer_close(struct peer *peer)
     }
     g_clear_pointer(&peer->early_notices, g_byte_array_unref);
     g_array_unref(peer->receipts);
+    g_strfreev(peer->labels);
     g_free(peer->host);
     g_free(peer);
 }
@@ -131,6 +133,36 @@ static void take_part(struct peer *peer, const Tailrace__Part *part)
     owe_receipt(peer, (struct owed_receipt){part->snapshot, .is_for_part = true});
 }
 
+/* The host was not expected, as after a long absence, but its ring has something of their time. */
+static void join_snapshots(struct peer *peer, int64_t now_ns)
+{
+    struct album *album = &peer->control->album;
+    for (size_t i = 0; i < album->list->len; i++) {
+        struct snapshot *snapshot = album->list->pdata[i];
+        if (!snapshot->kept->is_alone && peer->reach.since_ns < snapshot->kept->to_ns &&
+            snapshot_is_still_ordered(snapshot, now_ns) &&
+            !snapshot_expects(snapshot, peer->host) &&
+            snapshot_concerns(snapshot, peer->host, peer->labels) &&
+            album_add_host(album, snapshot, peer->host)) {
+            control_revise(peer->control, snapshot);
+            peer->ordered_revision = 0;
+            peer->open_order_count = 0;
+        }
+    }
+}
+
+static void take_reach(struct peer *peer, const Tailrace__Reach *reach)
+{
+    bool is_first = !peer->has_reach;
+    peer->has_reach = true;
+    peer->reach = *reach;
+    peer->reach.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&tailrace__reach__descriptor);
+    peer->reach.since_ns = shift_back(reach->since_ns, peer->shift_ns);
+    if (is_first && reach->events > 0) {
+        join_snapshots(peer, clock_wall_ns());
+    }
+}
+
 void peer_take_notices(struct peer *peer, const Tailrace__Notices *notices)
 {
     if (!peer->takes_orders) {
@@ -143,10 +175,7 @@ void peer_take_notices(struct peer *peer, const Tailrace__Notices *notices)
         return;
     }
     if (notices->reach != NULL) {
-        peer->has_reach = true;
-        peer->reach = *notices->reach;
-        peer->reach.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&tailrace__reach__descriptor);
-        peer->reach.since_ns = shift_back(peer->reach.since_ns, peer->shift_ns);
+        take_reach(peer, notices->reach);
     }
     for (size_t i = 0; i < notices->n_firings; i++) {
         take_own_firing(peer, *notices->firings[i]);

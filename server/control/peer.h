@@ -8,8 +8,8 @@
 
 struct peer;
 
-/* wake() asks for a call of peer_append_orders() soon. */
-struct peer *peer_open(struct control *control, const Tailrace__Hello *hello,
+/* Copies the host's name and labels. wake() asks for a call of peer_append_orders() soon. */
+struct peer *peer_open(struct control *control, const struct store_host *host, bool takes_orders,
                        void (*wake)(void *context), void *context);
 void peer_close(struct peer *peer);
 

@@ -25,6 +25,7 @@ struct owed_receipt {
 struct peer {
     struct control *control;
     char *host;
+    char **labels; /* Key, value, key, value, NULL. */
     void (*wake)(void *context);
     void *context;
     bool takes_orders;

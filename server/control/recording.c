@@ -43,19 +43,20 @@ static char **read_words(const struct json_node *list, const char *name, const c
         return NULL;
     }
     g_autofree char *each = g_strconcat("each item of ", name, NULL);
-    g_auto(GStrv) words = g_new0(char *, list != NULL ? list->size : 1);
-    char **word = words;
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     for (const struct json_node *node = NULL;
-         list != NULL && (node = json_node_next(list, node)) != NULL; word++) {
-        if (!setting_text(node, each, SIZE_MAX, word, err)) {
+         list != NULL && (node = json_node_next(list, node)) != NULL;) {
+        g_autofree char *word = NULL;
+        if (!setting_text(node, each, SIZE_MAX, &word, err)) {
             return NULL;
         }
-        if (*word == NULL) {
+        if (word == NULL) {
             error_set(err, ERROR_INVALID, "%s has an empty item", name);
             return NULL;
         }
+        g_strv_builder_add(words, word);
     }
-    return g_steal_pointer(&words);
+    return g_strv_builder_end(words);
 }
 
 static bool read_categories(Tailrace__Recording *recording, const struct json_node *const *members,
@@ -147,9 +148,9 @@ static Tailrace__Recording *parse(const struct json_node *object, int64_t *for_n
     static const struct duration_bounds interval = {10 * NS_PER_MS, POOL_INTERVAL_MIN_NS,
                                                     POOL_INTERVAL_MAX_NS};
     static const struct duration_bounds length = {0, NS_PER_MS, 365 * NS_PER_DAY};
+    static const Tailrace__Recording empty = TAILRACE__RECORDING__INIT;
     const struct json_node *members[MEMBERS];
-    Tailrace__Recording *recording = g_new(Tailrace__Recording, 1);
-    tailrace__recording__init(recording);
+    Tailrace__Recording *recording = g_memdup2(&empty, sizeof empty);
     recording->has_sample_every_ns = true;
     if (json_body_members(object, member_names, members, err) &&
         setting_where(members[MEMBER_WHERE], &recording->where, err) &&

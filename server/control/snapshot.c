@@ -5,6 +5,8 @@
 #include "server/control/shift.h"
 #include "server/control/webhook.h"
 
+#define HOST_EVENTS_MAX (UINT64_C(1) << 44) /* So that those of all hosts can be summed. */
+
 enum host_state {
     HOST_PENDING,
     HOST_COMPLETE,
@@ -24,6 +26,7 @@ void snapshot_free(struct snapshot *snapshot)
 {
     tailrace__kept_snapshot__free_unpacked(snapshot->kept, NULL);
     g_bytes_unref(snapshot->packed);
+    where_free(snapshot->where);
     witness_free(snapshot->unmarked);
     webhook_call_free(snapshot->uncalled);
     g_free(snapshot);
@@ -34,27 +37,56 @@ static int compare_hosts(const void *a, const void *b)
     return strcmp((*(snapshot_host *const *)a)->name, (*(snapshot_host *const *)b)->name);
 }
 
+bool snapshot_concerns(struct snapshot *snapshot, const char *host, char **labels)
+{
+    if (snapshot->where == NULL) {
+        struct error ignored;
+        snapshot->where = where_parse(snapshot->kept->where, &ignored);
+    }
+    size_t count = g_strv_length(labels) / 2;
+    struct event_label *pairs = g_new(struct event_label, count);
+    for (size_t i = 0; i < count; i++) {
+        pairs[i] = (struct event_label){text_of(labels[2 * i]), text_of(labels[2 * i + 1])};
+    }
+    struct event_process known = {.host = text_of(host), .labels = pairs, .label_count = count};
+    bool may_match = snapshot->where != NULL && where_may_match(snapshot->where, &known);
+    g_free(pairs);
+    return may_match;
+}
+
 void snapshot_expect(struct snapshot *snapshot, const char *const *hosts, size_t count)
 {
     Tailrace__KeptSnapshot *kept = snapshot->kept;
-    kept->hosts = g_new(snapshot_host *, count + 1);
-    kept->n_hosts = count;
+    kept->hosts = g_renew(snapshot_host *, kept->hosts, kept->n_hosts + count + 1);
     for (size_t i = 0; i < count; i++) {
-        kept->hosts[i] = g_new(snapshot_host, 1);
-        tailrace__kept_snapshot__host__init(kept->hosts[i]);
-        kept->hosts[i]->name = g_strdup(hosts[i]);
+        snapshot_host *host = g_new(snapshot_host, 1);
+        tailrace__kept_snapshot__host__init(host);
+        host->name = g_strdup(hosts[i]);
+        kept->hosts[kept->n_hosts++] = host;
     }
-    qsort(kept->hosts, count, sizeof(snapshot_host *), compare_hosts);
+    qsort(kept->hosts, kept->n_hosts, sizeof(snapshot_host *), compare_hosts);
+}
+
+static snapshot_host *find_host(const Tailrace__KeptSnapshot *kept, const char *name)
+{
+    if (kept->n_hosts == 0) {
+        return NULL;
+    }
+    const snapshot_host *key = &(snapshot_host){.name = (char *)name};
+    snapshot_host **found =
+        bsearch(&key, kept->hosts, kept->n_hosts, sizeof(snapshot_host *), compare_hosts);
+    return found != NULL ? *found : NULL;
+}
+
+bool snapshot_expects(const struct snapshot *snapshot, const char *host)
+{
+    return find_host(snapshot->kept, host) != NULL;
 }
 
 snapshot_host *snapshot_find_awaited(const struct snapshot *snapshot, const char *host)
 {
-    const Tailrace__KeptSnapshot *kept = snapshot->kept;
-    const snapshot_host *key = &(snapshot_host){.name = (char *)host};
-    snapshot_host **found = kept->n_hosts == 0 ? NULL
-                                               : bsearch(&key, kept->hosts, kept->n_hosts,
-                                                         sizeof(snapshot_host *), compare_hosts);
-    return found != NULL && (*found)->answer == KEPT(ANSWER__AWAITED) ? *found : NULL;
+    snapshot_host *found = find_host(snapshot->kept, host);
+    return found != NULL && found->answer == KEPT(ANSWER__AWAITED) ? found : NULL;
 }
 
 void snapshot_answer(const struct snapshot *snapshot, snapshot_host *host, int64_t complete_from_ns,
@@ -63,8 +95,7 @@ void snapshot_answer(const struct snapshot *snapshot, snapshot_host *host, int64
     int64_t own_ns = shift_back(complete_from_ns, host->shift_ns);
     host->answer = KEPT(ANSWER__ANSWERED);
     MESSAGE_SET(host, complete_from_ns, MAX(own_ns, snapshot->kept->from_ns));
-    /* So that those of all hosts can be summed. */
-    MESSAGE_SET(host, events, MIN(events, INT64_MAX / snapshot->kept->n_hosts));
+    MESSAGE_SET(host, events, MIN(events, HOST_EVENTS_MAX));
 }
 
 static int64_t due_ns(const Tailrace__KeptSnapshot *kept)

@@ -3,6 +3,7 @@
 #define SERVER_CONTROL_SNAPSHOT_H
 
 #include "common/base/json.h"
+#include "common/filter/where.h"
 #include "proto/kept.pb-c.h"
 #include "server/control/setting.h"
 #include "server/control/witness.h"
@@ -20,7 +21,8 @@ typedef Tailrace__KeptSnapshot__Host snapshot_host;
 /* It owns all that it points at. */
 struct snapshot {
     Tailrace__KeptSnapshot *kept;
-    GBytes *packed; /* NULL after a change. */
+    GBytes *packed;      /* NULL after a change. */
+    struct where *where; /* NULL until it is needed. */
     /* What waits for it to be saved. Either may be NULL. */
     struct witness *unmarked;
     struct webhook_call *uncalled;
@@ -30,8 +32,12 @@ struct snapshot {
 struct snapshot *snapshot_new(Tailrace__KeptSnapshot *kept);
 void snapshot_free(struct snapshot *snapshot);
 
-/* Before any other use. The names are distinct. */
+/* Whether a host with that name and those labels may have a process in its `where`. The labels are
+ * key, value, key, value, NULL. */
+bool snapshot_concerns(struct snapshot *snapshot, const char *host, char **labels);
+/* Adds hosts. The names are distinct, and new to it. */
 void snapshot_expect(struct snapshot *snapshot, const char *const *hosts, size_t count);
+bool snapshot_expects(const struct snapshot *snapshot, const char *host);
 /* NULL unless the host is expected, and has not answered. */
 snapshot_host *snapshot_find_awaited(const struct snapshot *snapshot, const char *host);
 /* Takes a Part's members as they came. */

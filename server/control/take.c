@@ -58,19 +58,6 @@ static void finish(struct control *control, struct snapshot *snapshot)
     peers_wake(control);
 }
 
-static bool is_in(const struct where *where, const struct store_host *host)
-{
-    size_t count = g_strv_length(host->labels) / 2;
-    g_autofree struct event_label *labels = g_new(struct event_label, count);
-    for (size_t i = 0; i < count; i++) {
-        labels[i] =
-            (struct event_label){text_of(host->labels[2 * i]), text_of(host->labels[2 * i + 1])};
-    }
-    struct event_process known = {
-        .host = text_of(host->name), .labels = labels, .label_count = count};
-    return where_may_match(where, &known);
-}
-
 static void expect_fleet(const struct control *control, struct snapshot *snapshot, int64_t now_ns)
 {
     int64_t lately_ns = snapshot->kept->fired_ns;
@@ -78,8 +65,6 @@ static void expect_fleet(const struct control *control, struct snapshot *snapsho
         /* A host could not be seen while the server was away. */
         lately_ns = MIN(lately_ns, control->stopped_ns);
     }
-    struct error none;
-    struct where *where = where_parse(snapshot->kept->where, &none);
     g_autoptr(GPtrArray) hosts = store_list_hosts(control->options.store);
     g_autofree const char **names = g_new(const char *, hosts->len);
     size_t count = 0;
@@ -87,11 +72,10 @@ static void expect_fleet(const struct control *control, struct snapshot *snapsho
         const struct store_host *host = hosts->pdata[i];
         bool is_around = host->seen_ns >= lately_ns - SEEN_LATELY_NS ||
                          g_hash_table_contains(control->peers, host->name);
-        if (is_around && is_in(where, host)) {
+        if (is_around && snapshot_concerns(snapshot, host->name, host->labels)) {
             names[count++] = host->name;
         }
     }
-    where_free(where);
     snapshot_expect(snapshot, names, count);
 }
 

@@ -50,7 +50,7 @@ bool definition_routes_open_list(void *context, struct http_conn *conn,
     const struct definition_routes *routes = context;
     const struct definition_kind *kind = definitions_kind(routes->definitions);
     g_autoptr(GPtrArray) list = definitions_list(routes->definitions);
-    g_autofree Tailrace__Definition **items = g_new(Tailrace__Definition *, list->len);
+    Tailrace__Definition **items = g_new(Tailrace__Definition *, list->len);
     size_t count = 0;
     int64_t now_ns = clock_wall_ns();
     for (size_t i = 0; i < list->len; i++) {
@@ -75,6 +75,7 @@ bool definition_routes_open_list(void *context, struct http_conn *conn,
     if (kind->read_lifetime_ns != NULL) {
         write_ends(json, items, count);
     }
+    g_free(items);
     if (routes->write_more != NULL) {
         routes->write_more(routes->more_context, json);
     }

@@ -271,12 +271,13 @@ static void greet(struct link *link, const Tailrace__Hello *hello)
         labels[2 * i] = label->key != NULL ? label->key : "";
         labels[2 * i + 1] = label->value != NULL ? label->value : "";
     }
-    store_note_host(link->ingest->store, &(struct store_host){.name = link->sender.host,
-                                                              .version = hello->version,
-                                                              .labels = labels,
-                                                              .seen_ns = clock_wall_ns()});
+    struct store_host host = {.name = link->sender.host,
+                              .version = hello->version,
+                              .labels = labels,
+                              .seen_ns = clock_wall_ns()};
+    store_note_host(link->ingest->store, &host);
     count_link(link->ingest, link->sender.host, 1);
-    link->peer = peer_open(link->ingest->control, hello, owe_down, link);
+    link->peer = peer_open(link->ingest->control, &host, hello->takes_orders, owe_down, link);
     link->owes_welcome = true;
     http_want_write(link->conn);
 }

@@ -84,8 +84,8 @@ def test_collectors_get_the_plan_on_connecting_and_after_each_change(server):
             assert not hot.HasField("ends_ns") and not hot.HasField("where")
 
         ids = []
-        for settings in [{}, {"after": "5000ms", "webhook": "http://127.0.0.1:9"}, {"where": "a=b"}]:
-            post(server, "triggers", name="slow", when="dur>2s", **settings)
+        for more in [{}, {"after": "5000ms", "webhook": "http://127.0.0.1:9"}, {"where": "a=b"}]:
+            post(server, "triggers", name="slow", when="dur>2s", **more)
             slow, = host.take(host.plans).triggers
             assert (slow.when, slow.before_ns, slow.after_ns, slow.cooldown_ns) == (
                 "dur>2s", 30 * SECOND, 5 * SECOND, 60 * SECOND)

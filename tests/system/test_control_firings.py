@@ -105,7 +105,8 @@ def test_the_cooldown_goes_by_when_hosts_fired_and_holds_through_a_kill(server):
     server.kill()
     # Its firing comes before its clock is known.
     with Host(server.start(), "ahead", ahead_ns=60 * MINUTE, waits=False) as host:
-        assert 3 * MINUTE < host.fire(host.firing(trigger, ago_ns=14 * MINUTE)).quiet_ns < 5 * MINUTE
+        receipt = host.fire(host.firing(trigger, ago_ns=14 * MINUTE))
+        assert 3 * MINUTE < receipt.quiet_ns < 5 * MINUTE
         for ago_ns in (0, 48 * 60 * MINUTE):
             host.fire(host.firing(trigger, ago_ns=ago_ns))
         host.fire(first)
@@ -170,7 +171,7 @@ def test_an_imported_event_ends_no_later_than_now(server):
 @pytest.mark.parametrize("statuses, calls, error", [
     ([503], 2, None), ([500] * 4, 3, "status 500"), ([404], 1, "status 404"),
     ([307], 1, "status 307")])
-def test_a_webhook_is_tried_again_only_where_that_may_help(server, receiver, statuses, calls, error):
+def test_a_webhook_is_retried_only_where_that_may_help(server, receiver, statuses, calls, error):
     receiver.statuses += statuses
     post(server, "triggers", name="any", when="kind=mark", webhook=receiver.url + "/secret")
     server.import_events([{"name": "<!channel>\n`"}])

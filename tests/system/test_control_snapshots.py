@@ -73,6 +73,19 @@ def test_a_host_that_is_away_is_missing_until_it_returns_even_to_a_new_server(se
         assert not host.orders
 
 
+def test_an_unexpected_host_is_added_if_its_ring_has_something_of_the_window(server):
+    taken = post(server, "snapshots", where="zone=eu")
+    end_ns = ns(taken["to"])
+    for name, zone, since_ns, events in [("new", "eu", end_ns, 1), ("far", "us", 1, 1),
+                                         ("empty", "eu", 1, 0), ("back", "eu", end_ns - 1, 1)]:
+        with Host(server, name, {"zone": zone}) as host:
+            host.up(notices={"reach": {"since_ns": since_ns, "events": events}})
+            host.catch_up()
+            if name == "back":
+                host.answer(host.take(host.orders))
+    assert states(look(server, taken)) == {"back": "complete"}
+
+
 def test_an_old_collector_is_unsupported_and_an_overwritten_window_is_lost(server):
     Host(server, "old-and-away", takes_orders=False).close()
     with Host(server, "old", takes_orders=False) as old, Host(server, "full") as full:
