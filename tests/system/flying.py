@@ -113,7 +113,7 @@ def chrome_events(server, snapshot):
 
 
 def check_export(server, snapshot, written):
-    """The trace has the newest of `fill`'s events, each once and none left out. Returns how many."""
+    """The trace has the newest of `fill`'s events, each once and with no gap. Returns how many."""
     [part] = snapshot["hosts"]
     seen = bytearray(written)
     for entry in chrome_events(server, snapshot):
