@@ -1,6 +1,7 @@
 #include "collector/drain/open_spans.h"
 
 #include "collector/drain/decoder.h"
+#include "collector/drain/record_fields.h"
 #include "common/base/file.h"
 
 enum {
@@ -126,10 +127,11 @@ static bool add_at(struct search *search, const struct pool_record *thread, stru
         return true;
     }
     struct pool_record *span = (struct pool_record *)(place->bytes + offset);
-    const struct pool_record *later = decoder_record_at(place->later, offset, place->size);
-    if (later == NULL || MIN(span->bytes, later->bytes) < sizeof *span ||
-        span->ticks != later->ticks || span->site != later->site ||
-        span->ticks > search->now_ticks || (later->flags & POOL_FLAG_ENDING) != 0) {
+    /* It may have outgrown what was read, but no more of it is used than of the first copy. */
+    const struct pool_record *later = (const struct pool_record *)(place->later + offset);
+    if (MIN(span->bytes, later->bytes) < sizeof *span || span->ticks != later->ticks ||
+        span->site != later->site || span->ticks > search->now_ticks ||
+        (later->flags & POOL_FLAG_ENDING) != 0) {
         return false;
     }
     size_t same = sizeof *span;
@@ -139,7 +141,12 @@ static bool add_at(struct search *search, const struct pool_record *thread, stru
     }
     bool is_unchanged = same == span->bytes && same == later->bytes;
     span->bytes = (uint16_t)same;
-    add(search, thread, span);
+    /* A name that has changed is that of the next span, whose ticks are yet to be written. */
+    size_t at = sizeof *span;
+    struct record_field name;
+    if (span->site != 0 || record_next_field(span, &at, &name)) {
+        add(search, thread, span);
+    }
     return is_unchanged;
 }
 

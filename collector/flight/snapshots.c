@@ -1,30 +1,18 @@
 #include "collector/flight/snapshots.h"
 
 #include "collector/flight/live_spans.h"
-#include "collector/flight/open_marks.h"
+#include "collector/flight/shipper.h"
 #include "collector/flight/throttle.h"
-#include "common/base/clock.h"
 #include "common/base/log.h"
 
 /* An event is published a moment after its time is read. */
 #define GRACE_NS (10 * NS_PER_MS)
 #define WORK_NS (2 * NS_PER_MS)
-#define RETRY_NS NS_PER_SECOND
 
 enum {
     PARTS_MAX = 256,
     REMEMBERED_IDS = 1024,
     OPEN_MARKS_BYTES_MAX = 8 << 20, /* Of all parts together. */
-};
-
-struct part {
-    uint64_t id;
-    struct window window;
-    struct where *where;
-    bool is_cut_off;
-    int64_t drained_ns; /* On the steady clock. 0 until its window has passed. */
-    struct excerpt excerpt;
-    struct open_marks marks;
 };
 
 struct snapshots {
@@ -39,9 +27,7 @@ struct snapshots {
     GQueue parts; /* The one that has waited longest for its turn is first. */
     uint64_t ids[REMEMBERED_IDS];
     size_t id_count;
-    struct throttle throttle;
-    int64_t retry_ns; /* On the steady clock, after the spool has failed. */
-    struct cutter *cutter;
+    struct shipper *shipper;
     struct batch_builder *span_builder;
     struct batch_builder *mark_builder;
 };
@@ -58,7 +44,7 @@ struct snapshots *snapshots_new(struct ring *ring, struct drain *drain, struct n
         .started_ns = ring_reach(ring).since_ns,
         .cut_off_ns = INT64_MAX,
         .batch_bytes = throttle_batch_bytes(&spool),
-        .cutter = cutter_new(ring, throttle_batch_bytes(&spool)),
+        .shipper = shipper_new(ring, drain, notices),
         .span_builder = batch_builder_new(),
         .mark_builder = batch_builder_new(),
     };
@@ -77,8 +63,7 @@ void snapshots_free(struct snapshots *snapshots)
 {
     if (snapshots != NULL) {
         g_queue_clear_full(&snapshots->parts, part_free);
-        throttle_clear(&snapshots->throttle);
-        cutter_free(snapshots->cutter);
+        shipper_free(snapshots->shipper);
         batch_builder_free(snapshots->span_builder);
         batch_builder_free(snapshots->mark_builder);
         g_free(snapshots);
@@ -132,8 +117,6 @@ void snapshots_cut_off(struct snapshots *snapshots, int64_t last_ns)
     snapshots->cut_off_ns = last_ns;
 }
 
-/* ---- Beginning ---- */
-
 struct beginning {
     struct snapshots *snapshots;
     GPtrArray *parts;
@@ -182,7 +165,9 @@ static void begin(struct snapshots *snapshots, GPtrArray *parts)
     }
     live_spans_visit(drain, snapshots->span_builder, mark_open_spans,
                      &(struct beginning){snapshots, parts});
-    (void)drain_round(drain, DRAIN_ALL, DRAIN_GIVE_UP_LATER, clock_steady_ns());
+    bool is_stopping = snapshots->cut_off_ns != INT64_MAX;
+    (void)drain_round(drain, DRAIN_ALL, is_stopping ? DRAIN_KEEP_POOLS : DRAIN_GIVE_UP_LATER,
+                      clock_steady_ns());
     for (guint i = 0; i < parts->len; i++) {
         struct part *part = parts->pdata[i];
         part->drained_ns = clock_steady_ns();
@@ -216,143 +201,15 @@ static int64_t begin_those_due(struct snapshots *snapshots)
     return 0;
 }
 
-/* ---- Shipping ---- */
-
-enum step {
-    STEP_TAKEN,
-    STEP_FINISHED,
-    STEP_NEEDS_ROOM,
-    STEP_NEEDS_EVENTS, /* A later round brings them. */
-};
-
-/* Whether the pools have given up all that they held at that time. */
-static bool is_drained(const struct drain *drain, int64_t time_ns)
-{
-    const GPtrArray *pools = drain->run_dir->pools;
-    for (guint i = 0; i < pools->len; i++) {
-        const struct pool_file *pool = pools->pdata[i];
-        if (!pool->is_done && waiting_has_older(pool, time_ns)) {
-            return false;
-        }
-    }
-    return drain->stalled_since_ns == 0;
-}
-
-static enum step pause_after(struct snapshots *snapshots, const struct error *err)
-{
-    log_warn("a snapshot has to wait: %s", err->message);
-    snapshots->retry_ns = clock_steady_ns() + RETRY_NS;
-    return STEP_NEEDS_ROOM;
-}
-
-/* ERROR_LIMIT is for good; after any other failure it is worth trying again. */
-static bool ship(struct snapshots *snapshots, const struct encoded_batch *batch, struct error *err)
-{
-    if (!outbox_ship(snapshots->outbox, batch, err)) {
-        if (err->code == ERROR_LIMIT) {
-            log_warn("a snapshot lacks events: %s", err->message);
-        }
-        return false;
-    }
-    struct spool_status spool = spool_status(snapshots->outbox->spool);
-    throttle_add(&snapshots->throttle, &spool, batch->size);
-    return true;
-}
-
-static enum step ship_events(struct snapshots *snapshots, struct part *part)
-{
-    struct encoded_batch batch;
-    if (!excerpt_cut(&part->excerpt, snapshots->cutter, &batch)) {
-        return STEP_TAKEN;
-    }
-    struct error err;
-    bool is_shipped = ship(snapshots, &batch, &err);
-    if (!is_shipped && err.code != ERROR_LIMIT) {
-        return pause_after(snapshots, &err);
-    }
-    excerpt_settle(&part->excerpt, snapshots->cutter, is_shipped);
-    return STEP_TAKEN;
-}
-
-static enum step ship_marks(struct snapshots *snapshots, struct part *part)
-{
-    const struct encoded_batch *batch = open_marks_first(&part->marks);
-    struct error err;
-    if (ship(snapshots, batch, &err)) {
-        part->excerpt.events += batch->summary.events;
-    } else if (err.code != ERROR_LIMIT) {
-        return pause_after(snapshots, &err);
-    }
-    open_marks_drop_first(&part->marks);
-    return STEP_TAKEN;
-}
-
-/* The spool is acknowledged in order. So once the server has this mark, it has all that the part
- * relies on, whichever snapshot shipped it. */
-static enum step finish(struct snapshots *snapshots, const struct part *part)
-{
-    const struct excerpt *excerpt = &part->excerpt;
-    struct snapshot_id_text id = snapshot_id_text(part->id);
-    const struct event_attr attrs[] = {
-        {text_of("snapshot"), {.type = VALUE_STRING, .string = text_of(id.text)}},
-        {text_of("events"), {.type = VALUE_INT, .bits = excerpt->events}},
-        {text_of("complete_from"), {.type = VALUE_INT, .integer = excerpt->complete_from_ns}},
-    };
-    struct event mark = {
-        .time_ns = clock_wall_ns(),
-        .kind = EVENT_MARK,
-        .name = text_of(MARK_SNAPSHOT),
-        .category = text_of(EVENT_OWN_CATEGORY),
-        .process = host_process(snapshots->drain->host),
-        .attrs = attrs,
-        .attr_count = G_N_ELEMENTS(attrs),
-    };
-    struct error err;
-    outbox_add(snapshots->outbox, &mark);
-    if (!outbox_commit(snapshots->outbox, SPOOL_EVENTS, &err)) {
-        return pause_after(snapshots, &err);
-    }
-    Tailrace__Part message = {
-        .snapshot = part->id,
-        .complete_from_ns = excerpt->complete_from_ns,
-        .events = excerpt->events,
-    };
-    notices_add_part(snapshots->notices, &message,
-                     spool_status(snapshots->outbox->spool).spooled_frames);
-    return STEP_FINISHED;
-}
-
-static enum step step(struct snapshots *snapshots, struct part *part, bool is_paced)
-{
-    if (part->excerpt.end == EXCERPT_OPEN_END && is_drained(snapshots->drain, part->drained_ns)) {
-        part->excerpt.end = ring_end(snapshots->ring);
-    }
-    enum excerpt_state state = excerpt_seek(&part->excerpt, snapshots->cutter);
-    if (state == EXCERPT_SEEKING) {
-        return STEP_TAKEN;
-    }
-    if (state == EXCERPT_FOUND || open_marks_first(&part->marks) != NULL) {
-        struct spool_status spool = spool_status(snapshots->outbox->spool);
-        if (!throttle_admits(&snapshots->throttle, &spool, is_paced)) {
-            return STEP_NEEDS_ROOM;
-        }
-        return state == EXCERPT_FOUND ? ship_events(snapshots, part) : ship_marks(snapshots, part);
-    }
-    if (state == EXCERPT_CAUGHT_UP) {
-        return STEP_NEEDS_EVENTS;
-    }
-    return part->is_cut_off ? STEP_FINISHED : finish(snapshots, part);
-}
-
 /* The first part that can take a step does, and goes to the back. Returns false if none could. */
 static bool take_turn(struct snapshots *snapshots, bool is_paced, bool *needs_room)
 {
     for (GList *item = snapshots->parts.head; item != NULL; item = item->next) {
         struct part *part = item->data;
-        if (part->drained_ns == 0 || clock_steady_ns() < snapshots->retry_ns) {
+        if (part->drained_ns == 0) {
             continue;
         }
-        enum step outcome = step(snapshots, part, is_paced);
+        enum step outcome = shipper_step(snapshots->shipper, part, is_paced);
         *needs_room |= outcome == STEP_NEEDS_ROOM;
         if (outcome == STEP_FINISHED) {
             g_queue_delete_link(&snapshots->parts, item);
@@ -380,6 +237,6 @@ struct snapshots_wait snapshots_work(struct snapshots *snapshots, bool is_paced)
             return (struct snapshots_wait){.ns = 0};
         }
     }
-    wait.ns = MIN(wait.ns, RETRY_NS);
+    wait.ns = MIN(wait.ns, SHIPPER_RETRY_NS);
     return wait;
 }

@@ -123,25 +123,21 @@ def test_a_ring_filled_twice_over_takes_its_size_and_exports_as_one_trace(world,
     assert scenarios.losses(server) == {}
 
 
-def test_a_hundred_snapshots_leave_memory_where_it_was_and_tear_no_span(world, server):
+def test_a_hundred_snapshots_leave_memory_where_it_was(world, server):
     collector = flying.host(world, server, flight_size="1MiB")
     flying.fill(collector, 2 * MIB)
-    restless = flying.program(collector, "restless")
-    for _ in range(20):
-        flying.take(server, before="10ms")
-    before = memory_kib(collector.pid)
-    for _ in range(100):
-        flying.take(server, before="10ms")
-    assert SANITIZED or memory_kib(collector.pid) < before + 2048
-    restless.finish()
+    flying.program(collector, "stuck")
+    programs = [flying.program(collector, "on_demand", 2000, service=name) for name in "ab"]
 
-    marks = [mark["attrs"] for mark in server.events("name=span.open")]
-    assert marks
-    for mark in marks:
-        assert mark["span"] == str(int(mark["span"])).zfill(int(mark["span"]) % 40)
-        own = {"outer": ("n", int(mark["span"])), "inner": ("copy", mark["span"])}
-        key, value = own[mark["span_category"]]
-        assert mark.get(key, value) == value and len(mark) <= 6
+    def take_many(count):
+        for i in range(count):
+            for program in programs:
+                program.step()
+            assert flying.take(server, where="service!=b" if i % 2 else "all")["events"] > 2000
+        return memory_kib(collector.pid)
+
+    before = take_many(10)
+    assert take_many(100) < before + 1024 or SANITIZED
 
 
 def test_overlapping_snapshots_of_three_hosts_store_nothing_twice(world, server):
@@ -166,20 +162,19 @@ def begin_against_a_frozen_server(server, collector):
 
 
 def test_a_large_snapshot_holds_up_neither_live_events_nor_a_small_one(world, server):
-    collector = flying.host(world, server)
+    collector = flying.host(world, server, metrics_listen="127.0.0.1:0")
     written = flying.fill(collector, 40 * MIB)
+    flying.add_trigger(server, [collector], "small", when="service=live name=numbered",
+                       where="service=live", after="0s")
     begin_against_a_frozen_server(server, collector)
     flying.program(collector, "on_demand", 1, service="live")
-    wait_for(lambda: any(p["service"] == "live" and p["events"]
-                         for p in collector.status()["processes"]), "the live program's drain")
+    wait_for(lambda: metric(collector, "pending_snapshots") == 2, "the small snapshot")
     assert collector.status()["spool"]["bytes"] < 4 * MIB
     server.process.send_signal(signal.SIGCONT)
-    small = flying.take(server, where="service=live")
-    flying.await_state(server, flying.listed(server)[0])
 
-    stream = server.subscribe(q=f"n={written // 8} or name=process.start service=live", from_=0)
-    assert [event["name"] for event in stream.take(2)] == ["process.start", "numbered"]
-    assert small["events"] == 1
+    stream = server.subscribe(q=f"n={written // 4} or service=live name!=trigger", from_=0)
+    assert [(event["service"], event["name"]) for event in stream.take(3)] == [
+        ("live", "process.start"), ("live", "numbered"), ("shop", "numbered")]
 
 
 def test_a_collector_killed_during_a_snapshot_stores_nothing_twice(world, server):

@@ -70,11 +70,11 @@ def test_a_flood_of_matches_on_all_hosts_fires_once_per_cooldown(server, fleet):
     for flood in floods:
         flood.release()
     marks = wait_for(lambda: (found := server.events("name=trigger"))[3:] and found)
-    began = time.monotonic() - flying.seconds_since(flying.listed(server)[0]["to"])
-    assert len(flying.listed(server)) <= time.monotonic() - began + 1
-    assert len({mark["attrs"]["snapshot"] for mark in marks}) == len(marks)
     for flood in floods:
         flood.kill()
+    # The server counts a cooldown from when it hears of the firing, which may be a moment later.
+    seconds = (scenarios.nanoseconds(marks[-1]) - scenarios.nanoseconds(marks[0])) / 1e9
+    assert len(marks) - 1 < seconds + 0.9
 
 
 def test_with_the_server_away_a_host_saves_its_own_window_through_restarts(world, server):

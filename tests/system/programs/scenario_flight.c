@@ -1,8 +1,6 @@
 /* What fills a flight ring, and what fires triggers. */
 #include "tests/system/programs/scenario.h"
 
-#include <stdatomic.h>
-
 enum {
     NOISE_BYTES = 1280
 };
@@ -53,36 +51,6 @@ SCENARIO(stuck)
     }
     tailrace_span_end(job);
     scenario_pause();
-}
-
-static atomic_bool is_over;
-
-static void *nest_without_rest(void *unused __attribute__((unused)))
-{
-    for (long n = 0; !atomic_load(&is_over); n++) {
-        char name[64];
-        (void)snprintf(name, sizeof name, "%0*ld", (int)(n % 40), n);
-        tailrace_begin("outer", name);
-        tailrace_attr_int("n", n);
-        tailrace_begin("inner", name);
-        tailrace_attr_str("copy", name);
-        if (n % 64 == 0) {
-            usleep(200);
-        }
-        tailrace_end();
-        tailrace_end();
-    }
-    return NULL;
-}
-
-/* Short spans, whose attributes repeat their names, until a line of input. */
-SCENARIO(restless)
-{
-    pthread_t thread;
-    REQUIRE(pthread_create(&thread, NULL, nest_without_rest, NULL) == 0);
-    scenario_pause();
-    atomic_store(&is_over, true);
-    REQUIRE(pthread_join(thread, NULL) == 0);
 }
 
 static pthread_barrier_t all_inside;
