@@ -5,6 +5,7 @@ every sample, so that what is absent was never taken."""
 
 import datetime
 import itertools
+import json
 import os
 import pathlib
 import select
@@ -313,6 +314,21 @@ def test_without_perf_events_it_is_degraded_while_it_is_on(world, server, sandbo
     assert collect(world, server).weight("cpu") == approx(cpu_ns, rel=0.1)
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("command, cause", [("become 54321", "dumpable"), ("unshare 0", "no child")])
+def test_where_no_child_may_open_the_event_the_timer_serves(world, server, command, cause):
+    subject = Obedient(world, 1)
+    subject.do(f"first {command}")
+    subject.wish("cpu")
+    cpu_ns = subject.do("on burn 150")
+    state, _, reason = subject.report("cpu")
+    assert state == "degraded" and cause in reason
+    # The new namespace is still there for the program's own child.
+    subject.do("last fork 1")
+    subject.finish()
+    assert collect(world, server).weight("cpu", "thread=on") == approx(cpu_ns, rel=0.1)
+
+
 def test_a_filter_that_kills_for_clone_spares_a_later_program_that_names_no_profiler(world):
     env = {"LD_PRELOAD": str(AGENT), "COMMAND": "exec echo survived"}
     assert world.run([SUBJECT, "filtered", 3], env=env).stdout == "survived\n"
@@ -377,3 +393,37 @@ def test_a_program_that_starts_under_a_recording_is_sampled_from_its_start(world
     cpu_ns = profiler.run_command([SUBJECT, "split", 200], {"LD_PRELOAD": str(AGENT)})["cpu_ns"]
     assert 95 <= profiler.count("cpu", "stack=first_100_ms") <= 105
     assert profiler.weight("cpu") == approx(cpu_ns, rel=0.05)
+
+
+def test_overlapping_recordings_reach_a_running_program_and_its_child(world, server, profiler):
+    def record(name, interval):
+        body = json.dumps({"name": name, "profile": ["cpu"], "sample_every": interval}).encode()
+        server.open(server.address("/api/v1/recordings"), body,
+                    {"Content-Type": "application/json"}).close()
+
+    def stop(name):
+        world.tailrace("recording", "stop", name, "--url", server.url)
+
+    def await_interval(interval_ns):
+        def has_followed():
+            subject.do("waiting burn 0")
+            state, reported_ns, _ = subject.report("cpu")
+            return (reported_ns if state == "on" else None) == interval_ns
+
+        wait_for(has_followed, f"an interval of {interval_ns}")
+
+    subject = Obedient(world, 2, forks=True)
+    steps = [(lambda: record("coarse", "10ms"), 10 * MS), (lambda: record("fine", "1ms"), MS),
+             (lambda: stop("fine"), 10 * MS)]
+    for number, (change, interval_ns) in enumerate(steps):
+        change()
+        await_interval(interval_ns)
+        cpu_ns = subject.do(f"step{number} burn 200")
+        profiler.collector.flush()
+        count, weight = profiler.sums("cpu", f"thread=step{number}")
+        assert count == approx(cpu_ns / interval_ns, rel=0.3)
+        assert weight == approx(cpu_ns, rel=0.15)
+    stop("coarse")
+    await_interval(None)
+    assert subject.perf_events() == 0
+    subject.finish()

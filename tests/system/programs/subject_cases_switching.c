@@ -3,6 +3,7 @@
  * and acts, and the answer is the CPU time that they used. */
 #include "tests/system/programs/subject.h"
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -94,10 +95,15 @@ static void take_descriptors(long ms)
     }
 }
 
-static void hide(long unused)
+static void become(long user)
+{
+    REQUIRE(setuid(user) == 0);
+}
+
+static void unshare_pids(long unused)
 {
     (void)unused;
-    REQUIRE(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0);
+    REQUIRE(unshare(CLONE_NEWPID) == 0);
 }
 
 static void act(void)
@@ -107,7 +113,7 @@ static void act(void)
         void (*function)(long amount);
     } actions[] = {
         {"burn", burn},       {"each", do_each},      {"hold", hold}, {"release", release},
-        {"contend", contend}, {"fork", fork_briefly}, {"hide", hide}, {"dup", take_descriptors},
+        {"contend", contend}, {"fork", fork_briefly}, {"become", become}, {"unshare", unshare_pids}, {"dup", take_descriptors},
     };
     REQUIRE(prctl(PR_SET_NAME, command.name) == 0);
     long start_ns = subject_cpu_ns();
