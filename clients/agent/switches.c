@@ -1,6 +1,5 @@
 #include "clients/agent/switches.h"
 
-#include "clients/agent/agent.h"
 #include "clients/agent/profilers/cpu.h"
 #include "clients/agent/profilers/heap.h"
 #include "clients/agent/profilers/perf_event.h"
@@ -120,7 +119,7 @@ void switches_restart_in_child(void)
 {
     follow();
     atomic_store(pool_due_ns, agent_clock_ns(CLOCK_MONOTONIC_COARSE) + SHORT_CHILD_NS);
-    switches_seen = ~wishes_stamp();
+    switches_seen = ~switches_stamp();
     /* Its counters need a pool, and no sample is sure to make one. */
     if (!agent_runs(POOL_PROFILER_CPU) && agent_runs(POOL_PROFILER_PROCESS)) {
         make_pool();
@@ -132,7 +131,7 @@ void switches_look(void)
     if (guard_is_held) {
         return;
     }
-    uint64_t stamp = wishes_stamp();
+    uint64_t stamp = switches_stamp();
     struct guard guard;
     if (agent_is_running() && (is_process_behind() || cpu_is_behind() || is_pool_due()) &&
         guard_enter(&guard)) {

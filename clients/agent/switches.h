@@ -5,6 +5,7 @@
 #ifndef CLIENTS_AGENT_SWITCHES_H
 #define CLIENTS_AGENT_SWITCHES_H
 
+#include "clients/agent/agent.h"
 #include "clients/agent/wishes.h"
 
 /* The stamp that the calling thread has caught up with. */
@@ -21,10 +22,16 @@ void switches_restart_in_child(void);
  * paths, and comes before each sample. It keeps errno, and does nothing under the guard. */
 void switches_look(void);
 
-/* The same for fast paths. It does not notice that a wish has run out. */
+/* The state is part of it, since a wish may have gone and come back while a thread slept. */
+static inline uint64_t switches_stamp(void)
+{
+    return wishes_stamp() + atomic_load(&agent.state);
+}
+
+/* switches_look() for fast paths. It does not notice that a wish has run out. */
 static inline void switches_glance(void)
 {
-    if (__builtin_expect(wishes_stamp() != switches_seen, 0)) {
+    if (__builtin_expect(switches_stamp() != switches_seen, 0)) {
         switches_look();
     }
 }

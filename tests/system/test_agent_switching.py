@@ -201,7 +201,7 @@ def test_the_last_stop_ends_the_perf_events_of_sleeping_threads_too(world):
     for _ in range(2):
         assert subject.perf_events() == 0
         subject.wish("cpu")
-        subject.do("on burn 5")
+        subject.do("on burn 0")
         assert subject.perf_events() == 4
         subject.wish("")
         subject.do("reader alone 0")

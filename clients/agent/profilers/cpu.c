@@ -173,10 +173,19 @@ bool cpu_is_behind(void)
             perf_event_has_ended(&self.event.perf));
 }
 
+/* For a thread that is running, at any moment. */
+static struct cpu_event open_own_event(int signal)
+{
+    struct cpu_event event = wanted_event(self.event.perf.tid, signal);
+    if (event.perf.interval_ns != 0) {
+        perf_event_open_aside(&event.perf);
+    }
+    return event;
+}
+
 /* `context` is as in struct origin. The signal stays, since only signals.c can open another. */
 static void catch_up(const ucontext_t *context)
 {
-    struct cpu_event event = wanted_event(self.event.perf.tid, self.event.perf.signal);
     int64_t cpu_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (is_in_debt() && context != NULL) {
         pay(&(struct origin){.context = context}, cpu_ns - self.paid_ns);
@@ -185,9 +194,7 @@ static void catch_up(const ucontext_t *context)
     }
     self.paid_ns = cpu_ns;
     perf_event_close(&self.event.perf);
-    if (event.perf.interval_ns != 0) {
-        perf_event_open_aside(&event.perf);
-    }
+    struct cpu_event event = open_own_event(self.event.perf.signal);
     use_event(&event);
 }
 
@@ -242,7 +249,7 @@ static void follow_signal(void)
     }
     bool was_in_debt = is_in_debt();
     cpu_end_thread();
-    start_sources(cpu_open_event(gettid()));
+    start_sources(open_own_event(signals_current()));
     if (!was_in_debt) {
         self.paid_ns = agent_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     }

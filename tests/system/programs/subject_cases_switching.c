@@ -112,8 +112,9 @@ static void act(void)
         const char *name;
         void (*function)(long amount);
     } actions[] = {
-        {"burn", burn},       {"each", do_each},      {"hold", hold}, {"release", release},
-        {"contend", contend}, {"fork", fork_briefly}, {"become", become}, {"unshare", unshare_pids}, {"dup", take_descriptors},
+        {"burn", burn},       {"each", do_each},         {"hold", hold},
+        {"release", release}, {"contend", contend},      {"fork", fork_briefly},
+        {"become", become},   {"unshare", unshare_pids}, {"dup", take_descriptors},
     };
     REQUIRE(prctl(PR_SET_NAME, command.name) == 0);
     long start_ns = subject_cpu_ns();
@@ -178,6 +179,10 @@ SCENARIO(obey)
         pthread_barrier_wait(&turn);
         subject_report("cpu_ns", command.cpu_ns);
     }
-    /* The agent has left no child behind. */
-    REQUIRE(waitpid(-1, NULL, WNOHANG | __WALL) < 0);
+    /* The agent leaves no child behind, but a worker may still be waiting for one. */
+    siginfo_t child;
+    for (int ms = 0; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0; ms++) {
+        REQUIRE(ms < 10000);
+        subject_sleep_ms(1);
+    }
 }
