@@ -196,6 +196,14 @@ def test_a_dead_receiver_holds_up_no_other_and_no_stop(server, receiver, end):
     assert "the server stopped" in snapshots(server.start())[1]["webhook"]["error"]
 
 
+def test_calls_to_one_dead_receiver_are_bounded(server, receiver):
+    for number in range(9):
+        post(server, "triggers", name=f"t{number}", when="name=a", webhook=receiver.url + "/dead")
+    server.import_events([{"name": "a"}])
+    assert outcome(server) == {"state": "failed", "error": "too many calls are under way"}
+    assert [one["webhook"]["state"] for one in snapshots(server)[1:]] == ["pending"] * 8
+
+
 @pytest.mark.parametrize("url", ["traces.example.com", "https://example.com/?a=b"])
 def test_a_bad_public_url_is_refused(world, url):
     result = world.tailrace("server", "--listen", "127.0.0.1:0", "--public-url", url, check=False)

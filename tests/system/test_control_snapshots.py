@@ -1,6 +1,7 @@
 """The server orders snapshots, and says how far each host has got."""
 
 import contextlib
+import glob
 import json
 import time
 
@@ -71,6 +72,19 @@ def test_a_host_that_is_away_is_missing_until_it_returns_even_to_a_new_server(se
     with Host(server, "away") as host:
         host.catch_up()
         assert not host.orders
+
+
+def test_a_host_that_was_retired_is_not_expected_but_one_that_missed_the_server_is(world):
+    library, = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+    usual = dict(world.env)
+    for name, ago in [("retired", "-9h"), ("reconnecting", "-3h")]:
+        world.env.update(LD_PRELOAD=library, FAKETIME=ago, FAKETIME_DONT_FAKE_MONOTONIC="1",
+                         ASAN_OPTIONS="verify_asan_link_order=0")
+        server = world.server()
+        Host(server, name).close()
+        server.stop()
+    world.env = usual
+    assert list(states(post(world.server(), "snapshots"))) == ["reconnecting"]
 
 
 def test_an_unexpected_host_is_added_if_its_ring_has_something_of_the_window(server):
