@@ -315,7 +315,8 @@ def test_without_perf_events_it_is_degraded_while_it_is_on(world, server, sandbo
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("command, cause", [("become 54321", "dumpable"), ("unshare 0", "no child")])
+@pytest.mark.parametrize("command, cause", [
+    ("become 54321", "dumpable"), ("unshare 0", "no child")])
 def test_where_no_child_may_open_the_event_the_timer_serves(world, server, command, cause):
     subject = Obedient(world, 1)
     subject.do(f"first {command}")
