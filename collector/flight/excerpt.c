@@ -107,6 +107,32 @@ static void select_rows(const struct excerpt *excerpt, struct cutter *cutter)
     }
 }
 
+/* Needs its batch in `bytes`. Returns false, and passes it by, if none of its rows is wanted. */
+static bool look_into_entry(struct excerpt *excerpt, struct cutter *cutter)
+{
+    struct error err;
+    g_array_set_size(cutter->rows, 0);
+    if (batch_decode(cutter->batch, cutter->bytes->data, cutter->bytes->len, &err)) {
+        select_rows(excerpt, cutter);
+    } else {
+        give_up_before(excerpt, window_shift_ns(cutter->entry.summary.last_ns, 1));
+    }
+    if (cutter->rows->len == 0) {
+        excerpt->position = cutter->entry.next;
+    }
+    return cutter->rows->len > 0;
+}
+
+bool excerpt_sift(struct excerpt *excerpt, struct cutter *cutter)
+{
+    if (excerpt->position < excerpt->sifted || is_plainly_all_wanted(excerpt, &cutter->entry)) {
+        return true;
+    }
+    excerpt->sifted = cutter->entry.next;
+    ring_read(cutter->ring, &cutter->entry, cutter->bytes);
+    return look_into_entry(excerpt, cutter);
+}
+
 /* Leaves in `rows` those that fitted. */
 static struct batch_summary encode_rows(struct cutter *cutter)
 {
@@ -131,14 +157,7 @@ bool excerpt_cut(struct excerpt *excerpt, struct cutter *cutter, struct encoded_
     g_array_set_size(cutter->rows, 0);
     cutter->is_last = true;
     if (!fits || !is_plainly_all_wanted(excerpt, entry)) {
-        struct error err;
-        if (batch_decode(cutter->batch, cutter->bytes->data, cutter->bytes->len, &err)) {
-            select_rows(excerpt, cutter);
-        } else {
-            give_up_before(excerpt, window_shift_ns(summary.last_ns, 1));
-        }
-        if (cutter->rows->len == 0) {
-            excerpt->position = entry->next;
+        if (!look_into_entry(excerpt, cutter)) {
             return false;
         }
         if (!fits || cutter->rows->len < summary.events) {

@@ -15,6 +15,7 @@ struct excerpt {
     uint64_t end;             /* The caller sets it to ring_end() once the ring has the window. */
     int64_t complete_from_ns; /* As in a Part. */
     uint64_t events;
+    uint64_t sifted; /* Entries before this position have been looked into. */
 };
 
 /* Borrows `where`. Its end is open. */
@@ -35,8 +36,11 @@ enum excerpt_state {
     EXCERPT_DONE,
 };
 
-/* Each of these three may follow the one before, with no change to the ring between them. */
+/* Each of these may follow an earlier one, with no change to the ring between them. */
 enum excerpt_state excerpt_seek(struct excerpt *excerpt, struct cutter *cutter);
+/* For while it cannot ship: passes by the entry if it has nothing for it, and then returns false.
+ */
+bool excerpt_sift(struct excerpt *excerpt, struct cutter *cutter);
 /* Returns false if the entry had nothing for it after all. The batch lasts until the next cut. */
 bool excerpt_cut(struct excerpt *excerpt, struct cutter *cutter, struct encoded_batch *batch);
 /* No excerpt gets those events again. If they could not be shipped, it is incomplete up to them. */

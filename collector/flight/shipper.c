@@ -146,7 +146,10 @@ enum step shipper_step(struct shipper *shipper, struct part *part, bool is_paced
     if (state == EXCERPT_FOUND || open_marks_first(&part->marks) != NULL) {
         struct spool_status spool = spool_status(shipper->outbox->spool);
         if (!throttle_admits(&shipper->throttle, &spool, is_paced)) {
-            return STEP_NEEDS_ROOM;
+            /* Or a narrow snapshot would cross the ring only as fast as a wide one is sent. */
+            bool has_moved =
+                state == EXCERPT_FOUND && !excerpt_sift(&part->excerpt, shipper->cutter);
+            return has_moved ? STEP_TAKEN : STEP_NEEDS_ROOM;
         }
         return state == EXCERPT_FOUND ? ship_events(shipper, part) : ship_marks(shipper, part);
     }

@@ -9,6 +9,7 @@ import threading
 import time
 
 import flying
+from fake_fleet import post
 from flying import MIB
 from harness import BUILD, World, cpu_seconds, memory_kib, wait_for
 from report import machine, row
@@ -120,14 +121,14 @@ def live_delays(server, collector):
 def measure_ring(server, mib):
     print(f"A ring of {mib} MiB, filled twice over; --flush-every 10ms")
     collector = flying.host(server.world, server, flight_size=f"{mib}MiB", flush_every="10ms")
-    flying.post(server, "/api/v1/recordings", name="live", where="service=live")
+    post(server, "recordings", name="live", where="service=live")
     written = flying.fill(collector, 2 * mib * MIB)
     ring = collector.status()["flight"]
     with live_delays(server, collector) as calm:
         time.sleep(1)
     with live_delays(server, collector) as delays:
         began = time.monotonic()
-        pending = flying.post(server, "/api/v1/snapshots", before="1d")
+        pending = post(server, "snapshots", before="1d")
         snapshot = flying.await_state(server, pending, timeout=3600)
         seconds = time.monotonic() - began
     beyond = memory_kib(collector.pid) / 1024 - mib

@@ -4,18 +4,13 @@ import codecs
 import json
 import time
 
+from fake_fleet import post
 from harness import wait_for
 from scenarios import Paused, nanoseconds
 
 # Of the scenario `noisy`: the least that an event takes of a ring.
 NOISE_BYTES = 960
 MIB = 1 << 20
-
-
-def post(server, path, **body):
-    headers = {"Content-Type": "application/json"}
-    with server.open(server.address(path), json.dumps(body).encode(), headers) as response:
-        return json.load(response)
 
 
 def host(world, server, name="web1", **options):
@@ -47,7 +42,7 @@ def fill(collector, total_bytes):
 
 
 def add_trigger(server, collectors, name="slow", **settings):
-    post(server, "/api/v1/triggers", name=name, **settings)
+    post(server, "triggers", name=name, **settings)
     for collector in collectors:
         wait_for(lambda: name in collector.status()["triggers"], "the trigger")
 
@@ -72,7 +67,7 @@ def await_only(server, state="complete"):
 
 
 def take(server, **body):
-    return await_state(server, post(server, "/api/v1/snapshots", **body))
+    return await_state(server, post(server, "snapshots", **body))
 
 
 def parts(snapshot):

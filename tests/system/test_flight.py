@@ -7,6 +7,7 @@ import pytest
 
 import flying
 import scenarios
+from fake_fleet import post
 from flying import MIB
 from harness import SANITIZED, memory_kib, wait_for
 from metrics_page import collector_url, fetch, samples
@@ -147,7 +148,7 @@ def test_overlapping_snapshots_of_three_hosts_store_nothing_twice(world, server)
     for where in ["host=web0", "service=shop", "host!=web2", "all"]:
         for program in programs:
             program.step()
-        pending.append(flying.post(server, "/api/v1/snapshots", where=where))
+        pending.append(post(server, "snapshots", where=where))
     assert sum(flying.await_state(server, each)["events"] for each in pending) == 75000
     for i in range(3):
         assert stored_numbers(server, f"host=web{i}") == list(range(25000))
@@ -163,16 +164,18 @@ def begin_against_a_frozen_server(server, collector):
 
 def test_a_large_snapshot_holds_up_neither_live_events_nor_a_small_one(world, server):
     collector = flying.host(world, server, metrics_listen="127.0.0.1:0")
-    written = flying.fill(collector, 40 * MIB)
+    written = flying.fill(collector, 16 * MIB)
     flying.add_trigger(server, [collector], "small", when="service=live name=numbered",
                        where="service=live", after="0s")
     begin_against_a_frozen_server(server, collector)
     flying.program(collector, "on_demand", 1, service="live")
     wait_for(lambda: metric(collector, "pending_snapshots") == 2, "the small snapshot")
-    assert collector.status()["spool"]["bytes"] < 4 * MIB
+    # Between two requests it looks into one batch at least, and the ring has fewer than these.
+    for _ in range(60):
+        assert collector.status()["spool"]["bytes"] < 4 * MIB
     server.process.send_signal(signal.SIGCONT)
 
-    stream = server.subscribe(q=f"n={written // 4} or service=live name!=trigger", from_=0)
+    stream = server.subscribe(q=f"n={written // 2} or service=live name!=trigger", from_=0)
     assert [(event["service"], event["name"]) for event in stream.take(3)] == [
         ("live", "process.start"), ("live", "numbered"), ("shop", "numbered")]
 
@@ -232,7 +235,7 @@ def test_a_host_that_was_offline_delivers_its_part_when_it_returns(world, server
     server.start()
     for collector in collectors[:2]:
         wait_for(lambda: collector.flush() or collector.status()["link"]["connected"])
-    snapshot = flying.await_state(server, flying.post(server, "/api/v1/snapshots"), "partial")
+    snapshot = flying.await_state(server, post(server, "snapshots"), "partial")
     assert snapshot["missing"] == ["web2"]
     collectors[2].process.send_signal(signal.SIGCONT)
     assert flying.await_state(server, snapshot)["events"] == 300

@@ -72,9 +72,8 @@ def test_a_flood_of_matches_on_all_hosts_fires_once_per_cooldown(server, fleet):
     marks = wait_for(lambda: (found := server.events("name=trigger"))[3:] and found)
     for flood in floods:
         flood.kill()
-    # The server counts a cooldown from when it hears of the firing, which may be a moment later.
-    seconds = (scenarios.nanoseconds(marks[-1]) - scenarios.nanoseconds(marks[0])) / 1e9
-    assert len(marks) - 1 < seconds + 0.9
+    times = [scenarios.nanoseconds(mark) for mark in marks]
+    assert all(later - earlier >= 10**9 for earlier, later in zip(times, times[1:]))
 
 
 def test_with_the_server_away_a_host_saves_its_own_window_through_restarts(world, server):

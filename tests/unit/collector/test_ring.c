@@ -102,6 +102,10 @@ static bool wants(const struct rig *rig, const struct excerpt *excerpt, const st
 static bool step(struct rig *rig, struct excerpt *excerpt)
 {
     enum excerpt_state state = excerpt_seek(excerpt, rig->cutter);
+    if (state == EXCERPT_FOUND && below(4) == 0) {
+        (void)excerpt_sift(excerpt, rig->cutter);
+        return true;
+    }
     struct encoded_batch cut;
     if (state != EXCERPT_FOUND || !excerpt_cut(excerpt, rig->cutter, &cut)) {
         return state != EXCERPT_DONE;
