@@ -10,13 +10,13 @@ bool categories_parse(const char *text, const char *name, struct pool_rule *rule
     bool has_none = false;
     g_auto(GStrv) items = g_strsplit(text, ",", -1);
     for (char **item = items; *item != NULL; item++) {
-        const char *word = g_strstrip(*item);
+        char *word = g_strstrip(*item);
         if (g_ascii_strcasecmp(word, "all") == 0) {
             has_all = true;
         } else if (g_ascii_strcasecmp(word, "none") == 0) {
             has_none = true;
         } else if (word[0] == '-') {
-            g_string_append_printf(off, "%s,", word + 1);
+            g_string_append_printf(off, "%s,", g_strchug(word + 1));
         } else if (word[0] != '\0') {
             g_string_append_printf(on, "%s,", word);
         }

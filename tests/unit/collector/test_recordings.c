@@ -40,6 +40,14 @@ TEST(a_sum_of_rules_has_on_what_either_has_on)
     }
 }
 
+TEST(spaces_are_no_part_of_a_category_that_is_left_out)
+{
+    struct pool_rule rule;
+    struct error err;
+    CHECK(categories_parse(" ALL , - cache ", "categories", &rule, &err));
+    CHECK(is_off(&rule, "cache") && !is_off(&rule, "db"));
+}
+
 TEST(a_sum_that_does_not_fit_a_rule_has_all_on)
 {
     struct pool_rule sum = categories_none();
