@@ -31,6 +31,11 @@ static const struct table_column columns[] = {
     {"ENDS", false, 0},     {"WHERE", false, 0},
 };
 
+static bool is_given(const struct json_node *member)
+{
+    return member != NULL && member->type != JSON_NULL;
+}
+
 static void add_row(struct table *table, const struct json_node *recording,
                     const struct json_node *reply)
 {
@@ -39,7 +44,8 @@ static void add_row(struct table *table, const struct json_node *recording,
     const char *name = reply_text(recording, "name");
     table_add(table, STYLE_PLAIN, text_of(name));
     definition_add_cell(table, reply_member(recording, "mode"), "stream");
-    definition_add_cell(table, categories, categories == NULL && profile == NULL ? "all" : "none");
+    definition_add_cell(table, categories,
+                        is_given(categories) || is_given(profile) ? "none" : "all");
     definition_add_cell(table, profile, "none");
     definition_add_cell(table, reply_member(recording, "sample_every"), "10ms");
     definition_add_cell(table, reply_member(recording, "providers"), "-");

@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from fake_fleet import post
 from harness import PATIENCE_S, TAILRACE, wait_for
 
 
@@ -52,6 +53,12 @@ def test_a_recording_is_listed_with_exactly_the_settings_given(ask):
     assert full == ["full", "flight", "db,cache", "cpu,heap", "1000us", "A-B:0x1:5", "service=shop"]
     ask("recording", "stop", "full")
     assert lines(ask("recording", "list", "--json")) == [{"name": "bare"}]
+
+
+def test_a_null_is_listed_as_the_default_that_it_stands_for(server, ask):
+    post(server, "recordings", name="nulls", where=None, categories=None, profile=None, mode=None)
+    assert rows(ask("recording", "list"))[1] == [
+        "nulls", "stream", "all", "none", "10ms", "-", "never", "all"]
 
 
 def test_the_hosts_settings_stay_out_of_a_recording(world, ask):
