@@ -133,13 +133,20 @@ static void take_part(struct peer *peer, const Tailrace__Part *part)
     owe_receipt(peer, (struct owed_receipt){part->snapshot, .is_for_part = true});
 }
 
-/* The host was not expected, as after a long absence, but its ring has something of their time. */
+static bool may_have_a_part(const struct peer *peer, const struct snapshot *snapshot,
+                            int64_t now_ns)
+{
+    int64_t to_ns = snapshot->kept->to_ns;
+    return peer->reach.since_ns < to_ns && (peer->reach.events > 0 || now_ns < to_ns);
+}
+
+/* The host was not expected, as after a long absence or at its first start. */
 static void join_snapshots(struct peer *peer, int64_t now_ns)
 {
     struct album *album = &peer->control->album;
     for (size_t i = 0; i < album->list->len; i++) {
         struct snapshot *snapshot = album->list->pdata[i];
-        if (!snapshot->kept->is_alone && peer->reach.since_ns < snapshot->kept->to_ns &&
+        if (!snapshot->kept->is_alone && may_have_a_part(peer, snapshot, now_ns) &&
             snapshot_is_still_ordered(snapshot, now_ns) &&
             !snapshot_expects(snapshot, peer->host) &&
             snapshot_concerns(snapshot, peer->host, peer->labels) &&
@@ -158,7 +165,7 @@ static void take_reach(struct peer *peer, const Tailrace__Reach *reach)
     peer->reach = *reach;
     peer->reach.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&tailrace__reach__descriptor);
     peer->reach.since_ns = shift_back(reach->since_ns, peer->shift_ns);
-    if (is_first && reach->events > 0) {
+    if (is_first) {
         join_snapshots(peer, clock_wall_ns());
     }
 }

@@ -100,6 +100,17 @@ def test_an_unexpected_host_is_added_if_its_ring_has_something_of_the_window(ser
     assert states(look(server, taken)) == {"back": "complete"}
 
 
+def test_a_host_that_starts_before_the_window_ends_is_added_though_its_ring_is_empty(server):
+    post(server, "triggers", name="any", when="name=x", after="1h")
+    server.import_events([{"name": "x"}])
+    with Host(server, "new") as host:
+        host.up(notices={"reach": {"since_ns": host.now(), "events": 0}})
+        host.catch_up()
+        taken, = server.get("/api/v1/snapshots")["snapshots"]
+        assert states(taken) == {"new": "pending"}
+        assert f"{host.take(host.orders).id:016x}" == taken["id"]
+
+
 def test_an_old_collector_is_unsupported_and_an_overwritten_window_is_lost(server):
     Host(server, "old-and-away", takes_orders=False).close()
     with Host(server, "old", takes_orders=False) as old, Host(server, "full") as full:
