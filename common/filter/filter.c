@@ -334,6 +334,22 @@ char *filter_describe_unmet(const char *events, enum field field, const char *ty
     return g_string_free(sentence, FALSE);
 }
 
+bool filter_check_slips(const struct filter *filter, struct error *err)
+{
+    for (guint i = 0; i < filter->syntax.terms->len; i++) {
+        const struct term *term = filter->syntax.terms->pdata[i];
+        const char *key = term->key->str;
+        const char *meant = field_likely_meant(term->field, key);
+        if (meant != NULL) {
+            return error_set(err, ERROR_INVALID,
+                             "'%s' looks like a slip for '%s'; if it is none, write attrs.%s or "
+                             "labels.%s",
+                             key, meant, key, key);
+        }
+    }
+    return true;
+}
+
 void filter_add_warnings(const struct filter *filter, GPtrArray *warnings)
 {
     for (guint i = 0; i < filter->syntax.terms->len; i++) {

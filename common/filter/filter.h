@@ -27,6 +27,10 @@ void filter_free(struct filter *filter);
  * Once the answer is no, what it selects is wrong. Copies ask too, from their own threads. */
 void filter_set_watch(struct filter *filter, bool (*goes_on)(void *context), void *context);
 
+/* Fails if a name is likely a slip for a built-in field. For a filter that is saved, and so has
+ * nobody to warn when it meets no such field. */
+bool filter_check_slips(const struct filter *filter, struct error *err);
+
 bool filter_matches_all(const struct filter *filter);
 /* What filter_select() reads, besides `time` for its range. Borrowed from the filter. */
 const struct batch_parts *filter_parts(const struct filter *filter);

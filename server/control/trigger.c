@@ -6,6 +6,8 @@
 #include "server/control/setting.h"
 #include "server/control/url.h"
 
+#define COOLDOWN_MIN_NS (100 * NS_PER_MS)
+
 enum member {
     MEMBER_NAME,
     MEMBER_WHEN,
@@ -33,7 +35,7 @@ static bool read_when(const struct json_node *node, int64_t now_ns, char **when,
                          "when is missing or empty; it must be a filter of events, such as dur>1s");
     }
     struct filter *filter = filter_parse(node->text.data, now_ns, NULL, err);
-    bool is_valid = filter != NULL;
+    bool is_valid = filter != NULL && filter_check_slips(filter, err);
     filter_free(filter);
     return is_valid || error_prefix(err, "when");
 }
@@ -49,8 +51,7 @@ static struct trigger *parse(const struct json_node *object, int64_t now_ns, str
 {
     static const struct duration_bounds before = {BEFORE_DEFAULT_NS, 0, BEFORE_MAX_NS};
     static const struct duration_bounds after = {5 * NS_PER_SECOND, 0, AFTER_MAX_NS};
-    static const struct duration_bounds cooldown = {NS_PER_MINUTE, 100 * NS_PER_MS,
-                                                    30 * NS_PER_DAY};
+    static const struct duration_bounds cooldown = {NS_PER_MINUTE, 0, 30 * NS_PER_DAY};
     const struct json_node *members[MEMBERS];
     struct trigger *trigger = g_new0(struct trigger, 1);
     Tailrace__Trigger *settings = &trigger->settings;
@@ -64,6 +65,7 @@ static struct trigger *parse(const struct json_node *object, int64_t now_ns, str
         setting_duration(members[MEMBER_COOLDOWN], "cooldown", cooldown, &settings->cooldown_ns,
                          err) &&
         read_webhook(members[MEMBER_WEBHOOK], &trigger->webhook, err)) {
+        settings->cooldown_ns = MAX(settings->cooldown_ns, COOLDOWN_MIN_NS);
         return trigger;
     }
     trigger_free(trigger);

@@ -51,7 +51,9 @@ def test_a_bad_setting_is_refused_with_its_cause(server):
         ("triggers", {"when": "a=1", "where": "name=x"}, "field of events"),
         ("triggers", {"when": "a=1", "before": "2d"}, "before is '2d'"),
         ("triggers", {"when": "a=1", "after": "2h"}, "after is '2h'"),
-        ("triggers", {"when": "a=1", "cooldown": "0"}, "from 100ms"),
+        ("triggers", {"when": "a=1", "cooldown": "31d"}, "cooldown is '31d'"),
+        ("triggers", {"when": "a=1 duration>1s"}, "'duration' looks like a slip for 'dur'"),
+        ("triggers", {"when": "not Name=x"}, "attrs.Name or labels.Name"),
         ("triggers", {"when": "a=1", "webhook": "ftp://127.0.0.1/secret"}, "http:// or https://"),
         ("triggers", {"when": "a=1", "webhook": "http://127.0.0.1/secret\r\nA: b"}, "spaces"),
     ]:
@@ -59,6 +61,13 @@ def test_a_bad_setting_is_refused_with_its_cause(server):
         message = answer["error"]["message"]
         assert status == 400 and cause in message and "secret" not in message, body
         assert server.get(f"/api/v1/{path}")[path] == []
+
+
+def test_a_short_cooldown_is_raised_and_a_prefix_names_what_looks_like_a_slip(server):
+    eager = {"name": "eager", "when": "attrs.duration>1 labels.Host=a", "cooldown": "0s"}
+    assert post(server, "triggers", **eager) == eager
+    with Host(server) as host:
+        assert host.plan.triggers[0].cooldown_ns == 100 * MS
 
 
 def test_only_an_admin_sees_more_of_a_webhook_than_its_host(secure_server):
