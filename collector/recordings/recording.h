@@ -12,6 +12,8 @@ struct recording {
     uint32_t profilers;
     int64_t interval_ns;
     enum destination destination;
+    /* The host's labels rule it out, so it is only for a process that overrides them. */
+    bool is_unlikely;
 };
 
 struct recording *recording_of_message(const Tailrace__Recording *message, struct error *err);

@@ -76,6 +76,7 @@ static void end_due(struct recordings *recordings, int64_t now_ns)
 
 void recordings_set_plan(struct recordings *recordings, const Tailrace__Plan *plan, int64_t now_ns)
 {
+    const struct event_process unlabelled = {.host = recordings->host.host};
     recordings->in_force = 1;
     for (size_t i = 0; i < MIN(plan->n_recordings, PLAN_RECORDINGS_MAX); i++) {
         struct error err;
@@ -84,7 +85,8 @@ void recordings_set_plan(struct recordings *recordings, const Tailrace__Plan *pl
             log_warn("the recording '%s' does not run on this host: %s",
                      plan->recordings[i]->name != NULL ? plan->recordings[i]->name : "",
                      err.message);
-        } else if (where_may_match(recording->where, &recordings->host)) {
+        } else if (where_may_match(recording->where, &unlabelled)) {
+            recording->is_unlikely = !where_may_match(recording->where, &recordings->host);
             begin(recordings, recording);
         } else {
             recording_free(recording);
@@ -109,19 +111,14 @@ const Tailrace__Recording *recordings_at(const struct recordings *recordings, si
     return index < recordings->in_force ? at(recordings, index)->message : NULL;
 }
 
-bool recordings_have_flight(const struct recordings *recordings)
-{
-    bool has_flight = false;
-    for (guint i = 0; i < recordings->in_force; i++) {
-        has_flight = has_flight || at(recordings, i)->destination == TO_FLIGHT;
-    }
-    return has_flight;
-}
-
 struct pool_rule recordings_start_rule(const struct recordings *recordings)
 {
+    struct audience likely = {0};
+    for (guint i = 0; i < recordings->in_force; i++) {
+        likely.matches |= (unsigned __int128)!at(recordings, i)->is_unlikely << i;
+    }
     struct wants wants;
-    recordings_wants(recordings, &(struct audience){.matches = ~(unsigned __int128)0}, &wants);
+    recordings_wants(recordings, &likely, &wants);
     return wants.categories;
 }
 
@@ -135,7 +132,7 @@ GArray *recordings_start_wishes(const struct recordings *recordings)
     GArray *wishes = g_array_new(false, false, sizeof(struct pool_start_wish));
     for (guint i = 0; i < recordings->in_force; i++) {
         const struct recording *recording = at(recordings, i);
-        if (recording->profilers == 0) {
+        if (recording->profilers == 0 || recording->is_unlikely) {
             continue;
         }
         struct pool_start_wish wish = {

@@ -39,12 +39,10 @@ int64_t recordings_next_end_ns(const struct recordings *recordings);
 
 /* Those in force that may concern this host, the standing one first. NULL past the last. */
 const Tailrace__Recording *recordings_at(const struct recordings *recordings, size_t index);
-/* Whether any of them keeps events in the flight ring. */
-bool recordings_have_flight(const struct recordings *recordings);
 
 /* ---- Programs that are starting ---- */
 
-/* All that some process here may be asked for. */
+/* All that some process with the host's labels may be asked for. */
 struct pool_rule recordings_start_rule(const struct recordings *recordings);
 /* Returns an array of struct pool_start_wish. */
 GArray *recordings_start_wishes(const struct recordings *recordings);

@@ -107,6 +107,14 @@ def test_where_leaves_nothing_of_other_programs_not_even_of_their_start(world, s
     assert [event["name"] for event in server.events("service=mail")] == ["process.start"]
 
 
+def test_a_label_of_a_process_overrides_that_of_its_host(world, server):
+    collector = world.collector(server, categories="none", labels="version=1")
+    canary, usual = Rounds(world, TAILRACE_LABELS="version=2"), Rounds(world)
+    start(server, collector, name="new", where="version=2", categories=["db"], profile=["heap"])
+    assert canary.step().categories(server, collector) == ["db"]
+    assert usual.step().categories(server, collector) == []
+
+
 def test_a_recording_for_other_hosts_is_not_in_force_here(world, server, collector):
     change(server, "POST", "recordings", {"name": "there", "where": "host=web2"})
     start(server, collector, name="here", where="host=web1")

@@ -169,3 +169,21 @@ TEST(only_recordings_of_the_cpu_set_its_interval)
     CHECK_STRING(g_array_index(wishes, struct pool_start_wish, 1).service, "shop");
     recordings_free(recordings);
 }
+
+TEST(what_the_labels_of_the_host_rule_out_is_not_for_starting_programs)
+{
+    g_autoptr(GArray) labels = g_array_new(false, false, sizeof(struct event_label));
+    struct event_label label = {text_of("env"), text_of("live")};
+    g_array_append_val(labels, label);
+    struct error err;
+    struct recordings *recordings = recordings_new(&(struct standing){"none", "none", "stream", 0},
+                                                   &(struct host){"web1", labels}, &err);
+    Tailrace__Recording trial = recording("env=trial", "db", false);
+    trial.profilers = (char *[]){(char *)"heap"};
+    trial.n_profilers = 1;
+    set_plan(recordings, (Tailrace__Recording *[]){&trial}, 1, 0);
+    struct pool_rule rule = recordings_start_rule(recordings);
+    g_autoptr(GArray) wishes = recordings_start_wishes(recordings);
+    CHECK(is_off(&rule, "db") && wishes->len == 0);
+    recordings_free(recordings);
+}
