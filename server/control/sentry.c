@@ -39,16 +39,23 @@ static bool is_about_snapshots(const struct batch *batch, uint32_t row)
             text_equal(event.name, text_of(MARK_SPAN_OPEN)));
 }
 
-static struct witness *find_match(struct filter *when, struct batch *batch)
+/* A file may span hours, and the rings are likeliest to hold the time of its newest match. */
+static void find_newest_match(struct lookout *lookout, struct batch *batch)
 {
     g_autofree uint32_t *rows = g_new(uint32_t, batch->count);
-    uint32_t count = filter_select(when, batch, INT64_MIN, INT64_MAX, rows);
-    for (uint32_t i = 0; i < count; i++) {
-        if (!is_about_snapshots(batch, rows[i])) {
-            return witness_new(batch, rows[i]);
+    uint32_t count = filter_select(lookout->when, batch, INT64_MIN, INT64_MAX, rows);
+    const int64_t *times = (const int64_t *)batch->columns[BATCH_TIME];
+    const uint32_t *newest = NULL;
+    for (uint32_t i = count; i-- > 0;) {
+        const uint32_t *row = &rows[i];
+        if ((newest == NULL || times[*row] > times[*newest]) && !is_about_snapshots(batch, *row)) {
+            newest = row;
         }
     }
-    return NULL;
+    if (newest != NULL && (lookout->match == NULL || times[*newest] > lookout->match->time_ns)) {
+        witness_free(lookout->match);
+        lookout->match = witness_new(batch, *newest);
+    }
 }
 
 void sentry_inspect(struct sentry *sentry, struct batch *batch)
@@ -57,7 +64,7 @@ void sentry_inspect(struct sentry *sentry, struct batch *batch)
     for (size_t i = 0; i < sentry->triggers->len; i++) {
         const struct trigger *trigger = sentry->triggers->pdata[i];
         struct lookout *lookout = &sentry->lookouts[i];
-        if (lookout->match != NULL || now_ns < lookout->quiet_until_ns) {
+        if (now_ns < lookout->quiet_until_ns) {
             continue;
         }
         if (lookout->when == NULL) {
@@ -65,7 +72,7 @@ void sentry_inspect(struct sentry *sentry, struct batch *batch)
             lookout->when = filter_parse(trigger->settings.when, now_ns, NULL, &none);
         }
         if (lookout->when != NULL) {
-            lookout->match = find_match(lookout->when, batch);
+            find_newest_match(lookout, batch);
         }
     }
 }

@@ -160,6 +160,15 @@ def test_an_import_fires_once_it_is_stored(server, others):
     wait_for(lambda: server.events("name=trigger host=far"))
 
 
+@pytest.mark.parametrize("others", [0, 100000])
+def test_the_newest_match_of_an_import_fires(server, others):
+    post(server, "triggers", name="any", when="name=a")
+    server.import_events([event for day in (2, 3, 1) for event in
+                          [{"name": "a", "time": f"2026-01-0{day}"}] + [{"name": "b"}] * others])
+    taken, = snapshots(server)
+    assert taken["event"]["time"].startswith("2026-01-03")
+
+
 def test_an_imported_event_ends_no_later_than_now(server):
     post(server, "triggers", name="slow", when="dur>2s", after="0s")
     server.import_events([{"kind": "span", "name": "a", "time": "2200-01-01T00:00:00Z",
