@@ -34,9 +34,7 @@ struct recordings *recordings_new(const struct standing *standing, const struct 
     }
     struct recordings *recordings = g_new(struct recordings, 1);
     *recordings = (struct recordings){
-        .host = {.host = text_of(host->name),
-                 .labels = (const struct event_label *)host->labels->data,
-                 .label_count = host->labels->len},
+        .host = host_process(host),
         .list = g_ptr_array_new_with_free_func((GDestroyNotify)recording_free),
         .in_force = 1,
         .generation = 1,

@@ -46,15 +46,17 @@ static size_t weigh(const Tailrace__Orders *orders)
 
 bool inbox_put(struct inbox *inbox, Tailrace__Orders *orders)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&inbox->lock);
-    if (inbox->bytes >= WAITING_BYTES_MAX) {
+    g_mutex_lock(&inbox->lock);
+    bool has_room = inbox->bytes < WAITING_BYTES_MAX;
+    if (has_room) {
+        inbox->bytes += weigh(orders);
+        g_queue_push_tail(&inbox->waiting, orders);
+        (void)eventfd_write(inbox->fd, 1);
+    } else {
         tailrace__orders__free_unpacked(orders, NULL);
-        return false;
     }
-    inbox->bytes += weigh(orders);
-    g_queue_push_tail(&inbox->waiting, orders);
-    (void)eventfd_write(inbox->fd, 1);
-    return true;
+    g_mutex_unlock(&inbox->lock);
+    return has_room;
 }
 
 int inbox_fd(const struct inbox *inbox)
@@ -64,7 +66,7 @@ int inbox_fd(const struct inbox *inbox)
 
 Tailrace__Orders *inbox_take(struct inbox *inbox)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&inbox->lock);
+    g_mutex_lock(&inbox->lock);
     Tailrace__Orders *orders = g_queue_pop_head(&inbox->waiting);
     if (orders != NULL) {
         inbox->bytes -= weigh(orders);
@@ -72,5 +74,6 @@ Tailrace__Orders *inbox_take(struct inbox *inbox)
         eventfd_t count;
         (void)eventfd_read(inbox->fd, &count);
     }
+    g_mutex_unlock(&inbox->lock);
     return orders;
 }

@@ -106,6 +106,15 @@ static void take_offset(struct link *link, const Tailrace__ClockOffset *offset)
     }
 }
 
+static Tailrace__Orders *new_empty_plan(void)
+{
+    Tailrace__Orders *orders = g_new(Tailrace__Orders, 1);
+    tailrace__orders__init(orders);
+    orders->plan = g_new(Tailrace__Plan, 1);
+    tailrace__plan__init(orders->plan);
+    return orders;
+}
+
 const char *link_receive(struct link *link, const uint8_t *data, size_t size, int64_t now_ns,
                          int64_t wall_ns)
 {
@@ -135,6 +144,9 @@ const char *link_receive(struct link *link, const uint8_t *data, size_t size, in
                  refusal->reason != NULL ? refusal->reason : "it gave no reason");
         spool_refuse(link->spool, (const void *)refusal->stream.data, refusal->sequence);
         link->has_progressed = true;
+    }
+    if (down->welcome != NULL && !down->welcome->gives_orders && down->orders == NULL) {
+        down->orders = new_empty_plan();
     }
     bool has_room = down->orders == NULL || inbox_put(link->inbox, g_steal_pointer(&down->orders));
     tailrace__down__free_unpacked(down, NULL);

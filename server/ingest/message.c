@@ -143,6 +143,7 @@ void down_encode(GByteArray *out, const struct down *parts)
     Tailrace__Down down = TAILRACE__DOWN__INIT;
     Tailrace__Welcome welcome = TAILRACE__WELCOME__INIT;
     welcome.version = TAILRACE_VERSION;
+    MESSAGE_SET(&welcome, gives_orders, true);
     down.welcome = parts->welcomes ? &welcome : NULL;
 
     Tailrace__ClockOffset offset = TAILRACE__CLOCK_OFFSET__INIT;

@@ -1,4 +1,4 @@
-"""Measures the flight ring, triggers and snapshots."""
+"""Measures recordings, the flight ring, triggers and snapshots."""
 
 import argparse
 import contextlib
@@ -9,11 +9,12 @@ import threading
 import time
 
 import flying
-from fake_fleet import post
+from fake_fleet import post, send
 from flying import MIB
 from harness import BUILD, World, cpu_seconds, memory_kib, wait_for
+from profiling import SUBJECT, preloading
 from report import machine, row
-from scenarios import losses, nanoseconds
+from scenarios import SCENARIO, losses, nanoseconds
 
 PROGRAM = BUILD / "bin" / "bench_tailrace"
 BURST = 100_000
@@ -73,6 +74,31 @@ def measure_costs(server, events, idle_seconds):
     time.sleep(idle_seconds)
     share = (cpu_seconds(collector.pid) - before) / idle_seconds * 100
     row(f"those, watching {IDLE_THREADS} open spans", f"{share:.2f} % of a core")
+
+
+def measure_switching(server):
+    collector = server.world.collector(server, categories="none")
+    server.world.spawn([SCENARIO, "numbered", 1, 10**9, 10_000])
+    server.world.spawn([SUBJECT, "split", 10**6], env=preloading("none"))
+    wait_for(lambda: len(collector.status()["processes"]) == 2)
+    print(f"From the request to a running program, worst of {ROUNDS}")
+    for what, q, settings in [("a category", "name=numbered", {"categories": ["test"]}),
+                              ("cpu", "name=cpu", {"profile": ["cpu"], "sample_every": "1ms"})]:
+        starts, stops = [], []
+        for _ in range(ROUNDS):
+            started = time.time()
+            post(server, "recordings", name="brief", **settings)
+            time.sleep(2.5)
+            stopped = time.time()
+            send(server, "DELETE", "recordings/brief")
+            time.sleep(2.5)
+            collector.flush()
+            first, last = (server.get("/api/v1/events", q=q, from_=started, sort=sort,
+                                      limit=1)["events"][0] for sort in ("time", "-time"))
+            starts.append(nanoseconds(first) / 1e9 - started)
+            stops.append(max(nanoseconds(last) / 1e9 - stopped, 0))
+        row(f"{what}: its first event; its last", f"{max(starts):.3f}; {max(stops):.3f} s",
+            "target 2 s", max(starts + stops) < 2)
 
 
 def measure_answers(server):
@@ -153,6 +179,8 @@ def main():
     machine()
     with running_server() as server:
         measure_costs(server, options.events, options.idle_seconds)
+    with running_server() as server:
+        measure_switching(server)
     with running_server() as server:
         measure_answers(server)
     for mib in options.rings:

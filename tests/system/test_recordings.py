@@ -1,15 +1,16 @@
 """Recordings from end to end: the server's routes, the collector, and running programs."""
 
-import json
 import subprocess
 import time
-import urllib.request
 
 import pytest
 
-from harness import PATIENCE_S, wait_for
+import flying
+from fake_fleet import post, send
+from harness import wait_for
 from profiling import MS, SUBJECT, preloading
 from scenarios import nanoseconds
+from wire import welcome_as_a_server_without_orders
 
 ALL = ["cache", "db", "http"]
 
@@ -49,31 +50,18 @@ class Rounds:
                 if nanoseconds(event) >= self.began_ns]
 
 
-def change(server, method, path, body=None):
-    request = urllib.request.Request(server.address(f"/api/v1/{path}"), method=method,
-                                     data=None if body is None else json.dumps(body).encode())
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            request, timeout=PATIENCE_S) as response:
-        return json.load(response)
-
-
 def in_force(collector):
     return {recording.get("name") for recording in collector.status()["recordings"]}
 
 
 def start(server, collector, **settings):
-    change(server, "POST", "recordings", settings)
+    post(server, "recordings", **settings)
     wait_for(lambda: settings["name"] in in_force(collector), "the recording to arrive")
 
 
 def stop(server, collector, name):
-    change(server, "DELETE", f"recordings/{name}")
+    assert send(server, "DELETE", f"recordings/{name}")[0] == 200
     wait_for(lambda: name not in in_force(collector), "the recording to end")
-
-
-def take_snapshot(server):
-    path = "/api/v1/snapshots/" + change(server, "POST", "snapshots", {})["id"]
-    wait_for(lambda: server.get(path)["state"] == "complete", "the snapshot")
 
 
 def test_a_recording_switches_categories_on_in_a_running_program_and_off_again(world, server):
@@ -116,7 +104,7 @@ def test_a_label_of_a_process_overrides_that_of_its_host(world, server):
 
 
 def test_a_recording_for_other_hosts_is_not_in_force_here(world, server, collector):
-    change(server, "POST", "recordings", {"name": "there", "where": "host=web2"})
+    post(server, "recordings", name="there", where="host=web2")
     start(server, collector, name="here", where="host=web1")
     assert "there" not in in_force(collector)
 
@@ -125,7 +113,7 @@ def test_a_recording_reaches_a_later_host_and_outlasts_restarts_of_both_ends(wor
     settings = {"name": "db", "where": "service=subject", "categories": ["db"], "profile": [],
                 "providers": ["My.Source:0x1:4"], "sample_every": "1500us", "mode": "stream",
                 "for": "90m"}
-    assert change(server, "POST", "recordings", settings) == settings
+    assert post(server, "recordings", **settings) == settings
     server.kill()
     server.start()
     assert server.get("/api/v1/recordings")["recordings"] == [settings]
@@ -144,10 +132,17 @@ def test_a_recording_that_was_stopped_while_its_host_was_away_ends_there(world, 
     collector = world.collector(server, categories="none")
     start(server, collector, name="db", categories=["db"])
     collector.kill()
-    change(server, "DELETE", "recordings/db")
+    assert send(server, "DELETE", "recordings/db")[0] == 200
     collector.start()
     wait_for(lambda: "db" not in in_force(collector), "the recording to end")
     assert Rounds(world).categories(server, collector) == []
+
+
+def test_going_back_to_a_server_that_knows_no_recordings_ends_them(server, collector):
+    start(server, collector, name="db", categories=["db"])
+    server.kill()
+    welcome_as_a_server_without_orders(server.options["listen"])
+    wait_for(lambda: "db" not in in_force(collector), "the recording to end")
 
 
 def test_a_recording_ends_on_time_with_the_server_away(world, server):
@@ -194,7 +189,7 @@ def test_an_event_is_streamed_if_any_recording_streams_it_and_else_kept_never_bo
 
     streamed = [(1, "db"), (9, "db")]
     assert stored("") == streamed
-    take_snapshot(server)
+    flying.take(server)
     assert stored("") == [(number, name) for number in (0, 1, 2, 9) for name in ALL]
     assert stored("not flight=true") == streamed
 
@@ -208,7 +203,7 @@ def test_the_last_events_of_a_flight_recording_are_not_streamed(world, server):
     wait_for(lambda: time.time_ns() > ends_ns, "the recording's end")
     collector.start()
     assert program.categories(server, collector) == []
-    take_snapshot(server)
+    flying.take(server)
     assert program.categories(server, collector, "flight=true") == ["db"]
 
 
@@ -284,7 +279,7 @@ def test_a_programs_own_profilers_follow_the_standing_mode(world, server):
     program = Rounds(world, 50, **preloading("cpu,process"))
     assert program.samples(server, collector) == []
     assert server.events("not category=tailrace") == []
-    take_snapshot(server)
+    flying.take(server)
     samples = program.samples(server, collector)
     assert len(samples) >= 10 and all(sample["flight"] for sample in samples)
     assert all("recorded_work" in sample["stack"] for sample in samples[5:-5])

@@ -236,6 +236,23 @@ class Socket:
             _run(self.socket.close())
 
 
+def welcome_as_a_server_without_orders(address):
+    """Listens there until a collector has come and has been welcomed."""
+    async def serve():
+        is_over = asyncio.Event()
+
+        async def welcome(socket):
+            await socket.recv()
+            await socket.send(link_pb2.Down(welcome={"version": "0.1.0"}).SerializeToString())
+            await socket.close()
+            is_over.set()
+
+        async with websockets.serve(welcome, *address.split(":"), subprotocols=["tailrace.v1"]):
+            await is_over.wait()
+
+    _run(serve())
+
+
 class Link(Socket):
     def __init__(self, server, host="web1", labels=(), hello=True):
         super().__init__(server.ws_url + "/api/v1/ingest", ["tailrace.v1"],
