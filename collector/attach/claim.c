@@ -73,6 +73,12 @@ uint32_t claim_of_pool(int dir_fd, const struct agent_pool *pool)
     return profilers;
 }
 
+static bool keeps_agent_off(const GString *environment)
+{
+    g_autofree char *value = g_strdup(proc_variable(environment, "TAILRACE_AGENT"));
+    return value != NULL && g_ascii_strcasecmp(g_strstrip(value), "off") == 0;
+}
+
 /* A program that is starting, or a forked child before its first sample, has no pool yet. */
 static uint32_t profilers_to_come(pid_t pid)
 {
@@ -80,7 +86,7 @@ static uint32_t profilers_to_come(pid_t pid)
     const char *wanted = proc_variable(environment, "TAILRACE_PROFILE");
     const char *preloaded = proc_variable(environment, "LD_PRELOAD");
     uint32_t profilers = 0;
-    if (wanted != NULL) {
+    if (wanted != NULL && !keeps_agent_off(environment)) {
         g_autoptr(GPtrArray) agents = space_list_names(pid, CLAIM_AGENT_FILE);
         g_autoptr(GPtrArray) loaders = space_list_names(pid, MACHINE_LOADER);
         /* A static program has no loader, and ignores LD_PRELOAD. */
@@ -96,15 +102,13 @@ uint32_t claim_of_agent(int dir_fd, pid_t pid, struct agent_pool *pool)
 {
     *pool = (struct agent_pool){0};
     g_autoptr(GPtrArray) names = space_list_names(pid, RUN_DIR_POOL_SUFFIX);
-    if (names->len == 0) {
-        return profilers_to_come(pid);
-    }
-    pool->own_pid = proc_status(pid, "NSpid", INT_MAX, 10);
+    pool->own_pid = names->len > 0 ? proc_status(pid, "NSpid", INT_MAX, 10) : 0;
     uint32_t profilers = 0;
     for (guint i = 0; i < MIN(names->len, POOLS_MAX); i++) {
         if (read_agents_pool(dir_fd, names->pdata[i], pool->own_pid, &profilers)) {
             g_strlcpy(pool->name, names->pdata[i], sizeof pool->name);
         }
     }
-    return profilers;
+    /* Until a forked child has a pool, it has its parent's mapped. */
+    return pool->name[0] != '\0' ? profilers : profilers_to_come(pid);
 }

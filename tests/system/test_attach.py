@@ -240,6 +240,18 @@ def test_no_process_is_counted_twice(world, collector, shelf):
     assert "already samples itself" in refusal(world, shelf, profiled.pid)
     other = Subject(world, shelf.c("subject"), env={**agent, "TAILRACE_PROFILE": "heap"})
     Attached(world, shelf, other.pid).stop()
+    kept_off = Subject(world, shelf.c("subject"),
+                       env={**agent, "TAILRACE_PROFILE": "cpu", "TAILRACE_AGENT": " Off"})
+    Attached(world, shelf, kept_off.pid).stop()
+
+
+def test_a_forked_child_that_will_sample_itself_is_refused(world, collector, shelf):
+    script = "(read -r pid _ </proc/self/stat; echo $pid; read -r _); exit"
+    parent = world.spawn(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                         env={"LD_PRELOAD": str(BUILD / "lib" / "libtailrace-agent.so"),
+                              "TAILRACE_PROFILE": "cpu", "TAILRACE_SAMPLE_EVERY": "1s"})
+    with parent:
+        assert "already samples itself" in refusal(world, shelf, int(parent.stdout.readline()))
 
 
 @pytest.mark.parametrize("arguments, cause", [
