@@ -148,12 +148,16 @@ struct pool_profile {
     /* Nonzero if the writer is another process than `identity` names. The pool's start and end are
      * then not that process's. With a pid of 0, it holds losses that may be any process's. */
     uint32_t is_attached;
-    uint32_t own_profilers;   /* A bit for each that it was started with, whatever the wish. */
+    /* A bit for each that it was started with, whatever the wish. For a writer that knows nothing
+     * of wishes, the collector fills it in. */
+    uint32_t own_profilers;
     uint64_t mount_namespace; /* The inode of /proc/PID/ns/mnt, in which paths hold; or 0. */
     /* How much of the modules' room is taken. An entry may follow later. */
     _Atomic uint64_t module_bytes;
     /* Grows after tailrace_init() has replaced the service or the labels in `identity`. */
     _Atomic uint64_t renamings;
+    /* Nonzero if the header's `exit_ticks` is that of an exec. */
+    _Atomic uint32_t is_execing;
 
     /* Written by the collector, the wish last. Before the magic, the agent puts here that of
      * its start, or in a forked child its parent's, without POOL_WISH_GIVEN. A child that has no

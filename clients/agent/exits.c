@@ -37,12 +37,22 @@ void exits_begin(void)
     }
 }
 
+static void begin_exec(void)
+{
+    exits_begin();
+    struct own_pool *pool = own_pool();
+    if (pool != NULL) {
+        atomic_store(&shared_pool_profile(pool)->is_execing, 1);
+    }
+}
+
 /* An exec returns only if it has failed. */
 static int go_on(int result)
 {
     struct own_pool *pool = own_pool();
     if (pool != NULL) {
         atomic_store(&pool->header->exit_ticks, 0);
+        atomic_store(&shared_pool_profile(pool)->is_execing, 0);
     }
     return result;
 }
@@ -61,37 +71,37 @@ EXPORT void _Exit(int status)
 
 EXPORT int execve(const char *path, char *const argv[], char *const envp[])
 {
-    exits_begin();
+    begin_exec();
     return go_on(REAL(execve)(path, argv, envp));
 }
 
 EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
 {
-    exits_begin();
+    begin_exec();
     return go_on(REAL(execvpe)(file, argv, envp));
 }
 
 EXPORT int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {
-    exits_begin();
+    begin_exec();
     return go_on(REAL(execveat)(fd, path, argv, envp, flags));
 }
 
 EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
-    exits_begin();
+    begin_exec();
     return go_on(REAL(fexecve)(fd, argv, envp));
 }
 
 EXPORT int execv(const char *path, char *const argv[])
 {
-    exits_begin();
+    begin_exec();
     return go_on(REAL(execv)(path, argv));
 }
 
 EXPORT int execvp(const char *file, char *const argv[])
 {
-    exits_begin();
+    begin_exec();
     return go_on(REAL(execvp)(file, argv));
 }
 

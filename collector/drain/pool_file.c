@@ -137,9 +137,9 @@ bool pool_file_exit_is_clean(const struct pool_file *pool)
     if (atomic_load(&pool->header->exit_ticks) == 0) {
         return verdict == FATE_CLEAN;
     }
-    /* A program may die after the SDK's destructor has run. With the agent, the signal may be that
-     * of a program that an exec has started. */
-    return verdict != FATE_SIGNALLED || pool->profile != NULL;
+    /* A program may die in the midst of its exit. After an exec, the signal was another's. */
+    return verdict != FATE_SIGNALLED ||
+           (pool->profile != NULL && atomic_load(&pool->profile->is_execing) != 0);
 }
 
 static bool adopt_identity(struct pool_file *pool, const struct pool_identity *identity)
@@ -155,6 +155,19 @@ static bool adopt_identity(struct pool_file *pool, const struct pool_identity *i
     copy->warning[sizeof copy->warning - 1] = '\0';
     copy->labels[sizeof copy->labels - 1] = '\0';
     return true;
+}
+
+/* An older agent does not say which are its own. One that has never had a wish runs no others. */
+static void adopt_own_profilers(struct pool_profile *profile)
+{
+    if (profile->own_profilers != 0 || atomic_load(&profile->wish) != 0) {
+        return;
+    }
+    for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
+        if (atomic_load(&profile->reports[profiler].state) != POOL_PROFILER_OFF) {
+            profile->own_profilers |= 1U << profiler;
+        }
+    }
 }
 
 static void adopt_header(struct pool_file *pool, const struct pool_header *copy)
@@ -174,6 +187,7 @@ static void adopt_header(struct pool_file *pool, const struct pool_header *copy)
         pool->profile = (struct pool_profile *)(pool->map.base + POOL_PROFILE_AT);
         pool->is_attached = pool->profile->is_attached != 0;
         pool->claim.mount_namespace = pool->profile->mount_namespace;
+        adopt_own_profilers(pool->profile);
     }
 }
 

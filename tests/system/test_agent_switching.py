@@ -292,6 +292,16 @@ def test_a_child_follows_its_parents_wish_until_it_has_its_own(world, server):
     assert [s["thread"] for s in collect(world, server).samples("exception")] == ["inherited"] * 3
 
 
+def test_an_agent_that_does_not_name_its_own_profilers_keeps_them(world, server):
+    subject = Obedient(world, 0, own="cpu,process")
+    with open(subject.pool(), "r+b") as file:
+        os.pwrite(file.fileno(), struct.pack("I", 0), OWN_AT)
+    collector = world.collector(server)
+    wait_for(lambda: server.events(f"kind=counter pid={subject.pid}"), "its counters")
+    [process] = collector.status()["processes"]
+    assert set(process["profilers"]) == {"cpu", "process"}
+
+
 def test_short_children_get_no_pool(world):
     subject = Obedient(world, 0)
     subject.do("parent fork 200")

@@ -1,4 +1,4 @@
-"""How a program with only the SDK ended, which the collector learns from outside."""
+"""How a program ended, which the collector learns from outside."""
 
 import os
 import pathlib
@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from harness import open_files, wait_for
+from harness import AGENT, open_files, wait_for
 from scenarios import Paused
 
 KERNEL = tuple(int(part) for part in re.findall(r"\d+", os.uname().release)[:2])
@@ -84,6 +84,20 @@ def test_an_exit_status_is_clean_and_a_signal_is_not(world, server, collector, w
         end_unseen(collector, Paused(world, *words, prefix=["prlimit", "--core=0"]), wait)
     assert ends(server, collector) == [is_clean for _, is_clean in cases]
     assert pidfds(collector) == 0
+
+
+def test_with_the_agent_a_signal_counts_unless_it_came_after_an_exec(world, server, collector):
+    def kill_cat(program):
+        await_cat(program.pid)
+        program.process.kill()
+        await_zombie(program)
+
+    for words, wait in [(["die_in_exit"], await_zombie), (["become", 1], kill_cat)]:
+        end_unseen(collector, Paused(world, *words, prefix=["prlimit", "--core=0", "env",
+                                                            f"LD_PRELOAD={AGENT}"]), wait)
+    collector.flush()
+    assert [event["attrs"]["clean"] for event in
+            server.events("name=process.exit service=scenario")] == [False, True]
 
 
 @keeps_statuses
