@@ -254,6 +254,29 @@ static bool harvest_pools(struct drain *drain, enum drain_scope scope)
     return has_room && outbox_commit(outbox, SPOOL_EVENTS, &drain->stall);
 }
 
+static bool has_flight_recording(const struct recordings *recordings)
+{
+    const Tailrace__Recording *recording;
+    for (size_t i = 0; (recording = recordings_at(recordings, i)) != NULL; i++) {
+        if (recording->flight) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The ring needs no room in the spool. */
+static void harvest_for_ring(struct drain *drain)
+{
+    GPtrArray *pools = drain->run_dir->pools;
+    for (guint i = 0; i < pools->len; i++) {
+        struct pool_file *pool = pools->pdata[i];
+        if (pool->state == POOL_READY) {
+            harvest_flight(&drain->harvest, pool, pass_for(drain, pool, DRAIN_ALL));
+        }
+    }
+}
+
 static void measure_pools(struct drain *drain, bool took_all)
 {
     struct drain_report *report = &drain->last_round;
@@ -286,6 +309,9 @@ static bool drain_listed(struct drain *drain, enum drain_scope scope, enum drain
     bool took_all = harvest_pools(drain, scope);
     bool is_stalled = !took_all && !harvest_is_overdue(&drain->harvest, clock_steady_ns());
     set_stalled(drain, is_stalled, now_ns);
+    if (is_stalled && has_flight_recording(drain->run_dir->recordings)) {
+        harvest_for_ring(drain);
+    }
     measure_pools(drain, took_all);
     if (!took_all) {
         drain->unbroken_since_ns = clock_steady_ns();

@@ -47,7 +47,8 @@ static void add_start(struct harvest *harvest, struct pool_file *pool)
     part_of(harvest, pool)->ledger.started = 1;
 }
 
-static bool add_pages(struct harvest *harvest, struct pool_file *pool, struct error *err)
+static bool add_pages(struct harvest *harvest, struct pool_file *pool, bool may_stream,
+                      struct error *err)
 {
     pages_list(pool, harvest->leases);
     pool->used_pages = harvest->leases->len;
@@ -78,6 +79,9 @@ static bool add_pages(struct harvest *harvest, struct pool_file *pool, struct er
             }
             page.cursor = decoder_add_page(harvest->decoder, &page);
             note_page(part_of(harvest, pool), lease, page.cursor);
+            if (!may_stream && batch_builder_count(harvest->outbox->builder) > 0) {
+                return error_set(err, ERROR_BUSY, "the pool has events for the spool");
+            }
         } while (page.cursor < page.used);
     }
     if (was_busy) {
@@ -203,7 +207,7 @@ static bool add_all(struct harvest *harvest, struct pool_file *pool, enum waitin
         pool->drained_leases = atomic_load(&pool->header->leases);
     }
     waiting_begin(pool, pass, clock_steady_ns());
-    bool has_room = add_pages(harvest, pool, err);
+    bool has_room = add_pages(harvest, pool, true, err);
     waiting_end(pool);
     if (!has_room) {
         return false;
@@ -224,6 +228,22 @@ bool harvest_pool(struct harvest *harvest, struct pool_file *pool, enum waiting_
     }
     end_if_damaged(harvest, pool);
     return true;
+}
+
+void harvest_flight(struct harvest *harvest, struct pool_file *pool, enum waiting_pass pass)
+{
+    if (!begin(harvest, pool)) {
+        return;
+    }
+    struct error ignored;
+    pool->drained_leases = atomic_load(&pool->header->leases);
+    waiting_begin(pool, pass, clock_steady_ns());
+    if (add_pages(harvest, pool, false, &ignored)) {
+        (void)outbox_commit(harvest->outbox, SPOOL_EVENTS, &ignored);
+    } else {
+        outbox_drop(harvest->outbox);
+    }
+    waiting_end(pool);
 }
 
 static uint64_t count_waiting_records(struct harvest *harvest, struct pool_file *pool)

@@ -24,6 +24,10 @@ static inline bool harvest_is_overdue(const struct harvest *harvest, int64_t now
 bool harvest_pool(struct harvest *harvest, struct pool_file *pool, enum waiting_pass pass,
                   struct error *err);
 
+/* While the spool is full: takes the pool's pages as long as none has an event to stream. The
+ * outbox is empty before and after. */
+void harvest_flight(struct harvest *harvest, struct pool_file *pool, enum waiting_pass pass);
+
 /* For a dead program's pool while the spool is full: adds only how many events it holds, as a loss,
  * and marks it done. Never commits. */
 void harvest_give_up(struct harvest *harvest, struct pool_file *pool);

@@ -6,7 +6,7 @@
 #include "common/base/clock.h"
 #include "common/filter/where.h"
 
-/* How long after a firing's window the server has to answer. */
+/* How long after a firing the server has to answer. */
 #define RECEIPT_PATIENCE_NS (2 * NS_PER_SECOND)
 
 struct flight {
@@ -100,7 +100,12 @@ void flight_free(struct flight *flight)
 
 void flight_set_plan(struct flight *flight, const Tailrace__Plan *plan)
 {
-    triggers_set_plan(flight->triggers, plan, read_clocks());
+    struct moment now = read_clocks();
+    triggers_set_plan(flight->triggers, plan, now);
+    const struct held_firing *held;
+    for (size_t i = 0; (held = notices_firing_at(flight->notices, i)) != NULL; i++) {
+        triggers_recall(flight->triggers, held->firing, now);
+    }
 }
 
 bool flight_has_triggers(const struct flight *flight)
@@ -162,9 +167,9 @@ static int64_t decide_firings(struct flight *flight, bool is_away, int64_t now_n
         if (held->is_decided) {
             continue;
         }
-        int64_t from_ns = MAX(firing->to_ns, firing->fired_ns);
-        int64_t left_ns = window_shift_ns(from_ns, (is_away ? 0 : RECEIPT_PATIENCE_NS) - now_ns);
-        if (left_ns > 0 && firing->trigger != NULL && !firing->is_saved && !flight->is_stopping) {
+        int64_t left_ns = window_shift_ns(firing->fired_ns, RECEIPT_PATIENCE_NS - now_ns);
+        if (left_ns > 0 && firing->trigger != NULL && !firing->is_saved && !is_away &&
+            !flight->is_stopping) {
             wait_ns = MIN(wait_ns, left_ns);
             continue;
         }
@@ -185,6 +190,8 @@ struct flight_wait flight_work(struct flight *flight)
     struct moment now = read_clocks();
     for (Tailrace__Firing *firing;
          (firing = crashes_take(flight->crashes, flight->options.ring, now)) != NULL;) {
+        snapshots_add_crash(flight->snapshots, firing->snapshot,
+                            (struct window){firing->from_ns, firing->to_ns});
         add_firing(flight, firing);
     }
     int64_t decide_ns = decide_firings(flight, is_away, now.wall_ns);

@@ -136,7 +136,8 @@ enum step shipper_step(struct shipper *shipper, struct part *part, bool is_paced
     if (clock_steady_ns() < shipper->retry_ns) {
         return STEP_NEEDS_ROOM;
     }
-    if (part->excerpt.end == EXCERPT_OPEN_END && is_drained(shipper->drain, part->drained_ns)) {
+    if (part->drained_ns != 0 && part->excerpt.end == EXCERPT_OPEN_END &&
+        is_drained(shipper->drain, part->drained_ns)) {
         part->excerpt.end = ring_end(shipper->ring);
     }
     enum excerpt_state state = excerpt_seek(&part->excerpt, shipper->cutter);

@@ -34,7 +34,8 @@ enum step {
     STEP_NEEDS_EVENTS, /* A later round brings them. */
 };
 
-/* For a part whose window has passed and been drained. `is_paced` is throttle.h's. */
+/* A part ships while its window lasts too, or the ring might overwrite the window's start before
+ * its end has come. It finishes only once it is drained. `is_paced` is throttle.h's. */
 enum step shipper_step(struct shipper *shipper, struct part *part, bool is_paced);
 
 #endif

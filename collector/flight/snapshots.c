@@ -7,6 +7,9 @@
 
 /* An event is published a moment after its time is read. */
 #define GRACE_NS (10 * NS_PER_MS)
+/* An attached process's samples wait in the kernel for a round of its sampler, which may be late.
+ */
+#define ATTACHED_GRACE_NS (100 * NS_PER_MS)
 #define WORK_NS (2 * NS_PER_MS)
 
 enum {
@@ -103,8 +106,22 @@ void snapshots_add(struct snapshots *snapshots, uint64_t id, struct window windo
         return;
     }
     struct part *part = g_new(struct part, 1);
-    *part = (struct part){.id = id, .window = window, .where = parsed};
+    *part = (struct part){
+        .id = id,
+        .window = window,
+        .where = parsed,
+        .excerpt = excerpt_begin(snapshots->ring, window, parsed),
+    };
     g_queue_push_head(&snapshots->parts, part);
+}
+
+void snapshots_add_crash(struct snapshots *snapshots, uint64_t id, struct window window)
+{
+    snapshots_add(snapshots, id, window, NULL);
+    struct part *part = g_queue_peek_head(&snapshots->parts);
+    if (part != NULL && part->id == id && ring_start(snapshots->ring) == 0) {
+        part->excerpt.complete_from_ns = MIN(part->excerpt.complete_from_ns, window.to_ns - 1);
+    }
 }
 
 unsigned snapshots_count(const struct snapshots *snapshots)
@@ -117,7 +134,7 @@ void snapshots_cut_off(struct snapshots *snapshots, int64_t last_ns)
     snapshots->cut_off_ns = last_ns;
 }
 
-struct beginning {
+struct closing {
     struct snapshots *snapshots;
     GPtrArray *parts;
 };
@@ -133,10 +150,10 @@ static size_t marks_bytes(const struct snapshots *snapshots)
 
 static void mark_open_spans(void *context, struct batch *spans)
 {
-    const struct beginning *beginning = context;
-    struct snapshots *snapshots = beginning->snapshots;
-    for (guint i = 0; i < beginning->parts->len; i++) {
-        struct part *part = beginning->parts->pdata[i];
+    const struct closing *closing = context;
+    struct snapshots *snapshots = closing->snapshots;
+    for (guint i = 0; i < closing->parts->len; i++) {
+        struct part *part = closing->parts->pdata[i];
         /* Another start of the collector has made the marks then, or will. */
         if (part->is_cut_off || part->window.to_ns <= snapshots->started_ns) {
             continue;
@@ -153,7 +170,7 @@ static void mark_open_spans(void *context, struct batch *spans)
 
 /* Open spans are read before the pools are drained, so that one which ends meanwhile is found in
  * one place at least. */
-static void begin(struct snapshots *snapshots, GPtrArray *parts)
+static void close_windows(struct snapshots *snapshots, GPtrArray *parts)
 {
     struct drain *drain = snapshots->drain;
     run_dir_scan(drain->run_dir);
@@ -164,29 +181,40 @@ static void begin(struct snapshots *snapshots, GPtrArray *parts)
         }
     }
     live_spans_visit(drain, snapshots->span_builder, mark_open_spans,
-                     &(struct beginning){snapshots, parts});
+                     &(struct closing){snapshots, parts});
     bool is_stopping = snapshots->cut_off_ns != INT64_MAX;
     (void)drain_round(drain, DRAIN_ALL, is_stopping ? DRAIN_KEEP_POOLS : DRAIN_GIVE_UP_LATER,
                       clock_steady_ns());
     for (guint i = 0; i < parts->len; i++) {
         struct part *part = parts->pdata[i];
         part->drained_ns = clock_steady_ns();
-        part->excerpt = excerpt_begin(snapshots->ring, part->window, part->where);
     }
 }
 
+static int64_t find_grace_ns(const struct drain *drain)
+{
+    const GPtrArray *pools = drain->run_dir->pools;
+    for (guint i = 0; i < pools->len; i++) {
+        if (((const struct pool_file *)pools->pdata[i])->is_attached) {
+            return ATTACHED_GRACE_NS;
+        }
+    }
+    return GRACE_NS;
+}
+
 /* Returns how long it is until the next window has passed. */
-static int64_t begin_those_due(struct snapshots *snapshots)
+static int64_t close_those_due(struct snapshots *snapshots)
 {
     g_autoptr(GPtrArray) due = g_ptr_array_new();
     int64_t now_ns = clock_wall_ns();
+    int64_t grace_ns = find_grace_ns(snapshots->drain);
     int64_t wait_ns = INT64_MAX;
     for (const GList *item = snapshots->parts.head; item != NULL; item = item->next) {
         struct part *part = item->data;
         if (part->drained_ns != 0) {
             continue;
         }
-        int64_t left_ns = window_shift_ns(part->window.to_ns, GRACE_NS - now_ns);
+        int64_t left_ns = window_shift_ns(part->window.to_ns, grace_ns - now_ns);
         part->is_cut_off = part->window.to_ns > snapshots->cut_off_ns;
         if (left_ns <= 0 || part->is_cut_off) {
             g_ptr_array_add(due, part);
@@ -197,7 +225,7 @@ static int64_t begin_those_due(struct snapshots *snapshots)
     if (due->len == 0) {
         return wait_ns;
     }
-    begin(snapshots, due);
+    close_windows(snapshots, due);
     return 0;
 }
 
@@ -206,9 +234,6 @@ static bool take_turn(struct snapshots *snapshots, bool is_paced, bool *needs_ro
 {
     for (GList *item = snapshots->parts.head; item != NULL; item = item->next) {
         struct part *part = item->data;
-        if (part->drained_ns == 0) {
-            continue;
-        }
         enum step outcome = shipper_step(snapshots->shipper, part, is_paced);
         *needs_room |= outcome == STEP_NEEDS_ROOM;
         if (outcome == STEP_FINISHED) {
@@ -230,7 +255,7 @@ struct snapshots_wait snapshots_work(struct snapshots *snapshots, bool is_paced)
     if (snapshots->parts.length == 0) {
         return (struct snapshots_wait){.ns = INT64_MAX};
     }
-    struct snapshots_wait wait = {.ns = begin_those_due(snapshots)};
+    struct snapshots_wait wait = {.ns = close_those_due(snapshots)};
     int64_t deadline_ns = clock_steady_ns() + WORK_NS;
     while (take_turn(snapshots, is_paced, &wait.for_room)) {
         if (clock_steady_ns() >= deadline_ns) {

@@ -18,6 +18,10 @@ void snapshots_free(struct snapshots *snapshots);
  * is answered at once as having nothing left. */
 void snapshots_add(struct snapshots *snapshots, uint64_t id, struct window window,
                    const char *where);
+/* For a death that this start has found. One from before the start has what the pools held, so it
+ * is not lost; but an earlier ring may have had more, so it is complete only for its last moment.
+ */
+void snapshots_add_crash(struct snapshots *snapshots, uint64_t id, struct window window);
 unsigned snapshots_count(const struct snapshots *snapshots);
 
 /* Windows that end after `last_ns` are not waited for. What the ring has of them is shipped, and

@@ -296,6 +296,21 @@ void triggers_end_look(struct triggers *triggers, struct moment now)
     }
 }
 
+void triggers_recall(struct triggers *triggers, const Tailrace__Firing *firing, struct moment now)
+{
+    int64_t since_ns = MIN(window_shift_ns(firing->fired_ns, -now.wall_ns), 0);
+    for (guint i = 0; i < triggers->list->len; i++) {
+        struct trigger *trigger = triggers->list->pdata[i];
+        const Tailrace__Trigger *settings = &trigger->settings;
+        int64_t until_ns = window_shift_ns(now.steady_ns, settings->cooldown_ns + since_ns);
+        if (settings->id == firing->trigger_id && g_strcmp0(settings->name, firing->trigger) == 0 &&
+            until_ns > trigger->quiet_until_ns) {
+            trigger->quiet_until_ns = until_ns;
+            trigger->last_snapshot = firing->snapshot;
+        }
+    }
+}
+
 void triggers_take_receipt(struct triggers *triggers, const Tailrace__Receipt *receipt,
                            struct moment now)
 {

@@ -32,6 +32,9 @@ bool triggers_want_open_spans(const struct triggers *triggers, struct moment now
 void triggers_match_open(struct triggers *triggers, struct batch *spans, struct moment now);
 void triggers_end_look(struct triggers *triggers, struct moment now);
 
+/* Takes on what is left of the cooldown of a firing that an earlier start may have made. */
+void triggers_recall(struct triggers *triggers, const Tailrace__Firing *firing, struct moment now);
+
 /* Takes on the server's cooldown, if the receipt is for a trigger's last firing. */
 void triggers_take_receipt(struct triggers *triggers, const Tailrace__Receipt *receipt,
                            struct moment now);

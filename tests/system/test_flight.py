@@ -225,6 +225,36 @@ def test_a_ring_that_overtakes_a_snapshot_says_from_when_it_is_complete(world, s
     assert rest and rest == list(range(written - len(rest), written))
 
 
+def test_the_start_of_a_window_is_saved_before_its_end_can_overwrite_it(world, server):
+    collector = flying.host(world, server, flight_size="1MiB")
+    flying.add_trigger(server, [collector], when="name=go", where="service=early", after="1h")
+    flying.program(collector, "on_demand", 100, service="early")
+    collector.emit([{"name": "go"}])
+    wait_for(lambda: flying.count(server, "flight=true") == 100, "the start of the window")
+    flying.fill(collector, 2 * MIB)
+    assert stored_numbers(server) == list(range(100))
+    assert flying.listed(server)[0]["state"] == "pending"
+
+
+def test_a_full_spool_does_not_stop_the_ring(world, server):
+    collector = flying.host(world, server, spool_size="64KiB", flush_every="20ms")
+    post(server, "recordings", name="live", where="service=live")
+    wait_for(lambda: len(collector.status()["recordings"]) == 2, "the recording")
+    server.stop()
+    streaming = flying.program(collector, "noisy", 500, service="live")
+    streaming.step()
+    wait_for(lambda: collector.status()["spool"]["full"], "the spool to fill")
+    program = flying.program(collector, "on_demand", 1000)
+    program.step()
+    wait_for(lambda: collector.status()["flight"]["events"] == 2000, "the ring to fill")
+    server.start()
+    collector.flush()
+    assert flying.take(server, where="service=shop", before="1h")["events"] == 2000
+    assert stored_numbers(server, "service=shop") == list(range(2000))
+    assert stored_numbers(server, "service=live") == list(range(500))
+    assert flying.count(server, "name=process.start") == 2 and scenarios.losses(server) == {}
+
+
 def test_a_host_that_was_offline_delivers_its_part_when_it_returns(world, server):
     collectors = [flying.host(world, server, f"web{i}") for i in range(3)]
     for collector in collectors:
@@ -272,6 +302,17 @@ def test_a_crash_saves_nothing_if_that_is_off_or_the_ring_is_empty(world, server
     collector.stop()
     assert flying.count(server, "name=process.exit clean=false") == 1
     assert flying.listed(server) == [] and flying.count(server, "name=snapshot") == 0
+
+
+def test_a_crash_from_before_the_start_brings_what_its_pool_held(world, server):
+    collector = flying.host(world, server)
+    collector.stop()
+    flying.program(collector, "on_demand", 100).kill()
+    collector.start()
+    snapshot = flying.await_only(server)
+    [part] = snapshot["hosts"]
+    assert flying.time_ns(part["complete_from"]) == flying.time_ns(snapshot["to"]) - 1
+    assert stored_numbers(server) == list(range(100))
 
 
 def test_a_stop_finishes_the_snapshot_of_a_crash_that_it_finds(world, server):

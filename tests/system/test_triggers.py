@@ -105,3 +105,17 @@ def test_a_stop_saves_what_it_has_of_a_window_that_has_yet_to_end(world, server)
     collector.stop()
     assert flying.count(server, "flight=true") == 101
     assert flying.listed(server)[0]["state"] == "pending"
+
+
+def test_with_the_server_away_a_host_ships_at_once_and_keeps_its_cooldown(world, server):
+    collector = flying.host(world, server)
+    flying.add_trigger(server, [collector], when="name=go", after="1h", cooldown="1h")
+    server.stop()
+    collector.emit([{"name": "go"}])
+    wait_for(lambda: collector.status()["events"] == 1, "the event to be spooled")
+    collector.kill()
+    collector.start()
+    collector.emit([{"name": "go"}])
+    wait_for(lambda: collector.status()["events"] == 1, "the same snapshot to go on")
+    server.start()
+    assert len(wait_for(lambda: flying.listed(server))) == 1
