@@ -7,8 +7,7 @@
 
 /* An event is published a moment after its time is read. */
 #define GRACE_NS (10 * NS_PER_MS)
-/* An attached process's samples wait in the kernel for a round of its sampler, which may be late.
- */
+/* An attached process's samples wait in the kernel for its sampler's round, which may be late. */
 #define ATTACHED_GRACE_NS (100 * NS_PER_MS)
 #define WORK_NS (2 * NS_PER_MS)
 
