@@ -1,5 +1,6 @@
 #include "clients/agent/agent.h"
 
+#include "clients/agent/aside.h"
 #include "clients/agent/exits.h"
 #include "clients/agent/profilers/cpu.h"
 #include "clients/agent/profilers/profilers.h"
@@ -104,6 +105,7 @@ static void on_fork_in_child(void)
         return;
     }
     agent.pid = getpid();
+    aside_restart_in_child();
     switches_restart_in_child();
     thread_restart_in_child();
     guard_leave(&guard);

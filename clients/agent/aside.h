@@ -14,4 +14,13 @@
  * thread-local variables, but ids of its own. Under the guard, with room for SANDBOX_ASIDE. */
 bool aside_run(void (*work)(void *), void *argument);
 
+/* A child that outlived an exec would be the new program's zombie. So this waits for those of all
+ * threads, for a second or two at most, and aside_run() then fails until aside_resume(). Under the
+ * guard, and not in a child of vfork. */
+void aside_pause(void);
+void aside_resume(void);
+
+/* After a fork, which leaves the other threads behind. */
+void aside_restart_in_child(void);
+
 #endif

@@ -1,6 +1,8 @@
 #include "clients/agent/exits.h"
 
 #include "clients/agent/agent.h"
+#include "clients/agent/aside.h"
+#include "clients/agent/guard.h"
 #include "clients/agent/real.h"
 #include "clients/agent/sandbox.h"
 #include "clients/agent/shared_pool.h"
@@ -17,6 +19,8 @@ REAL_DEFINE(execvp);
 REAL_DEFINE(execvpe);
 REAL_DEFINE(execveat);
 REAL_DEFINE(fexecve);
+
+static __thread bool has_paused_asides;
 
 /* A child of vfork sees its parent's pool. */
 static struct own_pool *own_pool(void)
@@ -40,6 +44,12 @@ void exits_begin(void)
 static void begin_exec(void)
 {
     exits_begin();
+    struct guard guard;
+    if (!has_paused_asides && agent_is_running() && getpid() == agent.pid && guard_enter(&guard)) {
+        aside_pause();
+        has_paused_asides = true;
+        guard_leave(&guard);
+    }
     struct own_pool *pool = own_pool();
     if (pool != NULL) {
         atomic_store(&shared_pool_profile(pool)->is_execing, 1);
@@ -49,6 +59,10 @@ static void begin_exec(void)
 /* An exec returns only if it has failed. */
 static int go_on(int result)
 {
+    if (has_paused_asides) {
+        has_paused_asides = false;
+        aside_resume();
+    }
     struct own_pool *pool = own_pool();
     if (pool != NULL) {
         atomic_store(&pool->header->exit_ticks, 0);

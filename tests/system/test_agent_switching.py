@@ -357,6 +357,11 @@ def test_a_switch_takes_none_of_the_programs_descriptors(world):
     subject.finish()
 
 
+def test_an_exec_in_a_switch_leaves_the_new_program_no_child(world):
+    world.run([SUBJECT, "exec_in_a_switch", 50],
+              env=preloading("cpu", TAILRACE_SAMPLE_EVERY="100us"))
+
+
 @pytest.mark.parametrize("scenario", [
     "no_retries 1000", "load_and_throw 1000", "fork_and_exec 200", "urgent_signals 1000",
     "own_signals", "every_handler", "handler_stacks", "small_stacks 3072", "lowest_descriptor",

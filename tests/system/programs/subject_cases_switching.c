@@ -3,7 +3,9 @@
  * and acts, and the answer is the CPU time that they used. */
 #include "tests/system/programs/subject.h"
 
+#include <errno.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -185,4 +187,37 @@ SCENARIO(obey)
         REQUIRE(ms < 10000);
         subject_sleep_ms(1);
     }
+}
+
+static void *work_and_nap(void *unused)
+{
+    for (;;) {
+        subject_spin(200000);
+        usleep(100);
+    }
+    return unused;
+}
+
+static void ignore(int number)
+{
+    (void)number;
+}
+
+/* ROUNDS of an exec, each while the other threads move their samplers to another signal. */
+SCENARIO(exec_in_a_switch)
+{
+    REQUIRE(waitpid(-1, NULL, WNOHANG | __WALL) < 0 && errno == ECHILD);
+    if (numbers[0] == 0) {
+        return;
+    }
+    for (int i = 0; i < 8; i++) {
+        pthread_t thread;
+        REQUIRE(pthread_create(&thread, NULL, work_and_nap, NULL) == 0);
+    }
+    REQUIRE(signal(SIGURG, ignore) != SIG_ERR);
+    usleep(numbers[0] % 10 * 200);
+    char rounds[24];
+    (void)snprintf(rounds, sizeof rounds, "%ld", numbers[0] - 1);
+    execl("/proc/self/exe", "subject", "exec_in_a_switch", rounds, NULL);
+    scenario_fail("exec");
 }
