@@ -11,6 +11,7 @@ import time
 import pytest
 import websockets
 
+from fake_fleet import post
 from harness import PATIENCE_S, wait_for
 from wire import T0, Link, Socket, batch, numbered, numbers, store
 
@@ -39,7 +40,9 @@ def test_the_index_lists_routes_that_all_exist(server):
     assert {"/healthz", EVENTS, "/api/v1/subscribe", "/api/v1/hosts"} < set(paths)
     refused = {"ingest": 400, "values": 400, "export": 400, "{id}": 400, "import": 405,
                "{name}": 405}
+    snapshot = post(server, "snapshots")["id"]
     for path in paths:
+        path = path.replace("snapshots/{id}", f"snapshots/{snapshot}")
         response, body = ask(server, "HEAD", path)
         assert (response.status, body) == (refused.get(path.split("/")[-1], 200), b"")
     assert server.get("/healthz", probe="1") == {"status": "ok"}
