@@ -114,7 +114,7 @@ def test_the_units_are_sound_and_confined(machine):
         "ingest.token"]
 
 
-def test_under_its_confinement_it_serves_tls_seals_and_reloads(machine, authority):
+def test_under_its_confinement_it_serves_tls_takes_snapshots_seals_and_reloads(machine, authority):
     """With the commented settings of the config file switched on. A call that the filter forbids
     is made fatal, so that it cannot fail unseen."""
     pair = authority.issue("DNS:traces.example.com")
@@ -123,24 +123,33 @@ def test_under_its_confinement_it_serves_tls_seals_and_reloads(machine, authorit
         shutil.copy(source, machine.inside(f"etc/tailrace/{name}"))
     machine.sh(f"""
         echo 127.0.0.1 traces.example.com >>/etc/hosts
+        install -D -m 644 /etc/tailrace/ca.crt /etc/ssl/certs/ca-certificates.crt
         cd /etc/tailrace; chgrp tailrace tls.key; chmod 640 tls.key
         sed -i -E 's/^# ([a-z-]+ = )/\\1/; s/^data.*/&\\nroll-every = 1s/' tailrace.ini
         sed -i /^SystemCallErrorNumber/d /lib/systemd/system/tailrace-*.service
         systemctl daemon-reload; systemctl restart {UNITS}""")
     started = process_ids(machine)
-    emit(machine, "first")
+    url = "https://traces.example.com:7717"
+    reach = f"--url {url} --ca /etc/tailrace/ca.crt"
+    admin = f"{reach} --token-file /etc/tailrace/admin.token"
     await_link(machine)
+    # The server is its own receiver, so that its call meets names and TLS.
+    machine.sh(f"tailrace trigger add t --when name=first --after 0s --webhook {url}/ {admin}")
+    wait_for(lambda: '"triggers":["t"]' in machine.sh("tailrace status --json"), "the trigger")
+    emit(machine, "first")
+    wait_for(lambda: "tell the webhook" in journal(machine), "the webhook's call")
+    assert "it answered with status 4" in journal(machine)
     wait_for(lambda: '"sealed":true' in machine.sh(
         f"{READER}; curl --cacert /etc/tailrace/ca.crt --oauth2-bearer $TAILRACE_TOKEN "
-        "https://traces.example.com:7717/api/v1/segments"), "sealing")
+        f"{url}/api/v1/segments"), "sealing")
 
     machine.sh(f"""
         cd /etc/tailrace; echo {TOKENS['ingest']} >ingest.token
         sed -i 's/^ingest .*/ingest {TOKENS['ingest']}/' tokens; systemctl reload {UNITS}""")
     wait_for(lambda: journal(machine).count("reloading on SIGHUP") == 2, "both to reload")
     emit(machine, "second")
-    assert stored_names(machine, "--url https://traces.example.com:7717 "
-                                 "--ca /etc/tailrace/ca.crt") == ["first", "second"]
+    machine.sh(f"tailrace snapshot {admin}")
+    assert stored_names(machine, f"{reach} flight=true") == ["first", "second"]
     assert process_ids(machine) == started
     machine.sh(f"systemctl stop {UNITS}")
     assert "Failed" not in journal(machine)
