@@ -18,33 +18,7 @@ from pytest import approx
 
 from harness import AGENT, PATIENCE_S, cpu_seconds, wait_for
 from profiling import MIB, MS, SUBJECT, Profiler, preloading
-from symbols_pool import PROFILE_AT
-
-PROFILERS = ["cpu", "contention", "blocked", "alloc", "heap", "exception", "process"]
-STATES = ["off", "on", "degraded", "unsupported"]
-PID_AT = 32
-OWN_AT, WISH_AT, UNTIL_AT, REPORTS_AT = (PROFILE_AT + at for at in [4, 128, 136, 256])
-
-
-def wish_word(names, interval_ns=MS):
-    return interval_ns << 32 | 1 << 31 | sum(1 << PROFILERS.index(name) for name in names.split())
-
-
-def read_at(path, at, form):
-    with open(path, "rb") as file:
-        return struct.unpack(form, os.pread(file.fileno(), struct.calcsize(form), at))
-
-
-def pools_of(world, pid):
-    """Those that are published."""
-    return [path for path in world.run_dir.glob("*.pool") if path.stat().st_size > 0
-            and read_at(path, 0, "Q") != (0,) and read_at(path, PID_AT, "q") == (pid,)]
-
-
-def write_wish(path, names, interval_ns=MS, until_ns=0):
-    with open(path, "r+b") as file:
-        os.pwrite(file.fileno(), struct.pack("q", until_ns), UNTIL_AT)
-        os.pwrite(file.fileno(), struct.pack("Q", wish_word(names, interval_ns)), WISH_AT)
+from wishing import OWN_AT, PROFILERS, pools_of, read_at, read_report, wish_word, write_wish
 
 
 def write_start_file(world, *entries):
@@ -89,10 +63,7 @@ class Obedient:
         write_wish(self.pool(), *arguments, **keywords)
 
     def report(self, name):
-        """Its state, interval and reason."""
-        at = REPORTS_AT + 256 * PROFILERS.index(name)
-        state, interval_ns, reason = read_at(self.pool(), at, "I4xQ24x216s")
-        return STATES[state], interval_ns, reason.rstrip(b"\0").decode()
+        return read_report(self.pool(), name)
 
     def running(self):
         return " ".join(name for name in PROFILERS if self.report(name)[0] != "off")
@@ -134,7 +105,8 @@ def test_each_profiler_goes_on_and_off_in_threads_that_slept(world, server, work
     cpu_ns = {}
     for name in rounds:
         subject.wish(name[:-1])
-        cpu_ns[name] = subject.do(f"{name} each {40 if name[:-1] == 'cpu' else 3}")
+        # A stop drops the time that awaits a sample: up to 17 ms, which must fit in the margin.
+        cpu_ns[name] = subject.do(f"{name} each {200 if name[:-1] == 'cpu' else 3}")
         assert subject.running() == name[:-1]
         subject.wish("")
         subject.do("off each 3")

@@ -8,6 +8,7 @@ from attaching import EITHER, MS, PLAIN, Attached, Subject, samples, start_colle
 from attaching import work_until_seen
 from attaching import name_fixture, shelf_fixture  # noqa: F401
 from harness import AGENT, wait_for
+from wishing import pools_of, read_report
 
 
 def recording(world, server, *words):
@@ -87,6 +88,9 @@ def test_a_recording_starts_and_ends_the_cpu_of_the_command(world, server, colle
     assert len(sample_a_thread(server, collector, subject)) == pytest.approx(100, rel=0.3)
     recording(world, server, "stop", "cpu")
     wait_for(lambda: "cpu" not in reports(collector, subject)[0])
+    # The collector hides the report as soon as the wish ends, before `attach` has read it.
+    [pool] = pools_of(world, subject.pid)
+    wait_for(lambda: read_report(pool, "cpu")[0] == "off", "the sampler's own stop")
     subject.do("split 200")
     attached.stop()
     assert weight(samples(server, collector)) == pytest.approx(500 * MS, rel=0.1)
