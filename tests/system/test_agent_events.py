@@ -130,5 +130,13 @@ def test_a_thread_is_watched_closely_again_after_a_storm(profiler):
 def test_a_storm_of_waits_is_thinned(profiler):
     elapsed_ns = profiler.run("contention", "contention_storm", 1000000)["elapsed_ns"]
     count, weight = profiler.sums("contention")
-    assert count < 30000 and 0.05 * elapsed_ns < weight < elapsed_ns
+    # How long such a wait takes is up to the machine. Those before the thinning tell.
+    shortest_ns = min(sample["value"] for sample in profiler.samples("contention"))
+    assert count < 30000 and 0.5 * 1000000 * shortest_ns < weight < elapsed_ns
     assert profiler.server.events("kind=loss") == []
+
+
+def test_a_storm_of_waits_keeps_its_total(profiler):
+    measured = profiler.run("contention", "contention_storm_of_length", 20000, 100)
+    count, weight = profiler.sums("contention")
+    assert count < 15000 and weight == approx(measured["elapsed_ns"], rel=0.1)

@@ -279,3 +279,19 @@ SCENARIO(contention_storm)
     }
     subject_report("elapsed_ns", subject_wall_ns() - start_ns);
 }
+
+/* How many waits, and the least that each lasts, in microseconds. */
+SCENARIO(contention_storm_of_length)
+{
+    pthread_mutex_lock(&mutex);
+    long start_ns = subject_wall_ns();
+    for (long i = 0; i < numbers[0]; i++) {
+        struct timespec deadline;
+        clock_gettime(CLOCK_MONOTONIC, &deadline);
+        deadline.tv_nsec += numbers[1] * 1000;
+        deadline.tv_sec += deadline.tv_nsec / 1000000000;
+        deadline.tv_nsec %= 1000000000;
+        REQUIRE(pthread_mutex_clocklock(&mutex, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT);
+    }
+    subject_report("elapsed_ns", subject_wall_ns() - start_ns);
+}
