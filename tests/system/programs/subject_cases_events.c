@@ -24,10 +24,10 @@ NAMED static void wait_for_rwlock(void)
     pthread_rwlock_unlock(&rwlock);
 }
 
-NAMED static void give_up_on_mutex(void)
+NAMED static void give_up_on_mutex(long after_ns)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    ldiv_t seconds = ldiv(subject_wall_ns() + after_ns, 1000 * NS_PER_MS);
+    struct timespec deadline = {.tv_sec = seconds.quot, .tv_nsec = seconds.rem};
     REQUIRE(pthread_mutex_clocklock(&mutex, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT);
 }
 
@@ -76,7 +76,7 @@ static void *hold_or_wait(void *number)
         sem_post(&is_done);
     }
     sem_wait(&is_held);
-    give_up_on_mutex();
+    give_up_on_mutex(0);
     wait_for_rwlock();
     return NULL;
 }
@@ -286,12 +286,7 @@ SCENARIO(contention_storm_of_length)
     pthread_mutex_lock(&mutex);
     long start_ns = subject_wall_ns();
     for (long i = 0; i < numbers[0]; i++) {
-        struct timespec deadline;
-        clock_gettime(CLOCK_MONOTONIC, &deadline);
-        deadline.tv_nsec += numbers[1] * 1000;
-        deadline.tv_sec += deadline.tv_nsec / 1000000000;
-        deadline.tv_nsec %= 1000000000;
-        REQUIRE(pthread_mutex_clocklock(&mutex, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT);
+        give_up_on_mutex(numbers[1] * 1000);
     }
     subject_report("elapsed_ns", subject_wall_ns() - start_ns);
 }
