@@ -12,6 +12,7 @@
 #include "server/profile/route.h"
 #include "server/query/listings.h"
 #include "server/query/routes.h"
+#include "server/timeline/route.h"
 
 #include <unistd.h>
 
@@ -79,7 +80,10 @@ static struct http_route *make_routes(struct server *server)
                                           "format",    "base_q", "base_from", "base_to",
                                           "normalize", "nodes",  "limit",     NULL};
     static const char *const export[] = {"q", "from", "to", "format", "frames", NULL};
-    static const char *const subscribe[] = {"q", "from", "cursor", "format", "frames", NULL};
+    static const char *const subscribe[] = {"q",      "from", "cursor", "format",
+                                            "frames", "rate", NULL};
+    static const char *const timeline[] = {"q", "from", "to", "width", "by", "limit", NULL};
+    static const char *const check[] = {"q", NULL};
     static const char *const import[] = {"format", "service", "at", NULL};
     static const char *const snapshots[] = {"limit", NULL};
     struct definition_routes *recordings = control_recordings(server->control);
@@ -104,6 +108,10 @@ static struct http_route *make_routes(struct server *server)
          &server->queries},
         {"/api/v1/profile", "Samples merged by stack, as JSON, pprof or folded stacks", HTTP_PLAIN,
          ROLE_READ, profile, profile_open, &server->queries},
+        {"/api/v1/timeline", "Lanes of events, summarised to a width in pixels", HTTP_PLAIN,
+         ROLE_READ, timeline, timeline_open, &server->queries},
+        {"/api/v1/filter", "Whether a filter is valid, and where not", HTTP_PLAIN, ROLE_READ, check,
+         check_open, NULL},
         {"/api/v1/export", "Stored events as a Chrome trace, NDJSON or CSV", HTTP_PLAIN, ROLE_READ,
          export, export_open, &server->exports},
         {"/api/v1/subscribe", "Events as they arrive, over WebSocket or SSE",

@@ -9,5 +9,6 @@ bool traces_open(void *context, struct http_conn *conn, struct error *err);
 bool stats_open(void *context, struct http_conn *conn, struct error *err);
 bool fields_open(void *context, struct http_conn *conn, struct error *err);
 bool values_open(void *context, struct http_conn *conn, struct error *err);
+bool check_open(void *context, struct http_conn *conn, struct error *err);
 
 #endif
