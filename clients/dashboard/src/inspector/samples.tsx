@@ -1,0 +1,82 @@
+import type { VNode } from "preact";
+import { get } from "../api/client";
+import type { Profile } from "../api/types";
+import { allOf } from "../base/filter-text";
+import { best } from "../base/numbers";
+import { useStore } from "../base/store";
+import type { Range } from "../base/time";
+import { FlameGraph } from "../profiles/flame-graph";
+import { loadTypes, TypeChoices, type ProfileType } from "../profiles/types";
+import { useDownload } from "../state/download";
+import { elsewhere, hrefOf, place } from "../state/place";
+import { rangeSettings } from "../state/scope";
+import { useQuery } from "../state/use-query";
+import { Empty, Notice, Problem, Waiting } from "../widgets/notices";
+
+/** Where the time went: to a lock, or to work. The other types overlap those. */
+function mostTelling(types: ProfileType[]): ProfileType | undefined {
+  const timed = types.filter(({ name }) => name === "cpu" || name === "contention");
+  return best(timed, (type) => -type.total) ?? types[0];
+}
+
+interface Props {
+  q: string;
+  range: Range;
+  preferredType?: string;
+}
+
+/** The flame graph of a selection. */
+export function Samples({ q, range, preferredType }: Props): VNode {
+  const wanted = useStore(place).settings.type ?? preferredType;
+  const answer = useQuery({
+    key: JSON.stringify([q, rangeSettings(range), wanted]),
+    load: async (signal) => {
+      const { types } = await loadTypes(q, range, signal);
+      const type = types.find(({ name }) => name === wanted) ?? mostTelling(types);
+      const params = { q: allOf(q, type?.filter), type: type?.name, ...range, limit: 1 };
+      return { types, type, profile: type && (await get<Profile>("profile", params, signal)) };
+    },
+  });
+  const { types = [], type, profile } = answer.data ?? {};
+  useDownload({
+    title: "The selection",
+    q,
+    range: () => range,
+    profile: () => ({ q: allOf(q, type?.filter), type: type?.name }),
+  });
+  if (answer.data === undefined) {
+    return (
+      <div class="samples">
+        <Problem error={answer.error} />
+        <Waiting answer={answer} />
+      </div>
+    );
+  }
+  if (profile === undefined) {
+    return (
+      <Empty title="No stack samples in the selection">
+        <p>
+          {place.value.settings.q && q.includes(place.value.settings.q)
+            ? "The filter may hide them. "
+            : "It may lie between two samples. "}
+          Samples come from <code>tailrace run</code>, <code>tailrace attach</code> or a recording.
+        </p>
+      </Empty>
+    );
+  }
+  const inProfiles = elsewhere("profiles", { q, ...rangeSettings(range), type: type?.name });
+  return (
+    <div class={`samples ${answer.isStale ? "stale" : ""}`}>
+      <div class="toolbar">
+        <TypeChoices types={types} chosen={type} />
+        <a class="end" href={hrefOf(inProfiles)}>
+          Open in Profiles
+        </a>
+      </div>
+      {profile.own_lost > 0 && (
+        <Notice tone="warn">Events were lost here, so it may lack some.</Notice>
+      )}
+      <FlameGraph profile={profile} search="" />
+    </div>
+  );
+}

@@ -1,0 +1,165 @@
+import type { VNode } from "preact";
+import { get, type Params } from "../api/client";
+import type { Profile, Stats } from "../api/types";
+import { color, theme } from "../base/colors";
+import { allOf, term } from "../base/filter-text";
+import { formatAmount, formatCount, formatLength, formatNumberOf, isolated } from "../base/format";
+import { useStore } from "../base/store";
+import { writeLength, type Range } from "../base/time";
+import { useDownload } from "../state/download";
+import { adjust, elsewhere, hrefOf, place, type Settings } from "../state/place";
+import { useScope, useScopeQuery } from "../state/scope";
+import { bucketsOf, valuesOf } from "../widgets/buckets";
+import { Chart } from "../widgets/chart";
+import { AnswerNotices, NothingMatches, Notice, Waiting } from "../widgets/notices";
+import { baseParams, ComparisonBar, ComparisonSummary, setComparing } from "./comparison";
+import { FlameGraph } from "./flame-graph";
+import { TopTable } from "./top-table";
+import { loadTypes, TypeChoices, type ProfileType } from "./types";
+
+/** A flame graph that changed every second could not be read. */
+const REFRESH_MS = 5000;
+
+function profileParams(settings: Settings, range: Range, type?: ProfileType): Params {
+  const q = allOf(settings.q, type?.filter);
+  return { q, type: type?.name, ...range, ...baseParams(settings, range, type?.filter) };
+}
+
+async function load(settings: Settings, range: Range, signal: AbortSignal): Promise<Loaded> {
+  const found = await loadTypes(settings.q ?? "", range, signal);
+  const type = found.types.find(({ name }) => name === settings.type) ?? found.types[0];
+  if (type === undefined) {
+    return found;
+  }
+  const buckets = bucketsOf(range, 150);
+  const q = allOf(settings.q, "kind=sample", term("name", type.name), type.filter);
+  const overTime = { q, ...range, of: "value", step: writeLength(buckets.step) };
+  const [profile, { groups }] = await Promise.all([
+    get<Profile>("profile", profileParams(settings, range, type), signal),
+    get<Stats>("stats", overTime, signal),
+  ]);
+  const totals = valuesOf(buckets, groups, (group) => group.sum ?? group.count);
+  return {
+    types: found.types,
+    warnings: profile.warnings,
+    shown: { type, profile, buckets, totals },
+  };
+}
+
+interface Shown {
+  type: ProfileType;
+  profile: Profile;
+  buckets: ReturnType<typeof bucketsOf>;
+  totals: (number | null)[];
+}
+
+interface Loaded {
+  types: ProfileType[];
+  warnings?: string[];
+  shown?: Shown;
+}
+
+function Summary({ profile }: { profile: Profile }): VNode {
+  return (
+    <span>
+      <b>{formatAmount(profile.total, profile.unit)}</b> from{" "}
+      {formatNumberOf(profile.samples, "sample")}
+    </span>
+  );
+}
+
+function Body({ shown, search }: { shown: Shown; search: string }): VNode {
+  const { type, profile, buckets, totals } = shown;
+  useStore(theme);
+  return (
+    <>
+      <section class="card short">
+        <Chart
+          title={`${isolated(type.name, 40)} in each ${formatLength(buckets.step)}`}
+          hint="Drag to narrow the range"
+          shape="bars"
+          buckets={buckets}
+          series={[{ label: type.name, color: color("series-1"), values: totals }]}
+          format={(value) => formatAmount(value, type.unit)}
+        />
+      </section>
+      <div class="columns profile-columns">
+        <section class="card">
+          <TopTable profile={profile} search={search} />
+          {profile.more !== undefined && (
+            <p class="table-foot">{formatCount(profile.more)} smaller functions are left out.</p>
+          )}
+        </section>
+        <section class="card">
+          <header class="toolbar">
+            {profile.base ? <ComparisonSummary profile={profile} /> : <Summary profile={profile} />}
+          </header>
+          <FlameGraph profile={profile} search={search} />
+        </section>
+      </div>
+    </>
+  );
+}
+
+function NoSamples(): VNode {
+  return (
+    <NothingMatches what="stack samples">
+      <p>
+        Start a program with <code>tailrace run -- COMMAND</code>, use{" "}
+        <code>tailrace attach PID</code> on one that runs, or{" "}
+        <a href={hrefOf(elsewhere("fleet", { tab: "recordings" }))}>start a recording</a>.
+      </p>
+    </NothingMatches>
+  );
+}
+
+export function ProfilesView(): VNode {
+  const settings = useStore(place).settings;
+  const scope = useScope();
+  const { type, base, base_q, base_from, base_to, normalize, search = "" } = settings;
+  const answer = useScopeQuery(
+    [type, base, base_q, base_from, base_to, normalize],
+    (_, range, signal) => load(settings, range, signal),
+    REFRESH_MS,
+  );
+  const shown = answer.data?.shown;
+  useDownload({
+    title: "This filter and range",
+    q: scope.q,
+    range: scope.range,
+    profile: () => profileParams(settings, scope.range(), shown?.type),
+  });
+  const lost = shown ? shown.profile.own_lost + (shown.profile.base?.own_lost ?? 0) : 0;
+  return (
+    <div class={`view ${answer.isStale ? "stale" : ""}`}>
+      {shown && (
+        <div class="toolbar">
+          <TypeChoices types={answer.data?.types ?? []} chosen={shown.type} />
+          <input
+            class="end search"
+            type="search"
+            aria-label="Search functions"
+            placeholder="Search functions"
+            value={search}
+            onInput={(event) => adjust({ search: event.currentTarget.value })}
+          />
+          <button
+            aria-pressed={base !== undefined}
+            onClick={() => setComparing(base === undefined)}
+          >
+            Compare
+          </button>
+        </div>
+      )}
+      {base !== undefined && <ComparisonBar />}
+      <AnswerNotices answer={{ ...answer, data: { warnings: answer.data?.warnings } }} />
+      {lost > 0 && (
+        <Notice tone="warn">
+          These processes lost {formatNumberOf(lost, "event")}, so the profile may lack samples.
+        </Notice>
+      )}
+      {answer.data === undefined && <Waiting answer={answer} />}
+      {answer.data && (shown ? <Body shown={shown} search={search} /> : <NoSamples />)}
+    </div>
+  );
+}

@@ -1,0 +1,55 @@
+import { useRef } from "preact/hooks";
+import { useThrottled } from "../base/hooks";
+import { clamp } from "../base/numbers";
+import { useStore } from "../base/store";
+import { change, place } from "../state/place";
+import { refreshMsOf, useScope } from "../state/scope";
+import { keyOf, readPaths, type Path } from "../state/selection";
+import { useQuery, type Answer } from "../state/use-query";
+import { flatten, keepLanes, loadOutline, type Branch, type Outline } from "./outline";
+
+/** A summary is this many pixels of the screen wide. */
+const SUMMARY_PX = 3;
+/** While the view moves, what it has is stretched, and fetched anew this often. */
+const MOVING_MS = 250;
+
+export function toggleBranch({ path, isOpen }: Branch): void {
+  const { open, closed } = place.value.settings;
+  const update = (list: string | undefined, hasIt: boolean): string => {
+    const others = readPaths(list)
+      .map(keyOf)
+      .filter((key) => key !== keyOf(path));
+    return [...others, ...(hasIt ? [keyOf(path)] : [])].join();
+  };
+  change({ open: update(open, !isOpen), closed: update(closed, isOpen) });
+}
+
+/** It is fetched again when `version` changes, and not at all while that is undefined. */
+export function useOutline(widthPx: number, selected: Path, version: unknown): Answer<Outline> {
+  const scope = useScope();
+  const { open, closed } = useStore(place).settings;
+  const width = clamp(Math.round(widthPx / SUMMARY_PX / 20) * 20, 20, 2000);
+  const key = JSON.stringify([scope.key, width, open, closed, version]);
+  const last = useRef<Outline>();
+  return useQuery({
+    key: useThrottled(widthPx > 0 && version !== undefined ? key : undefined, MOVING_MS),
+    load: async (signal) => {
+      const before = last.current?.q === scope.q ? last.current.hosts : [];
+      const request = {
+        q: scope.q,
+        range: scope.range(),
+        width,
+        opened: readPaths(open),
+        closed: readPaths(closed),
+        selected,
+        wasOpen: new Map(flatten(before).map(({ path, isOpen }) => [keyOf(path), isOpen])),
+      };
+      const outline = await loadOutline(request, signal);
+      // Live, the lanes of programs that have ended would pile up.
+      outline.hosts = keepLanes(scope.isLive ? [] : before, outline.hosts, request);
+      last.current = outline;
+      return outline;
+    },
+    refreshMs: () => refreshMsOf(scope.range()),
+  });
+}
