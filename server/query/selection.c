@@ -35,6 +35,40 @@ static bool lacks_trace(const struct filter *filter, struct bench *bench,
            !store_may_hold_trace(bench->reader, entry, low);
 }
 
+static bool row_reaches(const struct batch *batch, uint32_t row, int64_t from_ns)
+{
+    return selection_reaches(
+        (int64_t)batch->columns[BATCH_TIME][row],
+        batch_has_dur(batch, row) ? (int64_t)batch->columns[BATCH_DUR][row] : 0, from_ns);
+}
+
+/* The filter sees no earlier events than it must, since it notes the fields of all that it sees. */
+static uint32_t select_overlapping(const struct selector *selector, const struct batch *batch,
+                                   uint32_t *rows)
+{
+    struct time_range range = selector->range;
+    int64_t first_ns = range.from_ns;
+    for (uint32_t row = 0; row < batch->count; row++) {
+        int64_t time_ns = (int64_t)batch->columns[BATCH_TIME][row];
+        if (time_ns < first_ns && row_reaches(batch, row, range.from_ns)) {
+            first_ns = time_ns;
+        }
+    }
+    uint32_t count = filter_select(selector->filter, batch, first_ns, range.to_ns, rows);
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        rows[kept] = rows[i];
+        kept += row_reaches(batch, rows[i], range.from_ns);
+    }
+    return kept;
+}
+
+static bool looks_back(const struct selector *selector)
+{
+    struct time_range range = selector->range;
+    return selector->overlaps && selection_overlap_range(range).from_ns < range.from_ns;
+}
+
 /* Decodes what the filter needs, and the rest only if some event matches. */
 static bool select_rows(const struct selector *selector, struct bench *bench,
                         struct store_entry *entry, uint64_t end, struct selection *selection,
@@ -43,7 +77,7 @@ static bool select_rows(const struct selector *selector, struct bench *bench,
     struct time_range range = selector->range;
     bool is_in_range = time_range_covers(range, entry->header.first_ns, entry->header.last_ns);
     bool is_whole = is_in_range && entry->row == 0 && entry->end <= end;
-    *selection = (struct selection){.lost = batch_add_lost(0, entry->lost)};
+    *selection = (struct selection){.first = entry->first, .lost = batch_add_lost(0, entry->lost)};
     bool counts_rows = entry->lost > 0 && !is_whole;
     if (!counts_rows && (selector->filter == NULL || lacks_trace(selector->filter, bench, entry))) {
         return true;
@@ -53,19 +87,22 @@ static bool select_rows(const struct selector *selector, struct bench *bench,
         parts = *filter_parts(selector->filter);
     }
     parts.columns |= (is_in_range ? 0 : BATCH_PART(BATCH_TIME)) | (counts_rows ? LOSS_COLUMNS : 0);
+    bool has_earlier = looks_back(selector) && entry->header.first_ns < range.from_ns;
+    parts.columns |= has_earlier ? BATCH_PART(BATCH_DUR) : 0;
     struct batch *batch = store_decode(bench->reader, entry, &parts, err);
     if (batch == NULL) {
         return false;
     }
     selection->batch = batch;
-    selection->first = entry->first;
+    selection->first = entry->first; /* Decoding may have made it a hole. */
     if (counts_rows) {
         selection->lost = count_lost(batch, entry->row, end - entry->first, range);
     }
     if (selector->filter != NULL) {
         selection->rows = bench->rows;
-        selection->count =
-            filter_select(selector->filter, batch, range.from_ns, range.to_ns, bench->rows);
+        selection->count = has_earlier ? select_overlapping(selector, batch, bench->rows)
+                                       : filter_select(selector->filter, batch, range.from_ns,
+                                                       range.to_ns, bench->rows);
         clip(selection, entry->row, end - entry->first);
     }
     parts = selector->parts;
@@ -88,12 +125,14 @@ enum store_read selection_read(struct bench *bench, struct store_place *place, u
     return result;
 }
 
-enum store_read selection_next(const struct selector *selector, struct bench *bench,
-                               struct store_place *place, uint64_t end, struct selection *selection,
-                               struct error *err)
+static enum store_read select_next(const struct selector *selector, struct bench *bench,
+                                   struct store_place *place, uint64_t end,
+                                   struct selection *selection, struct error *err)
 {
     struct store_entry entry;
-    enum store_read result = selection_read(bench, place, end, selector->range, &entry, err);
+    struct time_range starts =
+        selector->overlaps ? selection_overlap_range(selector->range) : selector->range;
+    enum store_read result = selection_read(bench, place, end, starts, &entry, err);
     if (result != STORE_READ_ENTRY) {
         return result;
     }
@@ -104,6 +143,24 @@ enum store_read selection_next(const struct selector *selector, struct bench *be
     }
     selection->is_hole = entry.is_hole;
     return done ? STORE_READ_ENTRY : STORE_READ_FAILED;
+}
+
+enum store_read selection_next(const struct selector *selector, struct bench *bench,
+                               struct store_place *place, uint64_t end, struct selection *selection,
+                               struct error *err)
+{
+    enum store_read result = select_next(selector, bench, place, end, selection, err);
+    if (result != STORE_READ_ENTRY || !selection->is_hole || !looks_back(selector)) {
+        return result;
+    }
+    /* A hole takes its time from the range, so it is read again with the one that was asked for. */
+    struct selector starting = *selector;
+    starting.overlaps = false;
+    struct store_place hole = {.position = selection->first};
+    selection->count = 0;
+    selection->lost = 0;
+    result = select_next(&starting, bench, &hole, MIN(place->position, end), selection, err);
+    return result == STORE_READ_END ? STORE_READ_ENTRY : result;
 }
 
 bool selection_can_pass_by(const struct filter *filter, const struct store_extent *extent)

@@ -9,7 +9,22 @@ struct selector {
     struct filter *filter; /* NULL wants no event, only the count of those lost. */
     struct time_range range;
     struct batch_parts parts; /* What is needed of those that match. */
+    bool overlaps; /* Also wants those that began before the range and whose `dur` reaches into it.
+                    */
 };
+
+/* The times at which such events may start. */
+static inline struct time_range selection_overlap_range(struct time_range range)
+{
+    bool is_empty = !time_range_meets(range, range.from_ns, range.from_ns);
+    return is_empty ? range : (struct time_range){INT64_MIN, range.to_ns};
+}
+
+/* Whether an event starts at `from_ns` or later, or is still under way then. */
+static inline bool selection_reaches(int64_t time_ns, int64_t dur_ns, int64_t from_ns)
+{
+    return time_ns >= from_ns || (__int128)time_ns + dur_ns > from_ns;
+}
 
 /* Borrowed from the bench, until it reads again. */
 struct selection {

@@ -5,21 +5,14 @@
 struct sweep {
     struct store_view *view;
     struct selector selector;
-    int64_t from_ns; /* Events that start before it must reach it. */
     size_t extent;
     struct store_place place;
     uint64_t last_first; /* Of the last step. */
 };
 
-/* Whether a span that starts before `from_ns` is still under way then. */
-static bool reaches(int64_t time_ns, int64_t dur_ns, int64_t from_ns)
-{
-    return time_ns >= from_ns || (__int128)time_ns + dur_ns > from_ns;
-}
-
 static bool can_pass_by(const struct sweep *sweep, const struct store_extent *extent)
 {
-    return !reaches(extent->last_ns, extent->longest_ns, sweep->from_ns) ||
+    return !selection_reaches(extent->last_ns, extent->longest_ns, sweep->selector.range.from_ns) ||
            selection_can_pass_by(sweep->selector.filter, extent);
 }
 
@@ -44,13 +37,10 @@ struct sweep *sweep_new(struct bench *bench, struct filter *filter, struct time_
                         enum sweep_reach reach, struct sweep_outline *outline, struct error *err)
 {
     struct sweep *sweep = g_new(struct sweep, 1);
-    *sweep =
-        (struct sweep){.selector = {filter, range, *BATCH_PARTS_ALL}, .from_ns = range.from_ns};
-    if (reach == SWEEP_OVERLAPPING && range.from_ns < range.to_ns) {
-        sweep->selector.range.from_ns = INT64_MIN;
-    }
-    sweep->view =
-        store_view_new(bench->store, sweep->selector.range, store_bounds(bench->store).end);
+    bool overlaps = reach == SWEEP_OVERLAPPING;
+    *sweep = (struct sweep){.selector = {filter, range, *BATCH_PARTS_ALL, overlaps}};
+    sweep->view = store_view_new(bench->store, overlaps ? selection_overlap_range(range) : range,
+                                 store_bounds(bench->store).end);
     store_reader_use(bench->reader, sweep->view);
     *outline = (struct sweep_outline){0};
     for (size_t i = 0; i < store_view_count(sweep->view); i++) {
@@ -72,41 +62,6 @@ void sweep_free(struct sweep *sweep)
     }
 }
 
-static void keep_reaching(const struct sweep *sweep, struct selection *selection)
-{
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < selection->count; i++) {
-        const struct batch *batch = selection->batch;
-        uint32_t row = selection->rows[i];
-        selection->rows[kept] = row;
-        kept += reaches((int64_t)batch->columns[BATCH_TIME][row],
-                        batch_has_dur(batch, row) ? (int64_t)batch->columns[BATCH_DUR][row] : 0,
-                        sweep->from_ns);
-    }
-    selection->count = kept;
-}
-
-static enum store_read select_next(struct sweep *sweep, struct bench *bench, uint64_t end,
-                                   struct selection *selection, struct error *err)
-{
-    struct selector selector = sweep->selector;
-    enum store_read result = selection_next(&selector, bench, &sweep->place, end, selection, err);
-    if (result != STORE_READ_ENTRY || selector.range.from_ns == sweep->from_ns) {
-        return result;
-    }
-    if (!selection->is_hole) {
-        keep_reaching(sweep, selection);
-        return result;
-    }
-    /* A hole takes its time from the range, so it is read again with the one that was asked for. */
-    struct store_place hole = {.position = selection->first};
-    selector.range.from_ns = sweep->from_ns;
-    selection->count = 0;
-    result =
-        selection_next(&selector, bench, &hole, MIN(sweep->place.position, end), selection, err);
-    return result == STORE_READ_END ? STORE_READ_ENTRY : result;
-}
-
 enum sweep_step sweep_next(struct sweep *sweep, struct bench *bench, struct sweep_rows *rows,
                            struct error *err)
 {
@@ -118,7 +73,8 @@ enum sweep_step sweep_next(struct sweep *sweep, struct bench *bench, struct swee
         }
         sweep->place.position = MAX(sweep->place.position, extent.first);
         struct selection selection;
-        enum store_read result = select_next(sweep, bench, extent.end, &selection, err);
+        enum store_read result =
+            selection_next(&sweep->selector, bench, &sweep->place, extent.end, &selection, err);
         if (result == STORE_READ_FAILED) {
             return SWEEP_FAILED;
         }

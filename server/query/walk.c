@@ -75,7 +75,7 @@ static bool read_extent(struct walk *walk, size_t index, bool visits, size_t lan
         return true;
     }
     struct selector selector = {visits ? walk->lanes[lane].filter : NULL, walk->query->range,
-                                visitor->parts};
+                                visitor->parts, visits && visitor->overlaps};
     struct store_place place = {.position = extent.first};
     struct selection selection;
     enum store_read result;
@@ -159,16 +159,25 @@ static void list_stretches(struct walk *walk)
     bool uses_summaries = visitor->takes_summary != NULL && filter_is_of_types(walk->query->filter);
     for (size_t i = 0; i < store_view_count(view);) {
         struct stretch stretch = {0, i, uses_summaries ? count_summarised(walk, i) : 0};
+        struct store_extent extent = store_view_extent(view, i);
         if (visitor->order != NULL) {
-            struct store_extent extent = store_view_extent(view, i);
             stretch.order = visitor->order(visitor->context, &extent);
         }
-        g_array_append_val(walk->stretches, stretch);
+        if (selection_reaches(extent.last_ns, extent.longest_ns, walk->query->range.from_ns)) {
+            g_array_append_val(walk->stretches, stretch);
+        }
         i += MAX(stretch.summarised, 1);
     }
     if (visitor->order != NULL) {
         g_array_sort(walk->stretches, compare_stretches);
     }
+}
+
+void walk_look_back(struct query *query, struct bench *bench)
+{
+    store_reader_rest(bench->reader);
+    store_view_free(query->view);
+    query->view = store_view_new(bench->store, selection_overlap_range(query->range), query->end);
 }
 
 bool walk_events(struct query *query, struct bench *bench, const struct visitor *visitor,

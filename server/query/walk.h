@@ -30,7 +30,12 @@ struct visitor {
     /* The selection is of the summary's types. */
     bool (*visit_summary)(void *context, size_t lane, const struct summary *summary,
                           const struct selection *selection, int64_t first_ns, struct error *err);
+
+    bool overlaps; /* As in struct selector. It needs walk_look_back(), and takes no summaries. */
 };
+
+/* Adds what lies before the query's range to its view. */
+void walk_look_back(struct query *query, struct bench *bench);
 
 /* Visits the events that match, and sets query->lost. */
 bool walk_events(struct query *query, struct bench *bench, const struct visitor *visitor,

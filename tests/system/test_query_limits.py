@@ -22,7 +22,7 @@ TRACE = "ab" * 16
 # It backtracks up to its work limit on each `knot`, and so is true of every event.
 SLOW = 'not knot=~"^(a|aa)+$"'
 ROUTES = [("events", {"sort": "value"}), ("stats", {}), ("fields", {}),
-          ("values", {"field": "name"}), (f"traces/{TRACE}", {"sort": "value"})]
+          ("values", {"field": "name"}), (f"traces/{TRACE}", {"sort": "value"}), ("timeline", {})]
 
 
 def until(count):

@@ -1,0 +1,27 @@
+/* Sorts the events that one worker meets into tracks. */
+#ifndef SERVER_TIMELINE_CANVAS_H
+#define SERVER_TIMELINE_CANVAS_H
+
+#include "server/query/selection.h"
+#include "server/timeline/legend.h"
+
+#define CANVAS_COLUMNS                                                                             \
+    (BATCH_PART(BATCH_TIME) | BATCH_PART(BATCH_TYPE) | BATCH_PART(BATCH_THREAD) |                  \
+     BATCH_PART(BATCH_DUR) | BATCH_PART(BATCH_VALUE))
+
+struct canvas;
+
+struct canvas *canvas_new(struct query *query, struct legend *legend, const struct scale *scale);
+/* Accepts NULL. */
+void canvas_free(struct canvas *canvas);
+
+bool canvas_draw(struct canvas *canvas, const struct selection *selection, struct error *err);
+/* Takes over the events of `other`, which must last as long as `canvas` is used. */
+bool canvas_merge(struct canvas *canvas, struct canvas *other, struct error *err);
+
+/* Also those of lanes that are left out. */
+uint64_t canvas_events(const struct canvas *canvas);
+/* Of struct track, in no order. Borrowed. */
+GPtrArray *canvas_tracks(const struct canvas *canvas);
+
+#endif

@@ -1,0 +1,54 @@
+#include "server/timeline/lookup.h"
+
+void lookup_release(struct lookup *lookup)
+{
+    g_free(lookup->styles);
+    g_free(lookup->slots);
+}
+
+bool lookup_begin(struct lookup *lookup, const struct batch *batch)
+{
+    lookup->batch = batch;
+    if (batch->dictionary_id != 0 && batch->dictionary_id == lookup->dictionary_id) {
+        return false;
+    }
+    lookup_release(lookup);
+    size_t slot_count = 2 * batch->dictionary->n_threads;
+    lookup->dictionary_id = batch->dictionary_id;
+    lookup->styles = g_new0(struct style, batch->dictionary->n_types);
+    lookup->slots = memset(g_new(uint32_t, slot_count), 0xff, slot_count * sizeof(uint32_t));
+    return true;
+}
+
+static enum track_kind kind_of(const Tailrace__Dictionary__Type *type)
+{
+    switch ((enum event_kind)type->kind) {
+    case EVENT_SPAN:
+        return TRACK_SPAN;
+    case EVENT_MARK:
+        return TRACK_MARK;
+    case EVENT_COUNTER:
+        return TRACK_COUNTER;
+    case EVENT_SAMPLE:
+        return type->has_dur ? TRACK_WAIT : TRACK_SAMPLE;
+    default:
+        return TRACK_LOSS;
+    }
+}
+
+void lookup_learn_style(struct lookup *lookup, uint64_t type)
+{
+    const Tailrace__Dictionary__Type *entry = lookup->batch->dictionary->types[type];
+    struct style *style = &lookup->styles[type];
+    style->is_known = true;
+    style->kind = kind_of(entry);
+    style->has_dur = entry->has_dur;
+    style->is_unfinished = entry->unfinished && style->kind == TRACK_SPAN;
+    if (lookup->legend->level != LANE_THREAD || !track_kind_has_title(style->kind)) {
+        return;
+    }
+    style->title = legend_find_text(lookup->legend, batch_string(lookup->batch, entry->name));
+    if (style->kind == TRACK_COUNTER) {
+        style->unit = legend_find_text(lookup->legend, batch_string(lookup->batch, entry->unit));
+    }
+}
