@@ -7,7 +7,16 @@
 
 enum {
     RECENT_CAPTIONS = 512,
-    ROOM_CHECK_ROWS = 256,
+    RUN_ROWS = 256,
+};
+
+/* The pixel of a lane's main track that was last drawn in. Most events fall into that, and are too
+ * short to stand for it, so that they only count. */
+struct shortcut {
+    uint64_t first_ns; /* It takes those that start within `length_ns` of this, */
+    uint64_t length_ns;
+    uint64_t below_ns; /* and are shorter than this. */
+    uint64_t *count;
 };
 
 struct canvas {
@@ -21,6 +30,10 @@ struct canvas {
     struct numbering keys; /* Each legend_key() that was met, */
     GPtrArray *of_keys;    /* and its track. Many may share one of the kind TRACK_OTHER. */
     struct track **mains;  /* For each slot, its spans or its activity: these need no hashing. */
+
+    /* By lookup_usual(). So the first takes nothing; the last takes all that are left out. */
+    struct shortcut *shortcuts;
+    uint64_t spare; /* A count that nobody reads. */
 
     /* Of types of the dictionary at hand, each in the place that its index gives. */
     struct recent_caption {
@@ -39,6 +52,9 @@ struct canvas *canvas_new(struct query *query, struct legend *legend, const stru
     canvas->tracks = g_ptr_array_new_with_free_func((GDestroyNotify)track_release);
     canvas->of_keys = g_ptr_array_new();
     canvas->mains = g_new0(struct track *, legend->limit);
+    canvas->shortcuts = g_new0(struct shortcut, legend->limit + 2);
+    canvas->shortcuts[legend->limit + 1] =
+        (struct shortcut){0, UINT64_MAX, UINT64_MAX, &canvas->spare};
     return canvas;
 }
 
@@ -51,6 +67,7 @@ void canvas_free(struct canvas *canvas)
     numbering_release(&canvas->keys);
     g_ptr_array_unref(canvas->of_keys);
     g_free(canvas->mains);
+    g_free(canvas->shortcuts);
     captions_release(&canvas->captions);
     arena_free(canvas->supplies.arena);
     lookup_release(&canvas->lookup);
@@ -162,14 +179,15 @@ static inline struct item *draw_in_pixel(struct canvas *canvas, struct track *tr
     return pixel;
 }
 
-static inline void draw_in_track(struct canvas *canvas, struct track *track, struct stroke stroke,
-                                 bool is_unfinished)
+/* Returns its pixel, or NULL if it may be an item of its own. */
+static inline struct item *draw_in_track(struct canvas *canvas, struct track *track,
+                                         struct stroke stroke, bool is_unfinished)
 {
-    if ((uint64_t)stroke.dur_ns >= track->own_min_ns || is_unfinished) {
-        track_add(track, make_item(canvas, track, stroke));
-    } else {
-        (void)draw_in_pixel(canvas, track, stroke);
+    if ((uint64_t)stroke.dur_ns < track->own_min_ns && !is_unfinished) {
+        return draw_in_pixel(canvas, track, stroke);
     }
+    track_add(track, make_item(canvas, track, stroke));
+    return NULL;
 }
 
 static long double read_value(const struct batch *batch, struct stroke stroke)
@@ -199,47 +217,82 @@ static void draw_aside(struct canvas *canvas, uint32_t slot, enum track_kind kin
         struct valued_item *pixel = (struct valued_item *)draw_in_pixel(canvas, track, stroke);
         pixel->lost = batch_add_lost(pixel->lost, batch_row_lost(batch, stroke.row));
     } else {
-        draw_in_track(canvas, track, stroke, false);
+        (void)draw_in_track(canvas, track, stroke, false);
     }
 }
 
-static void draw_rows(struct canvas *canvas, const uint32_t *rows, size_t count)
+static void draw_in_main(struct canvas *canvas, uint32_t slot, enum track_kind kind,
+                         struct stroke stroke, bool is_unfinished)
 {
-    const struct scale scale = *canvas->supplies.scale;
+    struct item *pixel =
+        draw_in_track(canvas, find_main(canvas, slot, kind), stroke, is_unfinished);
+    if (pixel == NULL) {
+        return;
+    }
+    const struct scale *scale = canvas->supplies.scale;
+    uint64_t first_ns = (uint64_t)scale->from_ns + stroke.pixel * scale->pixel_ns;
+    /* So that times do not wrap around into the last pixel. */
+    uint64_t length_ns = MIN(scale->pixel_ns, INT64_MAX - first_ns);
+    struct shortcut *shortcut = &canvas->shortcuts[slot + 1];
+    *shortcut = (struct shortcut){first_ns, length_ns, (uint64_t)pixel->dur_ns, &pixel->count};
+    /* Nothing is shorter than a mark, but of equals the earliest counts. */
+    uint64_t passed_ns = (uint64_t)pixel->time_ns - first_ns;
+    if (pixel->dur_ns == 0 && passed_ns < length_ns) {
+        *shortcut = (struct shortcut){first_ns + passed_ns + 1, length_ns - passed_ns - 1, 1,
+                                      &pixel->count};
+    }
+}
+
+G_GNUC_NO_INLINE static void draw_row(struct canvas *canvas, uint32_t row)
+{
     const uint64_t *const *columns = canvas->lookup.batch->columns;
-    size_t limit = canvas->lookup.legend->limit;
-    bool is_by_thread = canvas->lookup.legend->level == LANE_THREAD;
-    uint32_t pixel = 0;
-    uint64_t pixel_offset_ns = 0;
+    const struct legend *legend = canvas->lookup.legend;
+    struct stroke stroke = {.type = columns[BATCH_TYPE][row], .row = row};
+    const struct style *style = lookup_style(&canvas->lookup, stroke.type);
+    uint32_t slot = lookup_slot(&canvas->lookup, columns[BATCH_THREAD][row], style);
+    if (slot >= legend->limit) {
+        return;
+    }
+    stroke.time_ns = (int64_t)columns[BATCH_TIME][row];
+    stroke.dur_ns = (int64_t)columns[BATCH_DUR][row] & style->dur_mask;
+    stroke.pixel = scale_pixel(canvas->supplies.scale, stroke.time_ns);
+    if (legend->level != LANE_THREAD) {
+        draw_in_main(canvas, slot, TRACK_ACTIVITY, stroke, false);
+        if (style->usual_mask == 0) {
+            draw_aside(canvas, slot, style->is_unfinished ? TRACK_UNFINISHED : TRACK_LOSS, stroke);
+        }
+    } else if (style->kind == TRACK_SPAN) {
+        draw_in_main(canvas, slot, TRACK_SPAN, stroke, style->is_unfinished);
+    } else {
+        draw_aside(canvas, slot, style->kind, stroke);
+    }
+}
+
+/* Finds the counts of a run before it adds to any, so that no load waits for a store. */
+static void draw_run(struct canvas *canvas, const uint32_t *rows, size_t count)
+{
+    const struct lookup lookup = canvas->lookup;
+    const uint64_t *types = lookup.batch->columns[BATCH_TYPE];
+    const uint64_t *threads = lookup.batch->columns[BATCH_THREAD];
+    const uint64_t *times = lookup.batch->columns[BATCH_TIME];
+    const uint64_t *durs = lookup.batch->columns[BATCH_DUR];
+    const struct shortcut *shortcuts = canvas->shortcuts;
+    uint32_t last = lookup.legend->limit + 1;
+    uint64_t *counts[RUN_ROWS];
     for (size_t i = 0; i < count; i++) {
         uint32_t row = rows[i];
-        uint64_t type = columns[BATCH_TYPE][row];
-        const struct style *style = lookup_style(&canvas->lookup, type);
-        uint32_t slot = lookup_slot(&canvas->lookup, columns[BATCH_THREAD][row], style);
-        if (slot >= limit) {
-            continue;
+        const struct style *style = &lookup.styles[types[row]];
+        uint32_t index = lookup_usual(lookup.slots, threads[row], style);
+        const struct shortcut *shortcut = &shortcuts[MIN(index, last)];
+        counts[i] = shortcut->count;
+        if (G_UNLIKELY(times[row] - shortcut->first_ns >= shortcut->length_ns ||
+                       (durs[row] & (uint64_t)style->dur_mask) >= shortcut->below_ns)) {
+            draw_row(canvas, row);
+            counts[i] = &canvas->spare;
         }
-        int64_t time_ns = (int64_t)columns[BATCH_TIME][row];
-        uint64_t offset_ns = scale_offset(&scale, time_ns);
-        /* Neighbours are mostly in one pixel, and a division is slow. */
-        if (offset_ns < pixel_offset_ns || offset_ns - pixel_offset_ns >= scale.pixel_ns) {
-            pixel = scale_pixel(&scale, time_ns);
-            pixel_offset_ns = pixel * scale.pixel_ns;
-        }
-        int64_t dur_ns = style->has_dur ? (int64_t)columns[BATCH_DUR][row] : 0;
-        struct stroke stroke = {time_ns, dur_ns, type, row, pixel};
-        if (!is_by_thread) {
-            (void)draw_in_pixel(canvas, find_main(canvas, slot, TRACK_ACTIVITY), stroke);
-            if (G_UNLIKELY(style->is_unfinished || style->kind == TRACK_LOSS)) {
-                draw_aside(canvas, slot, style->is_unfinished ? TRACK_UNFINISHED : TRACK_LOSS,
-                           stroke);
-            }
-        } else if (style->kind == TRACK_SPAN) {
-            draw_in_track(canvas, find_main(canvas, slot, TRACK_SPAN), stroke,
-                          style->is_unfinished);
-        } else {
-            draw_aside(canvas, slot, style->kind, stroke);
-        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        (*counts[i])++;
     }
 }
 
@@ -249,8 +302,8 @@ bool canvas_draw(struct canvas *canvas, const struct selection *selection, struc
         forget_captions(canvas);
     }
     canvas->events += selection->count;
-    for (size_t done = 0; done < selection->count; done += ROOM_CHECK_ROWS) {
-        draw_rows(canvas, selection->rows + done, MIN(selection->count - done, ROOM_CHECK_ROWS));
+    for (size_t done = 0; done < selection->count; done += RUN_ROWS) {
+        draw_run(canvas, selection->rows + done, MIN(selection->count - done, RUN_ROWS));
         if (!allowance_check(&canvas->allowance, err)) {
             return false;
         }

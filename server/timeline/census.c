@@ -7,6 +7,10 @@
 /* In a lane's weight, above its count of events: it has losses or unfinished spans. */
 #define TROUBLED (UINT64_C(1) << 63)
 
+enum {
+    RUN_ROWS = 256
+};
+
 /* One worker's. */
 struct poll {
     struct lookup lookup;
@@ -39,26 +43,47 @@ static void count_title(struct poll *poll, uint64_t key, uint64_t events)
     *count_at(poll, poll->title_counts, number) += events;
 }
 
+static void count_row(struct poll *poll, uint32_t row)
+{
+    const uint64_t *const *columns = poll->lookup.batch->columns;
+    const struct style *style = lookup_style(&poll->lookup, columns[BATCH_TYPE][row]);
+    uint32_t lane = lookup_slot(&poll->lookup, columns[BATCH_THREAD][row], style);
+    uint64_t *weight = count_at(poll, poll->weights, lane);
+    (*weight)++;
+    if (style->is_unfinished || style->kind == TRACK_LOSS) {
+        *weight |= TROUBLED;
+    } else if (poll->lookup.legend->level == LANE_THREAD && track_kind_has_title(style->kind)) {
+        count_title(poll, legend_key(lane, style->kind, style->title), 1);
+    }
+}
+
+/* As the canvas does, it finds the lanes of a run before it counts in any. */
+static void count_run(struct poll *poll, const uint32_t *rows, size_t count)
+{
+    const struct lookup lookup = poll->lookup;
+    const uint64_t *types = lookup.batch->columns[BATCH_TYPE];
+    const uint64_t *threads = lookup.batch->columns[BATCH_THREAD];
+    uint32_t indexes[RUN_ROWS];
+    for (size_t i = 0; i < count; i++) {
+        indexes[i] = lookup_usual(lookup.slots, threads[rows[i]], &lookup.styles[types[rows[i]]]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (G_LIKELY(indexes[i] != 0)) {
+            g_array_index(poll->weights, uint64_t, indexes[i] - 1)++;
+        } else {
+            count_row(poll, rows[i]);
+        }
+    }
+}
+
 static bool visit(void *context, size_t worker, const struct selection *selection,
                   struct error *err)
 {
     struct census *census = context;
     struct poll *poll = &census->polls[worker];
-    const uint64_t *types = selection->batch->columns[BATCH_TYPE];
-    const uint64_t *threads = selection->batch->columns[BATCH_THREAD];
-    bool has_titles = census->legend->level == LANE_THREAD;
     (void)lookup_begin(&poll->lookup, selection->batch);
-    for (uint32_t i = 0; i < selection->count; i++) {
-        uint32_t row = selection->rows[i];
-        const struct style *style = lookup_style(&poll->lookup, types[row]);
-        uint32_t lane = lookup_slot(&poll->lookup, threads[row], style);
-        uint64_t *weight = count_at(poll, poll->weights, lane);
-        (*weight)++;
-        if (G_UNLIKELY(style->is_unfinished || style->kind == TRACK_LOSS)) {
-            *weight |= TROUBLED;
-        } else if (has_titles && track_kind_has_title(style->kind)) {
-            count_title(poll, legend_key(lane, style->kind, style->title), 1);
-        }
+    for (size_t done = 0; done < selection->count; done += RUN_ROWS) {
+        count_run(poll, selection->rows + done, MIN(selection->count - done, RUN_ROWS));
     }
     return allowance_check(&poll->allowance, err) && legend_check(census->legend, err);
 }

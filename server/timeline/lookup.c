@@ -13,10 +13,9 @@ bool lookup_begin(struct lookup *lookup, const struct batch *batch)
         return false;
     }
     lookup_release(lookup);
-    size_t slot_count = 2 * batch->dictionary->n_threads;
     lookup->dictionary_id = batch->dictionary_id;
     lookup->styles = g_new0(struct style, batch->dictionary->n_types);
-    lookup->slots = memset(g_new(uint32_t, slot_count), 0xff, slot_count * sizeof(uint32_t));
+    lookup->slots = g_new0(uint32_t, 2 * batch->dictionary->n_threads);
     return true;
 }
 
@@ -42,13 +41,17 @@ void lookup_learn_style(struct lookup *lookup, uint64_t type)
     struct style *style = &lookup->styles[type];
     style->is_known = true;
     style->kind = kind_of(entry);
-    style->has_dur = entry->has_dur;
+    style->is_counter = style->kind == TRACK_COUNTER;
+    style->dur_mask = entry->has_dur ? -1 : 0;
     style->is_unfinished = entry->unfinished && style->kind == TRACK_SPAN;
-    if (lookup->legend->level != LANE_THREAD || !track_kind_has_title(style->kind)) {
+    bool is_by_thread = lookup->legend->level == LANE_THREAD;
+    bool is_main = is_by_thread ? style->kind == TRACK_SPAN : style->kind != TRACK_LOSS;
+    style->usual_mask = is_main && !style->is_unfinished ? -1 : 0;
+    if (!is_by_thread || !track_kind_has_title(style->kind)) {
         return;
     }
     style->title = legend_find_text(lookup->legend, batch_string(lookup->batch, entry->name));
-    if (style->kind == TRACK_COUNTER) {
+    if (style->is_counter) {
         style->unit = legend_find_text(lookup->legend, batch_string(lookup->batch, entry->unit));
     }
 }

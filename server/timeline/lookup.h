@@ -5,16 +5,17 @@
 
 #include "server/timeline/legend.h"
 
-#define LOOKUP_UNKNOWN UINT32_MAX
-
 /* How the events of a type are drawn. */
 struct style {
     uint32_t title; /* Numbers of the legend's texts; 0 unless lanes are threads. */
     uint32_t unit;
     uint8_t kind; /* Of its track in a thread's lane. */
     bool is_known;
-    bool has_dur;
     bool is_unfinished;
+    bool is_counter;
+    /* All ones or 0, so that the loop over all events needs no branches. */
+    int16_t dur_mask;
+    int16_t usual_mask; /* They go to their lane's spans or activity, and nowhere else. */
 };
 
 /* Starts zeroed, but for the legend. */
@@ -23,7 +24,7 @@ struct lookup {
     const struct batch *batch;
     uint64_t dictionary_id;
     struct style *styles;
-    uint32_t *slots; /* Two for each thread, the second for its counters. */
+    uint32_t *slots; /* Plus one, or 0 if unknown. Each thread has two, the second for counters. */
 };
 
 void lookup_release(struct lookup *lookup);
@@ -43,12 +44,18 @@ static inline const struct style *lookup_style(struct lookup *lookup, uint64_t t
 static inline uint32_t lookup_slot(struct lookup *lookup, uint64_t thread,
                                    const struct style *style)
 {
-    bool is_counter = style->kind == TRACK_COUNTER;
-    uint32_t *slot = &lookup->slots[2 * thread + is_counter];
-    if (G_UNLIKELY(*slot == LOOKUP_UNKNOWN)) {
-        *slot = legend_find_lane(lookup->legend, lookup->batch, thread, is_counter);
+    uint32_t *slot = &lookup->slots[2 * thread + style->is_counter];
+    if (G_UNLIKELY(*slot == 0)) {
+        *slot = 1 + legend_find_lane(lookup->legend, lookup->batch, thread, style->is_counter);
     }
-    return *slot;
+    return *slot - 1;
+}
+
+/* The slot plus one, if the event is a usual one and its type and thread are known. Else 0. */
+static inline uint32_t lookup_usual(const uint32_t *slots, uint64_t thread,
+                                    const struct style *style)
+{
+    return slots[2 * thread + style->is_counter] & (uint32_t)style->usual_mask;
 }
 
 #endif
