@@ -60,9 +60,6 @@ struct canvas *canvas_new(struct query *query, struct legend *legend, const stru
 
 void canvas_free(struct canvas *canvas)
 {
-    if (canvas == NULL) {
-        return;
-    }
     g_ptr_array_unref(canvas->tracks);
     numbering_release(&canvas->keys);
     g_ptr_array_unref(canvas->of_keys);
@@ -71,8 +68,13 @@ void canvas_free(struct canvas *canvas)
     captions_release(&canvas->captions);
     arena_free(canvas->supplies.arena);
     lookup_release(&canvas->lookup);
-    query_refund(canvas->allowance.query, &canvas->allowance.charged_bytes);
     g_free(canvas);
+}
+
+void canvas_discard(struct canvas *canvas)
+{
+    query_refund(canvas->allowance.query, &canvas->allowance.charged_bytes);
+    canvas_free(canvas);
 }
 
 uint64_t canvas_events(const struct canvas *canvas)
@@ -159,41 +161,44 @@ struct stroke {
     uint32_t pixel;
 };
 
-static struct item make_item(struct canvas *canvas, const struct track *track, struct stroke stroke)
+static struct item make_item(struct canvas *canvas, const struct track *track,
+                             const struct stroke *stroke)
 {
     struct caption *caption =
-        track_kind_has_names(track->kind) ? find_caption(canvas, stroke.type) : NULL;
-    return (struct item){stroke.time_ns, stroke.dur_ns, caption, 1};
+        track_kind_has_names(track->kind) ? find_caption(canvas, stroke->type) : NULL;
+    return (struct item){stroke->time_ns, stroke->dur_ns, caption, 1};
 }
 
 /* Most events only count, and their names are never looked at. */
 static inline struct item *draw_in_pixel(struct canvas *canvas, struct track *track,
-                                         struct stroke stroke)
+                                         const struct stroke *stroke)
 {
-    struct item *pixel = track_pixel(track, stroke.pixel);
-    if (G_LIKELY(item_outlasts(pixel, stroke.time_ns, stroke.dur_ns))) {
+    struct item *pixel = track_pixel(track, stroke->pixel);
+    if (G_LIKELY(item_outlasts(pixel, stroke->time_ns, stroke->dur_ns))) {
         pixel->count++;
     } else {
-        item_absorb(pixel, make_item(canvas, track, stroke));
+        struct item item = make_item(canvas, track, stroke);
+        item_absorb(pixel, &item);
     }
     return pixel;
 }
 
 /* Returns its pixel, or NULL if it may be an item of its own. */
 static inline struct item *draw_in_track(struct canvas *canvas, struct track *track,
-                                         struct stroke stroke, bool is_unfinished)
+                                         const struct stroke *stroke, bool is_unfinished)
 {
-    if ((uint64_t)stroke.dur_ns < track->own_min_ns && !is_unfinished) {
+    if ((uint64_t)stroke->dur_ns < track->own_min_ns && !is_unfinished) {
         return draw_in_pixel(canvas, track, stroke);
     }
-    track_add(track, make_item(canvas, track, stroke));
+    struct item item = make_item(canvas, track, stroke);
+    track_add(track, &item);
     return NULL;
 }
 
-static long double read_value(const struct batch *batch, struct stroke stroke)
+static long double read_value(const struct batch *batch, const struct stroke *stroke)
 {
-    struct value value = {.bits = batch->columns[BATCH_VALUE][stroke.row]};
-    switch ((enum value_type)batch->dictionary->types[stroke.type]->value) {
+    struct value value = {.bits = batch->columns[BATCH_VALUE][stroke->row]};
+    switch ((enum value_type)batch->dictionary->types[stroke->type]->value) {
     case VALUE_INT:
         return value.integer;
     case VALUE_DOUBLE:
@@ -205,24 +210,24 @@ static long double read_value(const struct batch *batch, struct stroke stroke)
 
 /* For any track but the main one. */
 static void draw_aside(struct canvas *canvas, uint32_t slot, enum track_kind kind,
-                       struct stroke stroke)
+                       const struct stroke *stroke)
 {
     const struct batch *batch = canvas->lookup.batch;
-    const struct style *style = &canvas->lookup.styles[stroke.type];
+    const struct style *style = &canvas->lookup.styles[stroke->type];
     struct track *track = find_track(canvas, slot, kind, style->title);
     if (track->kind == TRACK_COUNTER) {
         add_unit(canvas, track, style->unit);
-        track_add_reading(track, stroke.pixel, stroke.time_ns, read_value(batch, stroke));
+        track_add_reading(track, stroke->pixel, stroke->time_ns, read_value(batch, stroke));
     } else if (track->kind == TRACK_LOSS) {
         struct valued_item *pixel = (struct valued_item *)draw_in_pixel(canvas, track, stroke);
-        pixel->lost = batch_add_lost(pixel->lost, batch_row_lost(batch, stroke.row));
+        pixel->lost = batch_add_lost(pixel->lost, batch_row_lost(batch, stroke->row));
     } else {
         (void)draw_in_track(canvas, track, stroke, false);
     }
 }
 
 static void draw_in_main(struct canvas *canvas, uint32_t slot, enum track_kind kind,
-                         struct stroke stroke, bool is_unfinished)
+                         const struct stroke *stroke, bool is_unfinished)
 {
     struct item *pixel =
         draw_in_track(canvas, find_main(canvas, slot, kind), stroke, is_unfinished);
@@ -230,7 +235,7 @@ static void draw_in_main(struct canvas *canvas, uint32_t slot, enum track_kind k
         return;
     }
     const struct scale *scale = canvas->supplies.scale;
-    uint64_t first_ns = (uint64_t)scale->from_ns + stroke.pixel * scale->pixel_ns;
+    uint64_t first_ns = (uint64_t)scale->from_ns + stroke->pixel * scale->pixel_ns;
     /* So that times do not wrap around into the last pixel. */
     uint64_t length_ns = MIN(scale->pixel_ns, INT64_MAX - first_ns);
     struct shortcut *shortcut = &canvas->shortcuts[slot + 1];
@@ -257,14 +262,14 @@ G_GNUC_NO_INLINE static void draw_row(struct canvas *canvas, uint32_t row)
     stroke.dur_ns = (int64_t)columns[BATCH_DUR][row] & style->dur_mask;
     stroke.pixel = scale_pixel(canvas->supplies.scale, stroke.time_ns);
     if (legend->level != LANE_THREAD) {
-        draw_in_main(canvas, slot, TRACK_ACTIVITY, stroke, false);
+        draw_in_main(canvas, slot, TRACK_ACTIVITY, &stroke, false);
         if (style->usual_mask == 0) {
-            draw_aside(canvas, slot, style->is_unfinished ? TRACK_UNFINISHED : TRACK_LOSS, stroke);
+            draw_aside(canvas, slot, style->is_unfinished ? TRACK_UNFINISHED : TRACK_LOSS, &stroke);
         }
     } else if (style->kind == TRACK_SPAN) {
-        draw_in_main(canvas, slot, TRACK_SPAN, stroke, style->is_unfinished);
+        draw_in_main(canvas, slot, TRACK_SPAN, &stroke, style->is_unfinished);
     } else {
-        draw_aside(canvas, slot, style->kind, stroke);
+        draw_aside(canvas, slot, style->kind, &stroke);
     }
 }
 

@@ -12,8 +12,10 @@
 struct canvas;
 
 struct canvas *canvas_new(struct query *query, struct legend *legend, const struct scale *scale);
-/* Accepts NULL. */
+/* It stays charged, so that the end of the query knows to give memory back to the system. */
 void canvas_free(struct canvas *canvas);
+/* The same, but the query may use its memory again. */
+void canvas_discard(struct canvas *canvas);
 
 bool canvas_draw(struct canvas *canvas, const struct selection *selection, struct error *err);
 /* Takes over the events of `other`, which must last as long as `canvas` is used. */

@@ -87,14 +87,14 @@ static size_t try_pixel(struct layout *layout, uint32_t pixel, struct item *own,
         if (place(layout, &own[kept], false)) {
             kept++;
         } else {
-            item_absorb(&unplaced, own[kept]);
+            item_absorb(&unplaced, &own[kept]);
         }
     }
     if (is_due) {
         (void)place(layout, summary, true);
     }
     if (unplaced.count > 0) {
-        item_absorb(track_pixel(layout->track, pixel), unplaced);
+        item_absorb(track_pixel(layout->track, pixel), &unplaced);
     }
     return kept;
 }

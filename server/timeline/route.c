@@ -62,10 +62,10 @@ static struct canvas *canvas_of(struct timeline *timeline, size_t worker)
     return timeline->canvases[worker];
 }
 
-static void free_canvases(struct timeline *timeline)
+static void free_canvases(struct timeline *timeline, void (*free_one)(struct canvas *canvas))
 {
     for (size_t worker = 0; worker < WORKERS_LANES_MAX; worker++) {
-        g_clear_pointer(&timeline->canvases[worker], canvas_free);
+        g_clear_pointer(&timeline->canvases[worker], free_one);
     }
 }
 
@@ -97,7 +97,7 @@ static bool draw_what_fits(struct timeline *timeline, struct bench *bench, struc
     if (!legend_needs_census(&timeline->legend)) {
         return done;
     }
-    free_canvases(timeline);
+    free_canvases(timeline, canvas_discard);
     return census_take(&timeline->legend, &timeline->query, bench, err) &&
            draw(timeline, bench, err);
 }
@@ -128,7 +128,7 @@ static bool answer(struct query *query, struct bench *bench, GString *out, struc
     legend_init(&timeline->legend, query, timeline->level, timeline->limit);
     bool done = (!has_range || draw_what_fits(timeline, bench, err)) &&
                 append_answer(timeline, has_range, out, err);
-    free_canvases(timeline);
+    free_canvases(timeline, canvas_free);
     legend_release(&timeline->legend);
     return done;
 }

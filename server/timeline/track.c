@@ -75,21 +75,21 @@ static int compare_lengths(const struct item *a, const struct item *b)
                                     : caption_compare(a->caption, b->caption);
 }
 
-void item_absorb(struct item *pixel, struct item item)
+void item_absorb(struct item *pixel, const struct item *item)
 {
-    uint64_t count = pixel->count + item.count;
-    if (pixel->count == 0 || compare_lengths(&item, pixel) < 0) {
+    uint64_t count = pixel->count + item->count;
+    if (pixel->count == 0 || compare_lengths(item, pixel) < 0) {
         caption_unref(pixel->caption);
-        *pixel = item;
+        *pixel = *item;
     } else {
-        caption_unref(item.caption);
+        caption_unref(item->caption);
     }
     pixel->count = count;
 }
 
-static void summarise(struct track *track, struct item item)
+static void summarise(struct track *track, const struct item *item)
 {
-    item_absorb(track_pixel(track, scale_pixel(track->supplies->scale, item.time_ns)), item);
+    item_absorb(track_pixel(track, scale_pixel(track->supplies->scale, item->time_ns)), item);
 }
 
 /* Counters. */
@@ -149,7 +149,7 @@ static void make_dense(struct track *track)
         if (may_be_own(track, &track->own[i])) {
             track->own[kept++] = track->own[i];
         } else {
-            summarise(track, track->own[i]);
+            summarise(track, &track->own[i]);
         }
     }
     track->own_count = kept;
@@ -177,13 +177,13 @@ void track_trim(struct track *track)
     }
     qsort(track->own, track->own_count, sizeof *track->own, compare_claims);
     while (track->own_count > most) {
-        summarise(track, track->own[--track->own_count]);
+        summarise(track, &track->own[--track->own_count]);
     }
     const struct item *weakest = &track->own[most - 1];
     track->own_min_ns = weakest->caption->is_unfinished ? UINT64_MAX : (uint64_t)weakest->dur_ns;
 }
 
-void track_add(struct track *track, struct item item)
+void track_add(struct track *track, const struct item *item)
 {
     if (is_sparse(track) && track->own_count == track->supplies->scale->width) {
         make_dense(track);
@@ -193,14 +193,14 @@ void track_add(struct track *track, struct item item)
     if (track->own_count == room_max) {
         track_trim(track);
     }
-    if (!may_be_own(track, &item)) {
+    if (!may_be_own(track, item)) {
         summarise(track, item);
         return;
     }
     if (track->own_count == track->own_room) {
         resize_own(track, CLAMP(2 * track->own_room, OWN_ROOM_MIN, room_max));
     }
-    track->own[track->own_count++] = item;
+    track->own[track->own_count++] = *item;
 }
 
 /* Merging. */
@@ -214,7 +214,7 @@ static void merge_pixel(enum track_kind kind, struct item *pixel, const struct i
         absorb_readings((struct valued_item *)pixel, (const struct valued_item *)other);
         return;
     }
-    item_absorb(pixel, *other);
+    item_absorb(pixel, other);
     if (kind == TRACK_LOSS) {
         struct valued_item *losses = (struct valued_item *)pixel;
         losses->lost = batch_add_lost(losses->lost, ((const struct valued_item *)other)->lost);
@@ -245,7 +245,7 @@ void track_merge(struct track *track, struct track *other)
         make_dense(track);
     }
     for (uint32_t i = 0; i < other->own_count; i++) {
-        track_add(track, other->own[i]);
+        track_add(track, &other->own[i]);
     }
     other->own_count = 0;
     resize_own(other, 0);

@@ -105,8 +105,8 @@ static inline bool item_outlasts(const struct item *item, int64_t time_ns, int64
 }
 
 /* These take over the reference of `item`. */
-void item_absorb(struct item *pixel, struct item item);
-void track_add(struct track *track, struct item item);
+void item_absorb(struct item *pixel, const struct item *item);
+void track_add(struct track *track, const struct item *item);
 
 /* A value that is not finite only counts. */
 void track_add_reading(struct track *track, uint32_t pixel, int64_t time_ns, long double value);
