@@ -3,6 +3,8 @@ project(tailrace VERSION 0.1.0 LANGUAGES C)
 
 option(TAILRACE_SDK_ONLY "Build only the SDK, which needs nothing but libc" OFF)
 option(TAILRACE_TESTS "Build the tests and benchmarks, with warnings as errors" OFF)
+set(TAILRACE_DASHBOARD AUTO CACHE STRING "Build the dashboard: ON, OFF, or AUTO for where npm can")
+set_property(CACHE TAILRACE_DASHBOARD PROPERTY STRINGS AUTO ON OFF)
 set(TAILRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -56,6 +58,7 @@ add_subdirectory(common/filter)
 add_subdirectory(common/formats)
 add_subdirectory(collector)
 add_subdirectory(server)
+add_subdirectory(clients/dashboard)
 add_subdirectory(clients/cli)
 add_subdirectory(clients/examples)
 

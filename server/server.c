@@ -3,6 +3,7 @@
 
 #include "common/base/log.h"
 #include "server/control/routes.h"
+#include "server/dashboard/dashboard.h"
 #include "server/definitions/routes.h"
 #include "server/export/export.h"
 #include "server/import/import.h"
@@ -37,6 +38,7 @@ struct server {
     struct definition_routes rule_routes;
     struct control *control;
     struct metrics metrics;
+    struct dashboard dashboard;
     struct http_route *routes;
     struct http *http;
 };
@@ -89,13 +91,17 @@ static struct http_route *make_routes(struct server *server)
     struct definition_routes *recordings = control_recordings(server->control);
     struct definition_routes *triggers = control_triggers(server->control);
     const struct http_route routes[] = {
-        {"/", "This list", HTTP_PLAIN, ROLE_READ, NULL, open_index, server},
+        {"/", "The dashboard", HTTP_PLAIN, ROLE_VISITOR, NULL, dashboard_open_page,
+         &server->dashboard},
+        {"/assets/{name}", "The files that the dashboard loads", HTTP_PLAIN, ROLE_VISITOR, NULL,
+         dashboard_open_asset, &server->dashboard},
         {"/healthz", "Whether the server is alive", HTTP_PLAIN, ROLE_ANYONE, NULL, open_health,
          NULL},
         {"/readyz", "Whether the server can store events", HTTP_PLAIN, ROLE_ANYONE, NULL,
          open_ready, server->store},
         {"/metrics", "The server's metrics and its rules', for Prometheus", HTTP_PLAIN, ROLE_READ,
          NULL, metrics_open, &server->metrics},
+        {HTTP_INDEX_PATH, "This list", HTTP_PLAIN, ROLE_READ, none, open_index, server},
         {"/api/v1/events", "Stored events, filtered and sorted", HTTP_PLAIN, ROLE_READ, events,
          events_open, &server->queries},
         {"/api/v1/traces/{id}", "The events of one trace", HTTP_PLAIN, ROLE_READ, events,
@@ -263,6 +269,7 @@ static bool start(struct server *server, const struct server_options *options, s
     server->listings = (struct listings){server->store, server->ingest, server->control};
     server->imports = (struct imports){
         .store = server->store, .mailbox = server->mailbox, .control = server->control};
+    server->dashboard.files = options->dashboard_files;
     server->routes = make_routes(server);
     return start_metrics(server, options, err) &&
            http_start(server->http, server->mailbox, server->routes, err);

@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/http/options.h"
+#include "server/dashboard/file.h"
 
 #include <glib.h>
 #include <stdint.h>
@@ -19,6 +20,7 @@ struct server_options {
     int64_t query_timeout_ns;
     uint64_t query_memory_bytes;
     const char *public_url; /* For links that leave the server. May be NULL. */
+    const struct dashboard_file *dashboard_files; /* The last has no name. May be NULL. */
     /* Appends more families to /metrics, but not the process's. It runs on a thread of the
      * server's, one call at a time, until server_stop() returns. May be NULL. */
     void (*write_metrics)(void *context, GString *out);

@@ -6,7 +6,7 @@ target_link_libraries(tailrace_commands PUBLIC tailrace_collector tailrace_serve
 
 add_executable(tailrace_cli main.c)
 set_target_properties(tailrace_cli PROPERTIES OUTPUT_NAME tailrace)
-target_link_libraries(tailrace_cli PRIVATE tailrace_commands)
+target_link_libraries(tailrace_cli PRIVATE tailrace_commands tailrace_dashboard)
 install(TARGETS tailrace_cli DESTINATION bin)
 
 # The build has to run the program that writes these.

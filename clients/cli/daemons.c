@@ -1,6 +1,7 @@
 /* `up`, `server` and `collector`: start, wait for a signal, stop. */
 #include "clients/cli/cli.h"
 
+#include "clients/cli/dashboard_files.h"
 #include "collector/collector.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
@@ -131,6 +132,7 @@ static struct server *start_server(const struct options *options, struct daemons
         .query_timeout_ns = options_number(options, FLAG_QUERY_TIMEOUT),
         .query_memory_bytes = (uint64_t)options_number(options, FLAG_QUERY_MEMORY),
         .public_url = options_text(options, FLAG_PUBLIC_URL),
+        .dashboard_files = dashboard_files,
         .write_metrics = write_collector_metrics,
         .metrics_context = daemons,
     };

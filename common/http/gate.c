@@ -103,7 +103,7 @@ bool gate_admit(struct http_conn *conn, const struct caller *caller, enum role r
         answer_preflight(conn);
         return false;
     }
-    return http->tokens == NULL || check_token(conn, caller, role);
+    return http->tokens == NULL || role == ROLE_VISITOR || check_token(conn, caller, role);
 }
 
 void http_add_own_host(struct http *http, const char *name)

@@ -14,6 +14,8 @@
 #define HTTP_SUBPROTOCOL "tailrace.v1"
 #define HTTP_JSON "application/json"
 #define HTTP_EVENT_STREAM "text/event-stream"
+/* Where a port with many routes lists them. A 404 points there. */
+#define HTTP_INDEX_PATH "/api/v1"
 
 /* One request, or one WebSocket. */
 struct http_conn;

@@ -159,10 +159,25 @@ static const struct http_route *find_route(const struct http *http, const char *
     return NULL;
 }
 
+/* The caller frees it. */
+static char *point_to_routes(const struct http *http)
+{
+    unsigned others = 0;
+    if (find_route(http, HTTP_INDEX_PATH, LWSHUMETH_GET, &others) != NULL) {
+        return g_strdup("GET " HTTP_INDEX_PATH " lists them");
+    }
+    GString *hint = g_string_new("this port has");
+    for (const struct http_route *route = http->routes; route->path != NULL; route++) {
+        g_string_append_printf(hint, "%s %s", route == http->routes ? "" : ",", route->path);
+    }
+    return g_string_free(hint, FALSE);
+}
+
 static void refuse_path(struct http_conn *conn, const char *path)
 {
+    g_autofree char *hint = point_to_routes(conn->http);
     struct error err;
-    error_set(&err, ERROR_NOT_FOUND, "there is no route '%.200s'; GET / lists them", path);
+    error_set(&err, ERROR_NOT_FOUND, "there is no route '%.200s'; %s", path, hint);
     http_reply_error(conn, &err);
 }
 

@@ -7,7 +7,8 @@ enum role {
     ROLE_READ,
     ROLE_INGEST,
     ROLE_ANY_TOKEN,
-    ROLE_ANYONE, /* No token is needed, and no Host or Origin is checked. */
+    ROLE_VISITOR, /* No token is needed. */
+    ROLE_ANYONE,  /* Nor is Host or Origin checked. */
 };
 
 #endif

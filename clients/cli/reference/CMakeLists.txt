@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(write_reference ${sources})
-target_link_libraries(write_reference PRIVATE tailrace_commands)
+# Without the dashboard, so that a change to that does not write the manual again.
+target_link_libraries(write_reference PRIVATE tailrace_commands tailrace_no_dashboard)
 
 set(written "")
 macro(add_reference kind name destination)
