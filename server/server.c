@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "server/control/routes.h"
 #include "server/dashboard/dashboard.h"
+#include "server/dashboard/session.h"
 #include "server/definitions/routes.h"
 #include "server/export/export.h"
 #include "server/import/import.h"
@@ -102,6 +103,12 @@ static struct http_route *make_routes(struct server *server)
         {"/metrics", "The server's metrics and its rules', for Prometheus", HTTP_PLAIN, ROLE_READ,
          NULL, metrics_open, &server->metrics},
         {HTTP_INDEX_PATH, "This list", HTTP_PLAIN, ROLE_READ, none, open_index, server},
+        {"/api/v1/session", "What the caller may do", HTTP_PLAIN, ROLE_VISITOR, none,
+         session_open_get, NULL},
+        {"/api/v1/session", "Signs a browser in for a cookie, with POST", HTTP_POST, ROLE_READ,
+         none, session_open_post, NULL},
+        {"/api/v1/session", "Signs it out, with DELETE", HTTP_DELETE, ROLE_VISITOR, none,
+         session_open_delete, NULL},
         {"/api/v1/events", "Stored events, filtered and sorted", HTTP_PLAIN, ROLE_READ, events,
          events_open, &server->queries},
         {"/api/v1/traces/{id}", "The events of one trace", HTTP_PLAIN, ROLE_READ, events,

@@ -76,6 +76,7 @@ void conn_free(struct http_conn *conn)
     g_queue_unlink(&conn->http->conns, &conn->place);
     tunnel_release(conn->tunnel);
     g_free(conn->token_digest);
+    g_free(conn->session.cookie_name);
     g_free(conn->allowed_origin);
     g_free(conn->last_event_id);
     g_free(conn->content_type);
@@ -144,6 +145,10 @@ static void begin_head(struct http_conn *conn, unsigned status, const char *cont
                                "Access-Control-Allow-Origin: %s\r\n"
                                "Access-Control-Expose-Headers: *\r\n",
                                conn->allowed_origin);
+    }
+    /* For another origin's image or script that hid where it came from. */
+    if (conn->session.rests_on_cookie) {
+        g_string_append(conn->head, "Cross-Origin-Resource-Policy: same-origin\r\n");
     }
     if (status == HTTP_STATUS_SERVICE_UNAVAILABLE) {
         g_string_append(conn->head, "Retry-After: 1\r\n");

@@ -71,6 +71,15 @@ enum conn_mode {
     CONN_WEBSOCKET,
 };
 
+/* What a request says of a browser's sign-in. */
+struct session {
+    char *cookie_name;
+    bool has_cookie;      /* Of that name, valid or not. */
+    bool rests_on_cookie; /* It has that, and no Authorization. */
+    bool is_own_page;     /* Nothing shows that another origin is behind it. */
+    bool is_https;        /* As the browser sees it. */
+};
+
 struct http_conn {
     struct http *http;
     GList place;           /* In http->conns. */
@@ -84,6 +93,9 @@ struct http_conn {
 
     enum role role;
     char *token_digest;
+    struct session session;
+    bool
+        is_from_script; /* Of a page, which would rather not have the browser ask for a password. */
     char *allowed_origin; /* Another site, whose page may read the answer. */
 
     GHashTable *parameters; /* Until the route has opened. */
@@ -126,14 +138,23 @@ struct caller {
     const char *origin;
     const char *fetch_site;
     const char *fetch_dest;
+    const char *referer;
     const char *authorization;
+    const char *cookies;
+    const char *requested_with;
     bool is_options;
 };
 
 /* Replies if the request may not go on. */
 bool gate_admit(struct http_conn *conn, const struct caller *caller, enum role role);
+/* Replies with a 401 or a 403, and returns false. */
+bool gate_refuse(struct http_conn *conn, unsigned status, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
 /* Drops the connections whose token no longer serves, and returns how many. */
 unsigned gate_drop_withdrawn(struct http *http);
+
+/* session.c: fills conn->session, and finds the digest of the caller's token. */
+void session_read(struct http_conn *conn, const struct caller *caller);
 
 /* raw.c */
 bool raw_adopt(struct http_conn *conn);

@@ -3,10 +3,16 @@
 
 #include "common/base/log.h"
 
-static bool refuse(struct http_conn *conn, unsigned status, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
+static void challenge(struct http_conn *conn)
+{
+    http_add_header(conn, "WWW-Authenticate", "Bearer realm=\"Tailrace\"");
+    /* This one makes a browser ask for a password, over the page's own form. */
+    if (!conn->is_from_script && !conn->session.has_cookie) {
+        http_add_header(conn, "WWW-Authenticate", "Basic realm=\"Tailrace\"");
+    }
+}
 
-static bool refuse(struct http_conn *conn, unsigned status, const char *format, ...)
+bool gate_refuse(struct http_conn *conn, unsigned status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -14,8 +20,7 @@ static bool refuse(struct http_conn *conn, unsigned status, const char *format, 
     va_end(arguments);
     bool lacks_token = status == HTTP_STATUS_UNAUTHORIZED;
     if (lacks_token) {
-        http_add_header(conn, "WWW-Authenticate", "Bearer realm=\"Tailrace\"");
-        http_add_header(conn, "WWW-Authenticate", "Basic realm=\"Tailrace\"");
+        challenge(conn);
     }
     conn_refuse(conn, status, lacks_token ? "unauthorized" : "forbidden", message);
     return false;
@@ -28,10 +33,10 @@ static bool check_host(struct http_conn *conn, const struct caller *caller, enum
     bool is_link = role == ROLE_INGEST && http_is_websocket(conn) && caller->origin == NULL;
     return http->takes_any_host || is_link || caller->host == NULL ||
            site_owns_host(http->site, caller->host, http->certificate) ||
-           refuse(conn, HTTP_STATUS_FORBIDDEN,
-                  "the Host '%.200s' is not known as this server's name; if it is, add it to "
-                  "--allow-host",
-                  caller->host);
+           gate_refuse(conn, HTTP_STATUS_FORBIDDEN,
+                       "the Host '%.200s' is not known as this server's name; if it is, add it to "
+                       "--allow-host",
+                       caller->host);
 }
 
 /* An image, a script or a frame has no Origin. Following a link is fine. */
@@ -45,29 +50,46 @@ static bool is_embedded_elsewhere(const struct caller *caller)
 static bool check_origin(struct http_conn *conn, const struct caller *caller, enum origin_kind kind)
 {
     if (kind == ORIGIN_FOREIGN) {
-        return refuse(conn, HTTP_STATUS_FORBIDDEN,
-                      "the Origin '%.200s' is another site; to let its pages in, add it to "
-                      "--allow-origin",
-                      caller->origin);
+        return gate_refuse(conn, HTTP_STATUS_FORBIDDEN,
+                           "the Origin '%.200s' is another site; to let its pages in, add it to "
+                           "--allow-origin",
+                           caller->origin);
     }
     return caller->origin != NULL || !is_embedded_elsewhere(caller) ||
-           refuse(conn, HTTP_STATUS_FORBIDDEN, "a page of another site may not embed this");
+           gate_refuse(conn, HTTP_STATUS_FORBIDDEN, "a page of another site may not embed this");
 }
 
-static bool check_token(struct http_conn *conn, const struct caller *caller, enum role role)
+static const char *explain_no_token(const struct session *session)
+{
+    if (!session->rests_on_cookie) {
+        return "a token is needed; send 'Authorization: Bearer TOKEN', or the token as a Basic "
+               "password";
+    }
+    return session->is_own_page
+               ? "the sign-in has expired, or its token has been withdrawn; sign in again"
+               : "a token is needed; the cookie counts only from the server's own pages";
+}
+
+static bool check_token(struct http_conn *conn, enum role role)
 {
     conn->role = role;
-    conn->token_digest = tokens_digest_header(caller->authorization);
-    switch (tokens_judge(conn->http->tokens, conn->token_digest, role)) {
-    case VERDICT_NO_TOKEN:
-        return refuse(conn, HTTP_STATUS_UNAUTHORIZED,
-                      "a token is needed; send 'Authorization: Bearer TOKEN', or the token as a "
-                      "Basic password");
-    case VERDICT_WRONG_TOKEN:
+    enum verdict verdict = tokens_judge(conn->http->tokens, conn->token_digest, role);
+    /* Also for a visitor, who could otherwise try tokens unseen. */
+    if (verdict == VERDICT_WRONG_TOKEN) {
         log_warn("refused a wrong token from %s", conn->peer);
-        return refuse(conn, HTTP_STATUS_UNAUTHORIZED, "the token is wrong, or has been withdrawn");
+    }
+    if (role == ROLE_VISITOR) {
+        return true;
+    }
+    switch (verdict) {
+    case VERDICT_NO_TOKEN:
+        return gate_refuse(conn, HTTP_STATUS_UNAUTHORIZED, "%s", explain_no_token(&conn->session));
+    case VERDICT_WRONG_TOKEN:
+        return gate_refuse(conn, HTTP_STATUS_UNAUTHORIZED,
+                           "the token is wrong, or has been withdrawn");
     case VERDICT_WRONG_ROLE:
-        return refuse(conn, HTTP_STATUS_FORBIDDEN, "the token lacks the role %s", role_name(role));
+        return gate_refuse(conn, HTTP_STATUS_FORBIDDEN, "the token lacks the role %s",
+                           role_name(role));
     default:
         return true;
     }
@@ -103,7 +125,10 @@ bool gate_admit(struct http_conn *conn, const struct caller *caller, enum role r
         answer_preflight(conn);
         return false;
     }
-    return http->tokens == NULL || role == ROLE_VISITOR || check_token(conn, caller, role);
+    conn->is_from_script = g_strcmp0(caller->requested_with, "fetch") == 0 ||
+                           (http_is_websocket(conn) && caller->origin != NULL);
+    session_read(conn, caller);
+    return http->tokens == NULL || check_token(conn, role);
 }
 
 void http_add_own_host(struct http *http, const char *name)
@@ -117,12 +142,17 @@ bool http_has_role(const struct http_conn *conn, enum role role)
            tokens_judge(conn->http->tokens, conn->token_digest, role) == VERDICT_ALLOWED;
 }
 
+bool http_has_tokens(const struct http_conn *conn)
+{
+    return conn->http->tokens != NULL;
+}
+
 unsigned gate_drop_withdrawn(struct http *http)
 {
     unsigned count = 0;
     for (GList *place = http->conns.head; place != NULL; place = place->next) {
         struct http_conn *conn = place->data;
-        if (!conn->is_broken && conn->token_digest != NULL &&
+        if (!conn->is_broken && conn->token_digest != NULL && conn->role != ROLE_VISITOR &&
             tokens_judge(http->tokens, conn->token_digest, conn->role) != VERDICT_ALLOWED) {
             conn_drop(conn);
             count++;

@@ -75,6 +75,13 @@ const char *http_content_type(const struct http_conn *conn);
 bool http_is_websocket(const struct http_conn *conn);
 /* Whether the caller would also be let into a route with that role. */
 bool http_has_role(const struct http_conn *conn, enum role role);
+/* Whether the port has tokens at all. */
+bool http_has_tokens(const struct http_conn *conn);
+/* Has the reply set a cookie that stands for the caller's token, if the port has tokens. The route
+ * must need one. Returns false if it has replied with a refusal instead. */
+bool http_sign_in(struct http_conn *conn);
+/* Has the reply clear that cookie, which no longer counts for http_has_role(). */
+void http_sign_out(struct http_conn *conn);
 
 /* A piece of a WebSocket's message, or of a POST's body. */
 struct http_fragment {

@@ -226,11 +226,17 @@ static bool admit(struct http_conn *conn, struct lws *wsi, int method, enum role
     g_autofree char *fetch_site = copy_custom_header(wsi, "sec-fetch-site:");
     g_autofree char *fetch_dest = copy_custom_header(wsi, "sec-fetch-dest:");
     g_autofree char *authorization = copy_header(wsi, WSI_TOKEN_HTTP_AUTHORIZATION);
+    g_autofree char *referer = copy_header(wsi, WSI_TOKEN_HTTP_REFERER);
+    g_autofree char *cookies = copy_header(wsi, WSI_TOKEN_HTTP_COOKIE);
+    g_autofree char *requested_with = copy_custom_header(wsi, "x-requested-with:");
     struct caller caller = {.host = host,
                             .origin = origin,
                             .fetch_site = fetch_site,
                             .fetch_dest = fetch_dest,
+                            .referer = referer,
                             .authorization = authorization,
+                            .cookies = cookies,
+                            .requested_with = requested_with,
                             .is_options = method == LWSHUMETH_OPTIONS};
     return gate_admit(conn, &caller, role);
 }

@@ -11,4 +11,7 @@ enum role {
     ROLE_ANYONE,  /* Nor is Host or Origin checked. */
 };
 
+/* Of one of the first three. */
+const char *role_name(enum role role);
+
 #endif

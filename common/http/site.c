@@ -130,3 +130,14 @@ enum origin_kind site_judge_origin(const struct site *site, const char *origin, 
     }
     return g_hash_table_contains(site->origins, lower) ? ORIGIN_ALLOWED : ORIGIN_FOREIGN;
 }
+
+bool site_owns_page(const struct site *site, const char *url, const char *host, bool is_tls)
+{
+    const char *slashes = strstr(url, "//");
+    if (slashes == NULL) {
+        return false;
+    }
+    const char *end = strchrnul(slashes + strlen("//"), '/');
+    g_autofree char *origin = g_strndup(url, (size_t)(end - url));
+    return site_judge_origin(site, origin, host, is_tls) == ORIGIN_OWN;
+}

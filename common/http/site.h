@@ -33,4 +33,7 @@ enum origin_kind {
 enum origin_kind site_judge_origin(const struct site *site, const char *origin, const char *host,
                                    bool is_tls);
 
+/* Whether a page's URL, as Referer has it, is of the origin ORIGIN_OWN. */
+bool site_owns_page(const struct site *site, const char *url, const char *host, bool is_tls);
+
 #endif

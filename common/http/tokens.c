@@ -11,7 +11,8 @@ enum {
 };
 
 struct tokens {
-    GHashTable *roles; /* By digest: a bit for each role. */
+    GHashTable *roles;   /* By digest: a bit for each role. */
+    GHashTable *digests; /* By id. */
 };
 
 const char *role_name(enum role role)
@@ -26,10 +27,21 @@ static char *digest_of(const char *token, size_t size)
     return g_compute_checksum_for_data(G_CHECKSUM_SHA256, (const guchar *)token, size);
 }
 
+char *tokens_id(const char *digest)
+{
+    return digest_of(digest, strlen(digest));
+}
+
+const char *tokens_find_digest(const struct tokens *tokens, const char *id)
+{
+    return g_hash_table_lookup(tokens->digests, id);
+}
+
 void tokens_add(struct tokens *tokens, enum role role, const char *token)
 {
     char *digest = digest_of(token, strlen(token));
     unsigned roles = GPOINTER_TO_UINT(g_hash_table_lookup(tokens->roles, digest));
+    g_hash_table_replace(tokens->digests, tokens_id(digest), g_strdup(digest));
     g_hash_table_replace(tokens->roles, digest, GUINT_TO_POINTER(roles | 1U << role));
 }
 
@@ -81,6 +93,7 @@ struct tokens *tokens_load(const char *path, struct error *err)
     }
     struct tokens *tokens = g_new0(struct tokens, 1);
     tokens->roles = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    tokens->digests = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     for (guint i = 0; i < lines->len; i++) {
         const struct secret_line *line = &g_array_index(lines, struct secret_line, i);
         if (!add_line(tokens, line->words, err)) {
@@ -97,6 +110,7 @@ void tokens_free(struct tokens *tokens)
 {
     if (tokens != NULL) {
         g_hash_table_unref(tokens->roles);
+        g_hash_table_unref(tokens->digests);
         g_free(tokens);
     }
 }

@@ -15,8 +15,14 @@ void tokens_free(struct tokens *tokens);
 
 void tokens_add(struct tokens *tokens, enum role role, const char *token);
 
-/* Of the token in an Authorization header, Bearer or Basic, for g_free(). NULL if it has none. */
+/* Of the token in an Authorization header, Bearer or Basic, for g_free(). NULL if it has none. A
+ * digest is a SHA-256 in lower-case hex. */
 char *tokens_digest_header(const char *authorization);
+
+/* A name for a token that does not give its digest away: the digest's own digest. For g_free(). */
+char *tokens_id(const char *digest);
+/* Borrowed. NULL if no token has that id. */
+const char *tokens_find_digest(const struct tokens *tokens, const char *id);
 
 enum verdict {
     VERDICT_ALLOWED,
@@ -27,7 +33,5 @@ enum verdict {
 
 /* `digest` may be NULL. */
 enum verdict tokens_judge(const struct tokens *tokens, const char *digest, enum role needed);
-
-const char *role_name(enum role role);
 
 #endif
