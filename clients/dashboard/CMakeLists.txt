@@ -29,7 +29,8 @@ if(obstacle)
   add_library(tailrace_dashboard ALIAS tailrace_no_dashboard)
   return()
 endif()
-message(STATUS "The dashboard is included")
+read_node_version(node_version)
+message(STATUS "The dashboard is included, built with Node ${node_version}")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} src/*)
 # Editors keep hidden files beside those that are open.

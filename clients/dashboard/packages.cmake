@@ -1,6 +1,12 @@
 # Finds Node and npm, and fetches the packages. That happens while configuring, since whether the
 # dashboard is built depends on it.
 
+function(read_node_version out)
+  execute_process(COMMAND ${TAILRACE_NODE} --version OUTPUT_VARIABLE said ERROR_QUIET)
+  string(REGEX MATCH "[0-9.]+" version "${said}")
+  set(${out} "${version}" PARENT_SCOPE)
+endfunction()
+
 # Each of these functions sets the variable that `out` names to what is in the way, or to nothing.
 
 function(find_tools out)
@@ -12,8 +18,7 @@ function(find_tools out)
     set(${out} "npm was not found; ${advice}" PARENT_SCOPE)
     return()
   endif()
-  execute_process(COMMAND ${TAILRACE_NODE} --version OUTPUT_VARIABLE version ERROR_QUIET)
-  string(REGEX MATCH "[0-9.]+" version "${version}")
+  read_node_version(version)
   if(NOT version)
     set(${out} "Node was not found; ${advice}" PARENT_SCOPE)
   elseif(version VERSION_LESS 18)

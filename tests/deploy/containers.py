@@ -9,7 +9,7 @@ import signal
 import subprocess
 
 from harness import PATIENCE_S, wait_for
-from tools import run
+from tools import npm_setting, run
 
 VOLUME = "/var/lib/tailrace"
 
@@ -23,13 +23,26 @@ class Image:
         base = run(*self.buildah, "from", "scratch").strip()
         run(*self.buildah, "add", base, debian, "/")
         run(*self.buildah, "commit", base, "base")
-        run(*self.buildah, "bud", "--format=docker", "--isolation=chroot", "--pull-never",
+        self.build_log = run(
+            *self.buildah, "bud", "--format=docker", "--isolation=chroot", "--pull-never",
             "--network=host", "--build-arg=BASE=localhost/base", "--file=deploy/Containerfile",
-            "--tag=tailrace", ".", cwd=source)
+            *self.npm_flags(), "--tag=tailrace", ".", cwd=source)
         described = run(*self.buildah, "inspect", "--type=image", "tailrace")
         self.config = json.loads(described)["Docker"]["config"]
         self.env = dict(pair.split("=", 1) for pair in self.config["Env"])
         self.root = pathlib.Path(run(*self.buildah, "mount", self.new_container()).strip())
+
+    def npm_flags(self):
+        """Give the build's npm the registry, the proxies and the authorities of this machine's."""
+        flags = [f"--build-arg=NPM_CONFIG_REGISTRY={npm_setting('registry')}"]
+        settings = {name: npm_setting(name) for name in ["proxy", "https-proxy", "noproxy"]}
+        authorities = npm_setting("cafile") or os.environ.get("NODE_EXTRA_CA_CERTS")
+        if authorities:
+            settings["cafile"] = "/root/npm-ca.pem"
+            flags.append(f"--volume={authorities}:{settings['cafile']}:ro")
+        path = self.storage / "npmrc"
+        path.write_text("".join(f"{name}={value}\n" for name, value in settings.items() if value))
+        return [*flags, f"--volume={path}:/root/.npmrc:ro"]
 
     def new_container(self):
         return run(*self.buildah, "from", "--pull-never", "tailrace").strip()

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 
+import bundle
 import main_job
 from harness import wait_for
 from tools import run
@@ -15,6 +16,7 @@ def test_built_from_a_git_url_it_runs_the_main_job_once_the_clone_is_gone(world,
     run("cmake", "-S", ".", "-B", "build", cwd=source)
     run("cmake", "--build", "build", "--parallel", os.cpu_count(), cwd=source)
     run("cmake", "--install", "build", "--prefix", prefix, cwd=source)
+    assert run("git", "status", "--porcelain", "--ignored", cwd=source) == "!! build/\n"
     shutil.rmtree(source)
 
     project = main_job.write_project(world.path / "shop")
@@ -30,5 +32,6 @@ def test_built_from_a_git_url_it_runs_the_main_job_once_the_clone_is_gone(world,
 
     sh(main_job.BUILD)
     main_job.check(sh)
+    bundle.check(lambda curl: world.run(curl).stdout, env["TAILRACE_URL"])
     up.terminate()
     assert up.wait() == 0

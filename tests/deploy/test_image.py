@@ -2,12 +2,14 @@
 
 import collections
 import os
+import re
 import shutil
 import signal
 import stat
 
 import pytest
 
+import bundle
 import scenarios
 from containers import VOLUME, BuildahContainer, Container
 from harness import wait_for
@@ -144,8 +146,16 @@ def test_the_image_has_stripped_programs_and_no_build_tools(host, image):
         assert ".text" in sections and ".symtab" not in sections and ".debug" not in sections
     packages = host.run(["dpkg-query", "--root", image.root, "--show", "--showformat",
                          "${Package}\n"]).stdout.split()
-    assert [name for name in packages if name.endswith("-dev") or name in ("gcc", "cmake")] == []
+    tools = ("gcc", "cmake", "nodejs", "npm")
+    assert [name for name in packages if name.endswith("-dev") or name in tools] == []
+    assert list(image.inside("root").glob("*npm*")) == []
     assert image.inside("etc/ssl/certs/ca-certificates.crt").stat().st_size > 0
+
+
+def test_the_image_serves_the_dashboard_that_debians_own_node_built(host, image, volume):
+    assert re.search(r"dashboard is included, built with Node 18\.", image.build_log)
+    Container(host, image, volumes={VOLUME: volume}).await_log(LISTENING)
+    bundle.check(lambda curl: host.run(curl).stdout, "http://127.0.0.1:7717")
 
 
 def test_the_image_profiles_its_example_and_can_reach_debuginfod(host, image, volume):

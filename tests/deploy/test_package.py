@@ -1,10 +1,12 @@
 """The .deb in a clean root, and its services under a real systemd."""
 
 import json
+import shlex
 import shutil
 
 import pytest
 
+import bundle
 import main_job
 from harness import wait_for
 from machine import Machine
@@ -99,6 +101,13 @@ def test_after_a_boot_any_user_runs_the_main_job(machine):
     assert machine.sh("stat -c '%U %a' /dev/shm/tailrace /var/lib/tailrace/*").splitlines() == [
         "root 1777", "root 700", "tailrace 700"]
     assert machine.sh("find /dev/shm/tailrace -name '*.pool'") == ""
+
+
+def test_it_serves_the_dashboard_without_node_and_credits_its_libraries(machine):
+    bundle.check(lambda curl: machine.sh(shlex.join(curl)), "http://127.0.0.1:7717")
+    assert not machine.inside("usr/bin/node").exists()
+    notices = machine.inside("usr/share/doc/tailrace/copyright").read_text()
+    assert "Preact" in notices and "uPlot" in notices
 
 
 def test_the_units_are_sound_and_confined(machine):

@@ -53,6 +53,12 @@ def apt_sources():
     return sorted(set(lines.splitlines()))
 
 
+def npm_setting(name):
+    """Of this machine's npm. It is empty if there is none."""
+    value = run("npm", "config", "get", name).strip()
+    return "" if value in ("null", "undefined") else value
+
+
 def make_debian_root(path):
     """From the mirrors and through the proxies that this machine's apt uses."""
     if not apt_sources():

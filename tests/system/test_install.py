@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+import bundle
 import scenarios
 from harness import BUILD, PATIENCE_S, ROOT, wait_for
 
@@ -185,6 +186,13 @@ def test_the_sdk_exports_its_header_and_takes_only_harmless_things_from_libc(wor
     assert re.findall(r"NEEDED.*\[(lib.*)\]", dynamic) == ["libc.so.6"]
 
 
+def test_the_moved_tree_serves_the_dashboard(world, prefix):
+    server = world.spawn([prefix / "bin" / "tailrace", "server", "--listen=127.0.0.1:0"],
+                         stderr=subprocess.PIPE, text=True)
+    url = next(line for line in server.stderr if "listening on" in line).split()[-1]
+    bundle.check(lambda curl: world.run(curl).stdout, url)
+
+
 def quickstart_env(world):
     return {"TAILRACE_LISTEN": "127.0.0.1:0", "TAILRACE_DATA": str(world.path / "data"),
             "TAILRACE_STATE": str(world.path / "state")}
@@ -209,6 +217,8 @@ def test_the_commands_that_the_quickstart_prints_find_the_contended_lock(world):
 
     try:
         wait_for(lambda: "worker-" in path.read_text(), "the first events", 10 * PATIENCE_S)
+        url = re.search(r"Open (\S+) in a browser", path.read_text())[1]
+        bundle.check(lambda curl: world.run(curl).stdout, url)
         waits, held = re.findall(r"(?m)^  (.* top .*)", path.read_text())
         wait_for(lambda: "merge" in first_row(waits), "the waiting function")
         wait_for(lambda: "rank_words" in world.run([*shlex.split(held), "--limit=0"]).stdout,
