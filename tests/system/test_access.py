@@ -17,6 +17,9 @@ from pki import TOKENS, write_tokens
 from wire import Link, Socket, numbered, numbers
 
 OPEN_PATHS = {"/healthz", "/readyz"}
+VISITORS_WAYS = {("get", "/"), ("get", "/assets/{name}"), ("get", "/api/v1/session"),
+                 ("delete", "/api/v1/session")}
+TOKENLESS_ROLES = ("anyone", "visitor")
 WRONG = "wrong-0c5e7a91d3b2f846aa"
 UPGRADE = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13",
            "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA=="}
@@ -45,11 +48,14 @@ def ask(server, method, target, headers, body=None):
 def every_way(server):
     """(method, target, headers, body, role) for each operation in the server's description."""
     for path, methods in server.get("/api/v1/openapi.json")["paths"].items():
-        target = re.sub(r"{\w+}", "1", path)
+        target = re.sub(r"{\w+}", "app.js" if path.startswith("/assets/") else "1", path)
         for method, operation in methods.items():
             role = operation["x-role"]
-            assert (role == "anyone") == (path in OPEN_PATHS) == (operation.get("security") == [])
-            assert role != "read" or method == "get", f"a reader may {method} {path}"
+            assert (role == "anyone") == (path in OPEN_PATHS)
+            assert (role == "visitor") == ((method, path) in VISITORS_WAYS)
+            assert (role in TOKENLESS_ROLES) == (operation.get("security") == [])
+            is_harmless = method == "get" or path == "/api/v1/session"
+            assert role != "read" or is_harmless, f"a reader may {method} {path}"
             yield method.upper(), target, {}, b"{}" if method == "post" else None, role
             if method == "get":
                 yield "HEAD", target, {}, None, role
@@ -59,16 +65,16 @@ def every_way(server):
 
 def test_every_described_route_asks_for_its_role(secure_server):
     ways = list(every_way(secure_server))
-    assert {way[-1] for way in ways} == {"anyone", *TOKENS}
+    assert {way[-1] for way in ways} == {*TOKENLESS_ROLES, *TOKENS}
     for method, target, headers, body, role in ways:
         def status(credentials):
             return ask(secure_server, method, target, {**headers, **credentials}, body)[0].status
 
         for credentials in [{}, bearer(WRONG), basic(WRONG)]:
-            assert status(credentials) == (200 if role == "anyone" else 401), (method, target)
+            assert status(credentials) == (200 if role in TOKENLESS_ROLES else 401), target
         for held, token in TOKENS.items():
             for got in (status(bearer(token)), status(basic(token))):
-                if role in ("anyone", held) or held == "admin":
+                if role in (*TOKENLESS_ROLES, held) or held == "admin":
                     assert got in (101, 200, 400, 404), (method, target, held, got)
                 else:
                     assert got == 403, (method, target, held, got)
@@ -104,7 +110,7 @@ def test_a_refusal_says_why_and_a_stranger_learns_of_no_route(secure_server):
         assert response.status == status and words in error["message"], (target, headers)
         assert ("Basic" in response.getheader("WWW-Authenticate", "")) == (status == 401)
     lower = {"Authorization": f"bearer  {TOKENS['read']}"}
-    assert ask(secure_server, "GET", "/", lower)[0].status == 200
+    assert ask(secure_server, "GET", "/api/v1", lower)[0].status == 200
     assert "wrong token from 127.0.0.1" in secure_server.log()
 
 
@@ -128,7 +134,7 @@ def test_a_reload_ends_only_what_a_withdrawn_token_had_open(secure_server):
     write_tokens(server.options["tokens"],
                  {"admin": TOKENS["admin"], "read": TOKENS["ingest"], "ingest": WRONG})
     server.reload("want of one: 3")
-    assert server.request("/")[0] == 401
+    assert server.request("/api/v1")[0] == 401
     server.token = WRONG
     with Link(server) as link:
         link.store(numbered(1, 1))
@@ -201,9 +207,9 @@ def test_a_tokens_file_may_be_as_people_save_it(world):
     path.chmod(0o644)
     server = world.server(tokens=path)
     for token, method, target, status in [
-            ("one", "GET", "/", 200), ("one", "POST", "/api/v1/import", 200),
-            ("one", "DELETE", "/api/v1/rules/x", 403), ("a:b=#c", "GET", "/", 200),
-            ("three", "GET", "/", 401)]:
+            ("one", "GET", "/api/v1", 200), ("one", "POST", "/api/v1/import", 200),
+            ("one", "DELETE", "/api/v1/rules/x", 403), ("a:b=#c", "GET", "/api/v1", 200),
+            ("three", "GET", "/api/v1", 401)]:
         body = b'{"name":"a"}' if method == "POST" else None
         assert ask(server, method, target, basic(token), body)[0].status == status
     assert "any user read" in server.log() and "line 1: a token of under 16" in server.log()
@@ -245,7 +251,7 @@ def test_beyond_loopback_tokens_stand_in_for_the_check_of_host(world, listen, ha
     def status(*headers):
         return world.run(["nsenter", f"--net=/proc/{up.pid}/ns/net", "curl", "--silent",
                           "--noproxy", "*", "--output", "/dev/null", "--write-out", "%{http_code}",
-                          "--oauth2-bearer", TOKENS["read"], "http://127.0.0.1:7717/",
+                          "--oauth2-bearer", TOKENS["read"], "http://127.0.0.1:7717/api/v1",
                           *(word for header in headers for word in ("--header", header))]).stdout
 
     assert status("Host: tailrace:7717") == "200"

@@ -36,13 +36,15 @@ def at(offset_ns):
 
 
 def test_the_index_lists_routes_that_all_exist(server):
-    paths = [line.split()[0] for line in server.request("/")[1].decode().splitlines()[2:]]
+    lines = server.request("/api/v1")[1].decode().splitlines()
+    paths = [line.split()[0] for line in lines[2:]]
     assert {"/healthz", EVENTS, "/api/v1/subscribe", "/api/v1/hosts"} < set(paths)
     refused = {"ingest": 400, "values": 400, "export": 400, "{id}": 400, "import": 405,
                "{name}": 405}
     snapshot = post(server, "snapshots")["id"]
     for path in paths:
         path = path.replace("snapshots/{id}", f"snapshots/{snapshot}")
+        path = path.replace("assets/{name}", "assets/app.js")
         response, body = ask(server, "HEAD", path)
         assert (response.status, body) == (refused.get(path.split("/")[-1], 200), b"")
     assert server.get("/healthz", probe="1") == {"status": "ok"}
