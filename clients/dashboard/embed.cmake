@@ -11,12 +11,12 @@ function(embed_files output)
     string(APPEND arrays "static const unsigned char ${array}[] = {${bytes}0};\n")
     string(APPEND rows "    {\"${name}\", ${array}, sizeof ${array} - 1},\n")
   endforeach()
-  file(CONFIGURE OUTPUT ${output} @ONLY CONTENT [[
+  file(CONFIGURE OUTPUT ${output} CONTENT [[
 #include "clients/cli/dashboard_files.h"
 
 @arrays@
 const struct dashboard_file dashboard_files[] = {
 @rows@    {0},
 };
-]])
+]] @ONLY)
 endfunction()

@@ -148,7 +148,7 @@ def test_the_image_has_stripped_programs_and_no_build_tools(host, image):
                          "${Package}\n"]).stdout.split()
     tools = ("gcc", "cmake", "nodejs", "npm")
     assert [name for name in packages if name.endswith("-dev") or name in tools] == []
-    assert list(image.inside("root").glob("*npm*")) == []
+    assert list(image.root.rglob("node_modules")) == []
     assert image.inside("etc/ssl/certs/ca-certificates.crt").stat().st_size > 0
 
 
