@@ -2,7 +2,10 @@
 
 #include "proto/message.h"
 #include "server/live/cursor.h"
+#include "server/live/thinning.h"
 #include "server/query/parameters.h"
+
+#include <inttypes.h>
 
 enum {
     MESSAGE_BYTES_AIM = 256 << 10,
@@ -94,7 +97,7 @@ static bool can_pass_through(const struct feed *feed, const struct store_entry *
            entry->header.length <= payload_bytes_max(feed);
 }
 
-/* These two return whether the whole entry fitted. If not, they set the feed's place back. */
+/* These three return whether the whole entry fitted. If not, they set the feed's place back. */
 
 static bool add_unchanged(struct draft *draft, const struct store_entry *entry)
 {
@@ -129,6 +132,44 @@ static bool add_selected(struct draft *draft, const struct store_entry *entry, s
     return taken == count;
 }
 
+static bool add_thinned(struct draft *draft, const struct store_entry *entry,
+                        const struct thinning *thinning)
+{
+    struct feed *feed = draft->feed;
+    feed->has_seen_events = true;
+    uint32_t taken = 0;
+    if (thinning->count > 0) {
+        taken = (feed->is_proto ? add_rebuilt : add_json)(draft, thinning->batch, thinning->rows,
+                                                          thinning->count);
+    }
+    thinning_settle(thinning, &feed->throttle, taken);
+    if (taken < thinning->count) {
+        feed->place.position = entry->first + thinning->rows[taken];
+    }
+    return taken == thinning->count;
+}
+
+static bool add_entry(struct draft *draft, struct store_entry *entry, bool *has_fitted,
+                      struct error *err)
+{
+    struct feed *feed = draft->feed;
+    if (feed_has_rate(feed)) {
+        struct thinning thinning;
+        bool done = thinning_select(&thinning, &feed->throttle, feed->filter, feed->from_ns,
+                                    draft->bench, entry, err);
+        *has_fitted = done && add_thinned(draft, entry, &thinning);
+        thinning_clear(&thinning);
+        return done;
+    }
+    if (can_pass_through(feed, entry)) {
+        *has_fitted = add_unchanged(draft, entry);
+        return true;
+    }
+    struct batch *batch = store_decode(draft->bench->reader, entry, BATCH_PARTS_ALL, err);
+    *has_fitted = batch != NULL && add_selected(draft, entry, batch);
+    return batch != NULL;
+}
+
 static bool gather(struct draft *draft, uint64_t end, struct error *err)
 {
     struct feed *feed = draft->feed;
@@ -136,7 +177,7 @@ static bool gather(struct draft *draft, uint64_t end, struct error *err)
     for (size_t work = 0; work < JOB_EVENTS_MAX && draft_bytes(draft) < MESSAGE_BYTES_AIM;) {
         struct store_place before = feed->place;
         struct store_entry entry;
-        struct batch *batch = NULL;
+        bool has_fitted = false;
         switch (store_read(draft->bench->reader, &feed->place, end, range, &entry, err)) {
         case STORE_READ_FAILED:
             return false;
@@ -151,13 +192,10 @@ static bool gather(struct draft *draft, uint64_t end, struct error *err)
             draft->has_gap = true;
             break;
         case STORE_READ_ENTRY:
-            if (!can_pass_through(feed, &entry) &&
-                (batch = store_decode(draft->bench->reader, &entry, BATCH_PARTS_ALL, err)) ==
-                    NULL) {
+            if (!add_entry(draft, &entry, &has_fitted, err)) {
                 return false;
             }
-            if (!(batch == NULL ? add_unchanged(draft, &entry)
-                                : add_selected(draft, &entry, batch))) {
+            if (!has_fitted) {
                 return true;
             }
             work += JOB_EVENTS_PER_FRAME + entry.header.events;
@@ -188,6 +226,9 @@ static void write_json(const struct draft *draft, const char *cursor, GString *o
                            draft->has_gap ? "\"gap\":true," : "");
     g_string_append_len(out, draft->bench->text->str, (gssize)draft->bench->text->len);
     g_string_append_c(out, ']');
+    if (draft->feed->throttle.untold > 0) {
+        g_string_append_printf(out, ",\"skipped\":%" PRIu64, draft->feed->throttle.untold);
+    }
     append_warnings(out, draft->warnings);
     g_string_append_c(out, '}');
 }
@@ -197,6 +238,8 @@ static void write_proto(const struct draft *draft, char *cursor, GString *out)
     Tailrace__Delivery delivery = TAILRACE__DELIVERY__INIT;
     delivery.cursor = cursor;
     delivery.has_gap = delivery.gap = draft->has_gap;
+    delivery.skipped = draft->feed->throttle.untold;
+    delivery.has_skipped = delivery.skipped > 0;
     delivery.n_warnings = draft->warnings->len;
     delivery.warnings = (char **)draft->warnings->pdata;
     delivery.n_batches = draft->batch_sizes->len;
@@ -237,6 +280,17 @@ static GString *write_message(const struct draft *draft)
     return out;
 }
 
+static bool is_worth_sending(const struct draft *draft, struct feed_request request)
+{
+    struct feed *feed = draft->feed;
+    if (request.must_send || draft->has_gap || draft->warnings->len + draft_bytes(draft) > 0) {
+        return true;
+    }
+    /* Not on the way through a history, so that the count at its end need not wait its turn. */
+    return feed->place.position >= request.end &&
+           throttle_claim_message(&feed->throttle, request.now_ns);
+}
+
 bool feed_next(struct feed *feed, struct bench *bench, struct feed_request request,
                GString **message, struct error *err)
 {
@@ -252,13 +306,18 @@ bool feed_next(struct feed *feed, struct bench *bench, struct feed_request reque
         feed->place = (struct store_place){.position = first};
         draft.has_gap = true;
     }
+    if (feed_has_rate(feed)) {
+        throttle_refill(&feed->throttle, request.now_ns);
+    }
     bool done = gather(&draft, request.end, err);
     finish_rebuilt(&draft);
     if (request.may_warn && feed->has_seen_events && feed->place.position >= request.end) {
         add_new_warnings(&draft);
     }
-    if (done && (request.must_send || draft.has_gap || warnings->len + draft_bytes(&draft) > 0)) {
+    if (done && is_worth_sending(&draft, request)) {
         *message = write_message(&draft);
+        /* Every cursor goes with the count up to it, so a resume neither drops nor repeats any. */
+        feed->throttle.untold = 0;
     }
     return done;
 }

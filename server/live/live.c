@@ -6,6 +6,10 @@
 #include "server/live/feed.h"
 #include "server/query/parameters.h"
 
+enum {
+    HEARTBEAT_SECONDS = 10
+};
+
 enum subscriber_state {
     SUBSCRIBER_IDLE,
     SUBSCRIBER_READING,  /* A worker has its feed. */
@@ -21,8 +25,10 @@ struct subscriber {
     enum subscriber_state state;
     bool is_new;
     bool owes_message;
+    bool owes_count; /* A message, if events have been skipped since the last. */
     bool may_warn;
     bool is_ending;
+    unsigned seconds;
 
     /* The worker's, while reading. */
     struct job job;
@@ -44,8 +50,14 @@ static void subscriber_free(struct subscriber *subscriber)
 
 static void read_if_due(struct subscriber *subscriber, uint64_t end)
 {
-    if (subscriber->state != SUBSCRIBER_IDLE ||
-        (subscriber->feed.place.position >= end && !subscriber->owes_message)) {
+    if (subscriber->state != SUBSCRIBER_IDLE) {
+        return;
+    }
+    if ((subscriber->owes_count || subscriber->is_ending) && subscriber->feed.throttle.untold > 0) {
+        subscriber->owes_message = true;
+    }
+    subscriber->owes_count = false;
+    if (subscriber->feed.place.position >= end && !subscriber->owes_message) {
         return;
     }
     subscriber->request = (struct feed_request){
@@ -85,6 +97,7 @@ void live_wake(void *context)
 static void work(void *context, struct bench *bench)
 {
     struct subscriber *subscriber = context;
+    subscriber->request.now_ns = clock_steady_ns();
     subscriber->has_failed = !feed_next(&subscriber->feed, bench, subscriber->request,
                                         &subscriber->message, &subscriber->err);
 }
@@ -119,7 +132,7 @@ static void on_writable(void *state)
     }
 }
 
-static void on_tick(void *state)
+static void on_heartbeat(void *state)
 {
     struct subscriber *subscriber = state;
     /* One that has paused answers no ping. TCP finds a dead one by the messages that it misses. */
@@ -127,6 +140,18 @@ static void on_tick(void *state)
     subscriber->may_warn = true;
     subscriber->owes_message = true;
     read_if_due(subscriber, store_bounds(subscriber->live->store).end);
+}
+
+/* With a `rate`: a count that was held back may have no later message to go with. */
+static void on_second(void *state)
+{
+    struct subscriber *subscriber = state;
+    subscriber->owes_count = true;
+    if (++subscriber->seconds % HEARTBEAT_SECONDS == 0) {
+        on_heartbeat(subscriber);
+    } else {
+        read_if_due(subscriber, store_bounds(subscriber->live->store).end);
+    }
 }
 
 /* It still gets all that is stored. */
@@ -177,10 +202,15 @@ static bool parse_feed(const struct http_conn *conn, struct store *store, struct
 {
     int64_t now_ns = clock_wall_ns();
     struct cursor start;
+    size_t rate = 0;
     if (!parse_format(http_parameter(conn, "format"), &feed->is_proto, err) ||
         !parameter_flag(conn, "frames", &feed->with_frames, err) ||
+        !parameter_count(conn, "rate", THROTTLE_RATE_MAX, &rate, err) ||
         !parse_start(conn, store_bounds(store), now_ns, &start, err)) {
         return false;
+    }
+    if (rate > 0) {
+        feed->throttle = throttle_start((uint32_t)rate, clock_steady_ns());
     }
     feed->is_sse = !http_is_websocket(conn);
     feed->from_ns = start.from_ns;
@@ -194,8 +224,13 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
     static const struct http_handler handler = {.closed = on_closed,
                                                 .writable = on_writable,
                                                 .stopping = on_stopping,
-                                                .tick = on_tick,
-                                                .tick_seconds = 10};
+                                                .tick = on_heartbeat,
+                                                .tick_seconds = HEARTBEAT_SECONDS};
+    static const struct http_handler handler_with_rate = {.closed = on_closed,
+                                                          .writable = on_writable,
+                                                          .stopping = on_stopping,
+                                                          .tick = on_second,
+                                                          .tick_seconds = 1};
     struct live *live = context;
     struct feed feed = {0};
     if (!parse_feed(conn, live->store, &feed, err)) {
@@ -208,13 +243,13 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
         .link = {.data = subscriber},
         .is_new = true,
         .owes_message = true,
-        /* Without history to judge by, a field gets until the first tick to turn up. */
+        /* Without history to judge by, a field gets until the first heartbeat to turn up. */
         .may_warn = http_parameter(conn, "from") != NULL,
         .job = {work, {.run = finish_reading, .context = subscriber}},
         .feed = feed,
     };
     g_queue_push_tail_link(&live->subscribers, &subscriber->link);
-    http_attach(conn, &handler, subscriber);
+    http_attach(conn, feed_has_rate(&feed) ? &handler_with_rate : &handler, subscriber);
     if (feed.is_sse) {
         http_start_stream(conn, "text/event-stream");
     }
