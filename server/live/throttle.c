@@ -4,7 +4,8 @@
 
 #include <glib.h>
 
-#define ROUND_NS NS_PER_SECOND
+/* Under a second, so that hosts which flush together, a little early, still begin a round. */
+#define ROUND_NS (900 * NS_PER_MS)
 #define TELL_EVERY_NS (100 * NS_PER_MS)
 #define DITHER_RANGE 4294967296.0
 /* The golden ratio falls in step with no order in which hosts take turns. */

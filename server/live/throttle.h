@@ -19,7 +19,7 @@ struct throttle {
     double tokens;
     int64_t refilled_ns;
 
-    /* A round lasts until the first refill that is a second or more after its start. */
+    /* A round lasts until the first refill that is about a second after its start. */
     int64_t round_ns;
     uint64_t round_sent;
     uint64_t round_skipped;

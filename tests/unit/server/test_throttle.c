@@ -92,8 +92,8 @@ static void check_fairness(uint32_t rate, int hosts, int seconds)
     }
     double due = (double)rate * seconds / hosts;
     for (int host = 0; host < hosts; host++) {
-        CHECK(sent[host] > 0.6 * due);
-        CHECK(sent[host] < 1.6 * due);
+        CHECK(sent[host] > 0.75 * due);
+        CHECK(sent[host] < 1.25 * due);
     }
 }
 
