@@ -34,18 +34,20 @@ char *announce_firing(const Tailrace__KeptSnapshot *snapshot, const struct witne
 {
     struct snapshot_id_text id = snapshot_id_text(snapshot->id);
     g_autofree char *link = g_strconcat(server_url, "/api/v1/snapshots/", id.text, NULL);
+    g_autofree char *dashboard = g_strconcat(server_url, "/#/timeline?snapshot=", id.text, NULL);
     GString *body = g_string_new(NULL);
     struct json *json = json_new(body);
     json_open_object(json, NULL);
     json_string(json, "trigger", snapshot->trigger);
     json_string(json, "snapshot", id.text);
     json_string(json, "link", link);
+    json_string(json, "dashboard", dashboard);
     json_time(json, "from", snapshot->from_ns);
     json_time(json, "to", snapshot->to_ns);
     if (witness->json != NULL) {
         json_raw(json, "event", text_of(witness->json));
     }
-    write_text(json, snapshot->trigger, witness, link);
+    write_text(json, snapshot->trigger, witness, dashboard);
     json_close_object(json);
     json_free(json);
     return g_string_free(body, FALSE);

@@ -29,7 +29,8 @@ struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct c
     ingest->control = control;
     ingest->arena = arena_new(UP_ARENA_BYTES);
     ingest->batch = batch_new();
-    ingest->link_counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    ingest->links_by_host =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
     ingest->rosters = rosters_new();
     return ingest;
 }
@@ -39,7 +40,7 @@ void ingest_free(struct ingest *ingest)
     if (ingest != NULL) {
         arena_free(ingest->arena);
         batch_free(ingest->batch);
-        g_hash_table_unref(ingest->link_counts);
+        g_hash_table_unref(ingest->links_by_host);
         rosters_free(ingest->rosters);
         g_free(ingest);
     }
@@ -47,18 +48,28 @@ void ingest_free(struct ingest *ingest)
 
 bool ingest_is_connected(const struct ingest *ingest, const char *host)
 {
-    return g_hash_table_contains(ingest->link_counts, host);
+    return g_hash_table_contains(ingest->links_by_host, host);
 }
 
 GHashTable *ingest_copy_connected(const struct ingest *ingest)
 {
     GHashTable *copy = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, ingest->link_counts);
+    g_hash_table_iter_init(&iterator, ingest->links_by_host);
     for (void *host = NULL; g_hash_table_iter_next(&iterator, &host, NULL);) {
         g_hash_table_add(copy, g_strdup(host));
     }
     return copy;
+}
+
+bool ingest_lag(const struct ingest *ingest, const char *host, int64_t *lag_ns)
+{
+    const GPtrArray *links = g_hash_table_lookup(ingest->links_by_host, host);
+    if (links == NULL) {
+        return false;
+    }
+    const struct link *newest = links->pdata[links->len - 1];
+    return lag_gauge_read(&newest->lag, lag_ns);
 }
 
 const struct rosters *ingest_rosters(const struct ingest *ingest)
@@ -73,16 +84,24 @@ struct ingest_counts ingest_counts(const struct ingest *ingest)
     return counts;
 }
 
-static void count_link(struct ingest *ingest, const char *host, int change)
+static void list_link(struct link *link)
 {
-    int *count = g_hash_table_lookup(ingest->link_counts, host);
-    if (count == NULL) {
-        count = g_new0(int, 1);
-        g_hash_table_insert(ingest->link_counts, g_strdup(host), count);
+    GHashTable *by_host = link->ingest->links_by_host;
+    GPtrArray *links = g_hash_table_lookup(by_host, link->sender.host);
+    if (links == NULL) {
+        links = g_ptr_array_new();
+        g_hash_table_insert(by_host, g_strdup(link->sender.host), links);
     }
-    *count += change;
-    if (*count == 0) {
-        g_hash_table_remove(ingest->link_counts, host);
+    g_ptr_array_add(links, link);
+}
+
+static void unlist_link(struct link *link)
+{
+    GHashTable *by_host = link->ingest->links_by_host;
+    GPtrArray *links = g_hash_table_lookup(by_host, link->sender.host);
+    g_ptr_array_remove(links, link);
+    if (links->len == 0) {
+        g_hash_table_remove(by_host, link->sender.host);
     }
 }
 
@@ -276,7 +295,7 @@ static void greet(struct link *link, const Tailrace__Hello *hello)
                               .labels = labels,
                               .seen_ns = clock_wall_ns()};
     store_note_host(link->ingest->store, &host);
-    count_link(link->ingest, link->sender.host, 1);
+    list_link(link);
     link->peer = peer_open(link->ingest->control, &host, hello->takes_orders, owe_down, link);
     link->owes_welcome = true;
     http_want_write(link->conn);
@@ -288,6 +307,8 @@ static void read_clock(struct link *link, const Tailrace__ClockReading *reading)
         store_note_host(link->ingest->store, &(struct store_host){.name = link->sender.host,
                                                                   .seen_ns = clock_wall_ns(),
                                                                   .clock = link->clock.offset});
+        lag_gauge_note_reading(&link->lag, reading->wall_ns, link->clock.offset,
+                               link->waiting_bytes > 0);
         link->owes_offset = true;
         owe_down(link);
         peer_set_clock(link->peer, link->clock.offset);
@@ -329,6 +350,7 @@ static void take_message(struct link *link)
     }
     if (up.frame != NULL) {
         peer_note_frame(link->peer);
+        lag_gauge_note_frame(&link->lag, ingest->batch, clock_wall_ns(), link->clock.offset);
         submit_frame(link, &up);
     }
 }
@@ -436,7 +458,7 @@ static void on_closed(void *state)
         g_queue_delete_link(&link->ingest->paused, g_steal_pointer(&link->pause));
     }
     if (link->sender.host != NULL) {
-        count_link(link->ingest, link->sender.host, -1);
+        unlist_link(link);
         rosters_set(link->ingest->rosters, link->sender.host, link, NULL);
         g_clear_pointer(&link->peer, peer_close);
     }

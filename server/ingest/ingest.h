@@ -25,6 +25,8 @@ bool ingest_open(void *context, struct http_conn *conn, struct error *err);
 bool ingest_is_connected(const struct ingest *ingest, const char *host);
 /* The names of the hosts that are, as a set that the caller frees. */
 GHashTable *ingest_copy_connected(const struct ingest *ingest);
+/* Of the host's newest link. False if it has none, or no streamed frame has come on it. */
+bool ingest_lag(const struct ingest *ingest, const char *host, int64_t *lag_ns);
 
 const struct rosters *ingest_rosters(const struct ingest *ingest);
 

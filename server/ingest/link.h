@@ -5,6 +5,7 @@
 #include "server/control/peer.h"
 #include "server/ingest/clock_gauge.h"
 #include "server/ingest/ingest.h"
+#include "server/ingest/lag_gauge.h"
 #include "server/ingest/message.h"
 
 enum {
@@ -17,7 +18,7 @@ struct ingest {
     struct control *control;
     struct arena *arena;
     struct batch *batch;
-    GHashTable *link_counts; /* By host. */
+    GHashTable *links_by_host; /* Arrays of the open ones, oldest first; none is empty. */
     struct rosters *rosters;
     GQueue paused; /* Links, the longest paused first. */
     size_t waiting_bytes;
@@ -44,6 +45,7 @@ struct link {
     bool owes_down; /* Even an empty one. */
     bool owes_offset;
     struct clock_gauge clock;
+    struct lag_gauge lag;
     GArray *acks;
     struct up_fault fault; /* With a close code, it closes once all before that is answered. */
 };

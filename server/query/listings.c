@@ -41,6 +41,10 @@ static void write_host(struct json *json, const struct store_host *host,
         json_int(json, "clock_offset", host->clock.ns);
         json_int(json, "clock_error", host->clock.error_ns);
     }
+    int64_t lag_ns = 0;
+    if (ingest_lag(ingest, host->name, &lag_ns)) {
+        json_int(json, "lag", lag_ns);
+    }
     control_write_reach(listings->control, host->name, json);
     rosters_write_json(ingest_rosters(ingest), host->name, json);
     json_close_object(json);

@@ -84,10 +84,11 @@ def test_a_firing_takes_one_snapshot_of_the_fleet_with_one_mark_and_one_call(wor
     assert (mark["kind"], mark["host"], mark["service"], mark["pid"]) == ("mark", "a", "shop", 812)
 
     link = "https://traces.example.com/tr/api/v1/snapshots/" + taken["id"]
+    page = "https://traces.example.com/tr/#/timeline?snapshot=" + taken["id"]
     assert receiver.calls.get_nowait() == ("/secret", "application/json", {
         "trigger": "slow", "snapshot": taken["id"], "link": link, "from": taken["from"],
-        "to": taken["to"], "event": taken["event"],
-        "text": f"Tailrace: trigger `slow` fired for `GET /cart` (3s) in `shop` on `a`: {link}"})
+        "to": taken["to"], "event": taken["event"], "dashboard": page,
+        "text": f"Tailrace: trigger `slow` fired for `GET /cart` (3s) in `shop` on `a`: {page}"})
     assert receiver.calls.empty() and "secret" not in server.log()
     server.open(server.url + "/api/v1/snapshots", headers={"Host": "traces.example.com"}).close()
     assert [metric(server, series) for series in (
@@ -189,6 +190,7 @@ def test_a_webhook_is_retried_only_where_that_may_help(server, receiver, statuse
     assert receiver.calls.qsize() == calls
     body = receiver.calls.get()[2]
     assert body["link"].startswith(server.url + "/api/v1/snapshots/")
+    assert body["dashboard"] == f"{server.url}/#/timeline?snapshot={body['snapshot']}"
     assert "`_!channel_\\n_`" in body["text"]
     assert (error or "told the webhook") in server.log() and "secret" not in server.log()
 

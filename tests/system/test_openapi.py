@@ -191,6 +191,7 @@ def test_fields_that_only_some_answers_have_are_described(api):
         ("/api/v1/values", {"field": "value", "limit": 1}, "more"),
         ("/api/v1/values", {"field": "unheard_of"}, "warnings"),
         ("/api/v1/fields", {"q": "unheard_of=1"}, "warnings"),
+        ("/api/v1/filter", {"q": "dur>"}, "column"),
         ("/api/v1/traces/{id}", {"to": "2000-01-01"}, "error"),
     ]:
         assert api.call("GET", path, **query)[1][field]
@@ -203,3 +204,10 @@ def test_fields_that_only_some_answers_have_are_described(api):
     stream = api.server.subscribe(from_="2000-01-01", frames="true")
     for _ in range(2):
         api.validate(stream.message(), {"$ref": "#/components/schemas/Message"})
+    stream = api.server.subscribe(from_="2000-01-01", rate=1)
+    messages = [stream.message() for _ in range(2)]
+    api.validate(messages[1], {"$ref": "#/components/schemas/Message"})
+    assert messages[1]["skipped"]
+    with Link(api.server) as link:
+        link.store(numbered(0, 1))
+        assert "lag" in api.call("GET", "/api/v1/hosts")[1]["hosts"][0]
