@@ -10,12 +10,13 @@ static bool is_urgent(const struct batch *batch, uint32_t row)
 /* Moves the picked rows to the front of `matches`. */
 static void pick(struct thinning *thinning, struct throttle *throttle, uint32_t *matches)
 {
-    g_autofree bool *urgent = g_new(bool, thinning->match_count);
+    bool *urgent = g_new(bool, thinning->match_count);
     for (uint32_t i = 0; i < thinning->match_count; i++) {
         urgent[i] = is_urgent(thinning->batch, matches[i]);
     }
     thinning->picks = g_renew(uint32_t, thinning->picks, thinning->match_count);
     thinning->count = throttle_pick(throttle, urgent, thinning->match_count, thinning->picks);
+    g_free(urgent);
     for (uint32_t i = 0; i < thinning->count; i++) {
         matches[i] = matches[thinning->picks[i]];
     }
@@ -39,7 +40,10 @@ static bool select_once(struct thinning *thinning, struct throttle *throttle, st
         matches++;
         thinning->match_count--;
     }
-    pick(thinning, throttle, matches);
+    thinning->count = 0;
+    if (thinning->match_count > 0) {
+        pick(thinning, throttle, matches);
+    }
     if (thinning->count > 0) {
         parts = (struct batch_parts){
             .is_all = true, .rows = thinning->rows, .row_count = thinning->count};
@@ -53,6 +57,11 @@ bool thinning_select(struct thinning *thinning, struct throttle *throttle, struc
                      struct error *err)
 {
     *thinning = (struct thinning){0};
+    if (throttle_is_empty(throttle) && filter_matches_all(filter) &&
+        entry->header.first_ns >= from_ns) {
+        thinning->match_count = entry->header.events - entry->row;
+        return true;
+    }
     bool was_hole = entry->is_hole;
     bool done = select_once(thinning, throttle, filter, from_ns, bench, entry, err);
     /* A damaged column has turned the entry into one loss event, which the picks do not fit. */

@@ -1,5 +1,6 @@
 /* The events of one entry of the log that a subscriber with a `rate` is to get. Of a sealed block,
- * it decodes the filter's columns and the type, and the rest only for those. */
+ * it decodes the filter's columns and the type, and the rest only for those. An entry
+ * that matches whole while no event may go is not decoded at all. */
 #ifndef SERVER_LIVE_THINNING_H
 #define SERVER_LIVE_THINNING_H
 
@@ -9,7 +10,7 @@
 
 /* It borrows from the bench, until that reads again. */
 struct thinning {
-    struct batch *batch;
+    struct batch *batch; /* May be NULL if none is picked. */
     uint32_t match_count;
     uint32_t count;
     const uint32_t *rows; /* Of those that are picked, ascending. */

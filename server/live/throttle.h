@@ -35,6 +35,11 @@ struct throttle {
 struct throttle throttle_start(uint32_t rate, int64_t now_ns);
 void throttle_refill(struct throttle *throttle, int64_t now_ns);
 
+static inline bool throttle_is_empty(const struct throttle *throttle)
+{
+    return throttle->tokens < 1;
+}
+
 /* Of `count` events, writes the indexes of those to send to `picks`, ascending, and returns how
  * many. It spends nothing, since a message may not have room for all. */
 uint32_t throttle_pick(struct throttle *throttle, const bool *is_urgent, uint32_t count,

@@ -73,6 +73,14 @@ def test_events_picked_from_sealed_blocks_are_whole(world, rate):
     assert got == [expected[number] for number in sorted(set(numbers(got)))]
 
 
+@pytest.mark.parametrize("first", [0, 20001])
+def test_a_history_without_a_filter_is_counted_exactly(world, first):
+    server = sealed_server(world, numbered(0, 60000))
+    store(server, *(numbered(60000 + 10 * i, 10) for i in range(5)))
+    stream = server.subscribe(rate=1, from_=f"2027-01-15T08:00:00.{first:09}Z")
+    assert min(numbers(events_of(account_for(stream, 60050 - first)))) >= first
+
+
 def test_a_block_with_a_damaged_column_comes_as_one_loss(world):
     server = sealed_server(world, numbered(0, 5000, padding=8))
     path, = server.data.rglob(server.segments()[0]["name"])
