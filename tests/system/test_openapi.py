@@ -13,6 +13,7 @@ from fake_fleet import post
 from harness import PATIENCE_S
 from wire import T0, Link, Socket, numbered
 
+ASSETS = "/assets/{name}"
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 FULL_EVENT = {
     "kind": "span", "name": "GET /cart", "category": "http", "dur": 10**7, "value": 1.5,
@@ -39,6 +40,9 @@ class Api:
         self.document = server.get("/api/v1/openapi.json")
         self.components = strict(self.document["components"])
         self.snapshot = post(server, "snapshots")["id"]
+        # A build without the dashboard has none.
+        assets = re.findall(r'assets/([^"]+)"', server.request("/")[1].decode())
+        self.asset = assets[0] if assets else None
 
     def resolve(self, node):
         if "$ref" not in node:
@@ -67,9 +71,14 @@ class Api:
         described = self.json_body(method, path) or {"example": {"name": "a"}}
         return described["example"] if method == "POST" else None
 
+    def example_name(self, method, path):
+        if path == ASSETS:
+            return self.asset or "none"
+        return self.parameters(method, path, "path")["name"]["example"]
+
     def send(self, method, path, query, body=None):
         """Returns the response and its body, or the first message of an endless one."""
-        name = self.parameters(method, path, "path")["name"]["example"] if method == "DELETE" else 0
+        name = self.example_name(method, path) if "{name}" in path else None
         found = self.snapshot if path.startswith("/api/v1/snapshots") else TRACE
         target = path.format(id=found, name=name) + "?" + urllib.parse.urlencode(query)
         body = self.example_body(method, path) if body is None else body
@@ -117,7 +126,7 @@ def api(world):
 
 
 def test_the_routes_and_their_methods_are_those_described(api):
-    title, _, *index = api.server.request("/")[1].decode().splitlines()
+    title, _, *index = api.server.request("/api/v1")[1].decode().splitlines()
     assert title == "Tailrace " + api.document["info"]["version"]
     assert {line.split()[0] for line in index} == set(api.document["paths"])
     for path, methods in api.document["paths"].items():
@@ -140,7 +149,7 @@ def test_every_described_value_is_taken_and_answered_as_described(api):
         if not api.is_plain(method, path):
             Socket(api.server.ws_url + path).close()
             continue
-        assert api.call(method, path)[0] == 200
+        assert api.call(method, path)[0] == (404 if path == ASSETS and not api.asset else 200)
         for name, parameter in api.parameters(method, path).items():
             schema = parameter["schema"]
             good = [*schema.get("enum", []), parameter.get("example"),
