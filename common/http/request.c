@@ -159,10 +159,25 @@ static const struct http_route *find_route(const struct http *http, const char *
     return NULL;
 }
 
+/* The caller frees it. */
+static char *point_to_routes(const struct http *http)
+{
+    unsigned others = 0;
+    if (find_route(http, HTTP_INDEX_PATH, LWSHUMETH_GET, &others) != NULL) {
+        return g_strdup("GET " HTTP_INDEX_PATH " lists them");
+    }
+    GString *hint = g_string_new("this port has");
+    for (const struct http_route *route = http->routes; route->path != NULL; route++) {
+        g_string_append_printf(hint, "%s %s", route == http->routes ? "" : ",", route->path);
+    }
+    return g_string_free(hint, FALSE);
+}
+
 static void refuse_path(struct http_conn *conn, const char *path)
 {
+    g_autofree char *hint = point_to_routes(conn->http);
     struct error err;
-    error_set(&err, ERROR_NOT_FOUND, "there is no route '%.200s'; GET / lists them", path);
+    error_set(&err, ERROR_NOT_FOUND, "there is no route '%.200s'; %s", path, hint);
     http_reply_error(conn, &err);
 }
 
@@ -211,11 +226,17 @@ static bool admit(struct http_conn *conn, struct lws *wsi, int method, enum role
     g_autofree char *fetch_site = copy_custom_header(wsi, "sec-fetch-site:");
     g_autofree char *fetch_dest = copy_custom_header(wsi, "sec-fetch-dest:");
     g_autofree char *authorization = copy_header(wsi, WSI_TOKEN_HTTP_AUTHORIZATION);
+    g_autofree char *referer = copy_header(wsi, WSI_TOKEN_HTTP_REFERER);
+    g_autofree char *cookies = copy_header(wsi, WSI_TOKEN_HTTP_COOKIE);
+    g_autofree char *requested_with = copy_custom_header(wsi, "x-requested-with:");
     struct caller caller = {.host = host,
                             .origin = origin,
                             .fetch_site = fetch_site,
                             .fetch_dest = fetch_dest,
+                            .referer = referer,
                             .authorization = authorization,
+                            .cookies = cookies,
+                            .requested_with = requested_with,
                             .is_options = method == LWSHUMETH_OPTIONS};
     return gate_admit(conn, &caller, role);
 }
