@@ -74,11 +74,13 @@ class Api:
     def example_name(self, method, path):
         if path == ASSETS:
             return self.asset or "none"
+        if method != "DELETE" or "{name}" not in path:
+            return "any"
         return self.parameters(method, path, "path")["name"]["example"]
 
     def send(self, method, path, query, body=None):
         """Returns the response and its body, or the first message of an endless one."""
-        name = self.example_name(method, path) if "{name}" in path else None
+        name = self.example_name(method, path)
         found = self.snapshot if path.startswith("/api/v1/snapshots") else TRACE
         target = path.format(id=found, name=name) + "?" + urllib.parse.urlencode(query)
         body = self.example_body(method, path) if body is None else body
@@ -200,6 +202,8 @@ def test_fields_that_only_some_answers_have_are_described(api):
         ("/api/v1/values", {"field": "value", "limit": 1}, "more"),
         ("/api/v1/values", {"field": "unheard_of"}, "warnings"),
         ("/api/v1/fields", {"q": "unheard_of=1"}, "warnings"),
+        ("/api/v1/timeline", {"limit": 1}, "more"),
+        ("/api/v1/timeline", {"q": "unheard_of=1"}, "warnings"),
         ("/api/v1/filter", {"q": "dur>"}, "column"),
         ("/api/v1/traces/{id}", {"to": "2000-01-01"}, "error"),
     ]:
