@@ -95,10 +95,9 @@ export function Processes({ hosts }: { hosts: Host[] }): VNode {
     REFRESH_MS,
   );
   const rows = new Map<string, Row>(
-    answer.data?.groups.map(({ key, count }) => [
-      idOf(key),
-      { ...key, events: count, profilers: [] },
-    ]),
+    answer.data?.groups
+      .filter(({ key }) => key.service !== null || key.pid !== null)
+      .map(({ key, count }) => [idOf(key), { ...key, events: count, profilers: [] }]),
   );
   for (const { host, processes = [] } of hosts) {
     for (const { service, pid, profilers } of processes) {

@@ -23,18 +23,18 @@ function profilersOf({ profile, sample_every }: Row): string | undefined {
 
 const COLUMNS: Column<Row>[] = [
   textColumn("Name", ({ name }) => name),
-  textColumn("Where", ({ where }) => where ?? "everywhere"),
+  textColumn("Where", ({ where }) => where ?? "everywhere", "17%"),
   textColumn(
     "Categories",
     (row) => row.categories?.join(", ") ?? (row.profile?.length ? "" : "all"),
   ),
-  textColumn("Profilers", profilersOf, "22%"),
+  textColumn("Profilers", profilersOf, "18%"),
   textColumn("Mode", ({ mode }) => mode ?? "stream", 70),
-  { title: "Started", width: 104, cell: ({ created }) => <Relative time={created} /> },
-  { title: "Ends", width: 96, cell: ({ ends }) => <Relative time={ends} /> },
+  { title: "Started", width: 92, cell: ({ created }) => <Relative time={created} /> },
+  { title: "Ends", width: 88, cell: ({ ends }) => <Relative time={ends} /> },
   {
     title: "",
-    width: 108,
+    width: 92,
     isNumber: true,
     cell: ({ name }) => <RemoveButton verb="Stop" route="recordings" name={name} />,
   },

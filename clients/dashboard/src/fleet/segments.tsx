@@ -54,8 +54,8 @@ export function Segments(): VNode {
       empty={<Empty title="Nothing is stored yet" />}
       foot={
         reach &&
-        `The oldest segment goes past ${formatBytes(reach.keep_size)} or ${formatLength(reach.keep_for)}. ` +
-          `That has removed ${formatNumberOf(reach.removed, "event")}.`
+        `The server keeps up to ${formatBytes(reach.keep_size)}, for up to ${formatLength(reach.keep_for)}. ` +
+          `So far it has removed ${formatNumberOf(reach.removed, "event")}.`
       }
     />
   );

@@ -59,7 +59,7 @@ function columnsOf(drawn: string[]): Column<NameGroup>[] {
     of: (typeof QUANTILES)[number] | "sum",
   ): Column<NameGroup> => ({
     title,
-    width: 70,
+    width: 68,
     isNumber: true,
     sortBy: (group) => group[of] ?? 0,
     cell: (group) => formatLength(group[of] ?? 0),
@@ -79,7 +79,7 @@ function columnsOf(drawn: string[]): Column<NameGroup>[] {
     },
     {
       title: "Count",
-      width: 84,
+      width: 80,
       isNumber: true,
       sortBy: ({ count }) => count,
       cell: ({ count }) => formatCount(count),
@@ -108,6 +108,7 @@ function Body({ loaded, q }: { loaded: Loaded; q: string }): VNode {
       <section class="card names">
         <header class="toolbar">
           <h2>Spans by name</h2>
+          <span class="end" />
           <FlightSwitch />
         </header>
         <Table
@@ -150,7 +151,7 @@ function Body({ loaded, q }: { loaded: Loaded; q: string }): VNode {
 
 function FlightSwitch(): VNode {
   return (
-    <span class="end" title="Snapshots are taken when things are slow, so they skew the quantiles">
+    <span class="line" title="Snapshots are taken when things are slow, so they skew the quantiles">
       <Checkbox
         label="Include snapshots"
         isChecked={useStore(place).settings.flight === "true"}

@@ -81,7 +81,11 @@ export class Feed {
     if (this.earlier === undefined && !this.isFetching) {
       void this.fetchEarlier();
     }
-    const fresh = events.slice(-ROWS_MAX).filter((event) => !this.earlier?.delete(textOf(event)));
+    // A batch is in the order of its threads, not of time.
+    const fresh = events
+      .toSorted((a, b) => Number(a.time > b.time) - Number(a.time < b.time))
+      .slice(-ROWS_MAX)
+      .filter((event) => !(this.earlier?.size && this.earlier.delete(textOf(event))));
     if (fresh.length > 0) {
       this.rows = [...this.rowsOf(fresh).reverse(), ...this.rows].slice(0, ROWS_MAX);
     }

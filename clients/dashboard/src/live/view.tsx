@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { get } from "../api/client";
 import type { Page, TraceEvent } from "../api/types";
 import { formatCompact, formatCount, formatNumberOf } from "../base/format";
@@ -20,6 +20,8 @@ import { Empty, NothingMatches, Notice, Problem, Waiting } from "../widgets/noti
 import { Table, type Column } from "../widgets/table";
 import { Feed, ROWS_MAX, type FeedState, type Row } from "./feed";
 import { RateChart } from "./rate-chart";
+
+const STEADY_MS = 1000;
 
 function ofRows(each: Column<TraceEvent>[]): Column<Row>[] {
   return each.map(({ cell, title, width, isNumber }) => ({
@@ -80,6 +82,18 @@ function FeedNotices({ state }: { state: FeedState }): VNode {
       )}
     </>
   );
+}
+
+/** For a moment after each call of the function, so that a row stays under a moving pointer. */
+function useSteadying(): [isSteady: boolean, steady: () => void] {
+  const [isSteady, setSteady] = useState(false);
+  const timer = useRef<number>();
+  const steady = (): void => {
+    setSteady(true);
+    clearTimeout(timer.current);
+    timer.current = setTimeout(() => setSteady(false), STEADY_MS);
+  };
+  return [isSteady, steady];
 }
 
 function Arriving({ selection }: { selection?: Selection }): VNode {

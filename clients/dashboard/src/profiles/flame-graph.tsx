@@ -101,7 +101,8 @@ export function FlameGraph({ profile, search }: { profile: Profile; search: stri
       const isAbove = box.node.depth < (focus?.node.depth ?? 0);
       const boxWidth = isAbove || box === focus ? width : box.weight * scale;
       const left = isAbove ? 0 : (box.start - (focus?.start ?? 0)) * scale;
-      const isFaint = search.trim() === "" ? isAbove : !matches(box.node.name);
+      const searched = matches(box.node.name) ? "match" : "faint";
+      const look = search.trim() !== "" ? searched : isAbove ? "faint" : "";
       return (
         <div
           key={`${shade}${index}`}
@@ -109,7 +110,7 @@ export function FlameGraph({ profile, search }: { profile: Profile; search: stri
           data-index={index}
           role="treeitem"
           aria-level={box.node.depth + 1}
-          class={`box ${isFaint ? "faint" : ""} ${box === cursor ? "cursor" : ""}`}
+          class={`box ${look} ${box === cursor ? "cursor" : ""}`}
           style={{
             left,
             top: box.node.depth * ROW_PX,

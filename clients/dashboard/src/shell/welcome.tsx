@@ -58,9 +58,9 @@ export function Welcome(): VNode {
       <p>
         Each host needs a collector. <code>tailrace up</code> has one already.
       </p>
-      <Command
-        text={`tailrace collector --url ${server} &\ntailrace run -- gzip -c /bin/bash >/dev/null`}
-      />
+      <Command text={`tailrace collector --url ${server}`} />
+      <p>Then, on that host:</p>
+      <Command text="tailrace run -- gzip -c /bin/bash >/dev/null" />
       <h2>Trace your own code</h2>
       <Command text={SDK_EXAMPLE} />
       <p>

@@ -96,6 +96,11 @@ async function loadLevel(
   return [branches, answer];
 }
 
+/** A lane for what has no thread or no process, such as counters. It goes under the others. */
+function isLeftover({ path }: Branch): boolean {
+  return path.at(-1) === null;
+}
+
 export async function loadOutline(request: Request, signal: AbortSignal): Promise<Outline> {
   const { q, range } = request;
   const [hosts, { events, lost, warnings, more = 0 }] = await loadLevel(HOST, q, request, signal);
@@ -108,7 +113,9 @@ export async function loadOutline(request: Request, signal: AbortSignal): Promis
     }
     const [children, answer] = await loadLevel(level, allOf(q, anyOf(filters)), request, signal);
     for (const parent of parents.filter(({ isOpen }) => isOpen)) {
-      parent.children = children.filter(({ path }) => isWithin(path, parent.path));
+      parent.children = children
+        .filter(({ path }) => isWithin(path, parent.path))
+        .sort((a, b) => Number(isLeftover(a)) - Number(isLeftover(b)));
     }
     outline.more += answer.more ?? 0;
     parents = children;

@@ -7,6 +7,7 @@ import { LEVEL_PX, PADDING_PX } from "./rows";
 import { stretchOf, type Item, type Track } from "./tracks";
 
 const LABEL_PX_MIN = 22;
+const THIN_PX = 5;
 
 export interface Brush {
   context: CanvasRenderingContext2D;
@@ -95,25 +96,20 @@ function drawUnfinished({ context, color }: Brush, box: Rectangle): void {
   context.restore();
 }
 
+function drawSlice({ context, color }: Brush, track: Track, item: Item, box: Rectangle): void {
+  const isThin = box.width < THIN_PX || item.count > 1;
+  const ofWait = track.title === "contention" ? "wait" : isThin ? "activity" : "same";
+  context.fillStyle = track.kind === "wait" ? color(ofWait) : colorOfName(item.name, isThin);
+  // A gap tells neighbours of one name apart.
+  context.fillRect(box.x, box.y, isThin ? Math.max(box.width, 2) : box.width - 1, box.height);
+}
+
 function drawSlices(brush: Brush, track: Track): void {
-  const { context, color } = brush;
-  const waitColor = color(track.title === "contention" ? "wait" : "same");
-  const colors = new Map<string, string>();
   forEachInView(brush, track, (item, box) => {
     if (item.isUnfinished) {
       drawUnfinished(brush, box);
     } else {
-      const fill =
-        colors.get(item.name) ?? (track.kind === "wait" ? waitColor : colorOfName(item.name));
-      colors.set(item.name, fill);
-      context.fillStyle = fill;
-      // A gap tells neighbours of one name apart.
-      context.fillRect(
-        box.x,
-        box.y,
-        box.width > 5 && item.count === 1 ? box.width - 1 : Math.max(box.width, 2),
-        box.height,
-      );
+      drawSlice(brush, track, item, box);
     }
     if (box.width >= LABEL_PX_MIN && item.count === 1) {
       const length = formatLength(item.dur);

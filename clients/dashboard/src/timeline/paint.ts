@@ -30,10 +30,8 @@ function drawGround({ context, color, width }: Brush, scene: Scene, rows: Row[])
       context.fillStyle = color(row.branch.path.length === HOST ? "host" : "process");
       context.fillRect(0, row.top, width, row.height);
     }
-    if (row.isFirst) {
-      context.fillStyle = color("line");
-      context.fillRect(0, row.top, width, 1);
-    }
+    context.fillStyle = color(row.isFirst ? "line" : "grid");
+    context.fillRect(0, row.top, width, 1);
   }
   context.fillStyle = color("grid");
   const xOf = scaleOf(scene.viewport, scene.viewport.range.from);

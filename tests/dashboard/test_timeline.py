@@ -1,0 +1,173 @@
+"""The Timeline view, on events whose places are known."""
+
+import pytest
+from selenium.webdriver import Keys
+
+import lanes
+from scene import MS, SECOND, event, seconds
+
+START = 1_790_000_000 * SECOND
+MAIN = {"host": "web1", "service": "shop", "pid": 7, "tid": 8, "thread": "main"}
+OTHER = {"host": "web2", "service": "cart", "pid": 9, "tid": 10, "thread": "side"}
+
+
+def sample(at_ms, leaf, where=MAIN):
+    return event("cpu", START + at_ms * MS, kind="sample", value=MS, unit="nanoseconds",
+                 stack=[leaf, "main"], **where)
+
+
+@pytest.fixture
+def timeline(server, page):
+    server.import_events([
+        event("outer", START + 100 * MS, dur=600 * MS, **MAIN),
+        event("parse", START + 150 * MS, dur=200 * MS, **MAIN),
+        event("render", START + 400 * MS, dur=200 * MS, **MAIN),
+        event("blink", START + 500 * MS + 1, dur=2000, **MAIN),
+        event("miss", START + 800 * MS, **MAIN),
+        event("depth", START + 200 * MS, value=3, **MAIN),
+        event("depth", START + 600 * MS, value=9, **MAIN),
+        *[sample(160 + n, "lex") for n in range(30)],
+        *[sample(410 + n, "paint") for n in range(10)],
+        *[sample(160 + n, "elsewhere", OTHER) for n in range(20)],
+        event("hung", START + 300 * MS, dur=400 * MS, unfinished=True, **OTHER),
+        event("pool_full", START + 850 * MS, kind="loss", value=1234, **OTHER),
+    ])
+    page.resize(1280, 1100)
+    page.open(server, "timeline", from_=seconds(START), to=seconds(START + SECOND))
+    # Puts the range in the URL in the form that the page writes.
+    page.click("Later")
+    page.click("Earlier")
+    return page
+
+
+def at(page, ms, *labels, level=0):
+    return lanes.x_of(page, START + ms * MS), lanes.y_of(page, *labels, level=level)
+
+
+def test_lanes_are_by_host_process_and_thread_and_close_and_stay_so(timeline):
+    first = ["web1", "shop 7", "main 8", "marks", "cpu", "depth"]
+    second = ["web2", "cart 9", "side 10", "cpu", "losses"]
+    assert timeline.texts(".label") == first + second
+    timeline.click("web1")
+    timeline.visit(timeline.driver.current_url)
+    assert timeline.texts(".label") == ["web1"] + second
+    timeline.click("web1")
+    timeline.find(".label", "main")
+    assert timeline.texts(".label") == first + second
+
+
+@pytest.mark.parametrize("ms, labels, level, name", [
+    (650, ["main"], 0, "outer"), (200, ["main"], 1, "parse"), (450, ["main"], 1, "render"),
+    (500, ["main"], 2, "blink"), (800, ["marks"], 0, "miss"), (175, ["cpu"], 0, "cpu"),
+    (400, ["depth"], 0, "depth"), (400, ["side"], 0, "hung"), (850, ["losses"], 0, "pool_full"),
+])
+def test_a_click_selects_what_is_drawn_there(timeline, ms, labels, level, name):
+    place = at(timeline, ms, *labels, level=level)
+    assert lanes.color_at(timeline, place[0], place[1] + 6 * (name != "miss"))[3] > 0
+    timeline.point(*place)
+    timeline.await_text(name, ".tooltip")
+    timeline.click_at(*place)
+    assert lanes.details(timeline)["name"] == name
+
+
+def test_a_span_and_a_range_show_the_flame_graph_of_their_own_samples(timeline):
+    timeline.click_at(*at(timeline, 200, "main", level=1))
+    assert timeline.texts(".box") == ["all", "main", "lex"]
+    assert timeline.texts(".samples .choices") == ["cpu 30 ms"]
+    timeline.drag(at(timeline, 120, "main"), at(timeline, 480, "main"))
+    assert timeline.texts(".box") == ["all", "main", "lex", "paint"]
+    timeline.drag(at(timeline, 120, "main"), at(timeline, 300, "side"))
+    assert timeline.texts(".box") == ["all", "main", "elsewhere", "lex"]
+    timeline.press(Keys.ESCAPE)
+    timeline.await_none(".inspector")
+
+
+def test_losses_and_unfinished_spans_are_red_even_in_a_closed_host(timeline):
+    def is_red(x, y):
+        red, green, blue, _ = lanes.color_at(timeline, x, y)
+        return red > green + 20 and red > blue + 20
+
+    assert is_red(*at(timeline, 850, "losses")) and is_red(*at(timeline, 650, "side"))
+    assert not is_red(*at(timeline, 650, "main"))
+    timeline.await_text("1,234 events were lost in this range")
+    timeline.click("web2")
+    timeline.await_none(".label.process ~ .label.process")
+    assert is_red(*at(timeline, 850, "web2")) and is_red(*at(timeline, 650, "web2"))
+    assert len(timeline.texts(".alarm")) == 2
+
+
+def test_wasd_zoom_at_the_pointer_and_pan(timeline):
+    x, y = at(timeline, 250, "main")
+    timeline.point(x, y)
+    timeline.press("w")
+    start, length = lanes.await_range(timeline, lambda _, length: length < SECOND)
+    assert lanes.x_of(timeline, START + 250 * MS) == pytest.approx(x, abs=1.5)
+    timeline.press("d")
+    later, same = lanes.await_range(timeline, lambda moved, _: moved > start)
+    assert same == length
+    timeline.press("a")
+    lanes.await_range(timeline, lambda moved, _: moved < later)
+    timeline.press("s")
+    lanes.await_range(timeline, lambda _, wider: wider > length)
+
+
+def test_the_mouse_zooms_and_pans_and_back_undoes_it(timeline):
+    x, y = at(timeline, 500, "main")
+    timeline.wheel(x, y, down=-100, holding=Keys.CONTROL)
+    start, length = lanes.await_range(timeline, lambda _, length: length < SECOND)
+    timeline.drag((x, y), (x - 200, y), holding=Keys.SHIFT)
+    moved = length * 200 / timeline.box(".ruler-scale")["width"]
+    lanes.await_range(timeline, lambda now, _: abs(now - start - moved) < length / 500)
+    while lanes.shown_range(timeline) != (START, START + SECOND):
+        timeline.driver.back()
+
+
+def test_it_reaches_from_hours_to_a_nanosecond_and_lanes_keep_their_places(server, timeline):
+    labels = timeline.texts(".label")
+    timeline.point(*at(timeline, 500, "main", level=2)).double_click().perform()
+    lanes.await_range(timeline, lambda _, length: length == 4000)
+    timeline.await_text("3 events in view")
+    assert timeline.texts(".label") == labels
+    assert lanes.details(timeline)["time"].endswith(".500000001 UTC")
+    assert any(tick.endswith(".500001000") for tick in timeline.texts(".tick"))
+
+    timeline.open(server, "timeline", from_="2026-09-21T12:00:00Z", to="2026-09-21T18:00:00Z")
+    timeline.point(lanes.x_of(timeline, START + 300 * MS), lanes.y_of(timeline, "cpu"))
+    timeline.await_text("40 samples within", ".tooltip")
+
+
+def test_the_keyboard_alone_selects_events(timeline):
+    timeline.find(".lanes").send_keys(Keys.ARROW_DOWN)
+    for key, name in [(None, "outer"), (Keys.ARROW_DOWN, "render"), (Keys.ARROW_LEFT, "parse"),
+                      (Keys.ARROW_UP, "outer")]:
+        if key:
+            timeline.press(key)
+        timeline.find(".inspector h2", name)
+    timeline.press("m")
+    timeline.find(".samples .choices", "cpu 60 ms")
+
+
+def test_of_a_large_fleet_a_few_open_and_a_selected_thread_is_brought_into_view(server, page):
+    server.import_events([
+        event("work", START + MS, dur=MS, host=f"host-{host:03}", service="shop", pid=1, tid=tid)
+        for host in range(520) for tid in range(20)])
+    whole = {"from_": seconds(START), "to": seconds(START + 10 * MS)}
+    page.open(server, "timeline", **whole)
+    page.await_text("20 quieter lanes are left out")
+    assert len(page.texts(".label")) < 80
+    page.open(server, "timeline", lane='["host-300","shop",1,17]', at=seconds(START + MS),
+              dur=MS, kind="span", **whole)
+    room = page.box(".lanes")
+    page.find(".label", "thread 17")
+    assert room["top"] < lanes.y_of(page, "thread 17") < room["bottom"]
+    assert lanes.details(page)["host"] == "host-300"
+
+
+def test_live_it_follows_new_events_until_something_is_selected(server, collector, page):
+    collector.emit([{"name": "first", "service": "early"}])
+    page.open(server, "timeline", from_="1m")
+    page.find(".label", "early")
+    collector.emit([{"name": "second", "service": "late"}])
+    page.find(".label", "late")
+    page.press("m")
+    page.find(".live-switch[aria-pressed=false]")
