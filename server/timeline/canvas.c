@@ -6,8 +6,7 @@
 #include <math.h>
 
 enum {
-    RECENT_CAPTIONS = 512,
-    RUN_ROWS = 256,
+    RUN_ROWS = 256
 };
 
 /* The pixel of a lane's main track that was last drawn in. Most events fall into that, and are too
@@ -34,12 +33,6 @@ struct canvas {
     /* By lookup_usual(). So the first takes nothing; the last takes all that are left out. */
     struct shortcut *shortcuts;
     uint64_t spare; /* A count that nobody reads. */
-
-    /* Of types of the dictionary at hand, each in the place that its index gives. */
-    struct recent_caption {
-        uint64_t type;
-        struct caption *caption;
-    } recent[RECENT_CAPTIONS];
 };
 
 struct canvas *canvas_new(struct query *query, struct legend *legend, const struct scale *scale)
@@ -87,7 +80,7 @@ GPtrArray *canvas_tracks(const struct canvas *canvas)
     return canvas->tracks;
 }
 
-/* Tracks and captions. */
+/* Tracks. */
 
 static struct track *find_track(struct canvas *canvas, uint32_t slot, enum track_kind kind,
                                 uint32_t title)
@@ -127,29 +120,6 @@ static void add_unit(struct canvas *canvas, struct track *track, uint32_t unit)
     }
 }
 
-/* Returns a reference. */
-static struct caption *find_caption(struct canvas *canvas, uint64_t type)
-{
-    struct recent_caption *recent = &canvas->recent[type % RECENT_CAPTIONS];
-    if (G_UNLIKELY(recent->caption == NULL || recent->type != type)) {
-        const struct batch *batch = canvas->lookup.batch;
-        struct text name = batch_string(batch, batch->dictionary->types[type]->name);
-        caption_unref(recent->caption);
-        recent->type = type;
-        recent->caption =
-            captions_get(&canvas->captions, name, canvas->lookup.styles[type].is_unfinished);
-    }
-    recent->caption->references++;
-    return recent->caption;
-}
-
-static void forget_captions(struct canvas *canvas)
-{
-    for (size_t i = 0; i < RECENT_CAPTIONS; i++) {
-        caption_unref(g_steal_pointer(&canvas->recent[i].caption));
-    }
-}
-
 /* Events. */
 
 /* An event on its way to a track. */
@@ -164,8 +134,11 @@ struct stroke {
 static struct item make_item(struct canvas *canvas, const struct track *track,
                              const struct stroke *stroke)
 {
-    struct caption *caption =
-        track_kind_has_names(track->kind) ? find_caption(canvas, stroke->type) : NULL;
+    struct caption *caption = NULL;
+    if (track_kind_has_names(track->kind)) {
+        caption = captions_get(&canvas->captions, canvas->lookup.batch, stroke->type,
+                               canvas->lookup.styles[stroke->type].is_unfinished);
+    }
     return (struct item){stroke->time_ns, stroke->dur_ns, caption, 1};
 }
 
@@ -304,7 +277,7 @@ static void draw_run(struct canvas *canvas, const uint32_t *rows, size_t count)
 bool canvas_draw(struct canvas *canvas, const struct selection *selection, struct error *err)
 {
     if (lookup_begin(&canvas->lookup, selection->batch)) {
-        forget_captions(canvas);
+        captions_forget_types(&canvas->captions);
     }
     canvas->events += selection->count;
     for (size_t done = 0; done < selection->count; done += RUN_ROWS) {

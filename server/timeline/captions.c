@@ -44,8 +44,8 @@ static gboolean are_equal(const void *a, const void *b)
 
 void captions_init(struct captions *captions, struct allowance *allowance)
 {
-    captions->table = g_hash_table_new_full(hash, are_equal, g_free, NULL);
-    captions->allowance = allowance;
+    *captions = (struct captions){.table = g_hash_table_new_full(hash, are_equal, g_free, NULL),
+                                  .allowance = allowance};
 }
 
 void captions_release(struct captions *captions)
@@ -53,7 +53,7 @@ void captions_release(struct captions *captions)
     g_hash_table_unref(captions->table);
 }
 
-struct caption *captions_get(struct captions *captions, struct text name, bool is_unfinished)
+static struct caption *find_caption(struct captions *captions, struct text name, bool is_unfinished)
 {
     struct caption wanted = {caption_cut(name), is_unfinished, CAPTION_UNLISTED, 0, captions};
     struct caption *caption = g_hash_table_lookup(captions->table, &wanted);
@@ -68,6 +68,26 @@ struct caption *captions_get(struct captions *captions, struct text name, bool i
     }
     caption->references++;
     return caption;
+}
+
+struct caption *captions_get(struct captions *captions, const struct batch *batch, uint64_t type,
+                             bool is_unfinished)
+{
+    struct recent_caption *recent = &captions->recent[type % CAPTIONS_RECENT];
+    if (G_UNLIKELY(recent->caption == NULL || recent->type != type)) {
+        struct text name = batch_string(batch, batch->dictionary->types[type]->name);
+        caption_unref(recent->caption);
+        *recent = (struct recent_caption){type, find_caption(captions, name, is_unfinished)};
+    }
+    recent->caption->references++;
+    return recent->caption;
+}
+
+void captions_forget_types(struct captions *captions)
+{
+    for (size_t i = 0; i < CAPTIONS_RECENT; i++) {
+        caption_unref(g_steal_pointer(&captions->recent[i].caption));
+    }
 }
 
 void caption_free(struct caption *caption)

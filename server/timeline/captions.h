@@ -8,7 +8,8 @@
 #define CAPTION_UNLISTED UINT32_MAX
 
 enum {
-    CAPTION_BYTES_MAX = 1024
+    CAPTION_BYTES_MAX = 1024,
+    CAPTIONS_RECENT = 512,
 };
 
 struct caption {
@@ -22,14 +23,22 @@ struct caption {
 struct captions {
     GHashTable *table;
     struct allowance *allowance;
+    /* Of types of the dictionary at hand, each in the place that its index gives. */
+    struct recent_caption {
+        uint64_t type;
+        struct caption *caption;
+    } recent[CAPTIONS_RECENT];
 };
 
 void captions_init(struct captions *captions, struct allowance *allowance);
 /* Frees them all, whatever still refers to them. */
 void captions_release(struct captions *captions);
 
-/* Returns a reference. The name is cut by caption_cut(). */
-struct caption *captions_get(struct captions *captions, struct text name, bool is_unfinished);
+/* Returns a reference. The type's name is cut by caption_cut(). */
+struct caption *captions_get(struct captions *captions, const struct batch *batch, uint64_t type,
+                             bool is_unfinished);
+/* Before a batch with another dictionary. */
+void captions_forget_types(struct captions *captions);
 void caption_free(struct caption *caption);
 
 /* Accepts NULL. */

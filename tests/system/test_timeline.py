@@ -7,7 +7,7 @@ import pytest
 
 from query_data import time_text
 from timeline_model import INT64_MAX, timeline
-from wire import T0, store
+from wire import T0, numbered, store
 
 ROUTE = "/api/v1/timeline"
 INT64_MIN = -2**63
@@ -172,6 +172,20 @@ def test_an_empty_range_or_store_has_no_lanes(server):
     assert "`from` is after `to`" in ask(server, T0 + 9, T0 + 1)["warnings"][0]
     assert_agrees(server, events, [{"start": T0 + 5, "end": T0 + 5}, {"start": T0 + 100},
                                    {"start": T0 + 9, "end": T0 + 1}, {"q": "name=nothing"}])
+
+
+def test_a_missing_segment_is_a_loss_of_the_ranges_that_meet_it(world):
+    server = world.server(roll_size="1KiB")
+    store(server, *(numbered(10 * i, 10, padding=100, time=T0 + i * 1000) for i in range(5)))
+    server.stop()
+    sorted((server.data / "segments").iterdir())[2].unlink()
+    server.start()
+    answer = ask(server, T0 + 1500, T0 + 1600)
+    assert answer["lost"] == 10
+    assert answer["lanes"] == [{"events": 1, "tracks": [
+        {"kind": "loss", "at": [0], "count": [1], "name": ["segment_corrupt"], "lost": [10]}]}]
+    answer = ask(server, T0 + 3500)
+    assert (answer["lost"], answer["events"]) == (0, 10)
 
 
 def test_only_a_field_that_no_event_has_draws_a_warning(server):
