@@ -38,7 +38,7 @@ def tour(page, server, save):
     page.click("Trace")
     save("trace")
     page.open(server, "latency", name="merge", from_="1m")
-    page.click("Timeline")
+    page.click("Timeline", "td a")
     save("timeline-span")
 
 

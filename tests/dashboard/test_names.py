@@ -52,7 +52,8 @@ def events_of(name):
         event(name, start + SECOND, parent="1" * 16, **where),
         event(name, start + SECOND, value=1, unit=name, **where),
         event(name, start + SECOND, kind="loss", value=1, **where),
-        event(name, start + SECOND, kind="sample", value=MS, unit=name, stack=[name], **where),
+        *[event(each, start + SECOND, kind="sample", value=MS, unit=name, stack=[name], **where)
+          for each in [name, "cpu"]],
         event("plain", start, dur=MS, host="plain"),
     ]
 
@@ -103,7 +104,7 @@ def test_in_every_view(world, server, page, kind):
     page.fill("#filter", "thread=")
     check("[role=option]", "completion")
     page.press(Keys.ARROW_DOWN, Keys.ENTER)
-    page.await_rows("Events", lambda rows: len(rows) == 5)
+    page.await_rows("Events", lambda rows: len(rows) == 6)
 
 
 def test_in_the_lists_of_the_fleet(world, server, page):

@@ -126,7 +126,7 @@ def test_it_reaches_from_hours_to_a_nanosecond_and_lanes_keep_their_places(serve
     labels = timeline.texts(".label")
     timeline.point(*at(timeline, 500, "main", level=2)).double_click().perform()
     lanes.await_range(timeline, lambda _, length: length == 4000)
-    timeline.await_text("3 events in view")
+    timeline.await_text("4 events in view")
     assert timeline.texts(".label") == labels
     assert lanes.details(timeline)["time"].endswith(".500000001 UTC")
     assert any(tick.endswith(".500001000") for tick in timeline.texts(".tick"))

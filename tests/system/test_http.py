@@ -222,6 +222,7 @@ def test_hosts_show_their_link_and_keep_their_counts_across_a_crash(server):
         link.store(numbered(0, 5), [{"kind": "loss", "value": 7}])
         host = hosts()[0]
         assert host.pop("last_seen").endswith("Z")
+        assert host.pop("lag") >= 0
         assert host == {"host": 'a"1', "labels": {"zone": "eu"}, "version": "9.9",
                         "connected": True, "events": 6, "lost": 7, "processes": []}
     wait_for(lambda: not hosts()[0]["connected"], "the link to close")

@@ -53,7 +53,7 @@ export function useThrottled<T>(value: T, intervalMs: number): T {
 export function isShortcut(event: KeyboardEvent): boolean {
   const isTyping =
     event.target instanceof Element &&
-    event.target.closest("input:not([type=checkbox]), select, textarea, dialog") !== null;
+    event.target.closest("input:not([type=checkbox]), select, textarea, dialog[open]") !== null;
   return !(isTyping || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey);
 }
 

@@ -116,7 +116,7 @@ export function writeLength(length: number): string {
 /** Any point in time that the server takes: a date, `now`, a length ago, or Unix seconds. */
 export function parseTime(typed: string, now: bigint): bigint | undefined {
   const text = typed.trim();
-  const [, seconds, decimals = ""] = /^(\d{1,7}|\d{9,10})(?:\.(\d+))?$/.exec(text) ?? [];
+  const [, seconds, decimals = ""] = /^(0|\d{9,10})(?:\.(\d+))?$/.exec(text) ?? [];
   if (seconds !== undefined) {
     return shift(BigInt(seconds) * 1_000_000_000n + parseDecimals(decimals), 0);
   }

@@ -105,11 +105,9 @@ function Arriving({ selection }: { selection?: Selection }): VNode {
   // Rows that move away cannot be read beside their details.
   const isPaused = isPausedByHand || selection !== undefined;
   const hasRows = state.rows !== undefined;
-  const shown =
-    useMemo(
-      () => (isPaused && hasRows ? feed.state.value : undefined),
-      [isPaused, hasRows, feed],
-    ) ?? state;
+  const [isSteady, steady] = useSteadying();
+  const isHeld = hasRows && (isPaused || isSteady);
+  const shown = useMemo(() => (isHeld ? feed.state.value : undefined), [isHeld, feed]) ?? state;
   const togglePause = (): void => {
     setPaused(!isPaused);
     clearSelection();
@@ -140,7 +138,11 @@ function Arriving({ selection }: { selection?: Selection }): VNode {
   return (
     <Card head={head}>
       <FeedNotices state={state} />
-      {shown.rows?.length ? table : undefined}
+      {shown.rows?.length ? (
+        <div class="view" onPointerMove={steady} onFocusIn={steady}>
+          {table}
+        </div>
+      ) : undefined}
       {shown.rows?.length === 0 && (
         <NothingMatches what="events">
           <p>New ones appear here as they arrive.</p>

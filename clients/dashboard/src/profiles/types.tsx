@@ -37,7 +37,9 @@ export async function loadTypes(
     signal,
   );
   const types = new Map<string, ProfileType>();
-  for (const { key, count, sum } of groups) {
+  // The parameter `type` cannot hold these, so the server cannot be asked for such a profile.
+  const askable = groups.filter(({ key }) => !/[\0\r\n]/.test(key.name));
+  for (const { key, count, sum } of askable) {
     const commoner = types.get(key.name);
     if (commoner === undefined) {
       types.set(key.name, { name: key.name, unit: key.unit ?? undefined, total: sum ?? count });

@@ -45,7 +45,7 @@ function Menu({ download, onChoose }: { download: Download; onChoose: () => void
       {links.map((link) => (
         <a key={link.format} class="line" href={link.href} download onClick={onChoose}>
           {link.title}
-          <span class="muted end">{link.note}</span>
+          <span class="muted end name">{link.note}</span>
         </a>
       ))}
     </div>

@@ -103,11 +103,12 @@ export function FilterBox({ label, value, onApply, id }: Props): VNode {
   const [slot, suggestions] = useSuggestions(text, caret);
   const latestText = useLatest(text);
 
-  useLayoutEffect(() => setText(value), [value]);
+  // A space at the end stays, for the next term.
+  useLayoutEffect(() => setText((old) => (old.trim() === value ? old : value)), [value]);
   useEffect(() => {
     const check = (): void => void findFault(text).then((found) => found && setFault(found));
     const timer =
-      text === "" ? undefined : setTimeout(check, text === value ? 0 : COMPLAIN_DELAY_MS);
+      text === "" ? undefined : setTimeout(check, text.trim() === value ? 0 : COMPLAIN_DELAY_MS);
     return () => clearTimeout(timer);
   }, [text, value]);
   useLayoutEffect(() => {
@@ -148,7 +149,9 @@ export function FilterBox({ label, value, onApply, id }: Props): VNode {
     arrowdown: () => (isOpen ? setChosen((chosen + 1) % suggestions.length) : open()),
     arrowup: () => setChosen((chosen <= 0 ? suggestions.length : chosen) - 1),
     escape: () =>
-      isOpen || text !== value ? edit(isOpen ? text : value, undefined) : input.current?.blur(),
+      isOpen || text.trim() !== value
+        ? edit(isOpen ? text : value, undefined)
+        : input.current?.blur(),
     ...(isOpen &&
       (chosen >= 0 || slot?.typed !== "") && {
         tab: () => accept(suggestions[Math.max(chosen, 0)]),
