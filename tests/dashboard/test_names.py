@@ -74,7 +74,7 @@ def test_in_every_view(world, server, page, kind):
     page.click("Live", ".scope button")
     page.click("sample", "td")
     check(".stack", "details")
-    assert lanes.details(page)["name"] == shown(name)
+    assert lanes.details(page)["service"] == shown(name)
 
     page.click("Latency")
     page.click(start, ".names td .name")

@@ -129,7 +129,7 @@ def test_it_reaches_from_hours_to_a_nanosecond_and_lanes_keep_their_places(serve
     timeline.await_text("4 events in view")
     assert timeline.texts(".label") == labels
     assert lanes.details(timeline)["time"].endswith(".500000001 UTC")
-    assert any(tick.endswith(".500001000") for tick in timeline.texts(".tick"))
+    assert any(tick.endswith(".500001") for tick in timeline.texts(".tick"))
 
     timeline.open(server, "timeline", from_="2026-09-21T12:00:00Z", to="2026-09-21T18:00:00Z")
     timeline.point(lanes.x_of(timeline, START + 300 * MS), lanes.y_of(timeline, "cpu"))
