@@ -11,7 +11,7 @@ void legend_init(struct legend *legend, struct query *query, enum lane_level lev
     *legend = (struct legend){
         .level = level,
         .limit = limit,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, /* It is held too briefly to sleep on. */
         .lanes = g_array_new(FALSE, FALSE, sizeof(struct lane)),
         .arena = arena_new(SIZE_MAX),
         .allowance = {.query = query},
@@ -90,7 +90,8 @@ static struct lane_place read_place(struct legend *legend, const struct batch *b
     };
     place.host = number_string(legend, batch, process->host);
     place.service = number_string(legend, batch, process->service);
-    place.thread = is_counter ? 0 : number_string(legend, batch, thread->name);
+    bool needs_name = !is_counter && (!has_tid || legend->level == LANE_THREAD);
+    place.thread = needs_name ? number_string(legend, batch, thread->name) : 0;
     return place;
 }
 

@@ -2,8 +2,10 @@
 
 import shutil
 
-import lanes
+from selenium.webdriver import Keys
+
 import flying
+import lanes
 from harness import wait_for
 
 
@@ -104,4 +106,6 @@ def test_of_a_flood_it_shows_a_part_says_so_and_counts_all(server, collector, pa
     flying.program(collector, "on_demand", 100_000).finish()
     page.await_text("Showing a part")
     page.await_text("100,000 arrived", ".arrived")
-    assert len(page.rows("Events")) == 200
+    assert page.find("table").get_attribute("aria-rowcount") == "201"
+    page.find("tbody tr").send_keys(Keys.END)
+    page.await_rows("Events", lambda rows: len(rows) > 50)

@@ -150,7 +150,7 @@ def test_the_keyboard_alone_selects_events(timeline):
 def test_of_a_large_fleet_a_few_open_and_a_selected_thread_is_brought_into_view(server, page):
     server.import_events([
         event("work", START + MS, dur=MS, host=f"host-{host:03}", service="shop", pid=1, tid=tid)
-        for host in range(520) for tid in range(20)])
+        for host in range(1020) for tid in range(20)])
     whole = {"from_": seconds(START), "to": seconds(START + 10 * MS)}
     page.open(server, "timeline", **whole)
     page.await_text("20 quieter lanes are left out")

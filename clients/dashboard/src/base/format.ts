@@ -64,16 +64,25 @@ export function withSign(amount: number, text: string): string {
   return amount > 0 ? `+${text}` : text;
 }
 
-export function formatAmount(amount: number, unit: string | undefined): string {
-  if (unit === "nanoseconds") {
-    return formatLength(amount);
+function isScaled(unit: string | undefined): boolean {
+  return unit === "nanoseconds" || unit === "bytes";
+}
+
+/** For an axis or a narrow column: any other unit is left out. */
+export function formatBriefly(amount: number, unit: string | undefined): string {
+  if (isScaled(unit)) {
+    return unit === "bytes" ? formatBytes(amount) : formatLength(amount);
   }
-  if (unit === "bytes") {
-    return formatBytes(amount);
+  return formatCompact(amount);
+}
+
+export function formatAmount(amount: number, unit: string | undefined): string {
+  if (isScaled(unit)) {
+    return formatBriefly(amount, unit);
   }
   const isPlain = Math.abs(amount) >= 1000 && Math.abs(amount) < 1e15;
   const number = isPlain ? formatCount(amount) : formatCompact(amount);
-  return unit === undefined || unit === "count" ? number : `${number} ${printable(unit, 40)}`;
+  return unit === undefined || unit === "count" ? number : `${number} ${isolated(unit, 16)}`;
 }
 
 /** Controls, and the characters that would reorder the text around a name. */

@@ -37,15 +37,18 @@ export function useSize(element: RefObject<HTMLElement>): Size {
 /** Follows `value`, but changes at most once in `intervalMs`. */
 export function useThrottled<T>(value: T, intervalMs: number): T {
   const [passed, setPassed] = useState(value);
-  const passedAt = useRef(0);
-  useEffect(() => {
+  const passedAt = useRef(-Infinity);
+  useLayoutEffect(() => {
+    if (value === passed) {
+      return;
+    }
     const pass = (): void => {
       passedAt.current = performance.now();
       setPassed(value);
     };
-    const timer = setTimeout(pass, passedAt.current + intervalMs - performance.now());
+    const timer = setTimeout(pass, Math.max(passedAt.current + intervalMs - performance.now(), 0));
     return () => clearTimeout(timer);
-  }, [value, intervalMs]);
+  }, [value, passed, intervalMs]);
   return passed;
 }
 

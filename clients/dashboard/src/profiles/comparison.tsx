@@ -96,7 +96,7 @@ export function ComparisonSummary({ profile }: { profile: Profile }): VNode {
   const growth = profile.total - base;
   return (
     <>
-      <span>
+      <span class="name">
         <b>{formatAmount(profile.total, profile.unit)}</b> against{" "}
         <b>{formatAmount(base, profile.unit)}</b>: {formatChange(profile.total, base, profile)}
         {base !== 0 && ` (${withSign(growth, formatShare(growth, Math.abs(base)))})`}

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Profile, Weights } from "../api/types";
 import { colorOfName, theme } from "../base/colors";
-import { formatAmount, formatShare, printable, withSign } from "../base/format";
+import { formatAmount, formatBriefly, formatShare, printable, withSign } from "../base/format";
 import { runKey, useSize } from "../base/hooks";
 import { best, clamp } from "../base/numbers";
 import { useStore } from "../base/store";
@@ -33,7 +33,7 @@ function colorOfBox({ node }: Box, profile: Profile): string {
 }
 
 export function formatChange(now: number, base: number, profile: Profile): string {
-  return withSign(now - base, formatAmount(now - base, profile.unit));
+  return withSign(now - base, formatBriefly(now - base, profile.unit));
 }
 
 function describe({ total, self, base_total: base }: Weights, profile: Profile): string[] {

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Profile, Weights } from "../api/types";
-import { formatAmount, formatShare } from "../base/format";
+import { formatBriefly, formatShare } from "../base/format";
 import { useStore } from "../base/store";
 import { amend, change, place } from "../state/place";
 import { Name } from "../widgets/name";
@@ -21,7 +21,7 @@ function weightColumn(
     sortBy: of,
     cell: (row) => (
       <>
-        {formatAmount(of(row), profile.unit)}
+        {formatBriefly(of(row), profile.unit)}
         {hasShare && <span class="share">{formatShare(of(row), profile.total)}</span>}
       </>
     ),

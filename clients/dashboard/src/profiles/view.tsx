@@ -1,21 +1,28 @@
 import type { VNode } from "preact";
 import { get, type Params } from "../api/client";
-import type { Profile, Stats } from "../api/types";
+import type { Profile } from "../api/types";
 import { color, theme } from "../base/colors";
-import { allOf, term } from "../base/filter-text";
-import { formatAmount, formatCount, formatLength, formatNumberOf, isolated } from "../base/format";
+import { allOf } from "../base/filter-text";
+import {
+  formatAmount,
+  formatBriefly,
+  formatCount,
+  formatLength,
+  formatNumberOf,
+  isolated,
+} from "../base/format";
 import { useStore } from "../base/store";
-import { writeLength, type Range } from "../base/time";
+import type { Range } from "../base/time";
 import { useDownload } from "../state/download";
 import { adjust, elsewhere, hrefOf, place, type Settings } from "../state/place";
 import { useScope, useScopeQuery } from "../state/scope";
-import { bucketsOf, valuesOf } from "../widgets/buckets";
+import { bucketsOf, valuesOf, type Buckets } from "../widgets/buckets";
 import { Chart } from "../widgets/chart";
 import { AnswerNotices, NothingMatches, Notice, Waiting } from "../widgets/notices";
 import { baseParams, ComparisonBar, ComparisonSummary, setComparing } from "./comparison";
 import { FlameGraph } from "./flame-graph";
 import { TopTable } from "./top-table";
-import { loadTypes, TypeChoices, type ProfileType } from "./types";
+import { loadTypes, totalOf, TypeChoices, type ProfileType } from "./types";
 
 /** A flame graph that changed every second could not be read. */
 const REFRESH_MS = 5000;
@@ -26,31 +33,20 @@ function profileParams(settings: Settings, range: Range, type?: ProfileType): Pa
 }
 
 async function load(settings: Settings, range: Range, signal: AbortSignal): Promise<Loaded> {
-  const found = await loadTypes(settings.q ?? "", range, signal);
+  const buckets = bucketsOf(range, 150);
+  const found = await loadTypes(settings.q ?? "", range, signal, buckets.step);
   const type = found.types.find(({ name }) => name === settings.type) ?? found.types[0];
   if (type === undefined) {
     return found;
   }
-  const buckets = bucketsOf(range, 150);
-  const q = allOf(settings.q, "kind=sample", term("name", type.name), type.filter);
-  const overTime = { q, ...range, of: "value", step: writeLength(buckets.step) };
-  const [profile, { groups }] = await Promise.all([
-    get<Profile>("profile", profileParams(settings, range, type), signal),
-    get<Stats>("stats", overTime, signal),
-  ]);
-  const totals = valuesOf(buckets, groups, (group) => group.sum ?? group.count);
-  return {
-    types: found.types,
-    warnings: profile.warnings,
-    shown: { type, profile, buckets, totals },
-  };
+  const profile = await get<Profile>("profile", profileParams(settings, range, type), signal);
+  return { types: found.types, warnings: profile.warnings, shown: { type, profile, buckets } };
 }
 
 interface Shown {
   type: ProfileType;
   profile: Profile;
-  buckets: ReturnType<typeof bucketsOf>;
-  totals: (number | null)[];
+  buckets: Buckets;
 }
 
 interface Loaded {
@@ -61,7 +57,7 @@ interface Loaded {
 
 function Summary({ profile }: { profile: Profile }): VNode {
   return (
-    <span>
+    <span class="name">
       <b>{formatAmount(profile.total, profile.unit)}</b> from{" "}
       {formatNumberOf(profile.samples, "sample")}
     </span>
@@ -69,7 +65,8 @@ function Summary({ profile }: { profile: Profile }): VNode {
 }
 
 function Body({ shown, search }: { shown: Shown; search: string }): VNode {
-  const { type, profile, buckets, totals } = shown;
+  const { type, profile, buckets } = shown;
+  const totals = valuesOf(buckets, type.groups, totalOf);
   useStore(theme);
   return (
     <>
@@ -80,7 +77,7 @@ function Body({ shown, search }: { shown: Shown; search: string }): VNode {
           shape="bars"
           buckets={buckets}
           series={[{ label: type.name, color: color("series-1"), values: totals }]}
-          format={(value) => formatAmount(value, type.unit)}
+          format={(value) => formatBriefly(value, type.unit)}
         />
       </section>
       <div class="columns profile-columns">

@@ -25,7 +25,7 @@ function ClockBadge({ host }: { host?: Host }): VNode | null {
   return <Badge tone="warn" text={withSign(offset, formatLength(offset))} title={title} />;
 }
 
-function GroupLabel({ row, hosts }: { row: Row; hosts: Map<string, Host> }): VNode {
+function GroupLabel({ row, hosts }: { row: Row; hosts?: Map<string, Host> }): VNode {
   const { path, lane, isOpen } = row.branch;
   const isHost = path.length === HOST;
   const size = isHost
@@ -42,7 +42,7 @@ function GroupLabel({ row, hosts }: { row: Row; hosts: Map<string, Host> }): VNo
       <Icon name={isOpen ? "down" : "forward"} />
       <Name text={isHost ? (lane.host ?? "No host") : (lane.service ?? "No service")} />
       {isHost ? (
-        <ClockBadge host={hosts.get(lane.host ?? "")} />
+        <ClockBadge host={hosts?.get(lane.host ?? "")} />
       ) : (
         <span class="muted">{lane.pid}</span>
       )}
@@ -69,7 +69,7 @@ function TrackLabel({ row }: { row: Row }): VNode {
   );
 }
 
-export function Labels({ rows, hosts }: { rows: Row[]; hosts: Map<string, Host> }): VNode {
+export function Labels({ rows, hosts }: { rows: Row[]; hosts?: Map<string, Host> }): VNode {
   return (
     <>
       {rows.map((row) =>

@@ -2,13 +2,16 @@
 import { get } from "../api/client";
 import type { Caveats, Timeline, TimelineLane } from "../api/types";
 import { allOf, anyOf } from "../base/filter-text";
+import { clamp, sum } from "../base/numbers";
 import type { Range } from "../base/time";
 import { filterOfPath, HOST, isWithin, keyOf, pathOf, PROCESS, THREAD } from "../state/selection";
 import type { Path } from "../state/selection";
 import { readTrack, type Track } from "./tracks";
 
-/** Lanes of one level that are fetched, and of those, that open by themselves. */
-const LANES_MAX = 500;
+/** Of one level. Many lanes get wider summaries, so that there are about so many items in all. */
+const LANES_MAX = 1000;
+const ITEMS_MAX = 100_000;
+/** Hosts and processes open by themselves until they show so many threads. */
 const UNASKED_LANES_MAX = 48;
 /** Keeps the filter for the open lanes within the server's limits. */
 const OPEN_MAX = 100;
@@ -37,6 +40,8 @@ export interface Request {
   q: string;
   range: Range;
   width: number;
+  /** About how many hosts there will be. */
+  hosts: number;
   opened: Path[];
   closed: Path[];
   /** The lanes above it open. */
@@ -61,7 +66,7 @@ function chooseOpen(branches: Branch[], request: Request): string[] {
   ]) {
     const key = keyOf(branch.path);
     const filter = filterOfPath(branch.path);
-    const size = branch.lane.processes ?? branch.lane.threads ?? 1;
+    const size = branch.lane.threads ?? 1;
     const hasRoom = lanes === 0 || lanes + size <= UNASKED_LANES_MAX;
     const isWanted = isAsked(branch) || (request.wasOpen.get(key) ?? hasRoom);
     const filterBytes = isWanted ? new Blob([filter]).size : 0;
@@ -81,9 +86,12 @@ const LEVEL_NAMES = { [HOST]: "host", [PROCESS]: "process", [THREAD]: "thread" }
 async function loadLevel(
   level: keyof typeof LEVEL_NAMES,
   q: string,
-  { range, width }: Request,
+  lanes: number,
+  request: Request,
   signal: AbortSignal,
 ): Promise<[Branch[], Timeline]> {
+  const { range } = request;
+  const width = Math.min(request.width, Math.ceil(ITEMS_MAX / clamp(lanes, 1, LANES_MAX)));
   const params = { q, ...range, width, by: LEVEL_NAMES[level], limit: LANES_MAX };
   const answer = await get<Timeline>("timeline", params, signal);
   const branches = answer.lanes.map(({ tracks, ...lane }) => ({
@@ -103,7 +111,13 @@ function isLeftover({ path }: Branch): boolean {
 
 export async function loadOutline(request: Request, signal: AbortSignal): Promise<Outline> {
   const { q, range } = request;
-  const [hosts, { events, lost, warnings, more = 0 }] = await loadLevel(HOST, q, request, signal);
+  const [hosts, { events, lost, warnings, more = 0 }] = await loadLevel(
+    HOST,
+    q,
+    request.hosts,
+    request,
+    signal,
+  );
   const outline = { q, range, hosts, events, lost, warnings, more };
   let parents = hosts;
   for (const level of [PROCESS, THREAD] as const) {
@@ -111,8 +125,16 @@ export async function loadOutline(request: Request, signal: AbortSignal): Promis
     if (filters.length === 0) {
       break;
     }
-    const [children, answer] = await loadLevel(level, allOf(q, anyOf(filters)), request, signal);
-    for (const parent of parents.filter(({ isOpen }) => isOpen)) {
+    const open = parents.filter(({ isOpen }) => isOpen);
+    const lanes = sum(open, ({ lane }) => lane.processes ?? lane.threads ?? 1);
+    const [children, answer] = await loadLevel(
+      level,
+      allOf(q, anyOf(filters)),
+      lanes,
+      request,
+      signal,
+    );
+    for (const parent of open) {
       parent.children = children
         .filter(({ path }) => isWithin(path, parent.path))
         .sort((a, b) => Number(isLeftover(a)) - Number(isLeftover(b)));

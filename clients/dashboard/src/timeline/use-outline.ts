@@ -25,20 +25,27 @@ export function toggleBranch({ path, isOpen }: Branch): void {
 }
 
 /** It is fetched again when `version` changes, and not at all while that is undefined. */
-export function useOutline(widthPx: number, selected: Path, version: unknown): Answer<Outline> {
+export function useOutline(
+  widthPx: number,
+  selected: Path,
+  knownHosts: number,
+  version: unknown,
+): Answer<Outline> {
   const scope = useScope();
   const { open, closed } = useStore(place).settings;
   const width = clamp(Math.round(widthPx / SUMMARY_PX / 20) * 20, 20, 2000);
   const key = JSON.stringify([scope.key, width, open, closed, version]);
   const last = useRef<Outline>();
+  const passedKey = useThrottled(widthPx > 0 && version !== undefined ? key : undefined, MOVING_MS);
   return useQuery({
-    key: useThrottled(widthPx > 0 && version !== undefined ? key : undefined, MOVING_MS),
+    key: passedKey,
     load: async (signal) => {
       const before = last.current?.q === scope.q ? last.current.hosts : [];
       const request = {
         q: scope.q,
         range: scope.range(),
         width,
+        hosts: before.length || knownHosts,
         opened: readPaths(open),
         closed: readPaths(closed),
         selected,

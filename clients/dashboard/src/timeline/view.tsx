@@ -34,13 +34,14 @@ const LABELS_PX = 232;
 /** Labels this far out of view exist too, so that Tab can reach them. */
 const MARGIN_PX = 400;
 
-function useHosts(): Map<string, Host> {
-  const { data } = useQuery({
+function useHosts(): Map<string, Host> | undefined {
+  const { data, isStale } = useQuery({
     key: "",
     load: (signal) => get<{ hosts: Host[] }>("hosts", {}, signal),
     refreshMs: () => 60_000,
   });
-  return useMemo(() => new Map(data?.hosts.map((host) => [host.host, host])), [data]);
+  const hosts = useMemo(() => new Map(data?.hosts.map((host) => [host.host, host])), [data]);
+  return isStale ? undefined : hosts;
 }
 
 /** Scrolls to each new selection once, and again when the panel under it has taken its room. */
@@ -114,8 +115,10 @@ export function TimelineView(): VNode {
   const settings = useStore(place).settings;
   const selection = useMemo(() => readSelection(settings), [settings]);
   const snapshot = useSnapshot();
-  const version = snapshot.isPlacing ? undefined : (snapshot.data?.events ?? 0);
-  const answer = useOutline(width, selection?.path ?? [], version);
+  const hosts = useHosts();
+  const version =
+    snapshot.isPlacing || hosts === undefined ? undefined : (snapshot.data?.events ?? 0);
+  const answer = useOutline(width, selection?.path ?? [], hosts?.size ?? 0, version);
   const outline = answer.data;
   const rows = useMemo(() => layOutRows(outline?.hosts ?? []), [outline]);
 
@@ -155,7 +158,6 @@ export function TimelineView(): VNode {
     }
   }, [rows, from, to, width, outline, shown, scrollTop, size.height, shade]);
 
-  const hosts = useHosts();
   const labels = useMemo(() => {
     const near = rowsBetween(rows, scrollTop - MARGIN_PX, scrollTop + size.height + MARGIN_PX);
     return <Labels rows={near} hosts={hosts} />;

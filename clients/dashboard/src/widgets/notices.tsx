@@ -3,7 +3,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { ApiError, messageOf } from "../api/client";
 import type { Caveats } from "../api/types";
 import { formatRecent } from "../base/clock-face";
-import { formatNumberOf, printable } from "../base/format";
+import { formatNumberOf, isolated, printable } from "../base/format";
 import { useStore } from "../base/store";
 import { lengthOf, MS, readTime, shift } from "../base/time";
 import { change, elsewhere, hrefOf } from "../state/place";
@@ -11,6 +11,8 @@ import { rangeSettings, useScope } from "../state/scope";
 import { storage } from "../state/storage";
 import type { Answer } from "../state/use-query";
 import type { Tone } from "./name";
+
+const WARNINGS_MAX = 3;
 
 export function Notice(props: { tone: Tone; children: ComponentChildren }): VNode {
   return (
@@ -37,18 +39,13 @@ export function LossNotice({ lost = 0 }: { lost?: number }): VNode | null {
   );
 }
 
-export function Warnings({ warnings = [] }: { warnings?: string[] }): VNode {
-  return (
-    <>
-      {warnings.slice(0, 3).map((warning) => (
-        <Notice key={warning} tone="warn">
-          {printable(messageOf(warning), 400)}
-        </Notice>
-      ))}
-      {warnings.length > 3 && (
-        <Notice tone="warn">{formatNumberOf(warnings.length - 3, "more warning")}</Notice>
-      )}
-    </>
+export function Warnings({ warnings = [] }: { warnings?: string[] }): VNode | null {
+  const sentences = warnings.slice(0, WARNINGS_MAX).map((each) => isolated(messageOf(each), 300));
+  const more = warnings.length - sentences.length;
+  return warnings.length === 0 ? null : (
+    <Notice tone="warn">
+      {sentences.join(". ")}.{more > 0 && ` And ${formatNumberOf(more, "more warning")}.`}
+    </Notice>
   );
 }
 

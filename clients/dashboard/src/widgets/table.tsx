@@ -1,9 +1,10 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useState } from "preact/hooks";
-import { formatCount } from "../base/format";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { runKey } from "../base/hooks";
 
-const PAGE_ROWS = 200;
+/** More rows are laid out as the end comes near. */
+const PAGE_ROWS = 50;
+const NEAR_PX = 300;
 
 export interface Column<Row> {
   title: string;
@@ -85,9 +86,23 @@ function onRowKey(event: KeyboardEvent, pick: () => void): void {
 /** With `onPick`, its rows are one stop for Tab, and the arrow keys move among them. */
 export function Table<Row>(props: Props<Row>): VNode {
   const { columns, onPick, isPicked } = props;
-  const [shown, setShown] = useState(PAGE_ROWS);
-  const rows = sorted(props.rows, columns, props.order).slice(0, shown);
-  const tabStop = Math.max(0, isPicked ? rows.findIndex(isPicked) : 0);
+  const frame = useRef<HTMLDivElement>(null);
+  const [wanted, setWanted] = useState(PAGE_ROWS);
+  const all = sorted(props.rows, columns, props.order);
+  const picked = isPicked ? all.findIndex(isPicked) : -1;
+  const rows = all.slice(0, Math.max(wanted, picked + 1));
+  const tabStop = Math.max(picked, 0);
+  const extend = (): void => {
+    const { scrollTop = 0, clientHeight = 0, scrollHeight = 0 } = frame.current ?? {};
+    if (rows.length < all.length && scrollTop + clientHeight + NEAR_PX > scrollHeight) {
+      setWanted(rows.length + PAGE_ROWS);
+    }
+  };
+  useEffect(extend);
+  // A link may name a row that is far down.
+  useEffect(() => {
+    frame.current?.querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
+  }, []);
   const pickingOf = (row: Row, index: number): object | undefined =>
     onPick && {
       tabIndex: index === tabStop ? 0 : -1,
@@ -100,8 +115,12 @@ export function Table<Row>(props: Props<Row>): VNode {
       },
     };
   return (
-    <div class="table">
-      <table aria-label={props.label} role={onPick ? "grid" : undefined}>
+    <div class="table" ref={frame} onScroll={extend}>
+      <table
+        aria-label={props.label}
+        aria-rowcount={all.length + 1}
+        role={onPick ? "grid" : undefined}
+      >
         <thead>
           <tr>
             {columns.map((column) => (
@@ -125,12 +144,6 @@ export function Table<Row>(props: Props<Row>): VNode {
           ))}
         </tbody>
       </table>
-      {props.rows.length > shown && (
-        <p class="table-foot">
-          {formatCount(shown)} of {formatCount(props.rows.length)} rows.{" "}
-          <button onClick={() => setShown(shown + PAGE_ROWS)}>Show more</button>
-        </p>
-      )}
     </div>
   );
 }
