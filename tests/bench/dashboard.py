@@ -155,7 +155,7 @@ def main():
     parser.add_argument("--hosts", type=int, nargs="+", default=[10, 1000])
     parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--flood", type=int, default=120, help="seconds a view; 0 skips that part")
-    parser.add_argument("--keep", type=pathlib.Path, help="keep the stores here, and use them again")
+    parser.add_argument("--keep", type=pathlib.Path, help="keep the stores here, for another run")
     options = parser.parse_args()
     machine()
     with (tempfile.TemporaryDirectory(dir="/var/tmp") as path,

@@ -9,7 +9,6 @@ from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
-from selenium.webdriver.common.by import By
 
 from harness import wait_for
 
@@ -162,7 +161,8 @@ class Browser:
         return self.actions()
 
     def click_at(self, x, y):
-        self.point(x, y).click().perform()
+        # A hand slips a little.
+        self.point(x - 1, y).click_and_hold().move_by_offset(1, 0).release().perform()
         self.settle()
 
     def drag(self, start, end, holding=None):

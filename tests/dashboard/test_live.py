@@ -50,7 +50,8 @@ def test_pause_holds_the_table_and_loses_nothing(server, page):
 
 def test_details_are_exact_and_a_value_becomes_a_filter(server, page):
     attrs = {"big": 2**63 - 1, "user agent": 'say "hi"', "ok": True}
-    server.import_events([{"name": "other"}, {"name": "wanted", "value": 2**53 + 1, "attrs": attrs}])
+    server.import_events([{"name": "other"},
+                          {"name": "wanted", "value": 2**53 + 1, "attrs": attrs}])
     page.open(server)
     page.click("wanted", "td .name")
     details = lanes.details(page)

@@ -126,7 +126,7 @@ def test_downloads_hold_the_filter_and_range_or_the_selection(world, server, pag
     server.import_events([
         event("kept", START, dur=10 * MS, **where), event("later", START + 50 * MS, **where),
         event("hidden", START, service="other"),
-        *[event("cpu", START + at, kind="sample", stack=[leaf], value=7, unit="nanoseconds", **where)
+        *[event("cpu", START + at, kind="sample", stack=[leaf], value=7, unit="count", **where)
           for at, leaf in [(MS, "inside"), (60 * MS, "outside")]]])
 
     def download(title):

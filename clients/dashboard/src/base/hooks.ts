@@ -39,7 +39,7 @@ export function useThrottled<T>(value: T, intervalMs: number): T {
   const [passed, setPassed] = useState(value);
   const passedAt = useRef(-Infinity);
   useLayoutEffect(() => {
-    if (value === passed) {
+    if (value === passed || intervalMs === 0) {
       return;
     }
     const pass = (): void => {
@@ -49,7 +49,7 @@ export function useThrottled<T>(value: T, intervalMs: number): T {
     const timer = setTimeout(pass, Math.max(passedAt.current + intervalMs - performance.now(), 0));
     return () => clearTimeout(timer);
   }, [value, passed, intervalMs]);
-  return passed;
+  return intervalMs === 0 ? value : passed;
 }
 
 /** Whether a key is the page's to use, and not a field's or the browser's. */

@@ -1,6 +1,6 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { ApiError } from "../api/client";
-import { useLatest } from "../base/hooks";
+import { useLatest, useThrottled } from "../base/hooks";
 import { Store } from "../base/store";
 
 const RETRY_MS = 2000;
@@ -22,6 +22,8 @@ export interface Question<T> {
   load: (signal: AbortSignal) => Promise<T>;
   /** How soon to ask again, if at all. */
   refreshMs?: () => number | undefined;
+  /** For a key that may change on every frame: the least time between two questions. */
+  throttleMs?: number;
 }
 
 function sleep(ms: number, signal: AbortSignal): Promise<void> {
@@ -78,7 +80,7 @@ function isPassing(error: unknown): boolean {
 export function useQuery<T>(question: Question<T>): Answer<T> {
   const [state, setState] = useState<{ key?: string; data?: T; error?: unknown }>({});
   const latest = useLatest(question);
-  const key = question.key;
+  const key = useThrottled(question.key, question.throttleMs ?? 0);
   useLayoutEffect(() => {
     if (key === undefined) {
       return;
@@ -96,14 +98,14 @@ export function useQuery<T>(question: Question<T>): Answer<T> {
     return () => ending.abort();
   }, [key, latest]);
 
-  const isStale = key !== undefined && state.key !== key;
+  const isStale = question.key !== undefined && state.key !== question.key;
   useLayoutEffect(() => {
     if (isStale) {
       unanswered.set(unanswered.value + 1);
       return () => unanswered.set(unanswered.value - 1);
     }
   }, [isStale]);
-  if (key === undefined) {
+  if (question.key === undefined) {
     return { isStale };
   }
   return { data: state.data, error: isStale ? undefined : state.error, isStale };

@@ -1,5 +1,4 @@
 import { useRef } from "preact/hooks";
-import { useThrottled } from "../base/hooks";
 import { clamp } from "../base/numbers";
 import { useStore } from "../base/store";
 import { change, place } from "../state/place";
@@ -36,9 +35,9 @@ export function useOutline(
   const width = clamp(Math.round(widthPx / SUMMARY_PX / 20) * 20, 20, 2000);
   const key = JSON.stringify([scope.key, width, open, closed, version]);
   const last = useRef<Outline>();
-  const passedKey = useThrottled(widthPx > 0 && version !== undefined ? key : undefined, MOVING_MS);
   return useQuery({
-    key: passedKey,
+    key: widthPx > 0 && version !== undefined ? key : undefined,
+    throttleMs: MOVING_MS,
     load: async (signal) => {
       const before = last.current?.q === scope.q ? last.current.hosts : [];
       const request = {

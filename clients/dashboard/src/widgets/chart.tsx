@@ -96,8 +96,10 @@ export function Chart(props: Props): VNode {
   });
 
   useLayoutEffect(() => {
+    let wasDragged = false;
     const onSelect = (own: uPlot): void => {
       const { left, width } = own.select;
+      wasDragged = width > 0;
       const timeAt = (x: number): bigint =>
         shift(latest.current.buckets.range.from, own.posToVal(x, "x"));
       own.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
@@ -112,7 +114,8 @@ export function Chart(props: Props): VNode {
     const box = frame.current ?? document.body;
     const { clientWidth: width, clientHeight: height } = box;
     const own = new uPlot({ ...options, width, height }, dataOf(latest.current), box);
-    own.over.addEventListener("click", () => pick.current());
+    own.over.addEventListener("mousedown", () => (wasDragged = false));
+    own.over.addEventListener("click", () => wasDragged || pick.current());
     plot.current = own;
     return () => own.destroy();
   }, [look, latest, pick]);

@@ -2,6 +2,7 @@
 import uPlot from "uplot";
 import { ticksOf, type Tick } from "../base/clock-face";
 import { color } from "../base/colors";
+import { clamp } from "../base/numbers";
 import { lengthOf, type Range } from "../base/time";
 import type { Buckets } from "./buckets";
 
@@ -37,7 +38,14 @@ function stack(series: Series[]): (number | null)[][] {
 export function dataOf({ buckets, series, shape }: Drawing): uPlot.AlignedData {
   const start = Number(buckets.first - buckets.range.from);
   const middles = Array.from({ length: buckets.count }, (_, i) => start + (i + 0.5) * buckets.step);
-  return [middles, ...(shape === "bars" ? stack(series) : series.map(({ values }) => values))];
+  if (shape === "bars") {
+    return [middles, ...stack(series)];
+  }
+  // The first and the last bucket may lie mostly outside, and their points must still be seen.
+  const inside = middles.map((x) =>
+    clamp(x, 0.004 * lengthOf(buckets.range), 0.996 * lengthOf(buckets.range)),
+  );
+  return [inside, ...series.map(({ values }) => values)];
 }
 
 /** A value with no neighbour has no line to it, and would not be seen. */
@@ -97,7 +105,8 @@ export function optionsOf(latest: () => Drawing, hooks: uPlot.Hooks.Arrays): uPl
     cursor: {
       y: false,
       points: { show: latest().shape === "lines" ? undefined : false },
-      drag: { setScale: false, dist: 6 },
+      // By default a click is dropped if the mouse moved at all.
+      drag: { setScale: false, dist: 6, click: () => undefined },
       bind: { dblclick: () => null },
     },
     scales: {
