@@ -35,6 +35,18 @@ struct canvas {
     uint64_t spare; /* A count that nobody reads. */
 };
 
+static const struct text async_key = {"async", sizeof "async" - 1};
+
+struct batch_parts canvas_parts(enum lane_level level)
+{
+    return (struct batch_parts){
+        .columns = BATCH_PART(BATCH_TIME) | BATCH_PART(BATCH_TYPE) | BATCH_PART(BATCH_THREAD) |
+                   BATCH_PART(BATCH_DUR) | BATCH_PART(BATCH_VALUE),
+        .keys = &async_key,
+        .key_count = level == LANE_THREAD,
+    };
+}
+
 struct canvas *canvas_new(struct query *query, struct legend *legend, const struct scale *scale)
 {
     struct canvas *canvas = g_new0(struct canvas, 1);
@@ -195,7 +207,7 @@ static void draw_aside(struct canvas *canvas, uint32_t slot, enum track_kind kin
         struct valued_item *pixel = (struct valued_item *)draw_in_pixel(canvas, track, stroke);
         pixel->lost = batch_add_lost(pixel->lost, batch_row_lost(batch, stroke->row));
     } else {
-        (void)draw_in_track(canvas, track, stroke, false);
+        (void)draw_in_track(canvas, track, stroke, kind == TRACK_ASYNC && style->is_unfinished);
     }
 }
 
@@ -221,7 +233,7 @@ static void draw_in_main(struct canvas *canvas, uint32_t slot, enum track_kind k
     }
 }
 
-G_GNUC_NO_INLINE static void draw_row(struct canvas *canvas, uint32_t row)
+G_GNUC_NO_INLINE static void draw_row(struct canvas *canvas, uint32_t row, bool is_async)
 {
     const uint64_t *const *columns = canvas->lookup.batch->columns;
     const struct legend *legend = canvas->lookup.legend;
@@ -239,6 +251,8 @@ G_GNUC_NO_INLINE static void draw_row(struct canvas *canvas, uint32_t row)
         if (style->usual_mask == 0) {
             draw_aside(canvas, slot, style->is_unfinished ? TRACK_UNFINISHED : TRACK_LOSS, &stroke);
         }
+    } else if (style->kind == TRACK_SPAN && is_async) {
+        draw_aside(canvas, slot, TRACK_ASYNC, &stroke);
     } else if (style->kind == TRACK_SPAN) {
         draw_in_main(canvas, slot, TRACK_SPAN, &stroke, style->is_unfinished);
     } else {
@@ -265,7 +279,7 @@ static void draw_run(struct canvas *canvas, const uint32_t *rows, size_t count)
         counts[i] = shortcut->count;
         if (G_UNLIKELY(times[row] - shortcut->first_ns >= shortcut->length_ns ||
                        (durs[row] & (uint64_t)style->dur_mask) >= shortcut->below_ns)) {
-            draw_row(canvas, row);
+            draw_row(canvas, row, false);
             counts[i] = &canvas->spare;
         }
     }
@@ -274,19 +288,46 @@ static void draw_run(struct canvas *canvas, const uint32_t *rows, size_t count)
     }
 }
 
+/* Draws those of the rows for which `attr` is true, and returns how many others it has left. */
+static size_t draw_async(struct canvas *canvas, const struct batch_attr *attr, uint32_t *rows,
+                         size_t count)
+{
+    size_t left = 0;
+    uint32_t cell = 0;
+    for (size_t i = 0; i < count; i++) {
+        while (cell < attr->count && attr->rows[cell] < rows[i]) {
+            cell++;
+        }
+        if (cell < attr->count && attr->rows[cell] == rows[i] && attr->values[cell] != 0) {
+            draw_row(canvas, rows[i], true);
+        } else {
+            rows[left++] = rows[i];
+        }
+    }
+    return left;
+}
+
 bool canvas_draw(struct canvas *canvas, const struct selection *selection, struct error *err)
 {
     if (lookup_begin(&canvas->lookup, selection->batch)) {
         captions_forget_types(&canvas->captions);
     }
     canvas->events += selection->count;
-    for (size_t done = 0; done < selection->count; done += RUN_ROWS) {
-        draw_run(canvas, selection->rows + done, MIN(selection->count - done, RUN_ROWS));
+    const struct batch *batch = selection->batch;
+    size_t count = selection->count;
+    for (size_t i = 0; canvas->lookup.legend->level == LANE_THREAD && i < batch->attr_count; i++) {
+        const struct batch_attr *attr = &batch->attrs[i];
+        if (attr->type == VALUE_BOOL && text_equal(batch_string(batch, attr->key), async_key)) {
+            count = draw_async(canvas, attr, selection->rows, count);
+        }
+    }
+    for (size_t done = 0; done < count; done += RUN_ROWS) {
+        draw_run(canvas, selection->rows + done, MIN(count - done, RUN_ROWS));
         if (!allowance_check(&canvas->allowance, err)) {
             return false;
         }
     }
-    return legend_check(canvas->lookup.legend, err);
+    return allowance_check(&canvas->allowance, err) && legend_check(canvas->lookup.legend, err);
 }
 
 bool canvas_merge(struct canvas *canvas, struct canvas *other, struct error *err)

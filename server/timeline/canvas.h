@@ -5,9 +5,8 @@
 #include "server/query/selection.h"
 #include "server/timeline/legend.h"
 
-#define CANVAS_COLUMNS                                                                             \
-    (BATCH_PART(BATCH_TIME) | BATCH_PART(BATCH_TYPE) | BATCH_PART(BATCH_THREAD) |                  \
-     BATCH_PART(BATCH_DUR) | BATCH_PART(BATCH_VALUE))
+/* What drawing reads of a batch. */
+struct batch_parts canvas_parts(enum lane_level level);
 
 struct canvas;
 
@@ -17,6 +16,7 @@ void canvas_free(struct canvas *canvas);
 /* The same, but the query may use its memory again. */
 void canvas_discard(struct canvas *canvas);
 
+/* It may overwrite the selection's rows. */
 bool canvas_draw(struct canvas *canvas, const struct selection *selection, struct error *err);
 /* Takes over the events of `other`, which must last as long as `canvas` is used. */
 bool canvas_merge(struct canvas *canvas, struct canvas *other, struct error *err);

@@ -24,12 +24,12 @@ static bool has_column(enum track_kind kind, enum column column)
     case COLUMN_COUNT:
         return true;
     case COLUMN_DUR:
-        return kind == TRACK_SPAN || kind == TRACK_WAIT || kind == TRACK_ACTIVITY ||
+        return track_kind_nests(kind) || kind == TRACK_WAIT || kind == TRACK_ACTIVITY ||
                kind == TRACK_UNFINISHED;
     case COLUMN_NAME:
         return track_kind_has_names(kind);
     case COLUMN_DEPTH:
-        return kind == TRACK_SPAN;
+        return track_kind_nests(kind);
     case COLUMN_LOST:
         return kind == TRACK_LOSS;
     default:
@@ -135,7 +135,7 @@ void columns_append(GString *out, const struct track *track, const GArray *items
         }
         g_string_append_c(out, ']');
     }
-    if (track->kind == TRACK_SPAN) {
+    if (track_kind_nests(track->kind)) {
         append_unfinished(out, items);
     }
 }

@@ -63,7 +63,7 @@ struct layout {
 
 static bool place(struct layout *layout, const struct item *item, bool must_fit)
 {
-    bool has_rows = layout->track->kind == TRACK_SPAN;
+    bool has_rows = track_kind_nests(layout->track->kind);
     uint32_t depth = has_rows ? take_row(&layout->rows, item, must_fit) : 0;
     if (depth < ROWS_MAX) {
         layout->list[layout->count++] = (struct placed_item){item, depth};

@@ -60,8 +60,9 @@ static void append_place(GString *out, const struct legend *legend, const struct
 /* Returns how many events it has. */
 static uint64_t append_track(struct rendering *rendering, struct track *track)
 {
-    static const char *const kinds[TRACK_KINDS] = {
-        "span", "wait", "mark", "sample", "counter", "other", "activity", "unfinished", "loss"};
+    static const char *const kinds[TRACK_KINDS] = {"span",       "wait",    "mark",  "sample",
+                                                   "async",      "counter", "other", "activity",
+                                                   "unfinished", "loss"};
     GString *out = rendering->out;
     g_string_append_printf(out, "{\"kind\":\"%s\"", kinds[track->kind]);
     if (track_kind_has_title(track->kind)) {

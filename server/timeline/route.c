@@ -81,7 +81,7 @@ static bool visit(void *context, size_t worker, const struct selection *selectio
 /* Leaves the whole on the first canvas. */
 static bool draw(struct timeline *timeline, struct bench *bench, struct error *err)
 {
-    struct visitor visitor = {timeline, {.columns = CANVAS_COLUMNS}, visit, .overlaps = true};
+    struct visitor visitor = {timeline, canvas_parts(timeline->level), visit, .overlaps = true};
     timeline->query.lost = 0;
     bool done = walk_events(&timeline->query, bench, &visitor, err);
     for (size_t worker = 1; done && worker < WORKERS_LANES_MAX; worker++) {

@@ -22,7 +22,7 @@ struct track *track_new(const struct track_supplies *supplies, enum track_kind k
     track->kind = kind;
     track->supplies = supplies;
     track->pixel_bytes = is_valued ? sizeof(struct valued_item) : sizeof(struct item);
-    if (kind != TRACK_SPAN) {
+    if (!track_kind_nests(kind)) {
         track->own_min_ns = kind == TRACK_WAIT ? supplies->scale->pixel_ns : UINT64_MAX;
     }
     return track;

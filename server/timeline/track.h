@@ -12,6 +12,7 @@ enum track_kind {
     TRACK_WAIT,
     TRACK_MARK,
     TRACK_SAMPLE,
+    TRACK_ASYNC,
     TRACK_COUNTER,
     TRACK_OTHER,
     TRACK_ACTIVITY,
@@ -24,6 +25,11 @@ enum {
     TRACK_PAGE_PIXELS = 8
 };
 
+static inline bool track_kind_nests(enum track_kind kind)
+{
+    return kind == TRACK_SPAN || kind == TRACK_ASYNC;
+}
+
 static inline bool track_kind_has_title(enum track_kind kind)
 {
     return kind == TRACK_WAIT || kind == TRACK_SAMPLE || kind == TRACK_COUNTER;
@@ -31,7 +37,7 @@ static inline bool track_kind_has_title(enum track_kind kind)
 
 static inline bool track_kind_has_names(enum track_kind kind)
 {
-    return kind == TRACK_SPAN || kind == TRACK_WAIT || kind == TRACK_MARK ||
+    return track_kind_nests(kind) || kind == TRACK_WAIT || kind == TRACK_MARK ||
            kind == TRACK_UNFINISHED || kind == TRACK_LOSS;
 }
 

@@ -23,6 +23,7 @@ def timeline(server, page):
         event("parse", START + 150 * MS, dur=200 * MS, **MAIN),
         event("render", START + 400 * MS, dur=200 * MS, **MAIN),
         event("blink", START + 500 * MS + 1, dur=2000, **MAIN),
+        event("job", START + 50 * MS, dur=400 * MS, attrs={"async": True}, **MAIN),
         event("miss", START + 800 * MS, **MAIN),
         event("depth", START + 200 * MS, value=3, **MAIN),
         event("depth", START + 600 * MS, value=9, **MAIN),
@@ -45,7 +46,7 @@ def at(page, ms, *labels, level=0):
 
 
 def test_lanes_are_by_host_process_and_thread_and_close_and_stay_so(timeline):
-    first = ["web1", "shop 7", "main 8", "marks", "cpu", "depth"]
+    first = ["web1", "shop 7", "main 8", "marks", "cpu", "async spans", "depth"]
     second = ["web2", "cart 9", "side 10", "cpu", "losses"]
     assert timeline.texts(".label") == first + second
     timeline.click("web1")
@@ -59,7 +60,8 @@ def test_lanes_are_by_host_process_and_thread_and_close_and_stay_so(timeline):
 @pytest.mark.parametrize("ms, labels, level, name", [
     (650, ["main"], 0, "outer"), (200, ["main"], 1, "parse"), (450, ["main"], 1, "render"),
     (500, ["main"], 2, "blink"), (800, ["marks"], 0, "miss"), (175, ["cpu"], 0, "cpu"),
-    (400, ["depth"], 0, "depth"), (400, ["side"], 0, "hung"), (850, ["losses"], 0, "pool_full"),
+    (100, ["async"], 0, "job"), (400, ["depth"], 0, "depth"),
+    (400, ["side"], 0, "hung"), (850, ["losses"], 0, "pool_full"),
 ])
 def test_a_click_selects_what_is_drawn_there(timeline, ms, labels, level, name):
     place = at(timeline, ms, *labels, level=level)

@@ -74,6 +74,8 @@ def random_event(chance):
         fields["dur"] = int(chance.choice([1, 10, 100, 3000, 3000, 20000]) * chance.random() ** 3)
     if kind == "span" and chance.random() < 0.02:
         fields["unfinished"] = True
+    if chance.random() < 0.2:
+        fields["attrs"] = {"async": chance.choice([True, True, False, 1, "true"])}
     if kind == "counter":
         fields["unit"] = chance.choice([None, None, "bytes", "ms"])
         fields["value"] = chance.choice(

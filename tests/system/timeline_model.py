@@ -9,8 +9,10 @@ INT64_MAX = 2**63 - 1
 ROWS_MAX = 64
 TITLES_MAX = 32
 PLACE = ["host", "service", "pid", "tid", "thread"]
+NESTING = ("span", "async")
 COLUMNS = {
     "span": ["dur", "name", "depth"], "wait": ["dur", "name"], "mark": ["name"], "sample": [],
+    "async": ["dur", "name", "depth"],
     "counter": ["min", "max", "last"], "other": [], "activity": ["dur"],
     "unfinished": ["dur", "name"], "loss": ["name", "lost"],
 }
@@ -46,6 +48,12 @@ def place_of(event, by):
     if by == "process" or event["kind"] == "counter":
         return host, service, pid, None, None
     return host, service, pid, tid, thread if tid is None else None
+
+
+def track_kind_of(event):
+    if event["kind"] == "span" and event.get("attrs", {}).get("async") is True:
+        return "async"
+    return "wait" if event["kind"] == "sample" and "dur" in event else event["kind"]
 
 
 def place_order(place):
@@ -109,9 +117,9 @@ class Drawing:
     def split(self, kind, events):
         """Returns the events that are items of their own, and the others."""
         def may_be_own(event):
-            is_sparse = kind == "span" and len(events) <= self.width
+            is_sparse = kind in NESTING and len(events) <= self.width
             is_long = dur(event) >= self.pixel or is_unfinished(event)
-            return kind in ("span", "wait") and (is_sparse or is_long)
+            return kind in (*NESTING, "wait") and (is_sparse or is_long)
 
         own = sorted(filter(may_be_own, events), key=lambda e: (not is_unfinished(e), by_length(e)))
         most = max(8 * self.width, 4096)
@@ -123,7 +131,7 @@ class Drawing:
         while True:
             summaries = map(Item, grouped(rest, self.pixel_of).values())
             items = sorted([*own, *summaries], key=Item.order)
-            rowless = find_rows(items) if kind == "span" else []
+            rowless = find_rows(items) if kind in NESTING else []
             if not rowless:
                 return items
             first = self.pixel_of(rowless[0].shown)
@@ -141,13 +149,12 @@ class Drawing:
         units = [event["unit"] for event in events if event.get("unit")]
         if kind == "counter" and units:
             track["unit"] = min(units)
-        if kind == "span":
+        if kind in NESTING:
             track["unfinished"] = [i for i, item in enumerate(items) if is_unfinished(item.shown)]
         return {"kind": kind, **track}
 
     def thread_tracks(self, events):
-        kinds = grouped(events, lambda event: (
-            "wait" if event["kind"] == "sample" and "dur" in event else event["kind"]))
+        kinds = grouped(events, track_kind_of)
         for kind in COLUMNS:
             if kind in ("wait", "sample", "counter"):
                 titles = grouped(kinds[kind], lambda event: event["name"])

@@ -116,7 +116,7 @@ export interface Profile extends Caveats {
   base?: { total: number; samples: number; own_lost: number; scale: number };
 }
 
-export type TrackKind = Kind | "wait" | "activity" | "unfinished" | "other";
+export type TrackKind = Kind | "async" | "wait" | "activity" | "unfinished" | "other";
 
 export interface TrackColumns {
   kind: TrackKind;

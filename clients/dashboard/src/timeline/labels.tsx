@@ -10,6 +10,7 @@ import { isGroup, type Row } from "./rows";
 import { toggleBranch } from "./use-outline";
 
 const TITLES: Partial<Record<TrackKind, string>> = {
+  async: "async spans",
   mark: "marks",
   loss: "losses",
   other: "others",

@@ -35,7 +35,7 @@ export function rectangleOf(brush: Brush, track: Track, item: Item): Rectangle |
   }
   const x = Math.max(start, -2);
   const width = Math.max(Math.min(end, brush.width + 2) - x, 1);
-  const isLevelled = track.kind === "span" || track.kind === "wait";
+  const isLevelled = ["span", "async", "wait"].includes(track.kind);
   const height = isLevelled ? LEVEL_PX - 1 : brush.height - 2 * PADDING_PX - 1;
   return { x, y: brush.top + PADDING_PX + 1 + item.depth * LEVEL_PX, width, height };
 }
@@ -203,6 +203,7 @@ function drawCounter(brush: Brush, track: Track): void {
 
 const PAINTERS: Record<TrackKind, (brush: Brush, track: Track) => void> = {
   span: drawSlices,
+  async: drawSlices,
   wait: drawSlices,
   unfinished: drawSlices,
   sample: drawDensity,

@@ -9,6 +9,7 @@ import type { Hit } from "./rows";
 
 const NOUNS: Record<TrackKind, string> = {
   span: "span",
+  async: "span",
   unfinished: "unfinished span",
   wait: "wait",
   sample: "sample",

@@ -61,6 +61,7 @@ export function stretchOf(track: Track, item: Item): [start: number, end: number
 
 const EVENT_KINDS: Record<TrackKind, Kind | undefined> = {
   span: "span",
+  async: "span",
   unfinished: "span",
   wait: "sample",
   sample: "sample",
