@@ -1,6 +1,8 @@
 # Finds Node and npm, and fetches the packages. That happens while configuring, since whether the
 # dashboard is built depends on it.
 
+set(staged ${CMAKE_CURRENT_BINARY_DIR}/staged)
+
 function(read_node_version out)
   execute_process(COMMAND ${TAILRACE_NODE} --version OUTPUT_VARIABLE said ERROR_QUIET)
   string(REGEX MATCH "[0-9.]+" version "${said}")
@@ -36,13 +38,16 @@ function(fetch_packages wish out)
     set(patience --fetch-retries=0 --fetch-timeout=15000)
   endif()
   message(STATUS "Fetching the dashboard's packages with npm")
-  execute_process(COMMAND ${TAILRACE_NPM} ci --omit=dev --include=optional ${patience}
-                  WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+  # npm runs whichever `node` is on the PATH.
+  get_filename_component(node_directory ${TAILRACE_NODE} DIRECTORY)
+  execute_process(COMMAND ${CMAKE_COMMAND} -E env "PATH=${node_directory}:$ENV{PATH}"
+                          ${TAILRACE_NPM} ci --omit=dev --include=optional ${patience}
+                  WORKING_DIRECTORY ${staged}
                   RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE said)
   if(status EQUAL 0)
     # esbuild's program is an optional package, which npm goes without if it cannot be had.
     execute_process(COMMAND ${TAILRACE_NODE} node_modules/esbuild/bin/esbuild --version
-                    WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+                    WORKING_DIRECTORY ${staged}
                     RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE said)
   endif()
   if(NOT status EQUAL 0)
@@ -56,13 +61,13 @@ endfunction()
 function(prepare_packages wish out)
   set(digests "")
   foreach(name package.json package-lock.json .npmrc)
-    configure_file(${name} ${name} COPYONLY)
+    configure_file(${name} ${staged}/${name} COPYONLY)
     file(SHA256 ${CMAKE_CURRENT_SOURCE_DIR}/${name} digest)
     string(APPEND digests "${digest}  ${name}\n")
   endforeach()
   set(note ${CMAKE_CURRENT_BINARY_DIR}/packages.txt)
   set(fetched "")
-  if(EXISTS ${note} AND EXISTS ${CMAKE_CURRENT_BINARY_DIR}/node_modules)
+  if(EXISTS ${note} AND EXISTS ${staged}/node_modules)
     file(READ ${note} fetched)
   endif()
 

@@ -2,6 +2,7 @@
 #include "common/http/conn.h"
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/http/cookie.h"
 
 enum {
@@ -31,10 +32,10 @@ static bool is_from_own_page(const struct http *http, const struct caller *calle
 }
 
 /* Another page of the host may have set a cookie of the same name, so each is tried. */
-static const char *find_digest(const struct tokens *tokens, char **values)
+static const char *find_digest(const struct tokens *tokens, char **values, int64_t at_seconds)
 {
     for (char **value = values; *value != NULL; value++) {
-        const char *digest = cookie_verify(*value, tokens, now_seconds());
+        const char *digest = cookie_verify(*value, tokens, at_seconds);
         if (digest != NULL) {
             return digest;
         }
@@ -59,7 +60,11 @@ void session_read(struct http_conn *conn, const struct caller *caller)
     if (!session->rests_on_cookie) {
         conn->token_digest = tokens_digest_header(caller->authorization);
     } else if (session->is_own_page) {
-        conn->token_digest = g_strdup(find_digest(http->tokens, values));
+        conn->token_digest = g_strdup(find_digest(http->tokens, values, now_seconds()));
+        /* One that was never good may be a guess at a token. */
+        if (conn->token_digest == NULL && find_digest(http->tokens, values, 0) == NULL) {
+            log_warn("refused a wrong cookie from %s", conn->peer);
+        }
     }
 }
 

@@ -64,6 +64,7 @@ void lag_gauge_note_reading(struct lag_gauge *gauge, int64_t host_ns, struct clo
     /* A reading overtakes a backlog, so only two with no frame between show that there is none. */
     if (gauge->is_quiet && !is_busy) {
         gauge->floor_ns = MAX(host_ns, 0);
+        gauge->made_ns = INT64_MAX; /* It has caught up, so there is no lag. */
     }
     gauge->is_quiet = !is_busy;
 }

@@ -47,8 +47,8 @@ void throttle_refill(struct throttle *throttle, int64_t now_ns)
 /* How many of `count` ordinary events may go, once the urgent ones have left `tokens`. */
 static uint32_t allow_ordinary(const struct throttle *throttle, double tokens, uint32_t count)
 {
-    if (throttle->share >= 1) {
-        return (uint32_t)MIN(tokens, count);
+    if (throttle->share >= 1 && count <= tokens) {
+        return count;
     }
     /* Some are kept for urgent events in batches to come. */
     double usable = tokens - MAX(throttle->rate / 10.0, 1);

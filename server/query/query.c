@@ -55,8 +55,8 @@ static bool charge(struct query *query, size_t *charged_bytes, size_t bytes, siz
     }
     return error_set(err, ERROR_LIMIT,
                      "the query needs more memory than the server's --query-memory, %s; narrow "
-                     "it with `q`, `from` and `to`, group by less, or take a longer `step`",
-                     units_format_size(queries->memory_bytes_max).text);
+                     "it with `q`, `from` and `to`, %s",
+                     units_format_size(queries->memory_bytes_max).text, query->memory_advice);
 }
 
 bool query_charge(struct query *query, size_t *charged_bytes, size_t bytes, struct error *err)
@@ -249,6 +249,7 @@ bool query_open(struct queries *queries, const struct query_kind *kind, struct h
     query->range = TIME_RANGE_ALL;
     query->end = store_bounds(queries->store).end;
     query->warnings = g_ptr_array_new_with_free_func(g_free);
+    query->memory_advice = "group by less, or take a longer `step`";
     query->conn = conn;
     query->job = (struct job){work, {.run = finish, .context = query}};
     query->started_ns = clock_steady_ns();

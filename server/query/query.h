@@ -54,6 +54,9 @@ struct query {
     atomic_bool must_restart;  /* With a failure: its view is out of date. */
     bool skips_field_warnings; /* Lets it pass events by before it has met every field. */
 
+    bool works_alone;          /* Its walks take no idle workers. */
+    const char *memory_advice; /* How else it could need less. A kind may replace it. */
+
     struct http_conn *conn; /* NULL once the client has left. */
     struct job job;
     int64_t started_ns; /* By the steady clock. */

@@ -31,7 +31,7 @@ bool walk_tasks(struct query *query, struct bench *bench, size_t count, walk_tas
                 void *context, struct error *err)
 {
     struct crew crew = {.query = query, .count = count, .run = run, .context = context, .err = err};
-    workers_share(query->queries->workers, bench, count, run_tasks, &crew);
+    workers_share(query->queries->workers, bench, query->works_alone ? 1 : count, run_tasks, &crew);
     return !crew.has_failed;
 }
 

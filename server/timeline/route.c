@@ -48,6 +48,7 @@ static bool parse(struct query *query, const struct http_conn *conn, struct erro
     timeline->scale.has_to = http_parameter(conn, "to") != NULL;
     timeline->scale.width = WIDTH_DEFAULT;
     timeline->limit = LIMIT_DEFAULT;
+    query->memory_advice = "or lower `width` or `limit`";
     return parameter_count(conn, "width", WIDTH_MAX, &timeline->scale.width, err) &&
            parse_level(http_parameter(conn, "by"), &timeline->level, err) &&
            parameter_limit(conn, LIMIT_MAX, &timeline->limit, err);
@@ -79,7 +80,7 @@ static bool visit(void *context, size_t worker, const struct selection *selectio
 }
 
 /* Leaves the whole on the first canvas. */
-static bool draw(struct timeline *timeline, struct bench *bench, struct error *err)
+static bool draw_once(struct timeline *timeline, struct bench *bench, struct error *err)
 {
     struct visitor visitor = {timeline, canvas_parts(timeline->level), visit, .overlaps = true};
     timeline->query.lost = 0;
@@ -89,6 +90,21 @@ static bool draw(struct timeline *timeline, struct bench *bench, struct error *e
         done = part == NULL || canvas_merge(canvas_of(timeline, 0), part, err);
     }
     return done;
+}
+
+/* Each worker has a copy of the lanes, so what several have no room for may fit with one. */
+static bool draw(struct timeline *timeline, struct bench *bench, struct error *err)
+{
+    if (draw_once(timeline, bench, err)) {
+        return true;
+    }
+    if (err->code != ERROR_LIMIT || timeline->query.works_alone ||
+        legend_needs_census(&timeline->legend)) {
+        return false;
+    }
+    timeline->query.works_alone = true;
+    free_canvases(timeline, canvas_discard);
+    return draw_once(timeline, bench, err);
 }
 
 static bool draw_what_fits(struct timeline *timeline, struct bench *bench, struct error *err)

@@ -7,6 +7,7 @@ enum {
     OWN_PER_PIXEL = 8,
     OWN_MAX_AT_LEAST = 4096,
     OWN_ROOM_MIN = 4,
+    PAGE_BITS = 3,
 };
 
 static void *take_zeroed(const struct track_supplies *supplies, size_t bytes)
@@ -22,6 +23,8 @@ struct track *track_new(const struct track_supplies *supplies, enum track_kind k
     track->kind = kind;
     track->supplies = supplies;
     track->pixel_bytes = is_valued ? sizeof(struct valued_item) : sizeof(struct item);
+    /* Readings are often far apart, and their pixels are large. */
+    track->page_bits = is_valued ? 0 : PAGE_BITS;
     if (!track_kind_nests(kind)) {
         track->own_min_ns = kind == TRACK_WAIT ? supplies->scale->pixel_ns : UINT64_MAX;
     }
@@ -46,7 +49,12 @@ void track_release(struct track *track)
 
 static size_t count_pages(const struct track *track)
 {
-    return (track->supplies->scale->width - 1) / TRACK_PAGE_PIXELS + 1;
+    return ((track->supplies->scale->width - 1) >> track->page_bits) + 1;
+}
+
+static size_t page_bytes(const struct track *track)
+{
+    return (size_t)track->pixel_bytes << track->page_bits;
 }
 
 static char **list_pages(struct track *track)
@@ -60,8 +68,7 @@ static char **list_pages(struct track *track)
 struct item *track_add_page(struct track *track, uint32_t pixel)
 {
     char **pages = list_pages(track);
-    pages[pixel / TRACK_PAGE_PIXELS] =
-        take_zeroed(track->supplies, TRACK_PAGE_PIXELS * track->pixel_bytes);
+    pages[pixel >> track->page_bits] = take_zeroed(track->supplies, page_bytes(track));
     return track_peek(track, pixel);
 }
 
@@ -228,7 +235,7 @@ static void merge_page(struct track *track, const struct track *other, uint32_t 
         pages[page] = other->pages[page];
         return;
     }
-    for (size_t at = 0; at < TRACK_PAGE_PIXELS * track->pixel_bytes; at += track->pixel_bytes) {
+    for (size_t at = 0; at < page_bytes(track); at += track->pixel_bytes) {
         merge_pixel(track->kind, (struct item *)(pages[page] + at),
                     (struct item *)(other->pages[page] + at));
     }

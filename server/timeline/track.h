@@ -21,10 +21,6 @@ enum track_kind {
     TRACK_KINDS,
 };
 
-enum {
-    TRACK_PAGE_PIXELS = 8
-};
-
 static inline bool track_kind_nests(enum track_kind kind)
 {
     return kind == TRACK_SPAN || kind == TRACK_ASYNC;
@@ -69,8 +65,9 @@ struct track_supplies {
 
 struct track {
     uint64_t own_min_ns; /* Shorter events go to their pixels, but for unfinished spans. */
-    char **pages; /* Of TRACK_PAGE_PIXELS each. The list and each page are NULL until used. */
-    uint32_t pixel_bytes;
+    char **pages;        /* The list and each page are NULL until used. */
+    uint16_t page_bits;  /* A page has 2 to this power pixels. */
+    uint16_t pixel_bytes;
     enum track_kind kind;
 
     struct item *own;
@@ -90,9 +87,9 @@ void track_release(struct track *track);
 /* NULL if nothing was ever put near it. */
 static inline struct item *track_peek(const struct track *track, uint32_t pixel)
 {
-    char *page = track->pages == NULL ? NULL : track->pages[pixel / TRACK_PAGE_PIXELS];
-    return page == NULL ? NULL
-                        : (struct item *)(page + pixel % TRACK_PAGE_PIXELS * track->pixel_bytes);
+    char *page = track->pages == NULL ? NULL : track->pages[pixel >> track->page_bits];
+    size_t place = pixel & ((1U << track->page_bits) - 1);
+    return page == NULL ? NULL : (struct item *)(page + place * track->pixel_bytes);
 }
 
 struct item *track_add_page(struct track *track, uint32_t pixel);

@@ -78,20 +78,32 @@ def test_a_server_without_it_says_how_to_get_it(world):
 
 @pytest.fixture
 def source(world):
-    """A copy of the dashboard's folder, configured with the packages that the test build has."""
+    """A copy of the dashboard's folder."""
     source = world.path / "a project" / "dashboard"
     shutil.copytree(ROOT / "clients" / "dashboard", source,
                     ignore=shutil.ignore_patterns("node_modules"))
     (source.parent / "CMakeLists.txt").write_text(PROJECT)
-    fetched, build = BUILD / "clients" / "dashboard", world.path / "build" / "dashboard"
-    shutil.copytree(fetched / "node_modules", build / "node_modules", symlinks=True)
-    shutil.copy(fetched / "packages.txt", build)
-    world.run(["cmake", "-S", source.parent, "-B", build.parent, "-DTAILRACE_DASHBOARD=ON"])
     return source
+
+
+def configure_copy(world, source, build):
+    """With the packages that the test build has."""
+    fetched, own = BUILD / "clients" / "dashboard", build / "dashboard"
+    shutil.copytree(fetched / "staged/node_modules", own / "staged/node_modules", symlinks=True)
+    shutil.copy(fetched / "packages.txt", own)
+    world.run(["cmake", "-S", source.parent, "-B", build, "-DTAILRACE_DASHBOARD=ON"])
+
+
+def test_a_build_in_the_source_tree_leaves_the_sources_alone(world, source):
+    before = {path: path.read_bytes() for path in source.rglob("*") if path.is_file()}
+    configure_copy(world, source, source.parent)
+    world.run(["cmake", "--build", source.parent])
+    assert {path: path.read_bytes() for path in before} == before
 
 
 def test_it_is_bundled_again_just_when_a_source_changes_comes_or_goes(world, source):
     build = world.path / "build"
+    configure_copy(world, source, build)
 
     def is_bundled():
         said = world.run(["cmake", "--build", build]).stdout
@@ -113,7 +125,7 @@ def test_it_is_bundled_again_just_when_a_source_changes_comes_or_goes(world, sou
     with open(source / "src" / "main.tsx", "a") as main:
         main.write('import "./added";\n')
     added.write_text("console.log('second words');")
-    assert is_bundled() and "second words" in (build / "dashboard/dist/app.js").read_text()
+    assert is_bundled() and "second words" in (build / "dashboard/staged/dist/app.js").read_text()
     added.unlink()
     for _ in range(2):
         result = world.run(["cmake", "--build", build], check=False)

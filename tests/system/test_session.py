@@ -154,6 +154,8 @@ def test_an_expired_or_altered_cookie_is_nobodys(server):
                f"{version}.{identity}.{now + 601}.{signature}",
                f"{version}.{identity}.{'9' * 40}.{signature}", f"{version}.{identity}.{expiry}."]
     assert roles(server, good) == ["read"]
+    assert roles(server, written_cookie(server, TOKENS["read"], now - 1)) == []
+    assert "wrong cookie" not in server.log()
     for cookie in [written_cookie(server, TOKENS["read"], now - 1),
                    written_cookie(server, TOKENS["read"], now + 600, version=2),
                    written_cookie(server, WRONG, now + 600),
@@ -161,6 +163,7 @@ def test_an_expired_or_altered_cookie_is_nobodys(server):
         assert roles(server, cookie) == [], cookie
         answer = ask(server, "GET", "/api/v1/events", cookie)
         assert answer.status == 401 and "sign in again" in answer.body["error"]["message"]
+    assert "wrong cookie from 127.0.0.1" in server.log()
 
 
 def test_other_cookies_do_no_harm(server):

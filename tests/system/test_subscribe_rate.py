@@ -43,9 +43,10 @@ def test_a_short_backlog_comes_whole(server, transport):
 @both_transports
 def test_a_large_batch_is_sampled_evenly_and_the_rest_is_counted(server, transport):
     stream = subscribe(server, transport, rate=20, q="value>=1000")
-    store(server, numbered(0, 11000))
-    got = numbers(events_of(account_for(stream, 10000)))
-    assert got == list(range(got[0], 11000, 100)) and 1000 <= got[0] < 1100
+    # Of the bucket's 100 tokens, 2 are kept for urgent events.
+    store(server, numbered(0, 10800))
+    got = numbers(events_of(account_for(stream, 9800)))
+    assert got == list(range(got[0], 10800, 100)) and 1000 <= got[0] < 1100
 
 
 def test_losses_and_unfinished_spans_are_preferred(server):
@@ -55,8 +56,11 @@ def test_losses_and_unfinished_spans_are_preferred(server):
     stream = server.subscribe(rate=1)
     store(server, events)
     got = events_of(account_for(stream, 5000))
-    assert len(got) == 5 and losses(got) == [("pool_full", 3)]
+    assert len(got) == 4 and losses(got) == [("pool_full", 3)]
     assert sum("unfinished" in event for event in got) == 1
+    # The fifth token was kept for this.
+    store(server, [{"kind": "loss", "name": "spool_full", "value": 9}])
+    assert losses(events_of(account_for(stream, 1))) == [("spool_full", 9)]
 
 
 @pytest.mark.parametrize("rate", [3, 400, 1000000])
@@ -69,7 +73,7 @@ def test_events_picked_from_sealed_blocks_are_whole(world, rate):
     wanted = {"q": "name=a n>=10", "from_": "2027-01-15T08:00:00.000001Z"}
     expected = {event["value"]: event for event in server.events(**wanted)}
     got = events_of(account_for(server.subscribe(rate=rate, **wanted), len(expected)))
-    assert len(got) >= min(5 * rate, len(expected))
+    assert len(got) >= min(5 * rate - max(rate // 10, 1), len(expected))
     assert got == [expected[number] for number in sorted(set(numbers(got)))]
 
 
@@ -120,7 +124,7 @@ def test_many_frames_make_few_messages_and_the_last_count_arrives(server, transp
             link.store(numbered(10 * i, 10))
     messages = account_for(stream, 2000)
     seconds = time.monotonic() - began
-    assert 5 <= len(events_of(messages)) <= 5 + seconds
+    assert 4 <= len(events_of(messages)) <= 5 + seconds
     assert sum(not message["events"] for message in messages) <= 2 + 11 * seconds
 
 
@@ -137,8 +141,8 @@ def test_the_protobuf_form_counts_too(server):
     store(server, [{"time": T0}] * 1000)
     with WebSocket(server, format="proto", from_="0", rate=2) as stream:
         first, second = (batch_pb2.Delivery.FromString(stream.receive()) for _ in range(2))
-    assert not first.HasField("skipped") and second.skipped == 990
-    assert [batch_pb2.Batch.FromString(one).count for one in second.batches] == [10]
+    assert not first.HasField("skipped") and second.skipped == 991
+    assert [batch_pb2.Batch.FromString(one).count for one in second.batches] == [9]
 
 
 def test_a_bad_rate_is_refused(server):

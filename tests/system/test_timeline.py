@@ -213,7 +213,19 @@ def test_memory_goes_to_what_is_shown_and_is_limited(world):
     assert lane["tracks"][0]["name"] == [f"{19999:01000}"]
     store(server, [event("mark", -1, tid=tid) for tid in range(2000)])
     status, body = server.request(ROUTE, width=8192, limit=2000)
-    assert status == 400 and "--query-memory" in json.loads(body)["error"]["message"]
+    message = json.loads(body)["error"]["message"]
+    assert status == 400 and "--query-memory" in message and "`width`" in message
+
+
+@pytest.mark.parametrize("width, pids", [(100, 20), (1000, 15)])
+def test_counters_fit_the_memory_if_sparse_and_if_each_worker_meets_them(world, width, pids):
+    server = world.server(query_memory="8MiB")
+    readings = [event("counter", 10 * n, f"counter {k}", pid=pid, value=n)
+                for pid in range(pids) for k in range(20) for n in range(100)]
+    for _ in range(4):
+        store(server, readings)
+    lanes = ask(server, T0, T0 + 1000, width=width)["lanes"]
+    assert {tuple(track["count"]) for lane in lanes for track in lane["tracks"]} == {(4,) * 100}
 
 
 @pytest.mark.parametrize("parameters, message", [

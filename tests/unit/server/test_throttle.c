@@ -36,9 +36,18 @@ TEST(a_backlog_of_five_seconds_comes_whole_however_it_is_cut)
 TEST(the_bucket_refills_steadily_up_to_five_seconds_worth)
 {
     struct throttle throttle = throttle_start(200, 0);
-    CHECK_INT(offer(&throttle, 0, 5000), 1000);
-    CHECK_INT(offer(&throttle, 250, 5000), 50);
-    CHECK_INT(offer(&throttle, 3600000, 5000), 1000);
+    CHECK_INT(offer(&throttle, 0, 1000), 1000);
+    CHECK_INT(offer(&throttle, 250, 50), 50);
+    CHECK_INT(offer(&throttle, 250, 1), 0);
+    CHECK_INT(offer(&throttle, 3600000, 1000), 1000);
+    CHECK_INT(offer(&throttle, 3600000, 1), 0);
+}
+
+TEST(a_first_burst_leaves_room_for_the_losses_that_follow_it)
+{
+    struct throttle throttle = throttle_start(200, 0);
+    CHECK_INT(offer(&throttle, 0, 5000), 980);
+    CHECK_INT(offer_these(&throttle, 0, (bool[]){true, true, true}, 3), 3);
 }
 
 TEST(a_stream_at_the_rate_loses_nothing)
@@ -52,8 +61,8 @@ TEST(a_stream_at_the_rate_loses_nothing)
 TEST(picks_are_at_even_steps_across_the_batch)
 {
     struct throttle throttle = throttle_start(20, 0);
-    CHECK_INT(offer(&throttle, 0, 10000), 100);
-    for (uint32_t i = 0; i < 100; i++) {
+    CHECK_INT(offer(&throttle, 0, 9800), 98);
+    for (uint32_t i = 0; i < 98; i++) {
         CHECK_INT(picks[i], picks[0] + 100 * i);
     }
 }
