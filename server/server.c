@@ -76,12 +76,13 @@ static struct http_route *make_routes(struct server *server)
     static const char *const none[] = {NULL};
     static const char *const events[] = {"q",    "from", "to",     "limit",
                                          "sort", "page", "frames", NULL};
-    static const char *const stats[] = {"q", "from", "to", "by", "of", "step", "limit", NULL};
+    static const char *const stats[] = {"q",    "from",  "to",   "by", "of",
+                                        "step", "limit", "clip", NULL};
     static const char *const fields[] = {"q", "from", "to", NULL};
     static const char *const values[] = {"q", "from", "to", "field", "limit", NULL};
-    static const char *const profile[] = {"q",         "from",   "to",        "type",
-                                          "format",    "base_q", "base_from", "base_to",
-                                          "normalize", "nodes",  "limit",     NULL};
+    static const char *const profile[] = {"q",      "from",      "to",      "type",      "format",
+                                          "base_q", "base_from", "base_to", "normalize", "nodes",
+                                          "limit",  "clip",      NULL};
     static const char *const export[] = {"q", "from", "to", "format", "frames", NULL};
     static const char *const subscribe[] = {"q",      "from", "cursor", "format",
                                             "frames", "rate", NULL};

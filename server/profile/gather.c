@@ -50,7 +50,8 @@ static bool gather_samples(struct gathering *gathering, enum profile_side which,
                            struct error *err)
 {
     struct stacking stacking = {.gathering = gathering, .side = which};
-    struct visitor visitor = {&stacking, stacker_parts(gathering->profile), .visit = visit_samples};
+    struct visitor visitor = {&stacking, stacker_parts(gathering->profile), .visit = visit_samples,
+                              .follows_clip = true};
     bool done = walk_events(gathering->query, gathering->bench, &visitor, err);
     for (__auto_type lane = stacking.lanes; lane < stacking.lanes + WORKERS_LANES_MAX; lane++) {
         if (done && lane->stacker != NULL) {

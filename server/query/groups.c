@@ -106,6 +106,7 @@ static bool walk(struct search *search, struct bench *bench, struct error *err)
         .visit = visit,
         .takes_summary = takes_summary,
         .visit_summary = visit_summary,
+        .follows_clip = true,
     };
     for (size_t i = 0; i < grouping->by_count; i++) {
         need(&visitor.parts, keys, &grouping->by[i]);

@@ -225,6 +225,7 @@ static bool parse(struct query *query, const struct http_conn *conn, struct erro
 {
     if (!parameter_time(conn, "from", query->now_ns, &query->range.from_ns, err) ||
         !parameter_time(conn, "to", query->now_ns, &query->range.to_ns, err) ||
+        !parameter_flag(conn, "clip", &query->clips, err) ||
         (query->kind->parse != NULL && !query->kind->parse(query, conn, err))) {
         return false;
     }

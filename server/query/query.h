@@ -46,6 +46,7 @@ struct query {
     struct filter *filter;
     struct time_range range;
     uint64_t end; /* Later positions are not seen. */
+    bool clips;   /* The parameter `clip`, of the routes that take it. */
 
     /* For the worker. */
     struct store_view *view;

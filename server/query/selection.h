@@ -9,8 +9,8 @@ struct selector {
     struct filter *filter; /* NULL wants no event, only the count of those lost. */
     struct time_range range;
     struct batch_parts parts; /* What is needed of those that match. */
-    bool overlaps; /* Also wants those that began before the range and whose `dur` reaches into it.
-                    */
+    /* Also wants those that began before the range and whose `dur` reaches into it. */
+    bool overlaps;
 };
 
 /* The times at which such events may start. */

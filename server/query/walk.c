@@ -1,5 +1,7 @@
 #include "server/query/walk.h"
 
+#include "server/query/clip.h"
+
 /* Tasks. */
 
 struct crew {
@@ -50,6 +52,7 @@ struct walk {
     GArray *stretches;
     struct {
         struct filter *filter;
+        struct clipper *clipper;
         uint64_t lost;
     } lanes[WORKERS_LANES_MAX];
 };
@@ -62,6 +65,17 @@ static bool can_pass_by(const struct walk *walk, size_t lane, const struct store
     return selection_can_pass_by(filter, extent) ||
            (visitor->can_pass_by != NULL && visitor->can_pass_by(visitor->context, extent) &&
             (walk->query->skips_field_warnings || filter_has_met_all_fields(filter)));
+}
+
+static bool visit(struct walk *walk, size_t lane, struct selection *selection, struct error *err)
+{
+    if (walk->query->clips && walk->visitor->follows_clip) {
+        if (walk->lanes[lane].clipper == NULL) {
+            walk->lanes[lane].clipper = clipper_new();
+        }
+        clipper_cut(walk->lanes[lane].clipper, selection, walk->query->range);
+    }
+    return walk->visitor->visit(walk->visitor->context, lane, selection, err);
 }
 
 /* Without `visits` it only counts the losses. */
@@ -82,7 +96,7 @@ static bool read_extent(struct walk *walk, size_t index, bool visits, size_t lan
     while ((result = selection_next(&selector, bench, &place, extent.end, &selection, err)) ==
            STORE_READ_ENTRY) {
         walk->lanes[lane].lost = batch_add_lost(walk->lanes[lane].lost, selection.lost);
-        if (selection.count > 0 && !visitor->visit(visitor->context, lane, &selection, err)) {
+        if (selection.count > 0 && !visit(walk, lane, &selection, err)) {
             return false;
         }
         if (place.position < extent.end && !query_goes_on(walk->query, err)) {
@@ -184,11 +198,19 @@ bool walk_events(struct query *query, struct bench *bench, const struct visitor 
                  struct error *err)
 {
     g_autoptr(GArray) stretches = g_array_new(FALSE, FALSE, sizeof(struct stretch));
-    struct walk walk = {query, visitor, stretches, {{.filter = query->filter}}};
+    struct visitor own = *visitor;
+    if (query->clips && own.follows_clip) {
+        own.overlaps = true;
+        own.takes_summary = NULL;
+        own.parts.columns |= CLIP_COLUMNS;
+        walk_look_back(query, bench);
+    }
+    struct walk walk = {query, &own, stretches, {{.filter = query->filter}}};
     list_stretches(&walk);
     bool done = walk_tasks(query, bench, stretches->len, read_stretch, &walk, err);
     for (size_t lane = 0; lane < WORKERS_LANES_MAX; lane++) {
         query->lost = batch_add_lost(query->lost, walk.lanes[lane].lost);
+        g_free(walk.lanes[lane].clipper);
         if (lane > 0 && walk.lanes[lane].filter != NULL) {
             filter_learn(query->filter, walk.lanes[lane].filter);
             filter_free(walk.lanes[lane].filter);

@@ -32,6 +32,8 @@ struct visitor {
                           const struct selection *selection, int64_t first_ns, struct error *err);
 
     bool overlaps; /* As in struct selector. It needs walk_look_back(), and takes no summaries. */
+    bool follows_clip; /* If the query clips, it is given the overlapping events, cut to the range.
+                        */
 };
 
 /* Adds what lies before the query's range to its view. */

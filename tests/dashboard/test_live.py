@@ -48,6 +48,14 @@ def test_pause_holds_the_table_and_loses_nothing(server, page):
     assert await_names(page, 6) == names(0, 6)
 
 
+def test_the_keyboard_in_the_table_pauses_it(server, page):
+    send(server, 0, 2)
+    page.open(server)
+    await_names(page, 2)
+    page.find("header button", "Pause").send_keys(Keys.TAB)
+    page.await_text("paused, 0 new")
+
+
 def test_details_are_exact_and_a_value_becomes_a_filter(server, page):
     attrs = {"big": 2**63 - 1, "user agent": 'say "hi"', "ok": True}
     server.import_events([{"name": "other"},

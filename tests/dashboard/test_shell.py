@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import signal
 
 import pytest
 from selenium.webdriver import Keys
@@ -42,6 +43,17 @@ def test_the_filter_completes_fields_and_values_and_is_shared(shop):
     for view in VIEWS:
         shop.click(view, "nav a")
         assert shop.settings() == {"q": 'name="GET /cart" status=500'}
+
+
+def test_completion_keeps_up_with_fast_typing_and_keeps_the_next_term(shop):
+    shop.press("/", "service=")
+    shop.find("[role=option]", "shop")
+    shop.press("cr", Keys.TAB)
+    wait_for(lambda: shop.settings() == {"q": "service=cron"}, "the filter")
+    shop.press(Keys.HOME, "name=sw")
+    shop.find("[role=option]", "sweep")
+    shop.press(Keys.TAB)
+    wait_for(lambda: shop.settings() == {"q": "name=sweep service=cron"}, "the filter")
 
 
 def test_a_wrong_filter_is_marked_in_place_and_changes_nothing(shop):
@@ -245,3 +257,13 @@ def test_a_failed_server_is_told_and_the_view_recovers_by_itself(server, shop, v
     shop.await_none(".notice.bad")
     shop.find(sign)
     assert all("net::ERR_" in line for line in shop.console())
+
+
+def test_a_server_that_stalls_is_told_too(server, shop):
+    shop.open(server, "timeline")
+    server.process.send_signal(signal.SIGSTOP)
+    shop.await_text("The server cannot be reached")
+    server.process.send_signal(signal.SIGCONT)
+    shop.await_none(".notice.bad")
+    server.import_events([{"name": "after", "service": "recovered"}])
+    shop.find(".label", "recovered")

@@ -1,5 +1,7 @@
 """The Timeline view, on events whose places are known."""
 
+import time
+
 import pytest
 from selenium.webdriver import Keys
 
@@ -173,3 +175,59 @@ def test_live_it_follows_new_events_until_something_is_selected(server, collecto
     page.find(".label", "late")
     page.press("m")
     page.find(".live-switch[aria-pressed=false]")
+
+
+def test_a_selection_takes_only_its_own_part_of_a_wait_and_gains_late_samples(server, page):
+    start = time.time_ns() - 2 * SECOND
+    server.import_events([
+        event("call", start + 100 * MS, dur=200 * MS, **MAIN),
+        event("blocked", start, kind="sample", dur=SECOND, value=SECOND, unit="nanoseconds",
+              stack=["read"], **MAIN)])
+    page.open(server, "timeline", from_="1m", lane='["web1","shop",7,8]', kind="span",
+              at=seconds(start + 100 * MS), dur=200 * MS)
+    assert page.texts(".samples .choices") == ["blocked 200 ms"]
+    server.import_events([{**sample(0, "late"), "time": seconds(start + 150 * MS)}])
+    page.find(".box", "late")
+    page.click("Open in Profiles")
+    page.find(".choices button", "blocked 200 ms")
+
+
+def test_a_counter_holds_its_reading_in_a_range_that_has_none(timeline):
+    timeline.drag(at(timeline, 900, "main"), at(timeline, 960, "main"))
+    timeline.press("f")
+    timeline.await_text("0 events in view")
+    timeline.settle()
+    timeline.point(*at(timeline, 930, "depth"))
+    timeline.await_text("depth 9", ".tooltip")
+
+
+def test_a_click_does_not_scroll_deep_spans_and_a_double_click_zooms_to_its_own(server, page):
+    server.import_events([event(f"d{n}", START + n * MS, dur=(200 - 2 * n) * MS, **MAIN)
+                          for n in range(60)])
+    for level in [5, 27]:
+        page.open(server, "timeline", from_="2026-09-21T14:13:19Z", to="2026-09-21T14:13:21Z")
+        page.point(*at(page, 100, "main", level=level)).double_click().perform()
+        lanes.await_range(page, lambda _, length: length == 2 * (200 - 2 * level) * MS)
+        assert page.settings()["event"] == f"d{level}"
+        room = page.box(".lanes")
+        assert room["top"] < lanes.y_of(page, "main", level=level) < room["bottom"]
+
+
+def test_a_linked_thread_is_shown_even_if_it_is_among_those_left_out(server, page):
+    server.import_events([event("work", START + MS, dur=MS, host="a", pid=1, tid=tid)
+                          for tid in range(1100)])
+    page.open(server, "timeline", lane='["a",null,1,1099]', at=seconds(START + MS), dur=MS,
+              kind="span", from_=seconds(START), to=seconds(START + 10 * MS))
+    page.find(".label", "thread 1099")
+    page.await_text("99 quieter lanes")
+
+
+def test_a_view_is_as_it_was_left_until_the_range_changes(timeline):
+    timeline.click_at(*at(timeline, 200, "main", level=1))
+    timeline.click("Profiles", "nav a")
+    timeline.click("Timeline", "nav a")
+    timeline.find(".inspector h2", "parse")
+    timeline.click("Profiles", "nav a")
+    timeline.click("Later")
+    timeline.click("Timeline", "nav a")
+    assert timeline.texts(".inspector") == []

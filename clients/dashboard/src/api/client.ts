@@ -65,16 +65,20 @@ function refusalIn(status: number, body: string): ApiError {
 
 /** A server that takes this long has stopped, or the link to it has. */
 const PATIENCE_MS = 120_000;
+/** The same for the routes that it answers without a query. */
+const SHORT_PATIENCE_MS = 6000;
+const PROMPT_ROUTES = ["segments", "session", "filter"];
 
-async function exchange(url: string, init: RequestInit): Promise<string> {
+async function exchange(route: string, params: Params, init: RequestInit): Promise<string> {
   const headers = new Headers(init.headers);
   // Without it, a 401 would bring up the browser's own prompt.
   headers.set("X-Requested-With", "fetch");
-  const signal = AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), init.signal ?? []].flat());
+  const patienceMs = PROMPT_ROUTES.includes(route) ? SHORT_PATIENCE_MS : PATIENCE_MS;
+  const signal = AbortSignal.any([AbortSignal.timeout(patienceMs), init.signal ?? []].flat());
   let response: Response;
   let body: string;
   try {
-    response = await fetch(url, { ...init, headers, signal });
+    response = await fetch(urlOf(route, params), { ...init, headers, signal });
     body = await response.text();
   } catch {
     init.signal?.throwIfAborted();
@@ -93,12 +97,12 @@ async function exchange(url: string, init: RequestInit): Promise<string> {
 }
 
 export async function get<T>(route: string, params: Params, signal?: AbortSignal): Promise<T> {
-  const body = await exchange(urlOf(route, params), { signal });
+  const body = await exchange(route, params, { signal });
   return (/^(events|values|traces)/.test(route) ? parseEvents(body) : JSON.parse(body)) as T;
 }
 
 export async function send<T>(route: string, init: RequestInit): Promise<T> {
-  return JSON.parse(await exchange(urlOf(route), init)) as T;
+  return JSON.parse(await exchange(route, {}, init)) as T;
 }
 
 export function messageOf(error: unknown): string {

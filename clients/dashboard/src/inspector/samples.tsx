@@ -9,7 +9,7 @@ import { FlameGraph } from "../profiles/flame-graph";
 import { loadTypes, TypeChoices, type ProfileType } from "../profiles/types";
 import { useDownload } from "../state/download";
 import { elsewhere, hrefOf, place } from "../state/place";
-import { rangeSettings } from "../state/scope";
+import { rangeSettings, refreshMsOf } from "../state/scope";
 import { useQuery } from "../state/use-query";
 import { Empty, Notice, Problem, Waiting } from "../widgets/notices";
 
@@ -25,24 +25,31 @@ interface Props {
   preferredType?: string;
 }
 
-/** The flame graph of a selection. */
+/** The flame graph of a selection. Of a wait that crosses its edge, it has only the part within. */
 export function Samples({ q, range, preferredType }: Props): VNode {
   const wanted = useStore(place).settings.type ?? preferredType;
   const answer = useQuery({
     key: JSON.stringify([q, rangeSettings(range), wanted]),
     load: async (signal) => {
-      const { types } = await loadTypes(q, range, signal);
+      const { types } = await loadTypes(q, range, signal, { clip: true });
       const type = types.find(({ name }) => name === wanted) ?? mostTelling(types);
-      const params = { q: allOf(q, type?.filter), type: type?.name, ...range, limit: 1 };
+      const params = {
+        q: allOf(q, type?.filter),
+        type: type?.name,
+        ...range,
+        clip: true,
+        limit: 1,
+      };
       return { types, type, profile: type && (await get<Profile>("profile", params, signal)) };
     },
+    refreshMs: () => refreshMsOf(range),
   });
   const { types = [], type, profile } = answer.data ?? {};
   useDownload({
     title: "The selection",
     q,
     range: () => range,
-    profile: () => ({ q: allOf(q, type?.filter), type: type?.name }),
+    profile: () => ({ q: allOf(q, type?.filter), type: type?.name, clip: true }),
   });
   if (answer.data === undefined) {
     return (
@@ -56,15 +63,18 @@ export function Samples({ q, range, preferredType }: Props): VNode {
     return (
       <Empty title="No stack samples in the selection">
         <p>
-          {place.value.settings.q && q.includes(place.value.settings.q)
-            ? "The filter may hide them. "
-            : "It may lie between two samples. "}
-          Samples come from <code>tailrace run</code>, <code>tailrace attach</code> or a recording.
+          It may lie between two samples, or the filter may hide them. Samples come from{" "}
+          <code>tailrace run</code>, <code>tailrace attach</code> or a recording.
         </p>
       </Empty>
     );
   }
-  const inProfiles = elsewhere("profiles", { q, ...rangeSettings(range), type: type?.name });
+  const inProfiles = elsewhere("profiles", {
+    q,
+    ...rangeSettings(range),
+    type: type?.name,
+    clip: "true",
+  });
   return (
     <div class={`samples ${answer.isStale ? "stale" : ""}`}>
       <div class="toolbar">

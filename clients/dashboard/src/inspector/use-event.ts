@@ -15,8 +15,9 @@ export function useEvent(selection: Selection | undefined): Answer<TraceEvent | 
       if (selection?.kind === undefined) {
         return null;
       }
-      const { path, kind, at, dur, name } = selection;
-      const q = allOf(filterOfPath(path), term("kind", kind), dur > 0 ? `dur=${dur}ns` : "");
+      const { path, kind, at, dur, name, id = "" } = selection;
+      const ofId = /^[0-9a-f]{16}$/.test(id) ? term("id", id) : "";
+      const q = allOf(filterOfPath(path), term("kind", kind), ofId, dur > 0 ? `dur=${dur}ns` : "");
       const params = { q, from: at, to: at + 1n, limit: CANDIDATES, sort: "time", frames: true };
       const { events } = await get<Page>("events", params, signal);
       const alike = events.filter((event) => isSelected(event, selection));

@@ -8,9 +8,9 @@ import { useStore } from "../base/store";
 import { EventDetails } from "../inspector/event-details";
 import { clearSelection } from "../inspector/inspector";
 import { useEvent } from "../inspector/use-event";
-import { toggleLive } from "../shell/header";
+
 import { change, place } from "../state/place";
-import { useScope, useScopeQuery } from "../state/scope";
+import { toggleLive, useScope, useScopeQuery } from "../state/scope";
 import { isSelected, readSelection, selectionOf, selectionSettings } from "../state/selection";
 import type { Selection } from "../state/selection";
 import * as columns from "../widgets/event-columns";
@@ -139,7 +139,16 @@ function Arriving({ selection }: { selection?: Selection }): VNode {
     <Card head={head}>
       <FeedNotices state={state} />
       {shown.rows?.length ? (
-        <div class="view" onPointerMove={steady} onFocusIn={steady}>
+        <div
+          class="view"
+          // A row with the keyboard's focus would take that away with it as it left.
+          onPointerMove={steady}
+          onFocusIn={(event) =>
+            event.target instanceof Element &&
+            event.target.matches(":focus-visible") &&
+            setPaused(true)
+          }
+        >
           {table}
         </div>
       ) : undefined}

@@ -8,8 +8,8 @@ import { useStore } from "../base/store";
 import { lengthOf, shift, type Range } from "../base/time";
 import { change, place, type Settings } from "../state/place";
 import { periodOf, rangeSettings, useScope } from "../state/scope";
-import { FilterBox } from "../shell/filter-box";
-import { RangePicker } from "../shell/range-picker";
+import { FilterBox } from "../widgets/filter-box";
+import { RangePicker } from "../widgets/range-picker";
 import { Checkbox, Choices } from "../widgets/choices";
 import { formatChange } from "./flame-graph";
 

@@ -53,9 +53,9 @@ export async function loadTypes(
   q: string,
   range: Range,
   signal: AbortSignal,
-  step?: number,
+  { step, clip }: { step?: number; clip: boolean },
 ): Promise<Caveats & { types: ProfileType[] }> {
-  const params = { q: allOf(q, "kind=sample"), ...range, by: "name,unit", of: "value" };
+  const params = { q: allOf(q, "kind=sample"), ...range, clip, by: "name,unit", of: "value" };
   const { groups, warnings } = await get<Stats<TypeGroup["key"]>>(
     "stats",
     { ...params, step: step && writeLength(step) },

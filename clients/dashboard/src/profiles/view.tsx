@@ -29,18 +29,38 @@ const REFRESH_MS = 5000;
 
 function profileParams(settings: Settings, range: Range, type?: ProfileType): Params {
   const q = allOf(settings.q, type?.filter);
-  return { q, type: type?.name, ...range, ...baseParams(settings, range, type?.filter) };
+  return {
+    q,
+    type: type?.name,
+    clip: settings.clip === "true",
+    ...range,
+    ...baseParams(settings, range, type?.filter),
+  };
+}
+
+/** Leaves out what is said of the base as well as of the other side. */
+function withoutEchoes(warnings: string[] = []): string[] {
+  return [...new Set(warnings)].filter(
+    (each) => !warnings.some((other) => each === `in the base, ${other}`),
+  );
 }
 
 async function load(settings: Settings, range: Range, signal: AbortSignal): Promise<Loaded> {
   const buckets = bucketsOf(range, 150);
-  const found = await loadTypes(settings.q ?? "", range, signal, buckets.step);
+  const found = await loadTypes(settings.q ?? "", range, signal, {
+    step: buckets.step,
+    clip: settings.clip === "true",
+  });
   const type = found.types.find(({ name }) => name === settings.type) ?? found.types[0];
   if (type === undefined) {
     return found;
   }
   const profile = await get<Profile>("profile", profileParams(settings, range, type), signal);
-  return { types: found.types, warnings: profile.warnings, shown: { type, profile, buckets } };
+  return {
+    types: found.types,
+    warnings: withoutEchoes(profile.warnings),
+    shown: { type, profile, buckets },
+  };
 }
 
 interface Shown {
@@ -75,6 +95,7 @@ function Body({ shown, search }: { shown: Shown; search: string }): VNode {
           title={`${isolated(type.name, 40)} in each ${formatLength(buckets.step)}`}
           hint="Drag to narrow the range"
           shape="bars"
+          isBytes={type.unit === "bytes"}
           buckets={buckets}
           series={[{ label: type.name, color: color("series-1"), values: totals }]}
           format={(value) => formatBriefly(value, type.unit)}
@@ -115,7 +136,7 @@ export function ProfilesView(): VNode {
   const scope = useScope();
   const { type, base, base_q, base_from, base_to, normalize, search = "" } = settings;
   const answer = useScopeQuery(
-    [type, base, base_q, base_from, base_to, normalize],
+    [type, base, base_q, base_from, base_to, normalize, settings.clip],
     (_, range, signal) => load(settings, range, signal),
     REFRESH_MS,
   );
@@ -150,6 +171,12 @@ export function ProfilesView(): VNode {
       )}
       {base !== undefined && <ComparisonBar />}
       <AnswerNotices answer={{ ...answer, data: { warnings: answer.data?.warnings } }} />
+      {type !== undefined && shown && !answer.isStale && shown.type.name !== type && (
+        <Notice tone="warn">
+          There are no {isolated(type, 40)} samples here, so this is {isolated(shown.type.name, 40)}
+          .
+        </Notice>
+      )}
       {lost > 0 && (
         <Notice tone="warn">
           These processes lost {formatNumberOf(lost, "event")}, so the profile may lack samples.

@@ -3,16 +3,16 @@ import { useState } from "preact/hooks";
 import { theme, themeChoice } from "../base/colors";
 import { useShortcuts } from "../base/hooks";
 import { useStore } from "../base/store";
-import { lengthOf, roundStep, SECOND, shift, widen, writeLength } from "../base/time";
-import { change, elsewhere, go, hrefOf, place, type View } from "../state/place";
-import { rangeSettings, useScope, type Scope } from "../state/scope";
+import { lengthOf, roundStep, shift, widen, writeLength } from "../base/time";
+import { backIn, change, go, hrefOf, place, type View } from "../state/place";
+import { rangeSettings, toggleLive, useScope } from "../state/scope";
 import { may, session, signOut } from "../state/session";
 import { IconButton } from "../widgets/icon";
 import { Problem } from "../widgets/notices";
 import { Downloads } from "./downloads";
-import { FilterBox } from "./filter-box";
+import { FilterBox } from "../widgets/filter-box";
 import { KeysHelp } from "./keys-help";
-import { RangePicker } from "./range-picker";
+import { RangePicker } from "../widgets/range-picker";
 
 export const TITLES: Record<View, string> = {
   live: "Live",
@@ -24,14 +24,6 @@ export const TITLES: Record<View, string> = {
 };
 
 const TABS: View[] = ["live", "timeline", "latency", "profiles", "fleet"];
-
-/** Events take a second or two to arrive, so a shorter live range would be mostly empty. */
-const LIVE_LENGTH_MIN = 10 * SECOND;
-
-export function toggleLive({ isLive, range }: Scope): void {
-  const length = roundStep(Math.max(lengthOf(range()), LIVE_LENGTH_MIN));
-  change(isLive ? rangeSettings(range()) : { from: writeLength(length), to: undefined });
-}
 
 export function Brand(): VNode {
   return (
@@ -57,7 +49,7 @@ function ThemeButton(): VNode {
 export function Header(): VNode {
   const current = useStore(place).view;
   const [error, setError] = useState<unknown>();
-  useShortcuts(Object.fromEntries(TABS.map((view, i) => [i + 1, () => go(elsewhere(view))])));
+  useShortcuts(Object.fromEntries(TABS.map((view, i) => [i + 1, () => go(backIn(view))])));
   return (
     <header class="top">
       <Brand />
@@ -65,7 +57,7 @@ export function Header(): VNode {
         {TABS.map((view) => (
           <a
             key={view}
-            href={hrefOf(elsewhere(view))}
+            href={hrefOf(backIn(view))}
             aria-current={view === current ? "page" : undefined}
           >
             {TITLES[view]}

@@ -46,6 +46,20 @@ export function elsewhere(view: View, settings: Settings = {}): Place {
   return { view, settings: { q, from, to, ...settings } };
 }
 
+const lastSettings = new Map<View, Settings>();
+place.subscribe(() => lastSettings.set(place.value.view, place.value.settings));
+lastSettings.set(place.value.view, place.value.settings);
+
+/** Another view as it was left, unless the filter or the range has changed since. */
+export function backIn(view: View): Place {
+  const last = view === place.value.view ? undefined : lastSettings.get(view);
+  const fresh = elsewhere(view);
+  const fits = Object.entries(fresh.settings).every(
+    ([name, value]) => (last?.[name] ?? "") === (value ?? ""),
+  );
+  return last !== undefined && fits ? { view, settings: last } : fresh;
+}
+
 let writeTimer: number | undefined;
 let adjustedAt = -Infinity;
 

@@ -2,9 +2,9 @@
 import { useMemo } from "preact/hooks";
 import { clamp } from "../base/numbers";
 import { useStore } from "../base/store";
-import { MINUTE, MS, SECOND } from "../base/time";
+import { MINUTE, MS, roundStep, SECOND, writeLength } from "../base/time";
 import { lengthOf, parseAgo, parseTime, shift, writeTime, type Range } from "../base/time";
-import { place, type Settings } from "./place";
+import { change, place, type Settings } from "./place";
 import { now } from "./session";
 import { useQuery, type Answer } from "./use-query";
 
@@ -57,6 +57,14 @@ export function useScope(): Scope {
   const { q = "", from, to } = useStore(place).settings;
   const period = useMemo(() => periodOf(from, to), [from, to]);
   return { ...period, q, key: JSON.stringify([q, from, to]) };
+}
+
+/** Events take a second or two to arrive, so a shorter live range would be mostly empty. */
+const LIVE_LENGTH_MIN = 10 * SECOND;
+
+export function toggleLive({ isLive, range }: Scope): void {
+  const length = roundStep(Math.max(lengthOf(range()), LIVE_LENGTH_MIN));
+  change(isLive ? rangeSettings(range()) : { from: writeLength(length), to: undefined });
 }
 
 /** How soon a range is worth reading again: a long one changes slowly. */

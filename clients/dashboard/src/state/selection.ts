@@ -75,6 +75,7 @@ export interface Selection {
   kind?: Kind;
   /** Tells apart events of one time. It may be only the start of the name. */
   name?: string;
+  id?: string;
 }
 
 const NAME_LENGTH_MAX = 100;
@@ -91,6 +92,7 @@ export function selectionOf(event: TraceEvent): Selection {
     dur: event.dur ?? 0,
     kind: event.kind,
     name: event.name,
+    id: event.id,
   };
 }
 
@@ -101,6 +103,7 @@ export function isSelected(event: TraceEvent, selection: Selection | undefined):
     selection?.at === own.at &&
     (selection.dur === own.dur || selection.dur === 0) &&
     isWithin(own.path, selection.path) &&
+    (selection.id ?? own.id) === own.id &&
     event.name.startsWith(selection.name ?? "")
   );
 }
@@ -111,6 +114,7 @@ export function readSelection({
   dur,
   kind,
   event,
+  span,
 }: Settings): Selection | undefined {
   const time = parseTime(at, 0n);
   const length = Number(dur ?? 0);
@@ -118,7 +122,14 @@ export function readSelection({
     return undefined;
   }
   const path = readPaths(lane)[0] ?? [];
-  return { path, at: time, dur: length, kind: KINDS.find((each) => each === kind), name: event };
+  return {
+    path,
+    at: time,
+    dur: length,
+    kind: KINDS.find((each) => each === kind),
+    name: event,
+    id: span,
+  };
 }
 
 /** With undefined, the settings that clear it. */
@@ -129,6 +140,7 @@ export function selectionSettings(selection: Selection | undefined): Settings {
     dur: selection?.dur ? String(selection.dur) : undefined,
     kind: selection?.kind,
     event: selection?.name?.slice(0, NAME_LENGTH_MAX).replace(/[\ud800-\udbff]$/, ""),
+    span: selection?.id,
     type: undefined,
     focus: undefined,
   };

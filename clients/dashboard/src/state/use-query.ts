@@ -4,6 +4,7 @@ import { useLatest, useThrottled } from "../base/hooks";
 import { Store } from "../base/store";
 
 const RETRY_MS = 2000;
+const REST_MS_MAX = 8000;
 
 /** How many questions have yet to get their first answer. */
 export const unanswered = new Store(0);
@@ -64,8 +65,9 @@ async function keepAsking<T>(
     if (waitMs === undefined) {
       return;
     }
-    // However slow the question, one page takes no more than a fifth of the server's time with it.
-    const restMs = "error" in outcome ? 0 : 4 * (performance.now() - started);
+    // A slow question is asked less often, so that an open page does not keep the server busy.
+    const restMs =
+      "error" in outcome ? 0 : Math.min(4 * (performance.now() - started), REST_MS_MAX);
     await sleep(Math.max(waitMs, restMs), signal);
     while (document.hidden && goesOn()) {
       await sleep(500, signal);

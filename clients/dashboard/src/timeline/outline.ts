@@ -6,6 +6,7 @@ import { clamp, sum } from "../base/numbers";
 import type { Range } from "../base/time";
 import { filterOfPath, HOST, isWithin, keyOf, pathOf, PROCESS, THREAD } from "../state/selection";
 import type { Path } from "../state/selection";
+
 import { readTrack, type Track } from "./tracks";
 
 /** Of one level. Many lanes get wider summaries, so that there are about so many items in all. */
@@ -83,25 +84,43 @@ function chooseOpen(branches: Branch[], request: Request): string[] {
 
 const LEVEL_NAMES = { [HOST]: "host", [PROCESS]: "process", [THREAD]: "thread" };
 
+interface Level {
+  branches: Branch[];
+  answer: Timeline;
+}
+
+/** `lanes` is about how many there will be. */
 async function loadLevel(
   level: keyof typeof LEVEL_NAMES,
   q: string,
   lanes: number,
   request: Request,
   signal: AbortSignal,
-): Promise<[Branch[], Timeline]> {
-  const { range } = request;
+): Promise<Level> {
+  const { range, selected } = request;
   const width = Math.min(request.width, Math.ceil(ITEMS_MAX / clamp(lanes, 1, LANES_MAX)));
-  const params = { q, ...range, width, by: LEVEL_NAMES[level], limit: LANES_MAX };
-  const answer = await get<Timeline>("timeline", params, signal);
-  const branches = answer.lanes.map(({ tracks, ...lane }) => ({
-    path: pathOf(lane, level),
-    lane,
-    tracks: tracks.map((columns) => readTrack(columns, answer, range.from)),
-    isOpen: false,
-    children: [],
-  }));
-  return [branches, answer];
+  const ask = async (filter: string): Promise<Level> => {
+    const params = { q: filter, ...range, width, by: LEVEL_NAMES[level], limit: LANES_MAX };
+    const answer = await get<Timeline>("timeline", params, signal);
+    const branches = answer.lanes.map(({ tracks, ...lane }) => ({
+      path: pathOf(lane, level),
+      lane,
+      tracks: tracks.map((columns) => readTrack(columns, answer, range.from)),
+      isOpen: false,
+      children: [],
+    }));
+    return { branches, answer };
+  };
+  const { branches, answer } = await ask(q);
+  const isSelected = ({ path }: Branch): boolean => isWithin(selected, path);
+  // The selected lane may be one of the quiet ones that were left out.
+  if (answer.more !== undefined && selected.length >= level && !branches.some(isSelected)) {
+    const own = await ask(allOf(q, filterOfPath(selected.slice(0, level))));
+    const found = own.branches.filter(isSelected);
+    branches.push(...found);
+    answer.more -= found.length;
+  }
+  return { branches, answer };
 }
 
 /** A lane for what has no thread or no process, such as counters. It goes under the others. */
@@ -111,23 +130,19 @@ function isLeftover({ path }: Branch): boolean {
 
 export async function loadOutline(request: Request, signal: AbortSignal): Promise<Outline> {
   const { q, range } = request;
-  const [hosts, { events, lost, warnings, more = 0 }] = await loadLevel(
-    HOST,
-    q,
-    request.hosts,
-    request,
-    signal,
-  );
-  const outline = { q, range, hosts, events, lost, warnings, more };
-  let parents = hosts;
+  const top = await loadLevel(HOST, q, request.hosts, request, signal);
+  const { events, lost, warnings, more = 0 } = top.answer;
+  const outline = { q, range, hosts: top.branches, events, lost, warnings, more };
+  let parents = top.branches;
   for (const level of [PROCESS, THREAD] as const) {
     const filters = chooseOpen(parents, request);
     if (filters.length === 0) {
       break;
     }
+
     const open = parents.filter(({ isOpen }) => isOpen);
     const lanes = sum(open, ({ lane }) => lane.processes ?? lane.threads ?? 1);
-    const [children, answer] = await loadLevel(
+    const { branches, answer } = await loadLevel(
       level,
       allOf(q, anyOf(filters)),
       lanes,
@@ -135,12 +150,12 @@ export async function loadOutline(request: Request, signal: AbortSignal): Promis
       signal,
     );
     for (const parent of open) {
-      parent.children = children
+      parent.children = branches
         .filter(({ path }) => isWithin(path, parent.path))
         .sort((a, b) => Number(isLeftover(a)) - Number(isLeftover(b)));
     }
     outline.more += answer.more ?? 0;
-    parents = children;
+    parents = branches;
   }
   return outline;
 }

@@ -3,6 +3,7 @@ import type { TrackKind } from "../api/types";
 import { colorOfName } from "../base/colors";
 import { formatAmount, formatCount, formatLength, isolated } from "../base/format";
 import { clamp } from "../base/numbers";
+import { HOLD } from "./counters";
 import { LEVEL_PX, PADDING_PX } from "./rows";
 import { stretchOf, type Item, type Track } from "./tracks";
 
@@ -177,14 +178,15 @@ function drawCounter(brush: Brush, track: Track): void {
   const placeOf = (at: number): number => clamp(xOf(at), -4, brush.width + 4);
   context.fillStyle = color("counter");
   readings.forEach(({ at, last = 0, min = 0, max = 0 }, i) => {
-    // Nothing says that the last reading held for longer than the one before it.
-    const next = readings[i + 1]?.at ?? 2 * at - (readings[i - 1]?.at ?? at);
+    const next = readings[i + 1]?.at;
     const x = placeOf(at);
-    const width = Math.max(placeOf(next) - x, 2);
+    const width = Math.max(placeOf(next ?? at + HOLD) - x, 2);
     context.globalAlpha = 0.22;
     context.fillRect(x, yOf(last), width, yOf(0) - yOf(last));
-    context.globalAlpha = 1;
+    // Fainter where no later reading says that the program was still there.
+    context.globalAlpha = next === undefined ? 0.45 : 1;
     context.fillRect(x, yOf(last) - 0.75, width, 1.5);
+    context.globalAlpha = 1;
     context.fillRect(x, yOf(max), 1.5, yOf(min) - yOf(max));
   });
   if (readings.length > 0) {

@@ -5,6 +5,7 @@ import { change, place } from "../state/place";
 import { refreshMsOf, useScope } from "../state/scope";
 import { keyOf, readPaths, type Path } from "../state/selection";
 import { useQuery, type Answer } from "../state/use-query";
+import { addEarlierReadings } from "./counters";
 import { flatten, keepLanes, loadOutline, type Branch, type Outline } from "./outline";
 
 /** A summary is this many pixels of the screen wide. */
@@ -53,6 +54,7 @@ export function useOutline(
       const outline = await loadOutline(request, signal);
       // Live, the lanes of programs that have ended would pile up.
       outline.hosts = keepLanes(scope.isLive ? [] : before, outline.hosts, request);
+      await addEarlierReadings(outline, signal);
       last.current = outline;
       return outline;
     },

@@ -13,6 +13,7 @@ import { hitAt, rowsBetween, type Hit, type Row, type Viewport } from "./rows";
 import { selectItem } from "./tracks";
 
 const DRAG_PX_MIN = 4;
+const DOUBLE_CLICK_MS = 400;
 
 interface Drag {
   start: Point;
@@ -29,6 +30,19 @@ export interface Pointer {
   draft?: Selection;
   /** Where the pointer is across the view, from 0 to 1, while it is there. */
   anchor: RefObject<number>;
+}
+
+/** The first click may move the lanes, or open the panel under the pointer, so `dblclick` fails. */
+function zoomOnSecondClick(selection: Selection | undefined, first: Point): void {
+  const onPress = (event: PointerEvent): void => {
+    if (selection !== undefined && Math.hypot(event.x - first.x, event.y - first.y) < DRAG_PX_MIN) {
+      event.stopPropagation();
+      event.preventDefault();
+      change(rangeSettings(surroundingsOf(selection)));
+    }
+  };
+  const signal = AbortSignal.timeout(DOUBLE_CLICK_MS);
+  addEventListener("pointerdown", onPress, { capture: true, once: true, signal });
 }
 
 export function usePointer(
@@ -101,7 +115,9 @@ export function usePointer(
       drag.current = undefined;
       setDraft(undefined);
       if (held?.hasMoved === false) {
-        select(selectionAt(held.start), viewport.range);
+        const clicked = selectionAt(held.start);
+        select(clicked, viewport.range);
+        zoomOnSecondClick(clicked, event);
       } else if (held?.pans === false) {
         select(dragged(held, locate(event)), held.range);
       }
@@ -113,12 +129,6 @@ export function usePointer(
     onPointerLeave: () => {
       anchor.current = null;
       setOver(undefined);
-    },
-    onDblClick: (event) => {
-      const selection = selectionAt(locate(event));
-      if (selection !== undefined) {
-        change(rangeSettings(surroundingsOf(selection)));
-      }
     },
     onWheel: (event) => {
       const point = locate(event);

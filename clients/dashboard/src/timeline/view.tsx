@@ -20,7 +20,14 @@ import { Labels } from "./labels";
 import { show, useMotionKeys, zoomed } from "./motion";
 import type { Outline } from "./outline";
 import { paint } from "./paint";
-import { hitOfSelection, layOutRows, rowsBetween, rowsOfSelection, scaleOf } from "./rows";
+import {
+  hitOfSelection,
+  layOutRows,
+  LEVEL_PX,
+  rowsBetween,
+  rowsOfSelection,
+  scaleOf,
+} from "./rows";
 import { stepAcross, stepAlong, type Hit, type Row, type Viewport } from "./rows";
 import { Ruler } from "./ruler";
 import { SnapshotNotice, useSnapshot } from "./snapshot";
@@ -51,17 +58,17 @@ function useReveal(
   height: number,
   selection?: Selection,
 ): void {
-  const row =
-    selection && (hitOfSelection(rows, selection)?.row ?? rowsOfSelection(rows, selection)[0]);
-  const latest = useLatest(row);
+  const hit = selection && hitOfSelection(rows, selection);
+  const row = hit?.row ?? (selection && rowsOfSelection(rows, selection)[0]);
+  const latest = useLatest(row && row.top + (hit?.item.depth ?? 0) * LEVEL_PX);
   const key = selection?.path.length && row && JSON.stringify(selectionSettings(selection));
   useLayoutEffect(() => {
-    const [element, own] = [scroller.current, latest.current];
-    if (!key || element === null || own === undefined) {
+    const [element, top] = [scroller.current, latest.current];
+    if (!key || element === null || top === undefined) {
       return;
     }
-    if (own.top < element.scrollTop || own.top + own.height > element.scrollTop + height) {
-      element.scrollTop = own.top - Math.max(height - own.height, 0) / 3;
+    if (top < element.scrollTop || top + LEVEL_PX > element.scrollTop + height) {
+      element.scrollTop = top - height / 3;
     }
   }, [key, height, scroller, latest]);
 }

@@ -6,13 +6,14 @@ import { colorOfName, theme } from "../base/colors";
 import { term } from "../base/filter-text";
 import { formatCount, formatLength, formatNumberOf } from "../base/format";
 import { useStore } from "../base/store";
-import { lengthOf, widen, type Range } from "../base/time";
+import { lengthOf, MINUTE, readTime, roundStep, widen, type Range } from "../base/time";
 import { Inspector } from "../inspector/inspector";
 import { useDownload } from "../state/download";
 import { change, elsewhere, hrefOf, place } from "../state/place";
 import { rangeSettings } from "../state/scope";
 import { isSelected, readSelection, selectionOf, selectionSettings } from "../state/selection";
-import { useQuery } from "../state/use-query";
+import { now } from "../state/session";
+import { useQuery, type Answer } from "../state/use-query";
 import { amountOf, nameColumn } from "../widgets/event-columns";
 import { Name } from "../widgets/name";
 import { Empty, Notice, Problem, Waiting } from "../widgets/notices";
@@ -20,6 +21,9 @@ import { Table, type Column } from "../widgets/table";
 import { extentOf, stepsOf, type Step } from "./waterfall";
 
 const EVENTS_MAX = 5000;
+const REFRESH_MS = 3000;
+const GROWING = 15 * MINUTE;
+const AXIS_TICKS_MAX = 6;
 const INDENT_LEVELS_MAX = 16;
 
 function Bar({ step, extent }: { step: Step; extent: Range }): VNode {
@@ -36,6 +40,21 @@ function Bar({ step, extent }: { step: Step; extent: Range }): VNode {
           backgroundColor: isWait ? "var(--wait)" : colorOfName(name),
         }}
       />
+    </span>
+  );
+}
+
+function Axis({ length }: { length: number }): VNode {
+  const step = roundStep(length / AXIS_TICKS_MAX);
+  // The last tenth has no room for a label.
+  const ticks = Array.from({ length: Math.ceil((0.9 * length) / step) }, (_, i) => i * step);
+  return (
+    <span class="bar-room" aria-label="Waterfall">
+      {ticks.map((at) => (
+        <span key={at} class="axis-tick" style={{ left: `${(100 * at) / length}%` }}>
+          {formatLength(at)}
+        </span>
+      ))}
     </span>
   );
 }
@@ -60,7 +79,11 @@ function columnsOf(extent: Range): Column<Step>[] {
       cell: ({ start }) => formatLength(Number(start - extent.from)),
     },
     { title: "Duration", width: 84, isNumber: true, cell: ({ event }) => amountOf(event) },
-    { title: "Waterfall", cell: (step) => <Bar step={step} extent={extent} /> },
+    {
+      title: "Waterfall",
+      head: <Axis length={lengthOf(extent)} />,
+      cell: (step) => <Bar step={step} extent={extent} />,
+    },
   ];
 }
 
@@ -109,14 +132,21 @@ function Waterfall({ id, page }: { id: string; page: Page }): VNode {
   );
 }
 
+/** A span is sent when it ends, so a trace's root comes last. */
+function mayGrow(page: Page | undefined): boolean {
+  const latest = page?.events.at(-1);
+  return latest === undefined || Number(now() - readTime(latest.time)) < GROWING;
+}
+
 /** A trace is shown whole, whatever the shared filter and range are. */
 export function TraceView(): VNode {
   const id = useStore(place).settings.id?.trim().toLowerCase() ?? "";
   const isId = /^[0-9a-f]{32}$/.test(id);
-  const answer = useQuery({
+  const answer: Answer<Page> = useQuery({
     key: isId ? id : undefined,
     load: (signal) =>
       get<Page>(`traces/${id}`, { q: "kind=span or kind=mark", limit: EVENTS_MAX }, signal),
+    refreshMs: () => (mayGrow(answer.data) ? REFRESH_MS : undefined),
   });
   return (
     <div class="view">

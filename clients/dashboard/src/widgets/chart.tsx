@@ -86,7 +86,7 @@ export function Chart(props: Props): VNode {
   const latest = useLatest(props);
   const plot = useRef<uPlot>();
   const [hover, setHover] = useState<Hover>();
-  const look = [props.shape, ...props.series.map((series) => series.color)].join();
+  const look = [props.shape, props.isBytes, ...props.series.map((series) => series.color)].join();
 
   const pick = useLatest((): void => {
     const found = plot.current && hoverOf(plot.current, props);

@@ -31,9 +31,11 @@ export function Problem({ error }: { error: unknown }): VNode | null {
 }
 
 export function LossNotice({ lost = 0 }: { lost?: number }): VNode | null {
+  const { q } = useScope();
   return lost === 0 ? null : (
     <Notice tone="warn">
-      {formatNumberOf(lost, "event was", "events were")} lost in this range.{" "}
+      {formatNumberOf(lost, "event was", "events were")} lost in this range
+      {q !== "" && ", though perhaps none that match the filter"}.{" "}
       <a href={hrefOf(elsewhere("fleet", { tab: "losses", q: undefined }))}>See where and why</a>
     </Notice>
   );

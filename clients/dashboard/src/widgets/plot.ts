@@ -18,9 +18,12 @@ export interface Drawing {
   /** Bars are stacked, the first lowest. */
   shape: "lines" | "bars";
   format: (value: number) => string;
+  /** Puts the grid at powers of two. */
+  isBytes?: boolean;
   marked?: Range;
 }
 
+const POWERS_OF_TWO = Array.from({ length: 64 }, (_, power) => 2 ** power);
 const FONT = "11px system-ui, sans-serif";
 
 /** The tallest stack first, so that the lower ones are drawn over it. */
@@ -122,7 +125,13 @@ export function optionsOf(latest: () => Drawing, hooks: uPlot.Hooks.Arrays): uPl
         space: 1,
         incrs: (_plot, _axis, _least, most) => [most],
       },
-      { ...axis, size: 68, space: 26, values: (_, splits) => splits.map(latest().format) },
+      {
+        ...axis,
+        size: 68,
+        space: 26,
+        ...(latest().isBytes && { incrs: POWERS_OF_TWO }),
+        values: (_, splits) => splits.map(latest().format),
+      },
     ],
     series: [{}, ...seriesOf(latest())],
     hooks: { ...hooks, drawClear: [(plot) => drawMark(plot, latest())] },

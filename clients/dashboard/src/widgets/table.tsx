@@ -14,6 +14,8 @@ export interface Column<Row> {
   isNumber?: boolean;
   sortBy?: (row: Row) => number | string;
   hint?: string;
+  /** Shown in place of the title. */
+  head?: VNode;
 }
 
 /** A column's title, with `-` in front for descending. */
@@ -62,7 +64,7 @@ function Heading<Row>(
       {column.sortBy && onOrder ? (
         <button onClick={() => onOrder(descendsNext ? `-${title}` : title)}>{title}</button>
       ) : (
-        title
+        (column.head ?? title)
       )}
     </th>
   );

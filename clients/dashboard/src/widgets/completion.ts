@@ -50,13 +50,17 @@ export function slotAt(text: string, caret: number): Slot | undefined {
     }
     const valueStart = end - value.length;
     const typed = unquote(text.slice(valueStart, caret));
-    return caret < valueStart ? undefined : { start: valueStart, end, typed, field, operator };
+    // What follows the caret may be the next term, with no space before it yet.
+    const runsOn = !/^["']/.test(value) && /[=<>]|!~/.test(text.slice(caret, end));
+    return caret < valueStart
+      ? undefined
+      : { start: valueStart, end: runsOn ? caret : end, typed, field, operator };
   }
   return { start: caret, end: caret, typed: "" };
 }
 
 /** Those that start with the typed text come before those that only hold it. */
-function rank(all: Suggestion[], typed: string): Suggestion[] {
+export function rank(all: Suggestion[], typed: string): Suggestion[] {
   const lower = typed.toLowerCase();
   const placeIn = (each: Suggestion): number => each.label.toLowerCase().indexOf(lower);
   return all

@@ -7,9 +7,9 @@ import { runKey, useLatest } from "../base/hooks";
 import { useStore } from "../base/store";
 import { place } from "../state/place";
 import { periodOf } from "../state/scope";
-import { Icon, IconButton } from "../widgets/icon";
-import { Name } from "../widgets/name";
-import { Completer, slotAt, type Slot, type Suggestion } from "./completion";
+import { Icon, IconButton } from "./icon";
+import { Name } from "./name";
+import { Completer, rank, slotAt, type Slot, type Suggestion } from "./completion";
 
 const SUGGEST_DELAY_MS = 60;
 /** Most filters are wrong while they are being typed, so a complaint waits for a pause. */
@@ -57,7 +57,7 @@ function FaultNote({ fault, id }: { fault: Fault; id: string }): VNode {
   );
 }
 
-/** The suggestions for a slot. Those of the slot before stay until they come. */
+/** The suggestions for a slot. Until they come, those for what was typed before are sifted. */
 function useSuggestions(text: string, caret: number | undefined): [Slot | undefined, Suggestion[]] {
   const { from, to } = useStore(place).settings;
   const completer = useMemo(() => new Completer(periodOf(from, to).range), [from, to]);
@@ -80,8 +80,9 @@ function useSuggestions(text: string, caret: number | undefined): [Slot | undefi
       clearTimeout(timer);
     };
   }, [slot, completer]);
-  const fits = slot !== undefined && found?.slot.start === slot.start;
-  return [slot, fits ? found.list : []];
+  const fits =
+    slot !== undefined && found?.slot.start === slot.start && found.slot.field === slot.field;
+  return [slot, fits ? rank(found.list, slot.typed) : []];
 }
 
 interface Props {
@@ -99,6 +100,7 @@ export function FilterBox({ label, value, onApply, id }: Props): VNode {
   /** Undefined while the list is closed. */
   const [caret, setCaret] = useState<number>();
   const [chosen, setChosen] = useState(-1);
+  const [hasFocus, setFocus] = useState(false);
   const [fault, setFault] = useState<Fault>();
   const [slot, suggestions] = useSuggestions(text, caret);
   const latestText = useLatest(text);
@@ -157,9 +159,11 @@ export function FilterBox({ label, value, onApply, id }: Props): VNode {
         tab: () => accept(suggestions[Math.max(chosen, 0)]),
       }),
   };
-  const shownFault = fault?.text === text && !isOpen ? fault : undefined;
+  const isInvalid = fault?.text === text && !isOpen;
+  // A view tells of the filter that is in force, and the note would cover that.
+  const shownFault = isInvalid && (hasFocus || text.trim() !== value) ? fault : undefined;
   return (
-    <div class={`filter-box ${shownFault ? "invalid" : ""}`}>
+    <div class={`filter-box ${isInvalid ? "invalid" : ""}`}>
       <Icon name="filter" />
       <input
         id={id}
@@ -175,14 +179,18 @@ export function FilterBox({ label, value, onApply, id }: Props): VNode {
         aria-expanded={isOpen}
         aria-controls={`${ownId}-list`}
         aria-activedescendant={isOpen && chosen >= 0 ? `${ownId}-${chosen}` : undefined}
-        aria-invalid={shownFault !== undefined}
+        aria-invalid={isInvalid}
         aria-describedby={shownFault && `${ownId}-fault`}
         onInput={open}
         onClick={open}
         onKeyUp={(event) =>
           caret !== undefined && /^(ArrowLeft|ArrowRight|Home|End)$/.test(event.key) && open()
         }
-        onBlur={() => setCaret(undefined)}
+        onFocus={() => setFocus(true)}
+        onBlur={() => {
+          setFocus(false);
+          setCaret(undefined);
+        }}
         onKeyDown={(event) => !event.shiftKey && !event.isComposing && runKey(event, keys)}
       />
       {text.trim() !== value && (

@@ -8,10 +8,10 @@ import type { Settings } from "../state/place";
 import { periodOf, rangeSettings } from "../state/scope";
 import { now } from "../state/session";
 import { storedRange } from "../state/storage";
-import { Checkbox } from "../widgets/choices";
-import { Icon } from "../widgets/icon";
-import { Notice } from "../widgets/notices";
-import { Popover } from "../widgets/popover";
+import { Checkbox } from "./choices";
+import { Icon } from "./icon";
+import { Notice } from "./notices";
+import { Popover } from "./popover";
 
 const PRESETS = ["10s", "1m", "5m", "15m", "1h", "6h", "1d", "7d"];
 
