@@ -76,23 +76,27 @@ uint32_t legend_choose_text(struct legend *legend, uint32_t a, uint32_t b)
 
 /* Lanes. */
 
-static struct lane_place read_place(struct legend *legend, const struct batch *batch,
-                                    uint64_t index, bool is_counter)
+static struct lane_place read_process(struct legend *legend, const struct batch *batch,
+                                      uint32_t index)
 {
-    const Tailrace__Dictionary__Thread *thread = batch->dictionary->threads[index];
-    const Tailrace__Dictionary__Process *process = batch->dictionary->processes[thread->process];
-    bool has_tid = thread->has_tid && !is_counter;
+    const Tailrace__Dictionary__Process *process = batch->dictionary->processes[index];
     struct lane_place place = {
         .pid = process->has_pid ? process->pid : 0,
-        .tid = has_tid ? thread->tid : 0,
         .has_pid = process->has_pid != 0,
-        .has_tid = has_tid,
     };
     place.host = number_string(legend, batch, process->host);
     place.service = number_string(legend, batch, process->service);
-    bool needs_name = !is_counter && (!has_tid || legend->level == LANE_THREAD);
-    place.thread = needs_name ? number_string(legend, batch, thread->name) : 0;
     return place;
+}
+
+static void add_thread(struct legend *legend, const struct batch *batch,
+                       const Tailrace__Dictionary__Thread *thread, struct lane_place *place)
+{
+    place->has_tid = thread->has_tid != 0;
+    place->tid = thread->has_tid ? thread->tid : 0;
+    if (!thread->has_tid || legend->level == LANE_THREAD) {
+        place->thread = number_string(legend, batch, thread->name);
+    }
 }
 
 /* Leaves what tells the lanes of that level apart. */
@@ -117,7 +121,7 @@ static uint32_t number_place(struct legend *legend, struct lane_place place, enu
     return number_entry(legend, &legend->places[level], (struct text){(char *)&key, sizeof key});
 }
 
-static struct lane *find_lane(struct legend *legend, struct lane_place place)
+static uint32_t find_lane(struct legend *legend, struct lane_place place)
 {
     uint32_t index = number_place(legend, place, legend->level);
     if (index == legend->lanes->len) {
@@ -129,21 +133,49 @@ static struct lane *find_lane(struct legend *legend, struct lane_place place)
         g_array_append_val(legend->lanes, lane);
         legend->is_crowded |= index >= legend->limit;
     }
-    return legend_lane(legend, index);
+    return index;
+}
+
+/* Counts a thread or a process of a larger lane, once. */
+static void count_part(struct legend *legend, uint32_t lane, struct lane_place place,
+                       enum lane_level level)
+{
+    uint32_t known = legend->places[level].count;
+    legend_lane(legend, lane)->parts[level] += number_place(legend, place, level) == known;
+}
+
+static void learn_process(struct legend *legend, const struct batch *batch, uint32_t index,
+                          struct process_note *note)
+{
+    note->is_known = true;
+    note->place = read_process(legend, batch, index);
+    if (legend->level != LANE_THREAD) {
+        note->lane = find_lane(legend, note->place);
+    }
+    if (legend->level == LANE_HOST) {
+        count_part(legend, note->lane, note->place, LANE_PROCESS);
+    }
 }
 
 uint32_t legend_find_lane(struct legend *legend, const struct batch *batch, uint64_t thread,
-                          bool is_counter)
+                          bool is_counter, struct process_note *notes)
 {
+    const Tailrace__Dictionary__Thread *entry = batch->dictionary->threads[thread];
+    struct process_note *note = &notes[entry->process];
     pthread_mutex_lock(&legend->lock);
-    struct lane_place place = read_place(legend, batch, thread, is_counter);
-    struct lane *lane = find_lane(legend, place);
+    if (!note->is_known) {
+        learn_process(legend, batch, entry->process, note);
+    }
+    struct lane_place place = note->place;
+    if (!is_counter) {
+        add_thread(legend, batch, entry, &place);
+    }
+    uint32_t index = legend->level == LANE_THREAD ? find_lane(legend, place) : note->lane;
+    struct lane *lane = legend_lane(legend, index);
     if (legend->level == LANE_THREAD) {
         lane->place.thread = choose_text(legend, lane->place.thread, place.thread);
-    }
-    for (enum lane_level level = LANE_THREAD; level < legend->level; level++) {
-        uint32_t known = legend->places[level].count;
-        lane->parts[level] += number_place(legend, place, level) == known;
+    } else {
+        count_part(legend, index, place, LANE_THREAD);
     }
     uint32_t slot = lane->slot;
     pthread_mutex_unlock(&legend->lock);

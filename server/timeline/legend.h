@@ -39,6 +39,14 @@ struct lane {
     uint8_t titles[TRACK_COUNTER + 1];
 };
 
+/* What a worker remembers of a process of one dictionary, for its further threads. Starts zeroed.
+ */
+struct process_note {
+    struct lane_place place;
+    uint32_t lane; /* Unless lanes are threads. */
+    bool is_known;
+};
+
 struct legend {
     enum lane_level level;
     size_t limit;
@@ -77,7 +85,7 @@ static inline enum track_kind legend_key_kind(uint64_t key)
 /* The slot of the lane for the events of a dictionary's thread. Until the legend is settled, that
  * is the lane's index, also past the limit. */
 uint32_t legend_find_lane(struct legend *legend, const struct batch *batch, uint64_t thread,
-                          bool is_counter);
+                          bool is_counter, struct process_note *notes);
 uint32_t legend_find_text(struct legend *legend, struct text text);
 /* The first by bytes, but not none if there is a choice. */
 uint32_t legend_choose_text(struct legend *legend, uint32_t a, uint32_t b);

@@ -3,6 +3,7 @@
 void lookup_release(struct lookup *lookup)
 {
     g_free(lookup->styles);
+    g_free(lookup->processes);
     g_free(lookup->slots);
 }
 
@@ -15,6 +16,7 @@ bool lookup_begin(struct lookup *lookup, const struct batch *batch)
     lookup_release(lookup);
     lookup->dictionary_id = batch->dictionary_id;
     lookup->styles = g_new0(struct style, batch->dictionary->n_types);
+    lookup->processes = g_new0(struct process_note, batch->dictionary->n_processes);
     lookup->slots = g_new0(uint32_t, 2 * batch->dictionary->n_threads);
     return true;
 }

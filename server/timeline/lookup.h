@@ -24,6 +24,7 @@ struct lookup {
     const struct batch *batch;
     uint64_t dictionary_id;
     struct style *styles;
+    struct process_note *processes;
     uint32_t *slots; /* Plus one, or 0 if unknown. Each thread has two, the second for counters. */
 };
 
@@ -46,7 +47,8 @@ static inline uint32_t lookup_slot(struct lookup *lookup, uint64_t thread,
 {
     uint32_t *slot = &lookup->slots[2 * thread + style->is_counter];
     if (G_UNLIKELY(*slot == 0)) {
-        *slot = 1 + legend_find_lane(lookup->legend, lookup->batch, thread, style->is_counter);
+        *slot = 1 + legend_find_lane(lookup->legend, lookup->batch, thread, style->is_counter,
+                                     lookup->processes);
     }
     return *slot - 1;
 }

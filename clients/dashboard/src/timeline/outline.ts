@@ -51,14 +51,14 @@ export interface Request {
   wasOpen: Map<string, boolean>;
 }
 
-function chooseOpen(branches: Branch[], request: Request): string[] {
+function chooseOpen(branches: Branch[], request: Request): void {
   const [opened, closed] = [request.opened, request.closed].map(
     (paths) => new Set(paths.map(keyOf)),
   );
   const isAsked = ({ path }: Branch): boolean =>
     opened?.has(keyOf(path)) === true ||
     (request.selected.length > path.length && isWithin(request.selected, path));
-  const filters: string[] = [];
+  let count = 0;
   let lanes = 0;
   let bytes = 0;
   for (const branch of [
@@ -71,15 +71,27 @@ function chooseOpen(branches: Branch[], request: Request): string[] {
     const hasRoom = lanes === 0 || lanes + size <= UNASKED_LANES_MAX;
     const isWanted = isAsked(branch) || (request.wasOpen.get(key) ?? hasRoom);
     const filterBytes = isWanted ? new Blob([filter]).size : 0;
-    const fits = filters.length < OPEN_MAX && bytes + filterBytes <= OPEN_FILTER_BYTES_MAX;
+    const fits = count < OPEN_MAX && bytes + filterBytes <= OPEN_FILTER_BYTES_MAX;
     branch.isOpen = isWanted && fits && closed?.has(key) !== true;
     if (branch.isOpen) {
-      filters.push(filter);
+      count++;
       lanes += size;
       bytes += filterBytes;
     }
   }
-  return filters;
+}
+
+/** A host stands for its processes if all are open, which the server finds sooner. */
+function filterOfOpen(hosts: Branch[]): string {
+  const paths = hosts
+    .filter(({ isOpen }) => isOpen)
+    .flatMap(({ path, lane, children }) => {
+      const open = children.filter(({ isOpen }) => isOpen);
+      return children.length === 0 || open.length === lane.processes
+        ? [path]
+        : open.map((each) => each.path);
+    });
+  return anyOf(paths.map(filterOfPath));
 }
 
 const LEVEL_NAMES = { [HOST]: "host", [PROCESS]: "process", [THREAD]: "thread" };
@@ -135,16 +147,15 @@ export async function loadOutline(request: Request, signal: AbortSignal): Promis
   const outline = { q, range, hosts: top.branches, events, lost, warnings, more };
   let parents = top.branches;
   for (const level of [PROCESS, THREAD] as const) {
-    const filters = chooseOpen(parents, request);
-    if (filters.length === 0) {
+    chooseOpen(parents, request);
+    const open = parents.filter(({ isOpen }) => isOpen);
+    if (open.length === 0) {
       break;
     }
-
-    const open = parents.filter(({ isOpen }) => isOpen);
     const lanes = sum(open, ({ lane }) => lane.processes ?? lane.threads ?? 1);
     const { branches, answer } = await loadLevel(
       level,
-      allOf(q, anyOf(filters)),
+      allOf(q, filterOfOpen(outline.hosts)),
       lanes,
       request,
       signal,
