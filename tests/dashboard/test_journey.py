@@ -57,7 +57,8 @@ def test_from_a_spike_of_p99_to_the_slow_span_to_the_stack_of_the_lock(
     row, span, wait = next(
         (row, span, wait) for row, span in enumerate(examples["events"])
         for wait in server.events(f"name=contention spans=merge trace={span['trace']}")
-        if wait["dur"] > span["dur"] / 2)
+        if wait["dur"] > span["dur"] / 2 and wait["tid"] == span["tid"]
+        and 0 <= nanoseconds(wait) - nanoseconds(span) < span["dur"] / 2)
     page.click(selector=f".examples tbody tr:nth-child({row + 1}) td")
     page.find("nav [aria-current]", "Timeline")
     assert lanes.details(page)["id"] == span["id"]

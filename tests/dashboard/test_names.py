@@ -13,7 +13,8 @@ from scene import MS, SECOND, event
 NAMES = {
     "html": '<img src=x onerror="window.ran=1"><script>window.ran=1</script>&amp;',
     "quotes": """a"b'c`d\\e\\" or name=~. ;&#%+""",
-    "right-to-left": "\u202eשלום\u2069 مرحبا \u202bcba",
+    "right-to-left": "שלום עולם (1) مرحبا!",
+    "reordering": "\u202eשלום\u2069 مرحبا \u202bcba",
     "long": "W" * 1000,
     "controls": "one\ntwo\t\x1b[31m\x00 Z" + "\u0489\u0338" * 40 + "😀",
 }

@@ -231,3 +231,30 @@ def test_a_view_is_as_it_was_left_until_the_range_changes(timeline):
     timeline.click("Later")
     timeline.click("Timeline", "nav a")
     assert timeline.texts(".inspector") == []
+
+
+def test_back_and_a_copied_url_have_the_same_lanes_open(server, page):
+    server.import_events([
+        event("work", START + MS, dur=MS, host=f"h{host}", service=f"s{host}", pid=pid, tid=tid)
+        for host in range(3) for pid in range(2) for tid in range(14)])
+    page.resize(1280, 1600)
+    page.open(server, "timeline", from_=seconds(START), to=seconds(START + 10 * MS))
+    first = page.texts(".label")
+    page.click("h1")
+    second = page.texts(".label")
+    assert (len(first), len(second)) == (3 + 30, 3 + 60)
+    page.driver.back()
+    page.settle()
+    assert page.texts(".label") == first
+    page.driver.forward()
+    page.visit(page.driver.current_url)
+    assert page.texts(".label") == second
+
+
+def test_the_panel_is_dragged_to_a_height_that_it_keeps(timeline):
+    timeline.click_at(*at(timeline, 200, "main", level=1))
+    before, grip = timeline.box(".inspector")["height"], timeline.box(".splitter")
+    timeline.drag((600, grip["top"] + 4), (600, grip["top"] + 104))
+    timeline.click("Clear the selection")
+    timeline.press("m")
+    assert timeline.box(".inspector")["height"] == pytest.approx(before - 100, abs=2)

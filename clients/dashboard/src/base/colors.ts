@@ -37,7 +37,7 @@ export function colorOfName(name: string, isStrong = false): string {
   const hue = HUES[hash % HUES.length] ?? 0;
   const shade = ((hash >>> 8) % 3) * 4;
   if (isStrong) {
-    return `hsl(${hue} 48% ${48 + shade}%)`;
+    return `hsl(${hue} 42% ${52 + shade}%)`;
   }
   return theme.value === "dark"
     ? `hsl(${hue} 40% ${27 + shade}%)`

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useStore } from "../base/store";
-import { amend, place } from "../state/place";
+import { change, place } from "../state/place";
 import type { Answer } from "../state/use-query";
 import { Name } from "../widgets/name";
 import { Problem, Waiting } from "../widgets/notices";
@@ -27,7 +27,7 @@ export function Listing<Row>({ answer, rows, empty, foot, order, ...table }: Pro
       {rows === undefined && <Waiting answer={answer} />}
       {rows?.length === 0 && empty}
       {rows?.length ? (
-        <Table {...table} rows={rows} order={sort} onOrder={(next) => amend({ sort: next })} />
+        <Table {...table} rows={rows} order={sort} onOrder={(next) => change({ sort: next })} />
       ) : undefined}
       {foot ? <p class="table-foot">{foot}</p> : undefined}
     </section>

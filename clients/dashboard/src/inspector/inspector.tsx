@@ -1,11 +1,12 @@
 import type { VNode } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useRef } from "preact/hooks";
 import type { TraceEvent } from "../api/types";
 import { formatRange } from "../base/clock-face";
 import { allOf, term } from "../base/filter-text";
 import { formatLength } from "../base/format";
 import { runKey, useShortcuts } from "../base/hooks";
 import { clamp } from "../base/numbers";
+import { Store, useStore } from "../base/store";
 import { change } from "../state/place";
 import {
   describePath,
@@ -63,18 +64,23 @@ function EventPane({ selection }: { selection: Selection }): VNode {
   );
 }
 
-function Splitter({ height, onHeight }: { height: number; onHeight: (px: number) => void }): VNode {
+/** The panel's part of the window's height, which outlasts a selection. */
+const share = new Store(0.38);
+
+function Splitter(): VNode {
   const grip = useRef(0);
-  const resize = (px: number): void => onHeight(clamp(px, 120, innerHeight - 240));
+  const heightOf = (event: Event): number =>
+    (event.currentTarget as HTMLElement).parentElement?.offsetHeight ?? 0;
+  const resize = (px: number): void => share.set(clamp(px / innerHeight, 0.15, 0.7));
   return (
     <div
       class="splitter"
       role="separator"
       tabIndex={0}
       aria-label="Height of the selection's panel"
-      aria-valuenow={Math.round((100 * height) / innerHeight)}
+      aria-valuenow={Math.round(100 * useStore(share))}
       onPointerDown={(event) => {
-        grip.current = height + event.clientY;
+        grip.current = heightOf(event) + event.clientY;
         event.currentTarget.setPointerCapture(event.pointerId);
       }}
       onPointerMove={(event) => {
@@ -83,7 +89,10 @@ function Splitter({ height, onHeight }: { height: number; onHeight: (px: number)
         }
       }}
       onKeyDown={(event) =>
-        runKey(event, { arrowup: () => resize(height + 40), arrowdown: () => resize(height - 40) })
+        runKey(event, {
+          arrowup: () => resize(heightOf(event) + 40),
+          arrowdown: () => resize(heightOf(event) - 40),
+        })
       }
     />
   );
@@ -98,12 +107,12 @@ interface Props {
 
 /** The panel under a timeline or a trace. */
 export function Inspector({ selection, q, onZoom }: Props): VNode {
-  const [height, setHeight] = useState(() => Math.round(innerHeight * 0.38));
+  const height = `${100 * useStore(share)}dvh`;
   useShortcuts({ escape: clearSelection });
   const ofStretch = allOf(q, filterOfPath(selection.path));
   return (
     <section class="inspector" style={{ height }} aria-label="Selection">
-      <Splitter height={height} onHeight={setHeight} />
+      <Splitter />
       <header class="toolbar">
         {selection.kind && <span class={`kind ${selection.kind}`}>{selection.kind}</span>}
         <h2 class="line">

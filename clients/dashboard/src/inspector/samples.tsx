@@ -4,7 +4,7 @@ import type { Profile } from "../api/types";
 import { allOf } from "../base/filter-text";
 import { best } from "../base/numbers";
 import { useStore } from "../base/store";
-import type { Range } from "../base/time";
+import { lengthOf, type Range } from "../base/time";
 import { FlameGraph } from "../profiles/flame-graph";
 import { loadTypes, TypeChoices, type ProfileType } from "../profiles/types";
 import { useDownload } from "../state/download";
@@ -14,9 +14,12 @@ import { useQuery } from "../state/use-query";
 import { Empty, Notice, Problem, Waiting } from "../widgets/notices";
 
 /** Where the time went: to a lock, or to work. The other types overlap those. */
-function mostTelling(types: ProfileType[]): ProfileType | undefined {
+function mostTelling(types: ProfileType[], range: Range): ProfileType | undefined {
   const timed = types.filter(({ name }) => name === "cpu" || name === "contention");
-  return best(timed, (type) => -type.total) ?? types[0];
+  const waits = timed.find(({ name }) => name === "contention");
+  // Waits are exact, while one sample of `cpu` may weigh more than a short range lasts.
+  const isMostlyWaits = waits !== undefined && waits.total > lengthOf(range) / 2;
+  return isMostlyWaits ? waits : (best(timed, (type) => -type.total) ?? types[0]);
 }
 
 interface Props {
@@ -32,7 +35,7 @@ export function Samples({ q, range, preferredType }: Props): VNode {
     key: JSON.stringify([q, rangeSettings(range), wanted]),
     load: async (signal) => {
       const { types } = await loadTypes(q, range, signal, { clip: true });
-      const type = types.find(({ name }) => name === wanted) ?? mostTelling(types);
+      const type = types.find(({ name }) => name === wanted) ?? mostTelling(types, range);
       const params = {
         q: allOf(q, type?.filter),
         type: type?.name,

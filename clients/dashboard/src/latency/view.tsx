@@ -7,7 +7,7 @@ import { formatCount, formatLength } from "../base/format";
 import { useShortcuts } from "../base/hooks";
 import { useStore } from "../base/store";
 import { SECOND, writeLength, type Range } from "../base/time";
-import { amend, change, place } from "../state/place";
+import { change, place } from "../state/place";
 import { useScope, useScopeQuery } from "../state/scope";
 import { rangeOf, readSelection } from "../state/selection";
 import { bucketsOf } from "../widgets/buckets";
@@ -117,7 +117,7 @@ function Body({ loaded, q }: { loaded: Loaded; q: string }): VNode {
           rows={loaded.totals}
           keyOf={({ key }) => key.name}
           order={sort}
-          onOrder={(order) => amend({ sort: order })}
+          onOrder={(order) => change({ sort: order })}
           isPicked={({ key }) => key.name === name}
           onPick={({ key }) => pickName(key.name === name ? undefined : key.name)}
         />

@@ -2,6 +2,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { get } from "../api/client";
 import type { Page, TraceEvent } from "../api/types";
+import { zone } from "../base/clock-face";
 import { formatCompact, formatCount, formatNumberOf } from "../base/format";
 import { useShortcuts } from "../base/hooks";
 import { useStore } from "../base/store";
@@ -44,6 +45,7 @@ const NARROW = ofRows([
 const WIDE = [...NARROW, ...ofRows([columns.summaryColumn])];
 
 function EventTable({ rows, selection }: { rows: Row[]; selection?: Selection }): VNode {
+  useStore(zone);
   return (
     <Table
       label="Events"

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { Profile, Weights } from "../api/types";
 import { formatBriefly, formatShare } from "../base/format";
 import { useStore } from "../base/store";
-import { amend, change, place } from "../state/place";
+import { change, place } from "../state/place";
 import { Name } from "../widgets/name";
 import { Table, type Column } from "../widgets/table";
 import { formatChange } from "./flame-graph";
@@ -74,7 +74,7 @@ export function TopTable({ profile, search }: { profile: Profile; search: string
       rows={profile.functions.filter(({ name }) => matches(name))}
       keyOf={({ name }) => name}
       order={order}
-      onOrder={(sort) => amend({ sort })}
+      onOrder={(sort) => change({ sort })}
       isPicked={({ name }) => name === search}
       onPick={({ name }) => change({ search: name === search ? undefined : name })}
     />

@@ -14,10 +14,11 @@ import {
 import { useStore } from "../base/store";
 import type { Range } from "../base/time";
 import { useDownload } from "../state/download";
-import { adjust, elsewhere, hrefOf, place, type Settings } from "../state/place";
+import { adjust, change, elsewhere, hrefOf, place, type Settings } from "../state/place";
 import { useScope, useScopeQuery } from "../state/scope";
 import { bucketsOf, valuesOf, type Buckets } from "../widgets/buckets";
 import { Chart } from "../widgets/chart";
+import { Checkbox } from "../widgets/choices";
 import { AnswerNotices, NothingMatches, Notice, Waiting } from "../widgets/notices";
 import { baseParams, ComparisonBar, ComparisonSummary, setComparing } from "./comparison";
 import { FlameGraph } from "./flame-graph";
@@ -26,6 +27,7 @@ import { loadTypes, totalOf, TypeChoices, type ProfileType } from "./types";
 
 /** A flame graph that changed every second could not be read. */
 const REFRESH_MS = 5000;
+const WAITS = ["contention", "blocked"];
 
 function profileParams(settings: Settings, range: Range, type?: ProfileType): Params {
   const q = allOf(settings.q, type?.filter);
@@ -93,7 +95,7 @@ function Body({ shown, search }: { shown: Shown; search: string }): VNode {
       <section class="card short">
         <Chart
           title={`${isolated(type.name, 40)} in each ${formatLength(buckets.step)}`}
-          hint="Drag to narrow the range"
+          hint={`${WAITS.includes(type.name) ? "A wait counts where it starts. " : ""}Drag to narrow the range`}
           shape="bars"
           isBytes={type.unit === "bytes"}
           buckets={buckets}
@@ -153,6 +155,13 @@ export function ProfilesView(): VNode {
       {shown && (
         <div class="toolbar">
           <TypeChoices types={answer.data?.types ?? []} chosen={shown.type} />
+          {(settings.clip === "true" || WAITS.includes(shown.type.name)) && (
+            <Checkbox
+              label="Cut waits to the range"
+              isChecked={settings.clip === "true"}
+              onChange={(isOn) => change({ clip: isOn ? "true" : undefined })}
+            />
+          )}
           <input
             class="end search"
             type="search"

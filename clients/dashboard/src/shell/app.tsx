@@ -63,7 +63,7 @@ function Main({ children }: { children: VNode }): VNode {
 
 function Dashboard(): VNode {
   const view = useStore(place).view;
-  const shownZone = useStore(zone);
+  useStore(zone);
   const isEmpty = useStorage()?.reach.events === 0;
   useEffect(() => {
     document.title = `${TITLES[view]} · Tailrace`;
@@ -82,9 +82,7 @@ function Dashboard(): VNode {
           The link's time range cannot be read, so this is the default one.
         </Notice>
       )}
-      <Main>
-        {isEmpty && view !== "fleet" ? <Welcome /> : <Guarded key={view + shownZone} view={view} />}
-      </Main>
+      <Main>{isEmpty && view !== "fleet" ? <Welcome /> : <Guarded key={view} view={view} />}</Main>
     </>
   );
 }

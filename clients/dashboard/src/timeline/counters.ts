@@ -10,6 +10,9 @@ import { readTrack, type Track } from "./tracks";
 /** How long a reading is taken to hold when no other follows. */
 export const HOLD = 2 * MINUTE;
 
+/** In a range this long, a held reading would fill too little to matter. */
+const LONG = 50 * HOLD;
+
 /** Adds the lane if the range had nothing for it. */
 function laneOf(process: Branch, path: Path): Branch {
   const known = process.children.find((each) => isWithin(each.path, path));
@@ -40,7 +43,7 @@ export async function addEarlierReadings(
   signal: AbortSignal,
 ): Promise<void> {
   const open = flatten(hosts).filter(({ path, isOpen }) => isOpen && path.length === PROCESS);
-  if (open.length === 0 || lengthOf(range) >= HOLD) {
+  if (open.length === 0 || lengthOf(range) >= LONG) {
     return;
   }
   const from = shift(range.from, -HOLD);

@@ -43,42 +43,41 @@ export interface Request {
   width: number;
   /** About how many hosts there will be. */
   hosts: number;
-  opened: Path[];
-  closed: Path[];
+  /** The keys of lanes. */
+  opened: string[];
+  closed: string[];
   /** The lanes above it open. */
   selected: Path;
-  /** Whether each lane was open before, by its key. Zooming must not open or close any. */
-  wasOpen: Map<string, boolean>;
+  /** Whether each lane opens unasked, by its key. It is kept, so that zooming changes none. */
+  unasked: Map<string, boolean>;
 }
 
-function chooseOpen(branches: Branch[], request: Request): void {
-  const [opened, closed] = [request.opened, request.closed].map(
-    (paths) => new Set(paths.map(keyOf)),
-  );
-  const isAsked = ({ path }: Branch): boolean =>
-    opened?.has(keyOf(path)) === true ||
-    (request.selected.length > path.length && isWithin(request.selected, path));
-  let count = 0;
-  let lanes = 0;
-  let bytes = 0;
-  for (const branch of [
-    ...branches.filter(isAsked),
-    ...branches.filter((each) => !isAsked(each)),
-  ]) {
-    const key = keyOf(branch.path);
-    const filter = filterOfPath(branch.path);
-    const size = branch.lane.threads ?? 1;
-    const hasRoom = lanes === 0 || lanes + size <= UNASKED_LANES_MAX;
-    const isWanted = isAsked(branch) || (request.wasOpen.get(key) ?? hasRoom);
-    const filterBytes = isWanted ? new Blob([filter]).size : 0;
-    const fits = count < OPEN_MAX && bytes + filterBytes <= OPEN_FILTER_BYTES_MAX;
-    branch.isOpen = isWanted && fits && closed?.has(key) !== true;
-    if (branch.isOpen) {
-      count++;
-      lanes += size;
-      bytes += filterBytes;
-    }
+/** Of the hosts, or of one host's processes. What the URL says has no part in it. */
+function chooseUnasked(siblings: Branch[], { selected, unasked }: Request): void {
+  let threads = 0;
+  for (const { path, lane } of siblings) {
+    const size = lane.threads ?? 1;
+    const hasRoom = threads === 0 || threads + size <= UNASKED_LANES_MAX;
+    const opens = unasked.get(keyOf(path)) ?? hasRoom;
+    unasked.set(keyOf(path), opens || (selected.length > path.length && isWithin(selected, path)));
+    threads += opens ? size : 0;
   }
+}
+
+function isWanted(path: Path, { opened, closed, unasked }: Request): boolean {
+  const key = keyOf(path);
+  return !closed.includes(key) && (opened.includes(key) || unasked.get(key) === true);
+}
+
+/** Opens the wanted ones, as far as a filter can name them. */
+function openWanted(branches: Branch[], request: Request): Branch[] {
+  let bytes = 0;
+  const wanted = branches.filter(({ path }) => isWanted(path, request)).slice(0, OPEN_MAX);
+  for (const branch of wanted) {
+    bytes += new Blob([filterOfPath(branch.path)]).size;
+    branch.isOpen = bytes <= OPEN_FILTER_BYTES_MAX;
+  }
+  return wanted.filter(({ isOpen }) => isOpen);
 }
 
 /** A host stands for its processes if all are open, which the server finds sooner. */
@@ -146,9 +145,9 @@ export async function loadOutline(request: Request, signal: AbortSignal): Promis
   const { events, lost, warnings, more = 0 } = top.answer;
   const outline = { q, range, hosts: top.branches, events, lost, warnings, more };
   let parents = top.branches;
+  chooseUnasked(parents, request);
   for (const level of [PROCESS, THREAD] as const) {
-    chooseOpen(parents, request);
-    const open = parents.filter(({ isOpen }) => isOpen);
+    const open = openWanted(parents, request);
     if (open.length === 0) {
       break;
     }
@@ -164,6 +163,9 @@ export async function loadOutline(request: Request, signal: AbortSignal): Promis
       parent.children = branches
         .filter(({ path }) => isWithin(path, parent.path))
         .sort((a, b) => Number(isLeftover(a)) - Number(isLeftover(b)));
+      if (level === PROCESS) {
+        chooseUnasked(parent.children, request);
+      }
     }
     outline.more += answer.more ?? 0;
     parents = branches;
@@ -216,15 +218,12 @@ export function keepLanes(old: Branch[], fresh: Branch[], request: Request): Bra
   if (old.length > KEPT_LANES_MAX) {
     return fresh;
   }
-  const has = (paths: Path[], path: Path): boolean => paths.map(keyOf).includes(keyOf(path));
   return mergeInOrder(
     old,
     fresh,
     ({ path }) => keyOf(path),
     (before, now) => {
-      const { path } = before;
-      const isOpen =
-        now?.isOpen ?? (has(request.opened, path) || (before.isOpen && !has(request.closed, path)));
+      const isOpen = now?.isOpen ?? isWanted(before.path, request);
       return {
         ...(now ?? { ...before, lane: { ...before.lane, events: 0 } }),
         isOpen,

@@ -39,7 +39,9 @@ export function layOutRows(hosts: Branch[]): Row[] {
   };
   for (const branch of flatten(hosts)) {
     if (branch.path.length < THREAD) {
-      add(branch, branch.tracks, true, GROUP_PX);
+      // While it is open, its losses and unfinished spans are in the lanes below.
+      const own = branch.tracks.filter(({ kind }) => !branch.isOpen || kind === "activity");
+      add(branch, own, true, GROUP_PX);
     } else {
       branch.tracks.forEach((track, i) => add(branch, [track], i === 0, heightOf(track)));
     }

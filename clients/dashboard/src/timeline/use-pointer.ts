@@ -13,7 +13,7 @@ import { hitAt, rowsBetween, type Hit, type Row, type Viewport } from "./rows";
 import { selectItem } from "./tracks";
 
 const DRAG_PX_MIN = 4;
-const DOUBLE_CLICK_MS = 400;
+const DOUBLE_CLICK_MS = 500;
 
 interface Drag {
   start: Point;
@@ -34,15 +34,15 @@ export interface Pointer {
 
 /** The first click may move the lanes, or open the panel under the pointer, so `dblclick` fails. */
 function zoomOnSecondClick(selection: Selection | undefined, first: Point): void {
-  const onPress = (event: PointerEvent): void => {
-    if (selection !== undefined && Math.hypot(event.x - first.x, event.y - first.y) < DRAG_PX_MIN) {
+  const onRelease = (event: PointerEvent): void => {
+    const isStill = Math.hypot(event.x - first.x, event.y - first.y) < DRAG_PX_MIN;
+    if (selection !== undefined && isStill && event.button === 0) {
       event.stopPropagation();
-      event.preventDefault();
       change(rangeSettings(surroundingsOf(selection)));
     }
   };
   const signal = AbortSignal.timeout(DOUBLE_CLICK_MS);
-  addEventListener("pointerdown", onPress, { capture: true, once: true, signal });
+  addEventListener("pointerup", onRelease, { capture: true, once: true, signal });
 }
 
 export function usePointer(
@@ -122,7 +122,7 @@ export function usePointer(
         select(dragged(held, locate(event)), held.range);
       }
     },
-    onPointerCancel: () => {
+    onLostPointerCapture: () => {
       drag.current = undefined;
       setDraft(undefined);
     },

@@ -50,6 +50,13 @@ function RangeForm({ from, to, onChange }: Props): VNode {
   );
   const [toText, setTo] = useState(period.isLive ? "now" : formatExact(range.to));
   const [fault, setFault] = useState<string>();
+  const setUtc = (isUtc: boolean): void => {
+    const [oldFrom, oldTo] = [formatExact(range.from), formatExact(range.to)];
+    zone.set(isUtc ? "utc" : "local");
+    // What has been typed stays.
+    setFrom(fromText === oldFrom ? formatExact(range.from) : fromText);
+    setTo(toText === oldTo ? formatExact(range.to) : toText);
+  };
   const submit = (event: Event): void => {
     event.preventDefault();
     const read = readTyped(fromText, toText);
@@ -79,7 +86,7 @@ function RangeForm({ from, to, onChange }: Props): VNode {
         <Checkbox
           label="Show times in UTC"
           isChecked={useStore(zone) === "utc"}
-          onChange={(isUtc) => zone.set(isUtc ? "utc" : "local")}
+          onChange={setUtc}
         />
         <button class="primary end">Apply</button>
       </p>
