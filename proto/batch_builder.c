@@ -16,6 +16,7 @@ enum {
 enum {
     GUESSED_ATTRS = 8,
     KEPT_ATTRS = 16,
+    KNOWN_PROCESSES = 64,
 };
 
 struct attr_column {
@@ -36,6 +37,10 @@ struct batch_builder {
     uint64_t *columns[BATCH_COLUMNS]; /* Zero from `count` on. */
     bool used[BATCH_COLUMNS];
     struct dictionary_builder dictionary;
+    struct known_process {
+        uint64_t serial;
+        uint32_t index;
+    } known_processes[KNOWN_PROCESSES];
 
     struct attr_column *attrs;
     uint32_t attr_count;
@@ -123,11 +128,17 @@ void batch_builder_clear(struct batch_builder *builder)
 
     arena_reset(builder->arena);
     dictionary_clear(&builder->dictionary);
+    memset(builder->known_processes, 0, sizeof builder->known_processes);
 }
 
 uint32_t batch_builder_count(const struct batch_builder *builder)
 {
     return builder->count;
+}
+
+uint64_t batch_builder_mended(const struct batch_builder *builder)
+{
+    return builder->dictionary.mended;
 }
 
 size_t batch_builder_bytes(const struct batch_builder *builder)
@@ -150,7 +161,12 @@ uint32_t batch_builder_type(struct batch_builder *builder, const struct event *e
 
 uint32_t batch_builder_process(struct batch_builder *builder, const struct event_process *process)
 {
-    return dictionary_process(&builder->dictionary, process);
+    struct known_process *known = &builder->known_processes[process->serial % KNOWN_PROCESSES];
+    if (process->serial == 0 || known->serial != process->serial) {
+        *known = (struct known_process){process->serial,
+                                        dictionary_process(&builder->dictionary, process)};
+    }
+    return known->index;
 }
 
 uint32_t batch_builder_thread(struct batch_builder *builder, uint32_t process,

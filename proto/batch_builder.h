@@ -18,6 +18,8 @@ struct batch_builder *batch_builder_new(void);
 void batch_builder_free(struct batch_builder *builder);
 
 uint32_t batch_builder_count(const struct batch_builder *builder);
+/* How often since it was made a text has not been UTF-8. */
+uint64_t batch_builder_mended(const struct batch_builder *builder);
 /* The most that the batch can encode to. */
 size_t batch_builder_bytes(const struct batch_builder *builder);
 /* Check before each event. */

@@ -93,6 +93,7 @@ uint32_t dictionary_string(struct dictionary_builder *dictionary, struct text te
     }
     g_autoptr(GString) valid = g_string_new(NULL);
     text_append_utf8(valid, text);
+    dictionary->mended++;
     return entry(dictionary, DICTIONARY_STRINGS, valid->str, valid->len,
                  DICTIONARY_STRING_BYTES + valid->len);
 }

@@ -29,6 +29,7 @@ struct dictionary_builder {
     struct intern tables[DICTIONARY_TABLES];
     struct arena *arena; /* Borrowed; has no limit. */
     GArray *items;       /* Scratch, of uint32_t. */
+    uint64_t mended;     /* How often a string was not UTF-8. Clearing keeps it. */
     size_t bytes;        /* The most that it can encode to. */
 };
 

@@ -63,6 +63,8 @@ struct event_process {
     uint64_t id;
     const struct event_label *labels; /* Of two with one key, the later counts. */
     size_t label_count;
+    /* Unless it is 0, a batch's builder takes processes with one serial for the same, unread. */
+    uint64_t serial;
 };
 
 struct event {

@@ -75,6 +75,11 @@ size_t arena_used_bytes(const struct arena *arena)
     return arena->used_bytes;
 }
 
+size_t arena_limit_bytes(const struct arena *arena)
+{
+    return arena->limit_bytes;
+}
+
 static void *allocate(void *arena, size_t size)
 {
     return arena_alloc(arena, size);

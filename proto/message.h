@@ -24,6 +24,7 @@ void arena_reset(struct arena *arena);
 /* Not zeroed. NULL past the limit. */
 void *arena_alloc(struct arena *arena, size_t size);
 size_t arena_used_bytes(const struct arena *arena);
+size_t arena_limit_bytes(const struct arena *arena);
 
 /* The message lives in the arena. NULL if the bytes are malformed or need more than its limit. */
 void *message_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,

@@ -12,6 +12,7 @@
 #include "server/metrics/metrics.h"
 #include "server/openapi/openapi.h"
 #include "server/profile/route.h"
+#include "server/push/routes.h"
 #include "server/query/listings.h"
 #include "server/query/routes.h"
 #include "server/timeline/route.h"
@@ -35,6 +36,7 @@ struct server {
     struct exports exports;
     struct listings listings;
     struct imports imports;
+    struct pushes pushes;
     struct rules *rules;
     struct definition_routes rule_routes;
     struct control *control;
@@ -49,7 +51,7 @@ static bool open_index(void *context, struct http_conn *conn, struct error *err 
     const struct server *server = context;
     GString *body = g_string_new("Tailrace " TAILRACE_VERSION "\n\n");
     for (const struct http_route *route = server->routes; route->path != NULL; route++) {
-        g_string_append_printf(body, "%-25s %s\n", route->path, route->summary);
+        g_string_append_printf(body, "%-28s %s\n", route->path, route->summary);
     }
     http_reply(conn, "text/plain; charset=utf-8", body);
     return true;
@@ -88,7 +90,8 @@ static struct http_route *make_routes(struct server *server)
                                             "frames", "rate", NULL};
     static const char *const timeline[] = {"q", "from", "to", "width", "by", "limit", NULL};
     static const char *const check[] = {"q", NULL};
-    static const char *const import[] = {"format", "service", "at", NULL};
+    static const char *const import[] = {"format", "service", "at", "type", "unit", NULL};
+    static const char *const any[] = {HTTP_ANY_PARAMETER, NULL};
     static const char *const snapshots[] = {"limit", NULL};
     struct definition_routes *recordings = control_recordings(server->control);
     struct definition_routes *triggers = control_triggers(server->control);
@@ -132,6 +135,16 @@ static struct http_route *make_routes(struct server *server)
          HTTP_PLAIN | HTTP_WEBSOCKET, ROLE_READ, subscribe, live_open, &server->live},
         {"/api/v1/import", "Stores the file that is POSTed", HTTP_POST, ROLE_INGEST, import,
          imports_open, &server->imports},
+        {"/v1/traces", "Takes OTLP traces, with POST", HTTP_POST, ROLE_INGEST, NULL,
+         otlp_open_traces, &server->pushes},
+        {"/v1/logs", "Takes OTLP logs, with POST", HTTP_POST, ROLE_INGEST, NULL, otlp_open_logs,
+         &server->pushes},
+        {"/v1/metrics", "Takes OTLP metrics, with POST", HTTP_POST, ROLE_INGEST, NULL,
+         otlp_open_metrics, &server->pushes},
+        {"/ingest", "Takes a profile of a Pyroscope client, with POST", HTTP_POST, ROLE_INGEST, any,
+         pyroscope_open_ingest, &server->pushes},
+        {"/push.v1.PusherService/Push", "The same, in Pyroscope's newer protocol", HTTP_POST,
+         ROLE_INGEST, NULL, pyroscope_open_push, &server->pushes},
         {"/api/v1/rules", "The filters that are histograms on /metrics", HTTP_PLAIN, ROLE_READ,
          none, definition_routes_open_list, &server->rule_routes},
         {"/api/v1/rules", "Adds or replaces the rule that is POSTed", HTTP_POST, ROLE_ADMIN, none,
@@ -248,6 +261,7 @@ static bool start_metrics(struct server *server, const struct server_options *op
         .queries = &server->queries,
         .exports = &server->exports,
         .imports = &server->imports,
+        .pushes = &server->pushes,
         .write_more = options->write_metrics,
         .more_context = options->metrics_context,
         .workers = workers_start(worker, server->store, server->mailbox, err),
@@ -279,7 +293,9 @@ static bool start(struct server *server, const struct server_options *options, s
         .store = server->store, .mailbox = server->mailbox, .control = server->control};
     server->dashboard.files = options->dashboard_files;
     server->routes = make_routes(server);
-    return start_metrics(server, options, err) &&
+    server->pushes = (struct pushes){
+        .store = server->store, .mailbox = server->mailbox, .control = server->control};
+    return pushes_start(&server->pushes, err) && start_metrics(server, options, err) &&
            http_start(server->http, server->mailbox, server->routes, err);
 }
 
@@ -307,6 +323,7 @@ void server_stop(struct server *server)
     /* With the connections closed, the tasks that are left only free what they belong to. */
     http_stop(server->http);
     imports_stop(&server->imports);
+    workers_stop(server->pushes.workers);
     workers_stop(server->metrics.workers);
     workers_stop(server->rule_routes.workers);
     control_stop(server->control);

@@ -9,7 +9,7 @@
 #include "common/base/json.h"
 #include "common/base/timestamp.h"
 #include "common/base/units.h"
-#include "server/import/format.h"
+#include "common/formats/readers.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,6 +28,7 @@ struct importer {
     uint64_t events;
     int64_t first_ns;
     int64_t last_ns;
+    char *type; /* Of the first with samples; or NULL. */
     bool has_failed;
 };
 
@@ -124,7 +125,17 @@ static void append_json(GString *out, const char *path, const struct json_node *
     out->str[bracket] = ',';
 }
 
-static void append_sentence(GString *out, const char *path, const struct json_node *reply)
+static void append_member(GString *out, const char *lead, const struct json_node *object,
+                          const char *key)
+{
+    const struct json_node *member = reply_member(object, key);
+    if (member != NULL) {
+        text_append_printable(g_string_append(out, lead), member->text);
+    }
+}
+
+static void append_sentence(GString *out, const char *path, const struct json_node *reply,
+                            const char *url)
 {
     uint64_t events = reply_count(reply, "events");
     uint64_t skipped = reply_count(reply, "skipped");
@@ -134,6 +145,17 @@ static void append_sentence(GString *out, const char *path, const struct json_no
     if (skipped > 0) {
         g_string_append_printf(out, " and skipped %s", output_format_count(skipped).text);
     }
+    const struct json_node *causes = reply_member(reply, "skipped_by_cause");
+    for (const struct json_node *skip = NULL; causes && (skip = json_node_next(causes, skip));) {
+        g_string_append_printf(out, "\n  %s ",
+                               output_format_count(reply_count(skip, "count")).text);
+        append_member(out, "", skip, "cause");
+        append_member(out, ", first at ", skip, "first");
+    }
+    if (reply_member(reply, "dashboard") != NULL) {
+        g_string_append_printf(out, "\n  Dashboard: %s", url);
+        append_member(out, "", reply, "dashboard");
+    }
 }
 
 static void report(struct importer *importer, const char *path, const struct json_node *reply)
@@ -142,11 +164,15 @@ static void report(struct importer *importer, const char *path, const struct jso
     importer->events += reply_count(reply, "events");
     widen_range(importer, reply_member(reply, "first_time"));
     widen_range(importer, reply_member(reply, "last_time"));
+    const struct json_node *types = reply_member(reply, "profile_types");
+    if (types != NULL && types->size > 1 && importer->type == NULL) {
+        importer->type = g_strdup(json_node_next(types, NULL)->text.data);
+    }
     g_autoptr(GString) out = g_string_new(NULL);
     if (options_number(importer->options, FLAG_JSON)) {
         append_json(out, path, reply);
     } else {
-        append_sentence(out, path, reply);
+        append_sentence(out, path, reply, api_url(importer->api));
     }
     importer->has_failed |= cli_print(g_string_append_c(out, '\n')) != CLI_DONE;
     g_autofree char *lead = g_strconcat(name_of(path), ": ", NULL);
@@ -182,10 +208,10 @@ static bool import_file(struct importer *importer, const char *path)
     return err.code != ERROR_BUSY;
 }
 
-static void append_way_to_look(const struct importer *importer, GString *out)
+/* Ends a command that reads what was imported. */
+static void append_range(const struct importer *importer, GString *out)
 {
-    g_string_append_printf(out, "To see them: tailrace query --from %s",
-                           timestamp_format(importer->first_ns).text);
+    g_string_append_printf(out, " --from %s", timestamp_format(importer->first_ns).text);
     if (importer->last_ns < INT64_MAX) {
         g_string_append_printf(out, " --to %s", timestamp_format(importer->last_ns + 1).text);
     }
@@ -206,7 +232,13 @@ static void summarise(struct importer *importer, uint64_t files)
             output_format_count(importer->stored_files).text, output_format_count(files).text);
     }
     if (importer->first_ns <= importer->last_ns) {
-        append_way_to_look(importer, out);
+        append_range(importer, g_string_append(out, "To see them: tailrace query"));
+    }
+    if (importer->first_ns <= importer->last_ns && importer->type != NULL) {
+        g_autofree char *type = g_shell_quote(importer->type);
+        text_append_printable(g_string_append(out, "Their hottest functions: tailrace top --type "),
+                              text_of(type));
+        append_range(importer, out);
     }
     importer->has_failed |= cli_print(out) != CLI_DONE;
 }
@@ -230,7 +262,7 @@ static void import_files(struct importer *importer, char **paths)
 
 static bool check_format(const char *format, struct error *err)
 {
-    if (format == NULL || format_by_name(format, err) != NULL) {
+    if (format == NULL || input_format_named(format, err) != NULL) {
         return true;
     }
     err->code = ERROR_INVALID;
@@ -248,6 +280,8 @@ static int run_import(const struct options *options)
     g_autoptr(GString) target = g_string_new("/api/v1/import");
     api_add_parameter(target, "format", format);
     api_add_parameter(target, "service", options_text(options, FLAG_IMPORT_SERVICE));
+    api_add_parameter(target, "type", options_text(options, FLAG_IMPORT_TYPE));
+    api_add_parameter(target, "unit", options_text(options, FLAG_IMPORT_UNIT));
     selection_add_time(target, options, FLAG_AT);
     g_autoptr(GString) body = g_string_new(NULL);
     struct importer importer = {
@@ -264,6 +298,7 @@ static int run_import(const struct options *options)
         import_files(&importer, options_arguments(options));
     }
     json_tree_free(importer.tree);
+    g_free(importer.type);
     api_free(api);
     return importer.has_failed ? CLI_FAILED : CLI_DONE;
 }
@@ -274,11 +309,13 @@ const struct option_command import_command = {
     .arguments = "FILE...",
     .arguments_min = 1,
     .arguments_max = SIZE_MAX,
-    .details = "A file is NDJSON, gzipped or not, and - is standard input. Each is stored whole\n"
-               "or not at all. Importing a file twice stores its events twice.\n",
-    .examples = "tailrace import monday.ndjson tuesday.ndjson.gz\n"
+    .details = "A file is a Chrome trace, a pprof profile, folded stacks, OTLP JSON or NDJSON\n"
+               "events, gzipped or not, and - is standard input. Each is stored whole or not at\n"
+               "all. Importing a file twice stores its events twice.\n",
+    .examples = "tailrace import trace.json cpu.pb.gz\n"
+                "tailrace import perf.folded --service shop --at '2026-12-25 10:00'\n"
                 "zstd -dc all.ndjson.zst | tailrace import - --service replay\n",
-    .options = (const int[]){FLAG_IMPORT_FORMAT, FLAG_IMPORT_SERVICE, FLAG_AT, FLAG_JSON,
-                             CLIENT_FLAGS, FLAG_CONFIG, FLAG_END},
+    .options = (const int[]){FLAG_IMPORT_FORMAT, FLAG_IMPORT_SERVICE, FLAG_AT, FLAG_IMPORT_TYPE,
+                             FLAG_IMPORT_UNIT, FLAG_JSON, CLIENT_FLAGS, FLAG_CONFIG, FLAG_END},
     .run = run_import,
 };

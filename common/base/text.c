@@ -55,3 +55,27 @@ void text_append_printable(GString *out, struct text text)
         }
     }
 }
+
+struct text text_trim(struct text text)
+{
+    while (text.size > 0 && g_ascii_isspace(text.data[0])) {
+        text = text_after(text, 1);
+    }
+    while (text.size > 0 && g_ascii_isspace(text.data[text.size - 1])) {
+        text.size--;
+    }
+    return text;
+}
+
+struct text text_cut(struct text text, size_t bytes_max)
+{
+    if (text.size <= bytes_max) {
+        return text;
+    }
+    size_t size = bytes_max;
+    /* A character has at most three bytes after its first. */
+    while (size > 0 && bytes_max - size < 3 && (text.data[size] & 0xC0) == 0x80) {
+        size--;
+    }
+    return (struct text){text.data, size};
+}

@@ -22,6 +22,30 @@ static inline bool text_equal(struct text a, struct text b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+#define TEXT_BOM "\xEF\xBB\xBF"
+
+static inline bool text_is(struct text text, const char *string)
+{
+    return text_equal(text, text_of(string));
+}
+
+static inline bool text_starts_with(struct text text, const char *start)
+{
+    size_t size = strlen(start);
+    return text.size >= size && text_equal((struct text){text.data, size}, text_of(start));
+}
+
+/* It has at least that many bytes. */
+static inline struct text text_after(struct text text, size_t bytes)
+{
+    return bytes == 0 ? text : (struct text){text.data + bytes, text.size - bytes};
+}
+
+/* Without ASCII white space at either end. */
+struct text text_trim(struct text text);
+/* Its start, cut between two characters. */
+struct text text_cut(struct text text, size_t bytes_max);
+
 /* NUL counts as a valid character. */
 bool text_is_utf8(struct text text);
 /* Appends `text` with U+FFFD for each byte that is not UTF-8. */

@@ -491,3 +491,9 @@ bool event_reader_read(struct event_reader *reader, const struct json_node *obje
     attach_lists(reader, event);
     return true;
 }
+
+bool event_reader_knows(struct text key)
+{
+    g_autofree char *ended = g_strndup(key.data, key.size);
+    return find_member(event_members, event_members, text_of(ended)) != NULL;
+}

@@ -16,4 +16,7 @@ void event_reader_free(struct event_reader *reader);
 bool event_reader_read(struct event_reader *reader, const struct json_node *object, int64_t now_ns,
                        struct event *event, struct error *err);
 
+/* Whether an event has a field of that name, in any case. */
+bool event_reader_knows(struct text key);
+
 #endif

@@ -1,11 +1,11 @@
 #include "common/formats/json_tree.h"
 
 #include "common/base/json.h"
+#include "common/formats/json_syntax.h"
 
 #include <errno.h>
 #include <float.h>
 #include <math.h>
-#include <yajl/yajl_parse.h>
 
 struct json_tree {
     yajl_handle parser; /* Kept until a document fails, since a new one costs as much as a line. */
@@ -212,30 +212,11 @@ static bool check_encoding(struct text source, struct error *err)
     return true;
 }
 
-/* Python's json module, among others, writes these bare. */
-static bool starts_non_finite(struct text source, size_t at)
-{
-    g_autofree char *word = g_strndup(source.data + at, MIN(source.size - at, strlen("Inf")));
-    return strcmp(word, "NaN") == 0 || strcmp(word, "Inf") == 0;
-}
-
 static bool refuse_syntax(yajl_handle parser, struct text source, struct error *err)
 {
-    size_t byte = MAX(1, yajl_get_bytes_consumed(parser));
-    /* yajl stops after a bad first character, but before one that follows a minus. */
-    if (starts_non_finite(source, byte - 1) || starts_non_finite(source, byte)) {
-        return error_set(err, ERROR_INVALID,
-                         "not valid JSON near byte %zu: write \"NaN\", \"Infinity\" and "
-                         "\"-Infinity\" in quotes",
-                         byte);
-    }
-    unsigned char *message = yajl_get_error(parser, 0, NULL, 0);
-    const char *colon = strstr((char *)message, ": ");
-    const char *cause = colon == NULL ? (char *)message : colon + 2;
-    error_set(err, ERROR_INVALID, "not valid JSON near byte %zu: %.*s", byte,
-              (int)strcspn(cause, ".\n"), cause);
-    yajl_free_error(parser, message);
-    return false;
+    json_syntax_explain(parser, source, err);
+    return error_prefix(err, "not valid JSON near byte %zu",
+                        MAX(1, yajl_get_bytes_consumed(parser)));
 }
 
 static bool parse(struct json_tree *tree, struct text source, struct error *err)

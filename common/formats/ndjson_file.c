@@ -1,111 +1,28 @@
 #include "common/formats/ndjson_file.h"
 
-#include "common/base/units.h"
+#include "common/formats/lines.h"
 #include "common/formats/ndjson.h"
-
-#include <inttypes.h>
 
 struct file {
     struct ndjson *reader;
-    struct event_sink *sink;
+    const struct event_sink *sink;
     int64_t at_ns;
-    uint64_t line;
-    GString *unended; /* The start of a line, from earlier pieces. */
-    bool follows_cr;
 };
 
-static bool check_length(const struct file *file, struct text more, struct error *err)
-{
-    return file->unended->len + more.size <= NDJSON_FILE_LINE_BYTES_MAX ||
-           error_set(err, ERROR_LIMIT,
-                     "the line is longer than the limit of %s; write one event a line (curl's -d "
-                     "drops line breaks, and --data-binary keeps them)",
-                     units_format_size(NDJSON_FILE_LINE_BYTES_MAX).text);
-}
-
-static bool end_line(struct file *file, struct text line, struct error *err)
-{
-    if (file->unended->len > 0) {
-        g_string_append_len(file->unended, line.data, (gssize)line.size);
-        line = (struct text){file->unended->str, file->unended->len};
-    }
-    struct event event;
-    enum ndjson_result result = ndjson_read_line(file->reader, line, file->at_ns, &event, err);
-    if (result == NDJSON_BAD ||
-        (result == NDJSON_EVENT && !file->sink->add(file->sink->context, &event, err))) {
-        return false;
-    }
-    file->line++;
-    g_string_truncate(file->unended, 0);
-    return true;
-}
-
-static const char *find_or_end(const char *at, const char *end, char byte)
-{
-    const char *found = memchr(at, byte, (size_t)(end - at));
-    return found == NULL ? end : found;
-}
-
-static bool read_piece(struct file *file, struct text piece, struct error *err)
-{
-    const char *end = piece.data + piece.size;
-    /* Both are kept, so that the kind which a file lacks is searched for only once. */
-    const char *lf = find_or_end(piece.data, end, '\n');
-    const char *cr = find_or_end(piece.data, end, '\r');
-    for (const char *at = piece.data; at < end;) {
-        lf = lf < at ? find_or_end(at, end, '\n') : lf;
-        cr = cr < at ? find_or_end(at, end, '\r') : cr;
-        const char *stop = MIN(lf, cr);
-        struct text line = {at, (size_t)(stop - at)};
-        bool completes_crlf = file->follows_cr && lf == at;
-        file->follows_cr = cr < lf;
-        if (!check_length(file, line, err)) {
-            return false;
-        }
-        if (stop == end) {
-            g_string_append_len(file->unended, line.data, (gssize)line.size);
-            break;
-        }
-        if (!completes_crlf && !end_line(file, line, err)) {
-            return false;
-        }
-        at = stop + 1;
-    }
-    return true;
-}
-
-static bool read_pieces(struct file *file, struct source *source, struct error *err)
-{
-    for (;;) {
-        struct text piece;
-        if (!source_next(source, &piece, err)) {
-            return false;
-        }
-        if (piece.size == 0) {
-            return end_line(file, text_of(""), err);
-        }
-        if (!read_piece(file, piece, err)) {
-            return false;
-        }
-    }
-}
-
-bool ndjson_read_file(struct source *source, int64_t at_ns, struct event_sink *sink,
+static bool take_line(void *context, struct text line, uint64_t number G_GNUC_UNUSED,
                       struct error *err)
 {
-    struct file file = {
-        .reader = ndjson_new(),
-        .sink = sink,
-        .at_ns = at_ns,
-        .line = 1,
-        .unended = g_string_new(NULL),
-    };
-    bool is_read = read_pieces(&file, source, err);
+    struct file *file = context;
+    struct event event;
+    enum ndjson_result result = ndjson_read_line(file->reader, line, file->at_ns, &event, err);
+    return result == NDJSON_BLANK || (result == NDJSON_EVENT && sink_add(file->sink, &event, err));
+}
+
+bool ndjson_read_file(struct source *source, const struct read_options *options,
+                      const struct event_sink *sink, struct error *err)
+{
+    struct file file = {ndjson_new(), sink, options->at_ns};
+    bool is_read = lines_read(source, "event", take_line, &file, err);
     ndjson_free(file.reader);
-    g_string_free(file.unended, TRUE);
-    /* A failing disk is no fault of the line. */
-    if (!is_read && err->code == ERROR_IO) {
-        return false;
-    }
-    return is_read || error_prefix(err, "line %" PRIu64, file.line);
+    return is_read;
 }

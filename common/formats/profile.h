@@ -95,6 +95,14 @@ static inline bool profile_is_weightless(const struct profile *profile, uint32_t
 /* Orders two strings by their bytes. */
 int profile_compare_strings(const struct profile *profile, uint32_t left, uint32_t right);
 
+/* Whether samples of the type say how things stand, as `inuse_space` does, and not what has
+ * happened. Those of two moments must not be added up. */
+static inline bool profile_type_is_reading(struct text type)
+{
+    size_t size = strlen("inuse_");
+    return type.size > size && g_ascii_strncasecmp(type.data, "inuse_", size) == 0;
+}
+
 /* Whether a value is written as an integer. */
 bool profile_value_is_integer(long double value);
 

@@ -1,9 +1,11 @@
-/* The two ends of a reader of files: where its bytes come from, and where its events go. */
+/* Where a reader's bytes come from. */
 #ifndef COMMON_FORMATS_SOURCE_H
 #define COMMON_FORMATS_SOURCE_H
 
 #include "common/base/error.h"
-#include "proto/event.h"
+#include "common/base/text.h"
+
+#include <stdint.h>
 
 enum {
     SOURCE_HEAD_BYTES = 64
@@ -35,15 +37,21 @@ static inline bool source_peek(struct source *source, struct text *piece, struct
     return true;
 }
 
-struct event_sink {
-    /* Borrows the event, and may change it. A failure stops the reader. */
-    bool (*add)(void *context, struct event *event, struct error *err);
-    void *context;
-    uint64_t skipped; /* The reader counts here the records that it makes no event of. */
-};
+/* As source_peek(), but the head has SOURCE_HEAD_BYTES besides the blank lines that may start it.
+ * It may lie in `buffer`, which must outlast the reading. */
+bool source_peek_content(struct source *source, GString *buffer, struct text *head,
+                         struct error *err);
 
-/* Reads a whole file. `at_ns` is the time of events that have none. A failure names its place. */
-typedef bool source_reader(struct source *source, int64_t at_ns, struct event_sink *sink,
-                           struct error *err);
+/* Borrows the bytes. */
+struct source source_of(struct text bytes);
+
+/* Passes over a byte order mark, and refuses UTF-16. */
+bool source_begin_text(struct source *source, struct error *err);
+bool source_is_utf16(struct text head);
+
+/* Gives all that is left. That lies in `buffer`, unless the source is in memory already. `what`
+ * names it in a refusal. */
+bool source_read_all(struct source *source, const char *what, size_t bytes_max, GString *buffer,
+                     struct text *all, struct error *err);
 
 #endif

@@ -80,6 +80,7 @@ void conn_free(struct http_conn *conn)
     g_free(conn->allowed_origin);
     g_free(conn->last_event_id);
     g_free(conn->content_type);
+    g_free(conn->content_encoding);
     g_free(conn);
 }
 
@@ -119,6 +120,10 @@ const char *conn_status_phrase(unsigned status)
         return "Not Found";
     case HTTP_STATUS_METHOD_NOT_ALLOWED:
         return "Method Not Allowed";
+    case HTTP_TOO_LARGE:
+        return "Content Too Large";
+    case HTTP_UNSUPPORTED_TYPE:
+        return "Unsupported Media Type";
     case HTTP_STATUS_REQ_URI_TOO_LONG:
         return "URI Too Long";
     case HTTP_STATUS_SERVICE_UNAVAILABLE:
@@ -177,6 +182,12 @@ static void reply(struct http_conn *conn, unsigned status, const char *content_t
 void http_reply(struct http_conn *conn, const char *content_type, GString *body)
 {
     reply(conn, HTTP_STATUS_OK, content_type, body);
+}
+
+void http_reply_status(struct http_conn *conn, enum http_refusal status, const char *content_type,
+                       GString *body)
+{
+    reply(conn, status, content_type, body);
 }
 
 void conn_refuse(struct http_conn *conn, unsigned status, const char *code, const char *message)

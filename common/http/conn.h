@@ -101,6 +101,7 @@ struct http_conn {
     GHashTable *parameters; /* Until the route has opened. */
     char *last_event_id;
     char *content_type;
+    char *content_encoding;
     bool is_head;
     bool is_post;
     bool is_pprof;     /* The client looks like `go tool pprof`. */

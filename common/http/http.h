@@ -14,6 +14,7 @@
 #define HTTP_SUBPROTOCOL "tailrace.v1"
 #define HTTP_JSON "application/json"
 #define HTTP_EVENT_STREAM "text/event-stream"
+#define HTTP_ANY_PARAMETER "*"
 /* Where a port with many routes lists them. A 404 points there. */
 #define HTTP_INDEX_PATH "/api/v1"
 
@@ -28,13 +29,21 @@ enum http_transport {
     HTTP_DELETE = 8,
 };
 
+enum http_refusal {
+    HTTP_BAD_REQUEST = 400,
+    HTTP_TOO_LARGE = 413,
+    HTTP_UNSUPPORTED_TYPE = 415,
+    HTTP_UNAVAILABLE = 503,
+};
+
 /* Routes may share a path if their methods differ. */
 struct http_route {
     const char *path; /* Its last segment may be `{name}`, which is then a parameter. */
     const char *summary;
     unsigned transports;
     enum role role;
-    const char *const *parameters; /* Ends in NULL; any other is refused. NULL takes anything. */
+    /* Ends in NULL. Any other is refused, unless HTTP_ANY_PARAMETER is one. NULL reads none. */
+    const char *const *parameters;
     /* Replies, or attaches a handler, or fails, and then the error is the reply. */
     bool (*open)(void *context, struct http_conn *conn, struct error *err);
     void *context;
@@ -72,6 +81,7 @@ void http_write_metrics(const struct http *http, GString *out);
 const char *http_parameter(const struct http_conn *conn, const char *name);
 const char *http_last_event_id(const struct http_conn *conn);
 const char *http_content_type(const struct http_conn *conn);
+const char *http_content_encoding(const struct http_conn *conn);
 bool http_is_websocket(const struct http_conn *conn);
 /* Whether the caller would also be let into a route with that role. */
 bool http_has_role(const struct http_conn *conn, enum role role);
@@ -120,6 +130,9 @@ void http_add_header(struct http_conn *conn, const char *name, const char *value
 /* Takes the body. */
 void http_reply(struct http_conn *conn, const char *content_type, GString *body);
 void http_reply_error(struct http_conn *conn, const struct error *err);
+/* For a protocol whose refusals have a form of their own. Takes the body. */
+void http_reply_status(struct http_conn *conn, enum http_refusal status, const char *content_type,
+                       GString *body);
 /* A route with large replies refuses them once the next function returns more than this. */
 #define HTTP_UNSENT_BYTES_MAX (256 << 20)
 /* The bytes of all replies that their clients have yet to take. */

@@ -46,7 +46,8 @@ static bool add_parameter(struct http_conn *conn, const struct http_route *route
         *equals = '\0';
     }
     bool is_new = g_hash_table_replace(conn->parameters, name, equals == NULL ? "" : equals + 1);
-    if (!g_strv_contains(route->parameters, name)) {
+    if (!g_strv_contains(route->parameters, name) &&
+        !g_strv_contains(route->parameters, HTTP_ANY_PARAMETER)) {
         return refuse_parameter(route, name, equals != NULL, err);
     }
     return is_new || error_set(err, ERROR_INVALID, "the parameter '%s' is given twice", name);
@@ -208,6 +209,7 @@ static bool read_headers(struct http_conn *conn, struct lws *wsi, int method, st
                              g_ascii_strcasecmp(expect, "100-continue") == 0;
     conn->last_event_id = copy_custom_header(wsi, "last-event-id:");
     conn->content_type = copy_header(wsi, WSI_TOKEN_HTTP_CONTENT_TYPE);
+    conn->content_encoding = copy_header(wsi, WSI_TOKEN_HTTP_CONTENT_ENCODING);
     /* The library ends the request's line at a line break that it has decoded, and the rest of the
      * URL would go unseen. */
     if (version == NULL) {
@@ -321,6 +323,11 @@ const char *http_last_event_id(const struct http_conn *conn)
 const char *http_content_type(const struct http_conn *conn)
 {
     return unless_empty(conn->content_type);
+}
+
+const char *http_content_encoding(const struct http_conn *conn)
+{
+    return unless_empty(conn->content_encoding);
 }
 
 bool http_is_websocket(const struct http_conn *conn)

@@ -29,6 +29,11 @@ struct sentry *sentry_new(struct control *control)
     return sentry;
 }
 
+bool sentry_has_triggers(const struct sentry *sentry)
+{
+    return sentry->triggers->len > 0;
+}
+
 static bool is_about_snapshots(const struct batch *batch, uint32_t row)
 {
     struct event event = {0};

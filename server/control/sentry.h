@@ -9,6 +9,8 @@ struct sentry;
 
 /* On the HTTP thread. It has the triggers that are in force now. */
 struct sentry *sentry_new(struct control *control);
+/* Whether there are any. */
+bool sentry_has_triggers(const struct sentry *sentry);
 /* Any thread, one at a time. A trigger that has matched, or is cooling down, costs nothing. */
 void sentry_inspect(struct sentry *sentry, struct batch *batch);
 /* On the HTTP thread, once the events are durable: fires each trigger for its first match. */

@@ -1,7 +1,7 @@
 #include "server/export/maker.h"
 
 #include "common/base/clock.h"
-#include "common/formats/chrome_stacks.h"
+#include "common/formats/chrome/stacks.h"
 
 /* Queries wait for the same workers. */
 #define TURN_NS (20 * NS_PER_MS)

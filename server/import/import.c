@@ -1,11 +1,10 @@
 #include "server/import/import.h"
 
 #include "common/base/clock.h"
-#include "common/base/json.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
-#include "server/import/format.h"
-#include "server/import/load.h"
+#include "common/formats/readers.h"
+#include "server/import/answer.h"
 #include "server/import/upload.h"
 #include "server/query/parameters.h"
 
@@ -13,20 +12,22 @@
 
 enum {
     IMPORTS_MAX = 8,
-    SERVICE_BYTES_MAX = 255,
+    NAME_BYTES_MAX = 255,
 };
 
 struct import {
     struct imports *imports;
     struct http_conn *conn; /* NULL once the client has left. */
     struct load_options options;
-    char service[SERVICE_BYTES_MAX + 1];
-    bool has_at;
+    char service[NAME_BYTES_MAX + 1];
+    char type[NAME_BYTES_MAX + 1];
+    char unit[NAME_BYTES_MAX + 1];
     struct upload *upload;
     struct task resume;
     struct task done; /* The thread's last task, so it may free the import. */
     pthread_t thread;
     bool is_joined;
+    atomic_bool is_abandoned;
 
     /* The thread's, until it is done. */
     bool is_stored;
@@ -34,18 +35,18 @@ struct import {
     struct error err;
 };
 
-static bool parse_service(struct import *import, const char *service, struct error *err)
+static bool parse_name(const struct http_conn *conn, const char *parameter,
+                       char copy[NAME_BYTES_MAX + 1], struct text *name, struct error *err)
 {
-    struct text text = text_of(service);
-    if (text.size > SERVICE_BYTES_MAX) {
-        return error_set(err, ERROR_LIMIT, "service is longer than the limit of %d bytes",
-                         SERVICE_BYTES_MAX);
+    struct text text = text_of(http_parameter(conn, parameter));
+    if (text.size > NAME_BYTES_MAX) {
+        return error_set(err, ERROR_LIMIT, "%s is longer than the limit of %d bytes", parameter,
+                         NAME_BYTES_MAX);
     }
-    if (service != NULL) {
-        g_strlcpy(import->service, service, sizeof import->service);
-        import->options.service = text_of(import->service);
+    if (text.size > 0) {
+        *name = (struct text){memcpy(copy, text.data, text.size), text.size};
     }
-    return text_is_utf8(text) || error_set(err, ERROR_INVALID, "service is not UTF-8");
+    return text_is_utf8(text) || error_set(err, ERROR_INVALID, "%s is not UTF-8", parameter);
 }
 
 static bool parse(struct import *import, const struct http_conn *conn, struct error *err)
@@ -57,16 +58,19 @@ static bool parse(struct import *import, const struct http_conn *conn, struct er
     }
     const char *format = http_parameter(conn, "format");
     if (format != NULL) {
-        import->options.read = format_by_name(format, err);
-        if (import->options.read == NULL) {
+        import->options.format = input_format_named(format, err);
+        if (import->options.format == NULL) {
             return false;
         }
     }
+    struct read_options *read = &import->options.read;
     int64_t now_ns = clock_wall_ns();
-    import->options.at_ns = now_ns;
-    import->has_at = http_parameter(conn, "at") != NULL;
-    return parameter_time(conn, "at", now_ns, &import->options.at_ns, err) &&
-           parse_service(import, http_parameter(conn, "service"), err);
+    read->at_ns = now_ns;
+    read->has_at = http_parameter(conn, "at") != NULL;
+    return parameter_time(conn, "at", now_ns, &read->at_ns, err) &&
+           parse_name(conn, "service", import->service, &import->options.service, err) &&
+           parse_name(conn, "type", import->type, &read->type, err) &&
+           parse_name(conn, "unit", import->unit, &read->unit, err);
 }
 
 static void *run(void *context)
@@ -81,31 +85,6 @@ static void *run(void *context)
     }
     mailbox_post(import->imports->mailbox, &import->done);
     return NULL;
-}
-
-static GString *write_answer(const struct import *import)
-{
-    const struct load_result *result = &import->result;
-    GString *body = g_string_new(NULL);
-    struct json *json = json_new(body);
-    json_open_object(json, NULL);
-    json_int(json, "events", (int64_t)result->events);
-    json_int(json, "skipped", (int64_t)result->skipped);
-    if (result->events > 0) {
-        json_time(json, "first_time", result->first_ns);
-        json_time(json, "last_time", result->last_ns);
-    }
-    if (result->events == 0 || (import->has_at && !result->uses_at)) {
-        json_open_array(json, "warnings");
-        json_string(json, NULL,
-                    result->events == 0
-                        ? "the file has no events"
-                        : "at is for events without a time, and each of these has its own");
-        json_close_array(json);
-    }
-    json_close_object(json);
-    json_free(json);
-    return g_string_append_c(body, '\n');
 }
 
 static void join(void *context, void *unused G_GNUC_UNUSED)
@@ -138,12 +117,13 @@ static void on_done(void *context)
     }
     sentry_free(import->options.sentry);
     if (import->conn != NULL && import->is_stored) {
-        http_reply(import->conn, HTTP_JSON, write_answer(import));
+        http_reply(import->conn, HTTP_JSON, answer_write(&import->options, &import->result));
     } else if (import->conn != NULL) {
         http_reply_error(import->conn, &import->err);
     }
     g_queue_remove(&import->imports->running, import);
     upload_free(import->upload);
+    intake_clear(&import->result.intake);
     g_free(import);
 }
 
@@ -167,6 +147,7 @@ static void on_closed(void *state)
 {
     struct import *import = state;
     import->conn = NULL;
+    import->is_abandoned = true;
     upload_abandon(import->upload);
 }
 
@@ -179,6 +160,7 @@ static bool start(struct import *import, struct error *err)
     import->resume = (struct task){.run = on_resume, .context = import};
     import->done = (struct task){.run = on_done, .context = import};
     import->upload = upload_new(imports->mailbox, &import->resume);
+    import->options.is_abandoned = &import->is_abandoned;
     import->options.sentry = sentry_new(imports->control);
     if (!thread_start(&import->thread, "import", run, import, err)) {
         sentry_free(import->options.sentry);

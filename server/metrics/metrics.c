@@ -67,6 +67,7 @@ static GString *begin_page(const struct metrics *metrics)
     http_write_metrics(metrics->http, out);
     write_ingest(out, ingest_counts(metrics->ingest));
     write_imports(out, metrics->imports);
+    pushes_write_metrics(metrics->pushes, out);
     write_queries(out, metrics->queries);
     control_write_metrics(metrics->control, out);
     metrics_gauge(out, "tailrace_exports_active", "Exports under way.",

@@ -7,6 +7,7 @@
 #include "server/import/import.h"
 #include "server/ingest/ingest.h"
 #include "server/live/live.h"
+#include "server/push/push.h"
 #include "server/query/query.h"
 #include "server/rules/rules.h"
 
@@ -21,6 +22,7 @@ struct metrics {
     const struct queries *queries;
     const struct exports *exports;
     const struct imports *imports;
+    const struct pushes *pushes;
     void (*write_more)(void *context, GString *out); /* On the worker. May be NULL. */
     void *more_context;
     struct workers *workers; /* Just one. */

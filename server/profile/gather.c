@@ -1,5 +1,6 @@
 #include "server/profile/gather.h"
 
+#include "server/profile/readings.h"
 #include "server/query/groups.h"
 #include "server/query/walk.h"
 
@@ -16,6 +17,7 @@ enum {
 struct stacking {
     struct gathering *gathering;
     enum profile_side side;
+    struct readings *readings; /* NULL unless the type's samples are such. */
     struct {
         struct profile *profile;
         struct stacker *stacker;
@@ -40,7 +42,11 @@ static bool visit_samples(void *context, size_t lane, const struct selection *se
         own->stacker = stacker_new(lane > 0 ? own->profile : gathering->profile, stacking->side,
                                    gathering->type);
     }
-    stacker_add(own->stacker, selection);
+    struct selection counted = *selection;
+    if (stacking->readings != NULL) {
+        readings_keep_latest(stacking->readings, &counted);
+    }
+    stacker_add(own->stacker, &counted);
     size_t bytes = stacker_bytes(own->stacker) + (lane > 0 ? profile_bytes(own->profile) : 0);
     return query_charge(gathering->query, &own->charged_bytes, bytes, err) &&
            (lane > 0 || charge_profile(gathering, err));
@@ -52,7 +58,16 @@ static bool gather_samples(struct gathering *gathering, enum profile_side which,
     struct stacking stacking = {.gathering = gathering, .side = which};
     struct visitor visitor = {&stacking, stacker_parts(gathering->profile), .visit = visit_samples,
                               .follows_clip = true};
+    if (profile_type_is_reading(text_of(gathering->type))) {
+        visitor.parts.columns |= READINGS_COLUMNS;
+        stacking.readings =
+            readings_find(gathering->query, gathering->bench, gathering->type, side->filter, err);
+        if (stacking.readings == NULL) {
+            return false;
+        }
+    }
     bool done = walk_events(gathering->query, gathering->bench, &visitor, err);
+    readings_free(stacking.readings);
     for (__auto_type lane = stacking.lanes; lane < stacking.lanes + WORKERS_LANES_MAX; lane++) {
         if (done && lane->stacker != NULL) {
             stacker_finish(lane->stacker, &side->facts);

@@ -76,8 +76,7 @@ static uint64_t hash_text(struct text text, uint64_t seed)
     return XXH3_64bits_withSeed(text.size > 0 ? text.data : "", text.size, seed);
 }
 
-/* An imported process has no id. */
-static uint64_t key_of(const struct event_process *process)
+uint64_t reports_process_key(const struct event_process *process)
 {
     if (process->id != 0) {
         return process->id;
@@ -92,7 +91,7 @@ static uint64_t key_of(const struct event_process *process)
 /* NULL if there is no room for it. */
 static struct process *find_process(struct reports *reports, const struct event_process *source)
 {
-    void *key = GSIZE_TO_POINTER(key_of(source));
+    void *key = GSIZE_TO_POINTER(reports_process_key(source));
     struct process *process = g_hash_table_lookup(reports->processes, key);
     if (process != NULL) {
         return process;

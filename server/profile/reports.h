@@ -46,4 +46,7 @@ enum reports_scope {
 void reports_describe(const struct reports *reports, const char *profiler, enum reports_scope scope,
                       GPtrArray *sentences);
 
+/* Tells processes apart: by their id, or, as an imported one has none, by all else. */
+uint64_t reports_process_key(const struct event_process *process);
+
 #endif

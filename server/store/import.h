@@ -4,6 +4,7 @@
 #ifndef SERVER_STORE_IMPORT_H
 #define SERVER_STORE_IMPORT_H
 
+#include "common/formats/reader.h"
 #include "server/store/store.h"
 
 struct store_import;
@@ -16,6 +17,11 @@ void store_import_free(struct store_import *import);
 /* Has it show each batch of its events to `see`, before they are durable. */
 void store_import_show(struct store_import *import, void (*see)(void *context, struct batch *batch),
                        void *context);
+
+/* Where the caller may make files without a name, and how large. */
+struct scratch store_import_scratch(const struct store_import *import);
+/* Whether any text has not been UTF-8. */
+bool store_import_has_mended(const struct store_import *import);
 
 /* The event is within BATCH_EVENT_BYTES_MAX. Fails with ERROR_LIMIT once the import is too large
  * for --keep-size, and otherwise only if the disk does. After a failure it can only be freed. */

@@ -46,6 +46,16 @@ void store_import_show(struct store_import *import, void (*see)(void *context, s
     import->see_context = context;
 }
 
+struct scratch store_import_scratch(const struct store_import *import)
+{
+    return (struct scratch){import->disk->dir_fd, import->disk->keep_bytes};
+}
+
+bool store_import_has_mended(const struct store_import *import)
+{
+    return batch_builder_mended(import->builder) > 0;
+}
+
 static void show_batch(const struct store_import *import)
 {
     if (import->see != NULL) {

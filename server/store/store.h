@@ -33,10 +33,10 @@ void store_close(struct store *store);
 
 /* Appending. */
 
-/* One link. Once an append of a sender has failed, its later ones fail too, so that none of them
- * overtakes a frame that must be sent again. */
+/* One link, or one request. Once an append of a sender has failed, its later ones fail too, so that
+ * none of them overtakes a frame that must be sent again. */
 struct store_sender {
-    char *host;
+    char *host; /* NULL for a request's own frames, which have no name and are all taken. */
     /* The store's to write. ERROR_INVALID is a frame out of order, any other a disk's failure. */
     struct error failure;
 };

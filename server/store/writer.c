@@ -304,6 +304,10 @@ static bool write_loss(struct writer *writer, struct pending *pending, int64_t n
 static bool take(struct writer *writer, struct pending *pending, int64_t now_ns, struct error *err)
 {
     struct store_append *append = pending->append;
+    if (append->sender->host == NULL) {
+        append->taken = write_frame(writer, pending, append->frame, append->lost, now_ns, err);
+        return append->taken;
+    }
     uint64_t mark = pending->before.sequence;
     uint64_t previous = append->name.sequence - 1;
     struct mark after = pending->before;

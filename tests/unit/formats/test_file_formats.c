@@ -1,7 +1,7 @@
 #include "common/formats/file_format.h"
 
-#include "common/formats/chrome_lanes.h"
-#include "common/formats/chrome_tiers.h"
+#include "common/formats/chrome/lanes.h"
+#include "common/formats/chrome/tiers.h"
 #include "common/formats/json_tree.h"
 #include "tests/unit/formats/samples.h"
 

@@ -35,7 +35,7 @@ static char *read_names(const char *file, size_t most_bytes)
     GString *names = g_string_new(NULL);
     struct event_sink sink = {.add = add_name, .context = names};
     struct error err;
-    if (!ndjson_read_file(&source, 0, &sink, &err)) {
+    if (!ndjson_read_file(&source, &(struct read_options){0}, &sink, &err)) {
         g_string_append_printf(names, " %s", err.message);
     }
     g_free(pieces.copy);

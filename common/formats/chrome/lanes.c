@@ -1,4 +1,4 @@
-#include "common/formats/chrome_lanes.h"
+#include "common/formats/chrome/lanes.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

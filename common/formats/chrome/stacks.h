@@ -4,7 +4,7 @@
 #ifndef COMMON_FORMATS_CHROME_STACKS_H
 #define COMMON_FORMATS_CHROME_STACKS_H
 
-#include "common/formats/chrome_lanes.h"
+#include "common/formats/chrome/lanes.h"
 
 /* One thread at a time. At most about 12 MiB: past that it forgets, and repeats nodes. */
 struct chrome_stacks;

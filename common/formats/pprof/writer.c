@@ -26,6 +26,7 @@ struct writer {
     GArray *mapping_ends;
     uint32_t *lone_locations; /* For each frame, the id of the location of it alone; or 0. */
     GArray *ids;
+    GByteArray *sample;
 
     GByteArray *plain;
     z_stream gzip;
@@ -202,7 +203,9 @@ static void put_sample(struct writer *writer, const struct profile_weight *weigh
         sample.n_labels = 1;
         sample.labels = labels;
     }
-    PUT(writer, samples, &sample);
+    message_append(g_byte_array_set_size(writer->sample, 0), &sample.base);
+    ProtobufCBinaryData packed = {writer->sample->len, writer->sample->data};
+    PUT(writer, samples, packed);
 }
 
 static void put_stack(struct writer *writer, uint32_t number)
@@ -357,6 +360,7 @@ bool pprof_write(struct profile *profile, const struct pprof_preface *preface,
         .mapping_ends = g_array_new(FALSE, TRUE, sizeof(uint64_t)),
         .lone_locations = g_new0(uint32_t, profile->frames.count),
         .ids = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .sample = g_byte_array_new(),
         .plain = g_byte_array_new(),
         .out = out,
     };
@@ -373,6 +377,7 @@ bool pprof_write(struct profile *profile, const struct pprof_preface *preface,
     g_array_unref(writer.mapping_ends);
     g_free(writer.lone_locations);
     g_array_unref(writer.ids);
+    g_byte_array_unref(writer.sample);
     g_byte_array_unref(writer.plain);
     return done;
 }

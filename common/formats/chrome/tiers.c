@@ -1,4 +1,4 @@
-#include "common/formats/chrome_tiers.h"
+#include "common/formats/chrome/tiers.h"
 
 #include <glib.h>
 

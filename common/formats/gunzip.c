@@ -1,9 +1,11 @@
-#include "server/import/gunzip.h"
+#include "common/formats/gunzip.h"
 
 #include <inttypes.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
+
+#define MAGIC "\x1f\x8b"
 
 enum {
     PIECE_BYTES = 256 << 10,
@@ -116,8 +118,7 @@ static bool next(void *context, struct text *piece, struct error *err)
         if (!source_peek(gunzip->packed, piece, err)) {
             return false;
         }
-        bool is_gzip = piece->size >= 2 && memcmp(piece->data, "\x1f\x8b", 2) == 0;
-        gunzip->state = is_gzip ? GUNZIP_IN_MEMBER : GUNZIP_PLAIN;
+        gunzip->state = text_starts_with(*piece, MAGIC) ? GUNZIP_IN_MEMBER : GUNZIP_PLAIN;
     }
     return gunzip->state == GUNZIP_PLAIN ? source_next(gunzip->packed, piece, err)
                                          : next_unpacked(gunzip, piece, err);
@@ -126,4 +127,18 @@ static bool next(void *context, struct text *piece, struct error *err)
 struct source gunzip_source(struct gunzip *gunzip)
 {
     return (struct source){.next = next, .context = gunzip};
+}
+
+bool gunzip_all(struct text *file, const char *what, size_t bytes_max, GString *buffer,
+                struct error *err)
+{
+    if (!text_starts_with(*file, MAGIC)) {
+        return true;
+    }
+    struct source packed = source_of(*file);
+    struct gunzip *gunzip = gunzip_new(&packed);
+    struct source source = gunzip_source(gunzip);
+    bool is_read = source_read_all(&source, what, bytes_max, buffer, file, err);
+    gunzip_free(gunzip);
+    return is_read;
 }

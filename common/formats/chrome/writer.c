@@ -4,17 +4,17 @@
 #include "common/formats/file_format.h"
 
 #include "common/base/json.h"
-#include "common/formats/chrome_lanes.h"
-#include "common/formats/chrome_stacks.h"
-#include "common/formats/chrome_tiers.h"
+#include "common/formats/chrome/lanes.h"
+#include "common/formats/chrome/record.h"
+#include "common/formats/chrome/stacks.h"
+#include "common/formats/chrome/tiers.h"
 #include "common/formats/event_json.h"
 #include "common/formats/render.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-/* In front of the args that are not attributes. */
-#define OWN "tailrace."
+#define OWN CHROME_OWN
 
 enum piece {
     PIECE_STRING,

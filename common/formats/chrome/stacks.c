@@ -1,4 +1,4 @@
-#include "common/formats/chrome_stacks.h"
+#include "common/formats/chrome/stacks.h"
 
 #include "common/base/clock.h"
 #include "common/base/json.h"

@@ -1,0 +1,15 @@
+/* Cuts another program's event down to BATCH_EVENT_BYTES_MAX: first its longest texts, then the
+ * ends of its lists. */
+#ifndef COMMON_FORMATS_FIT_H
+#define COMMON_FORMATS_FIT_H
+
+#include "proto/event.h"
+#include "proto/message.h"
+
+#define FIT_ATTR "tailrace.truncated"
+
+/* Returns whether it was cut. It then has FIT_ATTR, and its lists lie in the arena, which has no
+ * limit and is reset. */
+bool fit_event(struct event *event, struct arena *arena);
+
+#endif

@@ -1,0 +1,97 @@
+#include "common/formats/source.h"
+
+#include "common/base/units.h"
+
+static bool give_nothing(void *context G_GNUC_UNUSED, struct text *piece,
+                         struct error *err G_GNUC_UNUSED)
+{
+    *piece = (struct text){0};
+    return true;
+}
+
+struct source source_of(struct text bytes)
+{
+    return (struct source){.next = give_nothing, .peeked = bytes};
+}
+
+static bool needs_more(struct text head)
+{
+    enum {
+        BLANK_BYTES_MAX = 64 << 10
+    };
+    size_t blanks = 0;
+    while (blanks < head.size && g_ascii_isspace(head.data[blanks])) {
+        blanks++;
+    }
+    return blanks > 0 && blanks < BLANK_BYTES_MAX && head.size - blanks < SOURCE_HEAD_BYTES;
+}
+
+bool source_peek_content(struct source *source, GString *buffer, struct text *head,
+                         struct error *err)
+{
+    if (!source_peek(source, head, err)) {
+        return false;
+    }
+    for (struct text piece = *head; piece.size > 0 && needs_more(*head);) {
+        if (!source_next(source, &piece, err)) {
+            return false;
+        }
+        g_string_append_len(buffer, piece.data, (gssize)piece.size);
+        *head = (struct text){buffer->str, buffer->len};
+    }
+    source->peeked = *head;
+    return true;
+}
+
+bool source_is_utf16(struct text head)
+{
+    if (text_starts_with(head, "\xFF\xFE") || text_starts_with(head, "\xFE\xFF")) {
+        return true;
+    }
+    enum {
+        JUDGED_BYTES = 8
+    };
+    bool alternates = head.size >= JUDGED_BYTES;
+    for (size_t i = 1; alternates && i < JUDGED_BYTES; i++) {
+        alternates = (head.data[i] == '\0') != (head.data[i - 1] == '\0');
+    }
+    return alternates;
+}
+
+bool source_begin_text(struct source *source, struct error *err)
+{
+    struct text head;
+    if (!source_peek(source, &head, err)) {
+        return false;
+    }
+    if (text_starts_with(head, TEXT_BOM)) {
+        source->peeked = text_after(head, strlen(TEXT_BOM));
+    }
+    return !source_is_utf16(head) ||
+           error_set(err, ERROR_INVALID, "the text is UTF-16; save it as UTF-8");
+}
+
+bool source_read_all(struct source *source, const char *what, size_t bytes_max, GString *buffer,
+                     struct text *all, struct error *err)
+{
+    g_string_truncate(buffer, 0);
+    for (;;) {
+        struct text piece;
+        if (!source_next(source, &piece, err)) {
+            return false;
+        }
+        if (piece.size > bytes_max - buffer->len) {
+            return error_set(err, ERROR_LIMIT, "%s is past the limit of %s, once unpacked", what,
+                             units_format_size(bytes_max).text);
+        }
+        if (source->next == give_nothing) {
+            *all = piece;
+            return true;
+        }
+        if (piece.size == 0) {
+            *all = (struct text){buffer->str, buffer->len};
+            return true;
+        }
+        g_string_append_len(buffer, piece.data, (gssize)piece.size);
+    }
+}
