@@ -71,10 +71,8 @@ static void refuse_request(void *context, struct http_conn *conn, enum http_refu
     const struct request *request = context;
     int code = status == HTTP_UNAVAILABLE ? CODE_UNAVAILABLE : CODE_INVALID_ARGUMENT;
     if (request->is_json) {
-        GString *body = g_string_new(NULL);
-        g_string_printf(body, "{\"code\":%d,\"message\":", code);
-        json_append_string(body, text_of(message));
-        http_reply_status(conn, status, HTTP_JSON, g_string_append(body, "}\n"));
+        g_autofree char *digits = g_strdup_printf("%d", code);
+        push_refuse_in_json(conn, status, digits, message);
         return;
     }
     Tailrace__Otlp__Refusal refusal = TAILRACE__OTLP__REFUSAL__INIT;

@@ -1,6 +1,7 @@
 #include "server/push/push.h"
 
 #include "common/base/clock.h"
+#include "common/base/json.h"
 #include "common/base/log.h"
 #include "common/base/metrics.h"
 #include "common/base/units.h"
@@ -259,6 +260,27 @@ enum push_encoding push_encoding_of(const struct http_conn *conn)
         return PUSH_PROTOBUF;
     }
     return has_type(header, HTTP_JSON) ? PUSH_JSON : PUSH_OTHER;
+}
+
+void push_refuse_in_json(struct http_conn *conn, enum http_refusal status, const char *code,
+                         const char *message)
+{
+    GString *body = g_string_new(NULL);
+    struct json *json = json_new(body);
+    json_open_object(json, NULL);
+    json_raw(json, "code", text_of(code));
+    json_string(json, "message", message);
+    json_open_object(json, "error");
+    json_string(json, "code",
+                status == HTTP_UNAVAILABLE        ? "busy"
+                : status == HTTP_TOO_LARGE        ? "limit"
+                : status == HTTP_UNSUPPORTED_TYPE ? "unsupported"
+                                                  : "invalid");
+    json_string(json, "message", message);
+    json_close_object(json);
+    json_close_object(json);
+    json_free(json);
+    http_reply_status(conn, status, HTTP_JSON, g_string_append_c(body, '\n'));
 }
 
 void push_open(struct pushes *pushes, const struct push_kind *kind, void *request,

@@ -60,6 +60,11 @@ enum push_encoding {
 /* By the request's Content-Type. */
 enum push_encoding push_encoding_of(const struct http_conn *conn);
 
+/* Refuses in JSON, with the members of the protocol, `code` (which is JSON) and `message`, and the
+ * `error` of our other routes. */
+void push_refuse_in_json(struct http_conn *conn, enum http_refusal status, const char *code,
+                         const char *message);
+
 /* Takes the request, and sees to its reply. `unsupported` refuses it at once, unless it is NULL. */
 void push_open(struct pushes *pushes, const struct push_kind *kind, void *request,
                struct http_conn *conn, const char *unsupported);

@@ -43,11 +43,8 @@ static void accept_request(void *context, struct http_conn *conn, uint64_t skipp
 static void refuse_request(void *context G_GNUC_UNUSED, struct http_conn *conn,
                            enum http_refusal status, const char *message)
 {
-    GString *body = g_string_new(NULL);
-    g_string_printf(body, "{\"code\":\"%s\",\"message\":",
-                    status == HTTP_UNAVAILABLE ? "unavailable" : "invalid_argument");
-    json_append_string(body, text_of(message));
-    http_reply_status(conn, status, HTTP_JSON, g_string_append(body, "}\n"));
+    const char *code = status == HTTP_UNAVAILABLE ? "\"unavailable\"" : "\"invalid_argument\"";
+    push_refuse_in_json(conn, status, code, message);
 }
 
 static bool read_ingest(void *context, struct text body, int64_t now_ns,

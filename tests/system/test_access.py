@@ -56,7 +56,8 @@ def every_way(server):
             assert (role in TOKENLESS_ROLES) == (operation.get("security") == [])
             is_harmless = method == "get" or path == "/api/v1/session"
             assert role != "read" or is_harmless, f"a reader may {method} {path}"
-            yield method.upper(), target, {}, b"{}" if method == "post" else None, role
+            body = b"{}" if method == "post" else None
+            yield method.upper(), target, {"Content-Type": "application/json"}, body, role
             if method == "get":
                 yield "HEAD", target, {}, None, role
             if "101" in operation["responses"]:

@@ -370,6 +370,9 @@ def test_import_takes_files_and_pipes_and_says_where_to_look(world, server):
     assert (command.wait(), command.errors()) == (
         0, "tailrace: empty: warning: the file has no events\n")
     *said, advice = command.out_path.read_text().splitlines()
+    links = [line for line in said if line.startswith(f"  Dashboard: {server.url}/#/timeline?")]
+    said = [line for line in said if line not in links]
+    assert len(links) == 4
     assert said == ["a: stored 1 event", "standard input: stored 2 events",
                     "fifo: stored 3 events", "empty: stored 0 events", "z: stored 4 events",
                     "Stored 10 events from 5 of 5 files."]
@@ -387,7 +390,9 @@ def test_import_passes_its_flags_on_and_can_answer_in_json(world, server):
                                 "NDJSON", "--json", stdin=file)
     time = "2020-01-01T00:00:00.000000000Z"
     assert json.loads(result.stdout) == {
-        "file": "-", "events": 1, "skipped": 0, "first_time": time, "last_time": time}
+        "file": "-", "events": 1, "skipped": 0, "format": "ndjson", "first_time": time,
+        "last_time": time, "dashboard": f"/#/timeline?from={time}&to=2020-01-01T00:00:00.001000000Z"
+        "&q=service%3D%22%C3%A9%26%22"}
     assert [(e["service"], e["time"]) for e in server.events()] == [("é&", time)]
 
 

@@ -15,34 +15,12 @@ import socket
 import pytest
 
 from harness import PATIENCE_S, SANITIZED, memory_kib, open_files, wait_for
+from importing import IMPORT, load, post, refusal
 from wire import T0, numbered, numbers, store
 
-IMPORT = "/api/v1/import"
 CHUNKED = "Transfer-Encoding: chunked"
 CLEAN = ('{"time":"2026-12-25T10:43:44.5Z","name":"café","dur":5}\n'
          '{"time":"2026-12-25T10:43:45Z","name":"b","value":1.5,"service":"shop"}\n')
-
-
-def post(server, body, headers=None, **parameters):
-    """Reads nothing until all is sent, as most clients do. A list is sent as chunks."""
-    connection = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S)
-    with contextlib.closing(connection):
-        target = server.address(IMPORT, **parameters).removeprefix(server.url)
-        connection.request("POST", target, body, headers or {})
-        response = connection.getresponse()
-        return response.status, json.loads(response.read())
-
-
-def load(server, body, **parameters):
-    status, answer = post(server, body, **parameters)
-    assert status == 200, answer
-    return answer
-
-
-def refusal(server, body, **parameters):
-    status, answer = post(server, body, **parameters)
-    assert status == 400, answer
-    return answer["error"]["message"]
 
 
 def connect(server):
@@ -104,7 +82,9 @@ def test_imported_events_reach_subscribers_and_survive_a_crash(server):
     stream = server.subscribe()
     assert load(server, CLEAN.encode()) == {
         "events": 2, "skipped": 0, "first_time": "2026-12-25T10:43:44.500000000Z",
-        "last_time": "2026-12-25T10:43:45.000000000Z"}
+        "last_time": "2026-12-25T10:43:45.000000000Z", "format": "ndjson",
+        "dashboard": "/#/timeline?from=2026-12-25T10:43:44.500000000Z"
+                     "&to=2026-12-25T10:43:45.000000001Z"}
     events = stream.take(2)
     server.kill()
     assert server.start().events() == events and events[0]["name"] == "café"
@@ -186,22 +166,23 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(server):
     for file, words in [
         (CLEAN.encode() + b'\r\n{"name":"a","dur":-1}', "line 4: 'dur': must not be negative"),
         (CLEAN.encode()[:-9], "line 2: not valid JSON"),
-        (CLEAN.encode("utf-16"), "line 1: the text is UTF-16"),
-        (CLEAN.encode("utf-16-be"), "line 1: the text is UTF-16"),
+        (CLEAN.encode("utf-16"), "the text is UTF-16"),
+        (CLEAN.encode("utf-16-be"), "the text is UTF-16"),
         (CLEAN.encode("latin-1"), "line 1: the text is not UTF-8"),
         (CLEAN.replace("\n", "").encode(), "--data-binary"),
-        (b"\xef\xbb\xbftime,kind,name\r\n", "it starts with 'time,kind,name'"),
+        (b"\xef\xbb\xbftime,kind,name\r\n", "line 1 ends in 'time,kind,name'"),
         (b'{"events":[],"lost":0}', "export its events as ndjson"),
         (b'[{"name":"a"}]', "no array around them"),
         (b'{\n  "name": "a"\n}', "whole on one line"),
         (b'{"name":"%s"}' % (b"x" * 300_000), "the limit is 256KiB"),
-        (b'{ "traceEvents":[]}', "chrome is not supported yet"),
+        (b"Nettrace\x14\0\0\0", "nettrace is not supported yet"),
         (b"\x28\xb5\x2f\xfd....", "packed with zstd"),
         (gzip.compress(packed), "gzip twice"),
         (packed[:2], "cut short"), (packed[:-1], "cut short"), (packed[:-8], "cut short"),
         (packed + packed[:20], "cut short"),
         (packed[:-8] + bytes(8), "damaged"), (packed + CLEAN.encode(), "damaged"),
-        (gzip.compress(bytes(1 << 20)) * 5000, "longer than the limit of 4MiB"),
+        (gzip.compress(b"a" * (1 << 20)) * 5000, "longer than the limit of 4MiB"),
+        (gzip.compress(bytes(1 << 20)) * 5000, "the file is binary"),
         (gzip.compress(b" " * (1 << 20) + b"\n") * 5000, "200 times its size"),
     ]:
         assert words in refusal(server, file), file[:80]
@@ -220,8 +201,7 @@ def test_parameters_set_the_service_and_the_time_of_events_that_have_none(server
     assert "has its own" in load(server, CLEAN.encode(), at="5m", format="NDJSON")["warnings"][0]
     load(server, b'{"name":"now"}')
     assert len(server.events("name=now", from_="10m", to="now+1s")) == 1
-    for name in ["chrome", "pprof", "folded", "otlp", "nettrace"]:
-        assert f"{name} is not supported yet" in refusal(server, timeless, format=name)
+    assert "nettrace is not supported yet" in refusal(server, timeless, format="nettrace")
     for parameters, words in [({"format": "xml"}, "must be ndjson"), ({"at": "soon"}, "at: "),
                               ({"service": "x" * 256}, "255"), ({"service": b"\xff"}, "UTF-8"),
                               ({"headers": {"Content-Type": "multipart/form-data"}}, "a form")]:

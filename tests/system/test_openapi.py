@@ -14,6 +14,9 @@ from harness import PATIENCE_S
 from wire import T0, Link, Socket, numbered
 
 ASSETS = "/assets/{name}"
+# With the format of the file that they are sent by default. A file of another is empty.
+FILE_ROUTES = {"/api/v1/import": "ndjson", "/ingest": "folded"}
+FILES = {"ndjson": b'{"name":"a"}', "folded": b"main;parse 12\nand a remark"}
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 FULL_EVENT = {
     "kind": "span", "name": "GET /cart", "category": "http", "dur": 10**7, "value": 1.5,
@@ -86,7 +89,11 @@ class Api:
         body = self.example_body(method, path) if body is None else body
         connection = http.client.HTTPConnection(self.server.options["listen"], timeout=PATIENCE_S)
         with contextlib.closing(connection):
-            connection.request(method, target, None if body is None else json.dumps(body))
+            if path in FILE_ROUTES:
+                body = FILES.get(query.get("format", FILE_ROUTES[path]), b"")
+            elif body is not None:
+                body = json.dumps(body)
+            connection.request(method, target, body, {"Content-Type": "application/json"})
             response = connection.getresponse()
             if method == "GET" and response.getheader("Content-Type") == "text/event-stream":
                 return response, next(line[5:] for line in response if line.startswith(b"data:"))
@@ -167,7 +174,8 @@ def test_every_described_value_is_taken_and_answered_as_described(api):
 
 
 def test_the_members_of_a_body_are_those_described(api):
-    posts = [path for method, path in api.operations() if api.json_body(method, path)]
+    posts = [path for method, path in api.operations() 
+             if api.json_body(method, path) and path.startswith("/api/")]
     assert "/api/v1/rules" in posts
     for path in posts:
         example = api.example_body("POST", path)

@@ -230,3 +230,14 @@ SCENARIO(old_span)
     double seconds = (double)(pool_ticks(POOL_CLOCK_MONOTONIC) - start_ns) / 1e9;
     ((struct pool_record *)(slot + 1))->ticks -= (uint64_t)(ticks / seconds * (double)numbers[0]);
 }
+
+/* Serves the request whose header it reads, and prints the header for its own call. */
+SCENARIO(serve)
+{
+    char traceparent[TAILRACE_TRACEPARENT_SIZE];
+    REQUIRE(fgets(traceparent, sizeof traceparent, stdin) != NULL);
+    TAILRACE_SCOPE("test", "serve");
+    REQUIRE(tailrace_traceparent_set(traceparent));
+    REQUIRE(tailrace_traceparent_get(traceparent));
+    puts(traceparent);
+}

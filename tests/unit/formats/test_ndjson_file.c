@@ -1,25 +1,8 @@
 #include "common/formats/ndjson_file.h"
 
 #include "common/formats/event_json.h"
-#include "tests/unit/formats/samples.h"
-
-struct pieces {
-    struct text rest;
-    size_t most_bytes;
-    char *copy; /* Exact, for a sanitizer to watch. */
-};
-
-static bool next_piece(void *context, struct text *piece, struct error *err G_GNUC_UNUSED)
-{
-    struct pieces *pieces = context;
-    size_t size = 1 + sample_below(pieces->most_bytes);
-    size = MIN(size, pieces->rest.size);
-    g_free(pieces->copy);
-    pieces->copy = g_memdup2(pieces->rest.data, size);
-    *piece = (struct text){pieces->copy, size};
-    pieces->rest = (struct text){pieces->rest.data + size, pieces->rest.size - size};
-    return true;
-}
+#include "common/formats/lines.h"
+#include "tests/unit/formats/pieces.h"
 
 static bool add_name(void *context, struct event *event, struct error *err G_GNUC_UNUSED)
 {
@@ -71,7 +54,7 @@ TEST(a_value_never_runs_on_into_the_next_line)
 
 TEST(the_limits_of_a_line_are_named)
 {
-    g_autofree char *spaces = g_strnfill(NDJSON_FILE_LINE_BYTES_MAX + 1, ' ');
+    g_autofree char *spaces = g_strnfill(LINES_BYTES_MAX + 1, ' ');
     g_autofree char *at_limit = read_names(spaces + 1, 100000);
     g_autofree char *past_limit = read_names(spaces, 100000);
     CHECK_STRING(at_limit, "");

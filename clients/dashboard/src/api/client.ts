@@ -74,7 +74,9 @@ async function exchange(route: string, params: Params, init: RequestInit): Promi
   // Without it, a 401 would bring up the browser's own prompt.
   headers.set("X-Requested-With", "fetch");
   const patienceMs = PROMPT_ROUTES.includes(route) ? SHORT_PATIENCE_MS : PATIENCE_MS;
-  const signal = AbortSignal.any([AbortSignal.timeout(patienceMs), init.signal ?? []].flat());
+  // A file takes as long as it takes.
+  const limit = init.body instanceof File ? [] : AbortSignal.timeout(patienceMs);
+  const signal = AbortSignal.any([limit, init.signal ?? []].flat());
   let response: Response;
   let body: string;
   try {
@@ -103,6 +105,12 @@ export async function get<T>(route: string, params: Params, signal?: AbortSignal
 
 export async function send<T>(route: string, init: RequestInit): Promise<T> {
   return JSON.parse(await exchange(route, {}, init)) as T;
+}
+
+export function upload<T>(route: string, file: File): Promise<T> {
+  // A browser names a saved page `multipart/related`, which the server would take for a form.
+  const headers = { "Content-Type": "application/octet-stream" };
+  return send<T>(route, { method: "POST", headers, body: file });
 }
 
 export function messageOf(error: unknown): string {

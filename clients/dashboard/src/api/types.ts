@@ -235,3 +235,11 @@ export interface Session {
   now: string;
   version: string;
 }
+
+export interface Imported {
+  events: number;
+  skipped: number;
+  skipped_by_cause?: { cause: string; count: number }[];
+  dashboard?: string;
+  warnings?: string[];
+}

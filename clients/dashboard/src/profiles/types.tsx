@@ -44,6 +44,11 @@ function typeOf(name: string, groups: TypeGroup[]): ProfileType {
   };
 }
 
+/** Whether its samples say how things stand, so that those of two moments do not add up. */
+export function isReading(name: string): boolean {
+  return /^inuse_./i.test(name);
+}
+
 /** A sample without a value counts as 1. */
 export function totalOf(group: TypeGroup): number {
   return group.sum ?? group.count;
@@ -81,7 +86,9 @@ export function TypeChoices(props: { types: ProfileType[]; chosen?: ProfileType 
     face: (
       <>
         <Name text={name} />
-        <span class="muted">{unit ? formatAmount(total, unit) : formatCount(total)}</span>
+        {!isReading(name) && (
+          <span class="muted">{unit ? formatAmount(total, unit) : formatCount(total)}</span>
+        )}
       </>
     ),
   }));

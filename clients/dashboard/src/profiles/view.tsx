@@ -23,7 +23,7 @@ import { AnswerNotices, NothingMatches, Notice, Waiting } from "../widgets/notic
 import { baseParams, ComparisonBar, ComparisonSummary, setComparing } from "./comparison";
 import { FlameGraph } from "./flame-graph";
 import { TopTable } from "./top-table";
-import { loadTypes, totalOf, TypeChoices, type ProfileType } from "./types";
+import { isReading, loadTypes, totalOf, TypeChoices, type ProfileType } from "./types";
 
 /** A flame graph that changed every second could not be read. */
 const REFRESH_MS = 5000;
@@ -82,8 +82,16 @@ function Summary({ profile }: { profile: Profile }): VNode {
     <span class="name">
       <b>{formatAmount(profile.total, profile.unit)}</b> from{" "}
       {formatNumberOf(profile.samples, "sample")}
+      {isReading(profile.type) && ", in each source's latest reading"}
     </span>
   );
+}
+
+function remarkOn(type: string): string {
+  if (isReading(type)) {
+    return "A bar adds up the readings in it. ";
+  }
+  return WAITS.includes(type) ? "A wait counts where it starts. " : "";
 }
 
 function Body({ shown, search }: { shown: Shown; search: string }): VNode {
@@ -95,7 +103,7 @@ function Body({ shown, search }: { shown: Shown; search: string }): VNode {
       <section class="card short">
         <Chart
           title={`${isolated(type.name, 40)} in each ${formatLength(buckets.step)}`}
-          hint={`${WAITS.includes(type.name) ? "A wait counts where it starts. " : ""}Drag to narrow the range`}
+          hint={`${remarkOn(type.name)}Drag to narrow the range`}
           shape="bars"
           isBytes={type.unit === "bytes"}
           buckets={buckets}

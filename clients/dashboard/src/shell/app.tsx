@@ -18,6 +18,7 @@ import { TimelineView } from "../timeline/view";
 import { TraceView } from "../trace/view";
 import { Empty, Notice, Problem, Waiting } from "../widgets/notices";
 import { Header, ScopeBar, TITLES } from "./header";
+import { Imports } from "./imports";
 import { SignIn } from "./sign-in";
 import { Welcome } from "./welcome";
 
@@ -72,6 +73,7 @@ function Dashboard(): VNode {
     <>
       <Header />
       <ScopeBar />
+      <Imports />
       {!useStore(isReachable) && (
         <Notice tone="bad">
           <b>The server cannot be reached.</b> What is shown may be out of date. Trying again…

@@ -11,6 +11,7 @@ import { IconButton } from "../widgets/icon";
 import { Problem } from "../widgets/notices";
 import { Downloads } from "./downloads";
 import { FilterBox } from "../widgets/filter-box";
+import { ImportButton } from "./imports";
 import { KeysHelp } from "./keys-help";
 import { RangePicker } from "../widgets/range-picker";
 
@@ -66,6 +67,7 @@ export function Header(): VNode {
       </nav>
       <span class="end" />
       <Problem error={error} />
+      <ImportButton />
       <Downloads />
       <ThemeButton />
       <KeysHelp />

@@ -54,6 +54,10 @@ export function Welcome(): VNode {
       </p>
       <h2>Send one now</h2>
       <Command text={send} />
+      <p>
+        Or drop a Chrome trace or a profile onto this page, or point an OTLP/HTTP or Pyroscope
+        exporter at <code>{server}</code>.
+      </p>
       <h2>Profile any program</h2>
       <p>
         Each host needs a collector. <code>tailrace up</code> has one already.

@@ -44,6 +44,6 @@ export async function signOut(): Promise<void> {
   accept(await send<Session>("session", { method: "DELETE" }));
 }
 
-export function may(role: "read" | "admin"): boolean {
+export function may(role: "ingest" | "read" | "admin"): boolean {
   return session.value?.roles.includes(role) ?? false;
 }

@@ -7,6 +7,7 @@ const PATHS = {
   close: "m4 4 8 8M12 4l-8 8",
   clock: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2Zm0 3v3l2 2",
   download: "M8 2v8M4.5 7 8 10.5 11.5 7M3 13.5h10",
+  upload: "M8 10.5v-8M4.5 5.5 8 2l3.5 3.5M3 13.5h10",
   filter: "M2 3h12L9.5 8.5V13l-3-1.5v-3Z",
   minus: "M3 8h10",
   plus: "M3 8h10M8 3v10",

@@ -1,0 +1,32 @@
+// Profiles itself with Pyroscope's SDK: `pyroscope.js URL`.
+import { setTimeout } from "node:timers/promises";
+import Pyroscope from "@pyroscope/nodejs";
+
+Pyroscope.init({
+  serverAddress: process.argv[2],
+  appName: "node.shop",
+  tags: { region: "eu", hostname: "web9" },
+  flushIntervalMs: 300,
+  wall: { samplingDurationMs: 300, collectCpuTime: true },
+  heap: { samplingIntervalBytes: 16384 },
+});
+Pyroscope.start();
+
+function hoard() {
+  return Array.from({ length: 100 }, () => new Array(10000).fill(0.5));
+}
+
+function spin(ms) {
+  const end = Date.now() + ms;
+  while (Date.now() < end) {
+    // It only takes time.
+  }
+}
+
+const kept = hoard();
+for (let round = 0; round < 10; round++) {
+  Pyroscope.wrapWithLabels({ route: "cart" }, () => spin(100));
+  await setTimeout(20);
+}
+await Pyroscope.stop();
+process.stdout.write(`${kept.length * 10000 * 8}\n`);
