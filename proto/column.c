@@ -177,6 +177,24 @@ VECTORISED static void split_planes(const Tailrace__Column *column, const uint64
     }
 }
 
+/* As ids are. Then even the highest bytes of a sample are mostly distinct, and a Huffman table for
+ * each plane would be built in vain. */
+static bool is_random(const uint8_t *planes, size_t count, unsigned width)
+{
+    if (width < sizeof(uint64_t)) {
+        return false;
+    }
+    const uint8_t *highest = planes + count * (width - 1);
+    bool is_seen[UINT8_MAX + 1] = {0};
+    size_t distinct = 0;
+    for (size_t i = 0; i < SAMPLED_PAIRS; i++) {
+        uint8_t byte = highest[i * count / SAMPLED_PAIRS];
+        distinct += !is_seen[byte];
+        is_seen[byte] = true;
+    }
+    return distinct > SAMPLED_PAIRS * 3 / 4;
+}
+
 Tailrace__Column *column_encode(struct column_codec *codec, const uint64_t *values, size_t count,
                                 struct arena *arena)
 {
@@ -191,7 +209,9 @@ Tailrace__Column *column_encode(struct column_codec *codec, const uint64_t *valu
     }
     g_byte_array_set_size(codec->planes, count * column->width);
     split_planes(column, values, count, codec->planes->data);
-    size_t parts = count < OWN_BLOCK_ITEMS_MIN ? 1 : column->width;
+    bool is_one_block =
+        count < OWN_BLOCK_ITEMS_MIN || is_random(codec->planes->data, count, column->width);
+    size_t parts = is_one_block ? 1 : column->width;
     column->planes =
         compress_parts(codec, codec->planes->data, codec->planes->len / parts, parts, arena);
     column->has_width = true;

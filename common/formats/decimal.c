@@ -4,7 +4,8 @@
 #include <stdlib.h>
 
 enum {
-    TEXT_BYTES_MAX = 400 /* The largest double, written out in full. */
+    DIGITS_MAX = 19,      /* So many cannot overflow 64 bits without a sign. */
+    TEXT_BYTES_MAX = 400, /* The largest double, written out in full. */
 };
 
 /* The library would take hex, blanks and words such as `inf` too. */
@@ -29,10 +30,9 @@ bool decimal_read_double(struct text text, double *real)
     return *end == '\0' && isfinite(*real);
 }
 
-static bool push_digit(uint64_t *sum, char digit)
+static bool is_digit(const char *at, const char *end)
 {
-    return !__builtin_mul_overflow(*sum, 10, sum) &&
-           !__builtin_add_overflow(*sum, digit - '0', sum);
+    return at < end && (unsigned char)(*at - '0') < 10;
 }
 
 /* Takes only digits, a minus and a point. */
@@ -43,23 +43,21 @@ static bool read_plain(struct text text, unsigned power, int64_t *scaled)
     const char *first = text.data + is_negative;
     const char *at = first;
     uint64_t sum = 0;
-    bool fits = true;
-    for (; at < end && g_ascii_isdigit(*at); at++) {
-        fits &= push_digit(&sum, *at);
+    for (; is_digit(at, end); at++) {
+        sum = sum * 10 + (uint64_t)(*at - '0');
     }
-    fits &= at > first;
+    size_t digits = (size_t)(at - first);
     at += at < end && *at == '.';
     for (unsigned i = 0; i < power; i++) {
-        fits &= push_digit(&sum, at < end && g_ascii_isdigit(*at) ? *at++ : '0');
+        sum = sum * 10 + (is_digit(at, end) ? (uint64_t)(*at++ - '0') : 0);
     }
-    if (at < end && *at >= '5') {
-        fits &= !__builtin_add_overflow(sum, 1, &sum);
-    }
-    while (at < end && g_ascii_isdigit(*at)) {
+    sum += at < end && *at >= '5';
+    while (is_digit(at, end)) {
         at++;
     }
     *scaled = (int64_t)(is_negative ? -sum : sum);
-    return fits && at == end && sum <= (uint64_t)INT64_MAX + is_negative;
+    return digits > 0 && digits + power <= DIGITS_MAX && at == end &&
+           sum <= (uint64_t)INT64_MAX + is_negative;
 }
 
 static bool is_whole(struct text text)

@@ -1,10 +1,16 @@
 #include "common/formats/json_stream.h"
 
 #include "common/base/json.h"
+#include "common/base/relay.h"
 #include "common/base/units.h"
 #include "common/formats/json_syntax.h"
+#include "common/formats/json_tape.h"
 
-#include <inttypes.h>
+enum {
+    SLICE_BYTES = 256 << 10,
+    /* From here on a file is worth a second thread. */
+    RELAYED_BYTES_MIN = 1 << 20,
+};
 
 struct stream {
     struct json_listener listener;
@@ -12,8 +18,12 @@ struct stream {
     struct error *err;
     unsigned depth;
     bool is_array;  /* The document. */
-    bool has_token; /* In the piece at hand. */
     bool has_ended; /* At a `]` after a comma, past which yajl does not go. */
+
+    struct json_tape tapes[2]; /* One is filled while the relay plays the other. */
+    struct json_tape *tape;
+    struct relay *relay;
+    bool has_failed_listener;
 
     uint64_t bytes; /* Before the piece at hand, as are the lines. */
     uint64_t lines;
@@ -21,13 +31,51 @@ struct stream {
     GString *held;
 };
 
+static bool play_tape(void *stream, void *tape, struct error *err)
+{
+    return json_tape_play(tape, &((struct stream *)stream)->listener, err);
+}
+
+/* Has the listener take all that has been read. Its failure comes before one that is known. */
+static bool catch_up(struct stream *stream)
+{
+    struct error err;
+    if (!stream->has_failed_listener &&
+        !(relay_wait(stream->relay, &err) && play_tape(stream, stream->tape, &err))) {
+        stream->has_failed_listener = true;
+        *stream->err = err;
+    }
+    return !stream->has_failed_listener;
+}
+
+/* A bracket is the byte that was just read. */
+static void keep_text(struct stream *stream, struct json_tape_token *token, const char *data)
+{
+    struct json_tape *tape = stream->tape;
+    token->end = yajl_get_bytes_consumed(stream->parser);
+    if (token->size == 1 && token->end > 0 && tape->piece.data[token->end - 1] == *data) {
+        token->offset = token->end - 1;
+    } else {
+        token->offset = tape->piece.size + tape->others->len;
+        g_string_append_len(tape->others, data, token->size);
+    }
+}
+
 /* yajl's callbacks return nonzero to go on. */
 static inline int give(struct stream *stream, enum json_token_type type, const void *data,
                        size_t size)
 {
-    struct json_token token = {type, stream->depth, {data, size}};
-    stream->has_token = true;
-    return stream->listener.take(stream->listener.context, &token, stream->err);
+    struct json_tape *tape = stream->tape;
+    if (G_UNLIKELY(tape->count == JSON_TAPE_TOKENS_MAX) && !catch_up(stream)) {
+        return 0;
+    }
+    uintptr_t offset = (uintptr_t)data - (uintptr_t)tape->piece.data;
+    struct json_tape_token *token = &tape->tokens[tape->count++];
+    *token = (struct json_tape_token){type, stream->depth, offset, size, offset + size};
+    if (offset >= tape->piece.size) {
+        keep_text(stream, token, data);
+    }
+    return 1;
 }
 
 static int on_null(void *stream)
@@ -104,49 +152,80 @@ static const yajl_callbacks callbacks = {
     .yajl_end_array = on_array_end,
 };
 
-static void pass(struct stream *stream, struct text piece)
-{
-    const char *end = piece.data + piece.size;
-    for (const char *at = piece.data; (at = memchr(at, '\n', (size_t)(end - at))) != NULL; at++) {
-        stream->lines++;
-    }
-    stream->bytes += piece.size;
-}
-
 static bool is_in_open_array(const struct stream *stream)
 {
     return stream->listener.takes_open_array && stream->is_array && stream->depth == 1;
 }
 
-static bool check_blank(struct text rest, struct error *err)
+/* For a fault that `err` has, after so many bytes of the piece at hand. */
+static bool refuse(struct stream *stream, size_t bytes)
 {
-    return text_trim(rest).size == 0 ||
-           error_set(err, ERROR_INVALID, "not valid JSON: more follows the end of the array");
+    return catch_up(stream) && json_tape_place(stream->tape, bytes, stream->err);
+}
+
+static bool check_blank(struct stream *stream, size_t from)
+{
+    if (text_trim(text_after(stream->tape->piece, from)).size == 0) {
+        return true;
+    }
+    error_set(stream->err, ERROR_INVALID, "not valid JSON: more follows the end of the array");
+    return refuse(stream, from);
+}
+
+static bool read_tokens(struct stream *stream)
+{
+    struct text piece = stream->tape->piece;
+    yajl_status status = yajl_parse(stream->parser, (const unsigned char *)piece.data, piece.size);
+    if (status == yajl_status_ok) {
+        stream->quiet_bytes = stream->tape->count > 0 ? 0 : stream->quiet_bytes + piece.size;
+        return true;
+    }
+    size_t taken = CLAMP(yajl_get_bytes_consumed(stream->parser), 1, piece.size);
+    if (status == yajl_status_client_canceled) {
+        return refuse(stream, taken);
+    }
+    stream->has_ended = is_in_open_array(stream) && piece.data[taken - 1] == ']';
+    if (stream->has_ended) {
+        return check_blank(stream, taken);
+    }
+    json_syntax_explain(stream->parser, piece, stream->err);
+    error_prefix(stream->err, "not valid JSON");
+    return refuse(stream, taken);
+}
+
+static void begin_piece(struct stream *stream, struct text piece)
+{
+    stream->tape->piece = piece;
+    stream->tape->bytes = stream->bytes;
+    stream->tape->lines = stream->lines;
 }
 
 static bool parse(struct stream *stream, struct text piece)
 {
-    if (stream->has_ended) {
-        return check_blank(piece, stream->err);
+    struct json_tape *tape = stream->tape;
+    bool is_relayed = stream->bytes >= RELAYED_BYTES_MIN && piece.size <= SLICE_BYTES;
+    if (is_relayed) {
+        piece.data =
+            g_string_append_len(g_string_truncate(tape->copy, 0), piece.data, (gssize)piece.size)
+                ->str;
     }
-    stream->has_token = false;
-    yajl_status status = yajl_parse(stream->parser, (const unsigned char *)piece.data, piece.size);
-    if (status == yajl_status_ok) {
-        stream->quiet_bytes = stream->has_token ? 0 : stream->quiet_bytes + piece.size;
-        pass(stream, piece);
-        return true;
-    }
-    size_t taken = CLAMP(yajl_get_bytes_consumed(stream->parser), 1, piece.size);
-    pass(stream, (struct text){piece.data, taken});
-    if (status == yajl_status_client_canceled) {
+    begin_piece(stream, piece);
+    if (!(stream->has_ended ? check_blank(stream, 0) : read_tokens(stream))) {
         return false;
     }
-    stream->has_ended = is_in_open_array(stream) && piece.data[taken - 1] == ']';
-    if (stream->has_ended) {
-        return check_blank(text_after(piece, taken), stream->err);
+    stream->bytes += piece.size;
+    stream->lines += json_tape_count_lines(piece);
+    if (!is_relayed) {
+        return catch_up(stream);
     }
-    json_syntax_explain(stream->parser, piece, stream->err);
-    return error_prefix(stream->err, "not valid JSON");
+    stream->tape = &stream->tapes[tape == stream->tapes];
+    return relay_pass(stream->relay, tape, stream->err);
+}
+
+static bool refuse_at_end(struct stream *stream)
+{
+    begin_piece(stream, text_of(""));
+    return refuse(stream, 0);
 }
 
 /* yajl reads a token that spans pieces from its start each time, so those pieces must grow. */
@@ -163,9 +242,12 @@ static bool feed(struct stream *stream, struct text piece)
     }
     bool goes_on = parse(stream, (struct text){held->str, held->len});
     g_string_truncate(held, 0);
-    return goes_on && (stream->quiet_bytes <= JSON_STREAM_TOKEN_BYTES_MAX ||
-                       error_set(stream->err, ERROR_LIMIT, "a string is past the limit of %s",
-                                 units_format_size(JSON_STREAM_TOKEN_BYTES_MAX).text));
+    if (!goes_on || stream->quiet_bytes <= JSON_STREAM_TOKEN_BYTES_MAX) {
+        return goes_on;
+    }
+    error_set(stream->err, ERROR_LIMIT, "a string is past the limit of %s",
+              units_format_size(JSON_STREAM_TOKEN_BYTES_MAX).text);
+    return refuse_at_end(stream);
 }
 
 static bool finish(struct stream *stream)
@@ -173,9 +255,12 @@ static bool finish(struct stream *stream)
     if (stream->held->len > 0 && !feed(stream, text_of(""))) {
         return false;
     }
-    return stream->depth == 0 || is_in_open_array(stream) ||
-           error_set(stream->err, ERROR_INVALID,
-                     "the file is cut short: it ends in the middle of a JSON value");
+    if (stream->depth == 0 || is_in_open_array(stream)) {
+        return catch_up(stream);
+    }
+    error_set(stream->err, ERROR_INVALID,
+              "the file is cut short: it ends in the middle of a JSON value");
+    return refuse_at_end(stream);
 }
 
 static bool read_pieces(struct stream *stream, struct source *source)
@@ -185,14 +270,13 @@ static bool read_pieces(struct stream *stream, struct source *source)
         if (!source_next(source, &piece, stream->err)) {
             return false;
         }
-        if (!(piece.size == 0 ? finish(stream) : feed(stream, piece))) {
-            /* A failing disk is no fault of the place. */
-            return stream->err->code != ERROR_IO &&
-                   error_prefix(stream->err, "line %" PRIu64 ", byte %" PRIu64, stream->lines + 1,
-                                stream->bytes);
-        }
         if (piece.size == 0) {
-            return true;
+            return finish(stream);
+        }
+        for (size_t at = 0; at < piece.size; at += SLICE_BYTES) {
+            if (!feed(stream, (struct text){piece.data + at, MIN(piece.size - at, SLICE_BYTES)})) {
+                return false;
+            }
         }
     }
 }
@@ -201,12 +285,18 @@ bool json_stream_read(struct source *source, const struct json_listener *listene
                       struct error *err)
 {
     g_autoptr(GString) held = g_string_new(NULL);
-    struct stream stream = {.listener = *listener, .err = err, .held = held};
+    struct stream stream = {.listener = *listener, .err = err, .tape = stream.tapes, .held = held};
+    json_tape_init(&stream.tapes[0]);
+    json_tape_init(&stream.tapes[1]);
+    stream.relay = relay_new("tokens", play_tape, &stream);
     stream.parser = yajl_alloc(&callbacks, NULL, &stream);
     yajl_config(stream.parser, yajl_dont_validate_strings, 1);
     yajl_config(stream.parser, yajl_allow_multiple_values, listener->takes_many);
     bool is_read = source_begin_text(source, err) && read_pieces(&stream, source);
+    relay_free(stream.relay);
     yajl_free(stream.parser);
+    json_tape_clear(&stream.tapes[0]);
+    json_tape_clear(&stream.tapes[1]);
     return is_read;
 }
 

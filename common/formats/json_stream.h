@@ -27,7 +27,7 @@ struct json_token {
 };
 
 struct json_listener {
-    /* A failure stops the reading. */
+    /* A failure stops the reading. Calls come one at a time, and may come on another thread. */
     bool (*take)(void *context, const struct json_token *token, struct error *err);
     void *context;
     bool takes_many;       /* Of documents, one after another. */

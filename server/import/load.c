@@ -113,7 +113,7 @@ bool load_file(struct store *store, struct source *file, const struct load_optio
     struct gunzip *gunzip = gunzip_new(file);
     struct source source = gunzip_source(gunzip);
     bool is_stored = read_events(&load, &source, err) && store_import_commit(load.import, err);
-    result->intake.has_mended = store_import_has_mended(load.import);
+    result->intake.has_mended = is_stored && store_import_has_mended(load.import);
     gunzip_free(gunzip);
     store_import_free(load.import);
     return is_stored;

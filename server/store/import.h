@@ -14,13 +14,14 @@ struct store_import *store_import_new(struct store *store);
 /* Leaves nothing of an import that was not committed. Accepts NULL. */
 void store_import_free(struct store_import *import);
 
-/* Has it show each batch of its events to `see`, before they are durable. */
+/* Has it show each batch of its events to `see`, before they are durable, on any one thread at
+ * a time. */
 void store_import_show(struct store_import *import, void (*see)(void *context, struct batch *batch),
                        void *context);
 
 /* Where the caller may make files without a name, and how large. */
 struct scratch store_import_scratch(const struct store_import *import);
-/* Whether any text has not been UTF-8. */
+/* Once it is committed: whether any text has not been UTF-8. */
 bool store_import_has_mended(const struct store_import *import);
 
 /* The event is within BATCH_EVENT_BYTES_MAX. Fails with ERROR_LIMIT once the import is too large

@@ -1,6 +1,7 @@
 #include "server/store/importer.h"
 
 #include "common/base/clock.h"
+#include "common/base/relay.h"
 #include "common/base/units.h"
 #include "server/store/draft.h"
 
@@ -8,6 +9,9 @@ struct store_import {
     const struct disk *disk;
     struct writer_door door;
     struct batch_builder *builder;
+    /* With a draft: the other builder, whose events the relay is adding to that. */
+    struct batch_builder *spare;
+    struct relay *relay;
     GByteArray *encoded;
     struct batch *batch;
     struct draft *draft; /* NULL while the builder has all the events. */
@@ -31,7 +35,9 @@ struct store_import *importer_new(const struct disk *disk, struct writer_door do
 void store_import_free(struct store_import *import)
 {
     if (import != NULL) {
+        relay_free(import->relay);
         draft_free(import->draft);
+        batch_builder_free(import->spare);
         batch_builder_free(import->builder);
         g_byte_array_unref(import->encoded);
         batch_free(import->batch);
@@ -53,13 +59,14 @@ struct scratch store_import_scratch(const struct store_import *import)
 
 bool store_import_has_mended(const struct store_import *import)
 {
-    return batch_builder_mended(import->builder) > 0;
+    return batch_builder_mended(import->builder) > 0 ||
+           (import->spare != NULL && batch_builder_mended(import->spare) > 0);
 }
 
-static void show_batch(const struct store_import *import)
+static void show_batch(const struct store_import *import, struct batch *batch)
 {
     if (import->see != NULL) {
-        import->see(import->see_context, import->batch);
+        import->see(import->see_context, batch);
     }
 }
 
@@ -75,19 +82,32 @@ static bool check_size(void *context, uint64_t bytes, struct error *err)
                      units_format_size(import->disk->keep_bytes).text);
 }
 
+/* On the relay's thread. */
+static bool add_to_draft(void *context, void *builder, struct error *err)
+{
+    struct store_import *import = context;
+    struct batch *batch = batch_builder_view(builder);
+    show_batch(import, batch);
+    bool is_added = draft_add(import->draft, batch, 0, err);
+    batch_builder_clear(builder);
+    return is_added;
+}
+
 static bool stage_batch(struct store_import *import, struct error *err)
 {
     if (import->draft == NULL) {
         import->draft =
             draft_new(import->disk, &(struct draft_options){false, 0, check_size, import});
+        import->spare = batch_builder_new();
+        import->relay = relay_new("stage", add_to_draft, import);
     }
-    GByteArray *encoded = g_byte_array_set_size(import->encoded, 0);
-    (void)batch_builder_finish(import->builder, encoded);
-    if (!batch_decode(import->batch, encoded->data, encoded->len, err)) {
+    struct batch_builder *full = import->builder;
+    if (!relay_pass(import->relay, full, err)) {
         return false;
     }
-    show_batch(import);
-    return draft_add(import->draft, import->batch, 0, err);
+    import->builder = import->spare;
+    import->spare = full;
+    return true;
 }
 
 bool store_import_add(struct store_import *import, const struct event *event, struct error *err)
@@ -107,7 +127,7 @@ static bool commit_frame(struct store_import *import, struct error *err)
         !frame_decode(import->encoded->data, header.length, import->batch, err)) {
         return false;
     }
-    show_batch(import);
+    show_batch(import, import->batch);
     struct imported_frame frame = {import->encoded->data, import->batch->summary.lost};
     return writer_call(import->door, writer_import_frame, &frame, err);
 }
@@ -115,7 +135,7 @@ static bool commit_frame(struct store_import *import, struct error *err)
 static bool commit_draft(struct store_import *import, struct error *err)
 {
     struct sealed_file sealed;
-    if (!stage_batch(import, err) ||
+    if (!stage_batch(import, err) || !relay_wait(import->relay, err) ||
         !draft_finish(import->draft, NULL, clock_wall_ns(), 0, &sealed, err)) {
         return false;
     }

@@ -6,12 +6,13 @@ import gzip
 import json
 import pathlib
 import random
+import socket
 import statistics
 import tempfile
 import time
 
 from harness import World, cpu_seconds, memory_kib
-from importing import Fixed, message, send, totals
+from importing import Fixed, message, totals
 from report import machine, row
 
 NAMES = [f"Scheduler::RunTask{n}" for n in range(200)]
@@ -118,14 +119,19 @@ def make_requests(count):
 
 def measure_pushes(world, title, bodies, content_type, seconds, target=None):
     server = world.server(data=world.path / title)
+    host, port = server.options["listen"].split(":")
+    requests = [f"POST /v1/traces HTTP/1.1\r\nHost: {host}\r\nContent-Type: {content_type}\r\n"
+                f"Content-Length: {len(body)}\r\n\r\n".encode() + body for body in bodies]
     start = time.monotonic()
 
     def client(sent):
         first = sent
         while time.monotonic() < start + seconds:
-            response = send(server, "/v1/traces", bodies[sent % len(bodies)],
-                            {"Content-Type": content_type})
-            assert response.status == 200, response.body
+            # An HTTP library would take a sixth of the cores that it shares with the server.
+            with socket.socket() as link:
+                link.connect((host, int(port)))
+                link.sendall(requests[sent % len(requests)])
+                assert link.recv(1000).startswith(b"HTTP/1.1 200 ")
             sent += 1
         return sent - first
 

@@ -17,6 +17,7 @@ struct chrome_places {
     GPtrArray *processes;
     GPtrArray *threads;
     GString *key;
+    uint32_t last_thread;
     struct json_tree *tree;
 };
 
@@ -79,14 +80,32 @@ static struct chrome_process *find_process(struct chrome_places *places, struct 
     return places->processes->pdata[number];
 }
 
+/* A thread's key is the size of its pid's text, that text, and its tid's. */
+static bool is_last_thread(const struct chrome_places *places, struct text pid, struct text tid)
+{
+    if (places->threads->len == 0) {
+        return false;
+    }
+    struct text key = places->thread_keys.entries[places->last_thread];
+    uint16_t pid_size = 0;
+    memcpy(&pid_size, key.data, sizeof pid_size);
+    return pid_size == pid.size && memcmp(key.data + sizeof pid_size, pid.data, pid.size) == 0 &&
+           text_equal(text_after(key, sizeof pid_size + pid_size), tid);
+}
+
 bool chrome_places_find(struct chrome_places *places, struct text pid, struct text tid,
                         uint32_t *number, struct error *err)
 {
+    *number = places->last_thread;
+    if (is_last_thread(places, pid, tid)) {
+        return true;
+    }
     uint16_t pid_size = pid.size;
     GString *key = g_string_set_size(places->key, sizeof pid_size + pid.size + tid.size);
     memcpy(mempcpy(mempcpy(key->str, &pid_size, sizeof pid_size), pid.data, pid.size), tid.data,
            tid.size);
     *number = intern_get(&places->thread_keys, (struct text){key->str, key->len}, places->arena);
+    places->last_thread = *number;
     if (*number < places->threads->len) {
         return true;
     }

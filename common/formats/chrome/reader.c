@@ -6,7 +6,7 @@
 #define WALL_TIME_NS_MIN INT64_C(1000000000000000000)
 
 enum {
-    RUN_BYTES = 32 << 20
+    RUN_BYTES = 16 << 20
 };
 
 static __int128 choose_shift(const struct chrome_trace *trace, const struct read_options *options)

@@ -188,18 +188,23 @@ static bool take_outer(struct scan *scan, const struct json_token *token, struct
     return true;
 }
 
-static bool take_token(void *context, const struct json_token *token, struct error *err)
+/* Apart from take_token(), so that the tokens inside an event pay for none of it. */
+__attribute__((noinline)) static bool take_other(struct scan *scan, const struct json_token *token,
+                                                 struct error *err)
 {
-    struct scan *scan = context;
     if (scan->event_depth == 0 || token->depth < scan->event_depth) {
         return take_outer(scan, token, err);
     }
-    if (token->depth == scan->event_depth) {
-        return take_element(scan, token, err);
+    return token->depth > scan->event_depth || take_element(scan, token, err);
+}
+
+static bool take_token(void *context, const struct json_token *token, struct error *err)
+{
+    struct scan *scan = context;
+    if (!scan->is_in_event || token->depth == scan->event_depth) {
+        return take_other(scan, token, err);
     }
-    if (scan->is_in_event) {
-        chrome_entry_take(&scan->entry, token, token->depth - scan->event_depth - 1);
-    }
+    chrome_entry_take(&scan->entry, token, token->depth - scan->event_depth - 1);
     return true;
 }
 

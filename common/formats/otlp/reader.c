@@ -10,7 +10,6 @@ enum {
 
 /* The numbers of the fields that all signals have alike. */
 enum {
-    REQUEST_GROUPS = 1,
     GROUP_RESOURCE = 1,
     GROUP_LISTS = 2,
     GROUP_OLD_LISTS = 1000,
@@ -18,61 +17,101 @@ enum {
     LIST_RECORDS = 2,
 };
 
-static const struct {
-    const ProtobufCMessageDescriptor *request;
-    const ProtobufCMessageDescriptor *group;
+static const struct signal {
+    const ProtobufCMessageDescriptor *group; /* In JSON. */
+    const ProtobufCMessageDescriptor *record;
     otlp_record_reader *read;
 } signals[] = {
-    [OTLP_TRACES] = {&tailrace__otlp__traces__descriptor, &tailrace__otlp__span_group__descriptor,
+    [OTLP_TRACES] = {&tailrace__otlp__span_group__descriptor, &tailrace__otlp__span__descriptor,
                      otlp_read_span},
-    [OTLP_LOGS] = {&tailrace__otlp__logs__descriptor, &tailrace__otlp__log_group__descriptor,
+    [OTLP_LOGS] = {&tailrace__otlp__log_group__descriptor, &tailrace__otlp__log__descriptor,
                    otlp_read_log},
-    [OTLP_METRICS] = {&tailrace__otlp__metrics__descriptor,
-                      &tailrace__otlp__metric_group__descriptor, otlp_read_metric},
+    [OTLP_METRICS] = {&tailrace__otlp__metric_group__descriptor,
+                      &tailrace__otlp__metric__descriptor, otlp_read_metric},
 };
 
-static bool read_lists(struct otlp_maker *maker, struct protobuf_list lists,
-                       otlp_record_reader *read, struct error *err)
+struct reading {
+    struct otlp_maker maker;
+    const struct signal *signal;
+    /* For protobuf; NULL for JSON, whose records are decoded already. */
+    struct arena *record_arena;
+    const char *request;
+};
+
+static bool read_packed_records(struct reading *reading, const Tailrace__Otlp__Request__List *list,
+                                struct error *err)
 {
-    for (size_t list = 0; list < lists.count; list++) {
-        otlp_set_scope(maker, protobuf_child(lists.items[list], LIST_SCOPE));
-        struct protobuf_list records = protobuf_list(lists.items[list], LIST_RECORDS);
-        for (size_t i = 0; i < records.count; i++) {
-            maker->number++;
-            if (!read(maker, records.items[i], err)) {
-                return false;
-            }
+    for (size_t i = 0; i < list->n_records; i++) {
+        arena_reset(reading->record_arena);
+        const ProtobufCMessage *record =
+            protobuf_read_wire(reading->record_arena, reading->signal->record,
+                               protobuf_text(list->records[i]), reading->request, err);
+        reading->maker.number++;
+        if (record == NULL || !reading->signal->read(&reading->maker, record, err)) {
+            return false;
         }
     }
     return true;
 }
 
-static bool read_group(void *maker, const ProtobufCMessage *group, struct error *err)
+static bool read_list(struct reading *reading, const ProtobufCMessage *list, struct error *err)
 {
-    enum otlp_signal signal = OTLP_TRACES;
-    while (signals[signal].group != group->descriptor) {
-        signal++;
+    otlp_set_scope(&reading->maker, protobuf_child(list, LIST_SCOPE));
+    if (reading->record_arena != NULL) {
+        return read_packed_records(reading, (const Tailrace__Otlp__Request__List *)list, err);
     }
-    otlp_set_resource(maker, protobuf_child(group, GROUP_RESOURCE));
-    return read_lists(maker, protobuf_list(group, GROUP_LISTS), signals[signal].read, err) &&
-           read_lists(maker, protobuf_list(group, GROUP_OLD_LISTS), signals[signal].read, err);
+    struct protobuf_list records = protobuf_list(list, LIST_RECORDS);
+    for (size_t i = 0; i < records.count; i++) {
+        reading->maker.number++;
+        if (!reading->signal->read(&reading->maker, records.items[i], err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_lists(struct reading *reading, struct protobuf_list lists, struct error *err)
+{
+    for (size_t i = 0; i < lists.count; i++) {
+        if (!read_list(reading, lists.items[i], err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_group(struct reading *reading, const ProtobufCMessage *group, struct error *err)
+{
+    otlp_set_resource(&reading->maker, protobuf_child(group, GROUP_RESOURCE));
+    return read_lists(reading, protobuf_list(group, GROUP_LISTS), err) &&
+           read_lists(reading, protobuf_list(group, GROUP_OLD_LISTS), err);
+}
+
+static bool read_json_group(void *context, const ProtobufCMessage *group, struct error *err)
+{
+    struct reading *reading = context;
+    reading->signal = signals;
+    while (reading->signal->group != group->descriptor) {
+        reading->signal++;
+    }
+    return read_group(reading, group, err);
 }
 
 bool otlp_read_json(struct source *source, const struct read_options *options,
                     const struct event_sink *sink, struct error *err)
 {
-    struct otlp_maker maker;
-    otlp_maker_init(&maker, sink, options->at_ns);
+    struct reading reading = {0};
+    otlp_maker_init(&reading.maker, sink, options->at_ns);
     struct protobuf_json form = {
         .descriptor = &tailrace__otlp__document__descriptor,
         .part_bytes_max = DECODED_BYTES_MAX,
         .base64_fields = (const char *const[]){"bytes_value", NULL},
         .id_fields = (const char *const[]){"trace_id", "span_id", "parent_span_id", NULL},
-        .take_part = read_group,
-        .context = &maker,
+        .take_part = read_json_group,
+        .context = &reading,
     };
     bool is_read = protobuf_read_json(source, &form, err);
-    otlp_maker_clear(&maker);
+    otlp_maker_clear(&reading.maker);
     return is_read;
 }
 
@@ -84,18 +123,21 @@ bool otlp_is_request_key(struct text key)
 bool otlp_read_protobuf(enum otlp_signal signal, struct text request, int64_t now_ns,
                         const struct event_sink *sink, struct error *err)
 {
-    struct otlp_maker maker;
-    otlp_maker_init(&maker, sink, now_ns);
+    struct reading reading = {
+        .signal = &signals[signal],
+        .record_arena = arena_new(DECODED_BYTES_MAX),
+        .request = request.data,
+    };
+    otlp_maker_init(&reading.maker, sink, now_ns);
     struct arena *arena = arena_new(DECODED_BYTES_MAX);
-    const ProtobufCMessage *message =
-        protobuf_read_wire(arena, signals[signal].request, request, request.data, err);
+    const Tailrace__Otlp__Request *message =
+        protobuf_read_wire(arena, &tailrace__otlp__request__descriptor, request, request.data, err);
     bool is_read = message != NULL;
-    struct protobuf_list groups =
-        is_read ? protobuf_list(message, REQUEST_GROUPS) : (struct protobuf_list){0};
-    for (size_t i = 0; is_read && i < groups.count; i++) {
-        is_read = read_group(&maker, groups.items[i], err);
+    for (size_t i = 0; is_read && i < message->n_groups; i++) {
+        is_read = read_group(&reading, &message->groups[i]->base, err);
     }
     arena_free(arena);
-    otlp_maker_clear(&maker);
+    arena_free(reading.record_arena);
+    otlp_maker_clear(&reading.maker);
     return is_read;
 }
