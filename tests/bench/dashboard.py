@@ -110,13 +110,18 @@ def memory_of(page):
             sum(memory_kib(pid) for pid in renderers) / 1024)
 
 
+def least_memory_of(page):
+    """A single look may fall in a redraw, which holds two sets of rows."""
+    return [min(figures) for figures in zip(*(memory_of(page) for _ in range(5)))]
+
+
 def watch_flood(page, server, view, seconds):
     def stored():
         return server.get("/api/v1/segments")["reach"]["events"]
 
     page.open(server, view)
     time.sleep(15)
-    before, stored_before, cpu_before = memory_of(page), stored(), cpu_seconds(server.pid)
+    before, stored_before, cpu_before = least_memory_of(page), stored(), cpu_seconds(server.pid)
     page.script(WATCH_DELAYS)
     start = time.monotonic()
     while time.monotonic() < start + seconds:
@@ -132,7 +137,7 @@ def watch_flood(page, server, view, seconds):
     row("the longest task, if over 50 ms", f"{max(delays['tasks']):.0f} ms")
     row("the server's CPU, with ingest", f"{(cpu_seconds(server.pid) - cpu_before) / elapsed:.0%}")
     for title, first, last in zip(["heap, MiB", "DOM nodes", "renderers, MiB"], before,
-                                  memory_of(page)):
+                                  least_memory_of(page)):
         row(f"{title}: first, last", f"{first:.1f}, {last:.1f}")
     if view == "live":
         said = re.search(r"Showing a part[^.]*", page.texts("main")[0])
