@@ -111,8 +111,12 @@ def memory_of(page):
 
 
 def least_memory_of(page):
-    """A single look may fall in a redraw, which holds two sets of rows."""
-    return [min(figures) for figures in zip(*(memory_of(page) for _ in range(5)))]
+    """Over 20 s. Rows that have just been replaced may outlast one collection."""
+    looks = []
+    for _ in range(20):
+        looks.append(memory_of(page))
+        time.sleep(1)
+    return [min(figures) for figures in zip(*looks)]
 
 
 def watch_flood(page, server, view, seconds):
