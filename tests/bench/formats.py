@@ -23,7 +23,8 @@ SPANS_A_REQUEST = 512
 def chromium_entries(rng, name, tid, ts, dur):
     """As Chromium writes them: mostly whole spans, with a few args."""
     place = f'"pid":{tid // 8},"tid":{tid},"cat":"toplevel","name":"{name}"'
-    args = f'{{"src_file":"../../base/{name[-8:]}.cc","src_func":"Post","id":{rng.randrange(9999)}}}'
+    id = rng.randrange(9999)
+    args = f'{{"src_file":"../../base/{name[-8:]}.cc","src_func":"Post","id":{id}}}'
     if rng.random() < 0.8:
         return f'{{{place},"ph":"X","ts":{ts},"dur":{dur},"tts":{ts // 9},"args":{args}}},\n'
     return (f'{{{place},"ph":"B","ts":{ts},"tts":{ts // 9},"args":{args}}},\n'

@@ -77,8 +77,8 @@ def test_what_the_node_sdks_send_is_shown(world, server, page):
     world.run(["node", NODE / "otel.js", "proto"], env={"OTEL_EXPORTER_OTLP_ENDPOINT": server.url})
     world.run(["node", NODE / "pyroscope.js", server.url])
     page.open(server, "live", q="service=front")
-    assert {row["Name"] for row in page.await_rows("Events")} >= {
-        "checkout", "card declined", "orders", "wait.sum"}
+    rows = {row["Name"]: str(row) for row in page.await_rows("Events")}
+    assert set(rows) >= {"checkout", "orders", "wait.sum"} and "card declined" in rows["log"]
     page.open(server, "trace", id=server.events("name=checkout")[0]["trace"])
     assert {row["Name"] for row in page.await_rows("Waterfall")} >= {"checkout", "charge"}
     page.open(server, "timeline", q="service=front")
@@ -134,5 +134,8 @@ def test_speedscope_reads_our_pprof_profiles(server, speedscope):
     for step in seen["profiles"][0]["events"]:
         weights[";".join(open_frames)] += step["at"] - last
         last = step["at"]
-        open_frames = open_frames + [names[step["frame"]]] if step["type"] == "O" else open_frames[:-1]
+        if step["type"] == "O":
+            open_frames.append(names[step["frame"]])
+        else:
+            open_frames.pop()
     assert +weights == stacks(server, "cpu") and seen["profiles"][0]["unit"] == "nanoseconds"

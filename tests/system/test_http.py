@@ -46,7 +46,9 @@ def test_the_index_lists_routes_that_all_exist(server):
         path = path.replace("snapshots/{id}", f"snapshots/{snapshot}")
         path = path.replace("assets/{name}", "assets/app.js")
         response, body = ask(server, "HEAD", path)
-        assert (response.status, body) == (refused.get(path.split("/")[-1], 200), b"")
+        is_push = path.startswith(("/v1/", "/ingest", "/push."))
+        status = 405 if is_push else refused.get(path.split("/")[-1], 200)
+        assert (response.status, body) == (status, b"")
     assert server.get("/healthz", probe="1") == {"status": "ok"}
     assert server.get(EVENTS) == {"events": [], "lost": 0}
 

@@ -24,7 +24,8 @@ def import_trace(server, path):
 
 
 def test_a_trace_of_clang(world, server):
-    (world.path / "a.cc").write_text("#include <map>\nint main() { return std::map<int, int>()[1]; }")
+    (world.path / "a.cc").write_text(
+        "#include <map>\nint main() { return std::map<int, int>()[1]; }")
     before = time.time_ns()
     world.run(["clang++", "-c", "-ftime-trace", "-ftime-trace-granularity=50", "a.cc"],
               cwd=world.path)
@@ -44,7 +45,8 @@ def test_a_trace_of_node(world, server):
     timer, = server.events('name="time::both"')
     assert timer["attrs"]["async"] and timer["dur"] > 40 * 10**6 and "unfinished" not in timer
     assert (timer["service"], timer["thread"]) == ("node", "JavaScriptMainThread")
-    assert server.events("name=fs.sync.read") and server.events('kind=counter name=~"count::rounds"')
+    assert server.events("name=fs.sync.read")
+    assert server.events('kind=counter name=~"count::rounds"')
 
 
 def test_a_trace_of_chromium(world, server):
@@ -65,8 +67,8 @@ def flat_by_function(world, path, type, unit):
     """As Go's own tool has it."""
     table = pprof(world, "-top", f"-sample_index={type}", f"-unit={unit}", "-nodefraction=0",
                   "-nodecount=100000", path).stdout
-    rows = re.findall(r"^ *(\d+)\D*? +\S+% +\S+% +(\d+)\D*? +\S+% +(.*?)(?: \(\S*inline\))?$", table,
-                      re.M)
+    rows = re.findall(r"^ *(\d+)\D*? +\S+% +\S+% +(\d+)\D*? +\S+% +(.*?)(?: \(\S*inline\))?$",
+                      table, re.M)
     return {name: (int(own), int(total)) for own, total, name in rows}
 
 
@@ -80,4 +82,5 @@ def test_profiles_of_go(world, server):
         for type, unit in types.items():
             ours = {f["name"]: (f["self"], f["total"]) for f in profile(server, type)["functions"]}
             assert ours and ours == flat_by_function(world, path, type, unit)
-    assert any(stack.endswith("main.spin;main.mix") for stack in stacks(server, "cpu", "route=café"))
+    labelled = stacks(server, "cpu", "route=café")
+    assert any(stack.endswith("main.spin;main.mix") for stack in labelled)

@@ -174,7 +174,7 @@ def test_every_described_value_is_taken_and_answered_as_described(api):
 
 
 def test_the_members_of_a_body_are_those_described(api):
-    posts = [path for method, path in api.operations() 
+    posts = [path for method, path in api.operations()
              if api.json_body(method, path) and path.startswith("/api/")]
     assert "/api/v1/rules" in posts
     for path in posts:

@@ -62,10 +62,10 @@ def test_the_node_sdk_delivers_traces_logs_and_metrics(world, server, encoding, 
     assert events["charge"]["attrs"] == {
         "otel.kind": "client", "otel.status": "error", "otel.status_message": "declined",
         "otel.links": f'[{{"trace":"{checkout["trace"]}","id":"{checkout["id"]}"}}]'}
-    assert events["card declined"]["attrs"] == {
+    assert events["log"]["attrs"] == {
         "card": '{"brand":"visa","digits":[4,2]}', "otel.severity": "WARN",
-        "otel.severity_number": 13}
-    for name, kind in [("charge", "span"), ("cache miss", "mark"), ("card declined", "mark")]:
+        "otel.severity_number": 13, "otel.body": "card declined"}
+    for name, kind in [("charge", "span"), ("cache miss", "mark"), ("log", "mark")]:
         assert [events[name][key] for key in ("kind", "trace", "parent")] == [
             kind, checkout["trace"], checkout["id"]]
     assert {name: (event["value"], event.get("unit")) for name, event in events.items()
@@ -122,13 +122,13 @@ def test_a_resource_and_a_scope_may_follow_their_records(server):
         "attrs": {"otel.scope.a": False, "raw": "AP8=", "nan": "NaN", "thread.id": 7}}]
 
 
-def test_a_log_is_named_by_its_event_or_the_start_of_its_message(server):
-    bodies = [{"stringValue": "failed\r\n  at main"}, {"stringValue": "é" * 200}, {"intValue": 5}]
+def test_a_log_has_its_event_name_and_any_body(server):
+    bodies = [{"stringValue": "failed\n"}, {"intValue": 5}, {"kvlistValue": {}}]
     assert push(server, "Logs", *({"body": body, "timeUnixNano": T0} for body in bodies),
-                {"eventName": "login", "body": bodies[0], "timeUnixNano": T0}) == {}
-    assert [(e["name"], e["attrs"]["otel.body"]) for e in server.events()] == [
-        ("failed", "failed\r\n  at main"), ("é" * 128, "é" * 200), ("log", 5),
-        ("login", "failed\r\n  at main")]
+                {"eventName": "login", "severityText": "Note", "timeUnixNano": T0}) == {}
+    assert [(e["name"], e["attrs"]) for e in server.events()] == [
+        ("log", {"otel.body": "failed\n"}), ("log", {"otel.body": 5}), ("log", {"otel.body": "{}"}),
+        ("login", {"otel.severity": "Note"})]
 
 
 def test_what_is_not_taken_is_a_partial_success(server):

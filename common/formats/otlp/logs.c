@@ -3,7 +3,6 @@
 #include "common/formats/otlp/values.h"
 
 enum {
-    NAME_BYTES_MAX = 256,
     STEPS_IN_LEVEL = 4,
 };
 
@@ -17,30 +16,14 @@ static struct text level_of(const Tailrace__Otlp__Log *log)
     return text_of(levels[level]);
 }
 
-static struct text first_line(struct text text)
-{
-    text = text_cut(text, NAME_BYTES_MAX);
-    const char *end = text.size > 0 ? memchr(text.data, '\n', text.size) : NULL;
-    return end == NULL ? text : text_trim((struct text){text.data, (size_t)(end - text.data)});
-}
-
-/* The name is what a list of events shows, so a short message is the name itself. */
-static void name_mark(struct otlp_maker *maker, const Tailrace__Otlp__Log *log, struct event *mark)
+static void add_body(struct otlp_maker *maker, const Tailrace__Otlp__Log *log)
 {
     struct value body = otlp_value(log->body, maker->json);
-    bool is_message = body.type == VALUE_STRING && maker->json->len == 0;
     if (maker->json->len > 0) {
         body.string = otlp_keep_json(maker);
     }
-    mark->name = protobuf_text(log->event_name);
-    if (mark->name.size == 0 && is_message) {
-        mark->name = first_line(body.string);
-    }
-    if (body.type != VALUE_NONE && !(is_message && text_equal(mark->name, body.string))) {
+    if (body.type != VALUE_NONE) {
         attr_list_add(&maker->attrs, text_of("otel.body"), body);
-    }
-    if (mark->name.size == 0) {
-        mark->name = text_of("log");
     }
 }
 
@@ -56,7 +39,10 @@ bool otlp_read_log(struct otlp_maker *maker, const ProtobufCMessage *record, str
     /* OTLP says that a log with a wrong id belongs to no trace. */
     (void)otlp_read_trace_id(log->trace_id, &mark);
     (void)otlp_read_span_id(log->span_id, &mark.parent);
-    name_mark(maker, log, &mark);
+    /* Not its message: with a name for each event, a segment has no summaries, and its dictionary
+     * is as large as itself. */
+    mark.name = log->event_name.len > 0 ? protobuf_text(log->event_name) : text_of("log");
+    add_body(maker, log);
     attr_list_add_text(&maker->attrs, "otel.severity", level_of(log));
     attr_list_add_int(&maker->attrs, "otel.severity_number", log->severity_number);
     attr_list_add_int(&maker->attrs, "otel.dropped_attributes", log->dropped_attributes_count);
