@@ -147,9 +147,9 @@ static void append_sentence(GString *out, const char *path, const struct json_no
     }
     const struct json_node *causes = reply_member(reply, "skipped_by_cause");
     for (const struct json_node *skip = NULL; causes && (skip = json_node_next(causes, skip));) {
-        g_string_append_printf(out, "\n  %s ",
-                               output_format_count(reply_count(skip, "count")).text);
-        append_member(out, "", skip, "cause");
+        append_member(out, "\n  ", skip, "cause");
+        g_string_append_printf(out, ": %s", output_format_count(reply_count(skip, "count")).text);
+
         append_member(out, ", first at ", skip, "first");
     }
     if (reply_member(reply, "dashboard") != NULL) {

@@ -1,10 +1,6 @@
 #include "common/formats/fit.h"
 
-#include "proto/batch_builder.h"
-
 enum {
-    /* A byte that is not UTF-8 is stored as three. */
-    GROWTH = 3,
     LONGEST_CUT_BYTES = 64 << 10,
     SHORTEST_CUT_BYTES = 256,
     LIST_ITEMS_MAX = 8192, /* More than can fit. */
@@ -53,7 +49,11 @@ static void cut(struct cutter *cutter, struct text *text)
 {
     cutter->has_cut |= text->size > cutter->bytes_max;
     *text = text_cut(*text, cutter->bytes_max);
-    cutter->grown_bytes += text_is_utf8(*text) ? 0 : (GROWTH - 1) * text->size;
+    if (!text_is_utf8(*text)) {
+        g_autoptr(GString) mended = g_string_new(NULL);
+        text_append_utf8(mended, *text);
+        cutter->grown_bytes += mended->len - text->size;
+    }
 }
 
 /* Returns the most that the event then takes. */
@@ -100,9 +100,6 @@ static void shorten_longest_list(struct event *event)
 
 bool fit_event(struct event *event, struct arena *arena)
 {
-    if (batch_event_bytes(event) <= BATCH_EVENT_BYTES_MAX / GROWTH) {
-        return false;
-    }
     arena_reset(arena);
     struct lists lists = copy_lists(event, arena);
     struct cutter cutter = {.bytes_max = BATCH_EVENT_BYTES_MAX};

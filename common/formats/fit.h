@@ -3,10 +3,15 @@
 #ifndef COMMON_FORMATS_FIT_H
 #define COMMON_FORMATS_FIT_H
 
-#include "proto/event.h"
+#include "proto/batch_builder.h"
 #include "proto/message.h"
 
 #define FIT_ATTR "tailrace.truncated"
+
+enum {
+    /* An event of up to so many bytes needs no look. One that is not UTF-8 is stored as three. */
+    FIT_SAFE_BYTES = BATCH_EVENT_BYTES_MAX / 3
+};
 
 /* Returns whether it was cut. It then has FIT_ATTR, and its lists lie in the arena, which has no
  * limit and is reset. */

@@ -2,6 +2,7 @@
 
 #include "common/formats/decimal.h"
 #include "common/formats/lines.h"
+#include "common/formats/profile.h"
 
 #include <inttypes.h>
 
@@ -13,6 +14,7 @@ enum {
 
 struct file {
     const struct event_sink *sink;
+    const struct read_options *options;
     bool has_counts;
     struct event sample;
     GArray *frames;
@@ -68,9 +70,11 @@ static bool check_bad_lines(const struct file *file, struct error *err)
     return file->bad_lines <= file->stacks ||
            error_set(err, ERROR_INVALID,
                      "most lines are not folded stacks such as `main;parse 12`: line %" PRIu64
-                     " ends in '%s', not in a count. Import also takes NDJSON events, Chrome "
-                     "traces, pprof and OTLP JSON",
-                     file->first_bad_line, file->first_bad_end->str);
+                     " ends in '%s', not in a count%s",
+                     file->first_bad_line, file->first_bad_end->str,
+                     file->options->is_format_named ? ""
+                                                    : ". Import also takes NDJSON events, Chrome "
+                                                      "traces, pprof and OTLP JSON");
 }
 
 static bool skip_line(struct file *file, struct text line, uint64_t number, struct error *err)
@@ -110,11 +114,32 @@ static bool take_line(void *context, struct text line, uint64_t number, struct e
 
 static bool check_columns(const struct file *file, struct error *err)
 {
-    return file->stacks < 2 || file->stacks_with_two_counts < file->stacks ||
-           file->has_numbered_callers ||
-           error_set(err, ERROR_INVALID,
+    bool looks_differential =
+        file->stacks_with_two_counts > file->stacks / 2 && !file->has_numbered_callers;
+    if (!looks_differential) {
+        return true;
+    }
+    if (file->options->is_format_named || file->stacks_with_two_counts < MAX(file->stacks, 2)) {
+        g_strlcpy(
+            file->sink->skips->remark,
+            "most lines end in two numbers, as in a differential profile; the first was taken "
+            "as part of a function's name",
+            sizeof file->sink->skips->remark);
+        return true;
+    }
+    return error_set(err, ERROR_INVALID,
                      "from line 1 on, every stack has two counts, as in a differential profile; "
-                     "import each column as a file of its own, and compare them with `diff`");
+                     "import each column as a file of its own, or give the format as folded if the "
+                     "first is part of a function's name");
+}
+
+/* Without one, an earlier reading would pass for the latest. */
+static bool give_empty_reading(const struct file *file, struct error *err)
+{
+    struct event sample = file->sample;
+    sample.value.integer = 0;
+    return file->stacks > 0 || !profile_type_is_reading(sample.name) ||
+           sink_add(file->sink, &sample, err);
 }
 
 static bool read_file(struct source *source, const struct read_options *options,
@@ -122,7 +147,8 @@ static bool read_file(struct source *source, const struct read_options *options,
 {
     g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct event_frame));
     g_autoptr(GString) first_bad_end = g_string_new(NULL);
-    struct file file = {sink, has_counts, .frames = frames, .first_bad_end = first_bad_end};
+    struct file file = {sink, options, has_counts, .frames = frames,
+                        .first_bad_end = first_bad_end};
     file.sample = (struct event){
         .time_ns = options->at_ns,
         .kind = EVENT_SAMPLE,
@@ -132,7 +158,8 @@ static bool read_file(struct source *source, const struct read_options *options,
     };
     sink->skips->record = "line";
     return source_begin_text(source, err) && lines_read(source, "stack", take_line, &file, err) &&
-           check_bad_lines(&file, err) && check_columns(&file, err);
+           check_bad_lines(&file, err) && check_columns(&file, err) &&
+           give_empty_reading(&file, err);
 }
 
 bool folded_read(struct source *source, const struct read_options *options,

@@ -17,8 +17,9 @@ struct stream {
     yajl_handle parser;
     struct error *err;
     unsigned depth;
-    bool is_array;  /* The document. */
-    bool has_ended; /* At a `]` after a comma, past which yajl does not go. */
+    bool follows_list_key;
+    unsigned list_depth;  /* Of the elements of the listener's list, while that is open; else 0. */
+    size_t skipped_bytes; /* Of the piece at hand, which that parser was not given. */
 
     struct json_tape tapes[2]; /* One is filled while the relay plays the other. */
     struct json_tape *tape;
@@ -52,7 +53,7 @@ static bool catch_up(struct stream *stream)
 static void keep_text(struct stream *stream, struct json_tape_token *token, const char *data)
 {
     struct json_tape *tape = stream->tape;
-    token->end = yajl_get_bytes_consumed(stream->parser);
+    token->end = stream->skipped_bytes + yajl_get_bytes_consumed(stream->parser);
     if (token->size == 1 && token->end > 0 && tape->piece.data[token->end - 1] == *data) {
         token->offset = token->end - 1;
     } else {
@@ -99,8 +100,13 @@ static int on_string(void *stream, const unsigned char *string, size_t size)
     return give(stream, JSON_TOKEN_STRING, string, size);
 }
 
-static int on_key(void *stream, const unsigned char *key, size_t size)
+static int on_key(void *context, const unsigned char *key, size_t size)
 {
+    struct stream *stream = context;
+    if (G_UNLIKELY(stream->depth == 1) && stream->listener.list_key != NULL) {
+        stream->follows_list_key =
+            text_is((struct text){(const char *)key, size}, stream->listener.list_key);
+    }
     return give(stream, JSON_TOKEN_KEY, key, size);
 }
 
@@ -110,8 +116,9 @@ static int open_value(struct stream *stream, enum json_token_type type, const ch
         return error_set(stream->err, ERROR_LIMIT, "the JSON is nested more than %d deep",
                          JSON_STREAM_DEPTH_MAX);
     }
-    if (stream->depth == 0) {
-        stream->is_array = type == JSON_TOKEN_ARRAY;
+    if (stream->depth < 2 && stream->list_depth == 0 && type == JSON_TOKEN_ARRAY &&
+        (stream->depth == 0 ? stream->listener.list_key != NULL : stream->follows_list_key)) {
+        stream->list_depth = stream->depth + 1;
     }
     int goes_on = give(stream, type, bracket, 1);
     stream->depth++;
@@ -134,9 +141,12 @@ static int on_object_end(void *stream)
     return give(stream, JSON_TOKEN_END, "}", 1);
 }
 
-static int on_array_end(void *stream)
+static int on_array_end(void *context)
 {
-    ((struct stream *)stream)->depth--;
+    struct stream *stream = context;
+    if (stream->depth-- == stream->list_depth) {
+        stream->list_depth = 0;
+    }
     return give(stream, JSON_TOKEN_END, "]", 1);
 }
 
@@ -152,9 +162,16 @@ static const yajl_callbacks callbacks = {
     .yajl_end_array = on_array_end,
 };
 
-static bool is_in_open_array(const struct stream *stream)
+static bool is_between_elements(const struct stream *stream)
 {
-    return stream->listener.takes_open_array && stream->is_array && stream->depth == 1;
+    return stream->list_depth > 0 && stream->depth == stream->list_depth;
+}
+
+static void start_parser(struct stream *stream)
+{
+    stream->parser = yajl_alloc(&callbacks, NULL, stream);
+    yajl_config(stream->parser, yajl_dont_validate_strings, 1);
+    yajl_config(stream->parser, yajl_allow_multiple_values, stream->listener.takes_many);
 }
 
 /* For a fault that `err` has, after so many bytes of the piece at hand. */
@@ -163,34 +180,53 @@ static bool refuse(struct stream *stream, size_t bytes)
     return catch_up(stream) && json_tape_place(stream->tape, bytes, stream->err);
 }
 
-static bool check_blank(struct stream *stream, size_t from)
+/* yajl goes no further than a `]` after a comma. So a new parser is led into an empty list, and the
+ * tokens of that are forgotten. */
+static bool restart_in_list(struct stream *stream)
 {
-    if (text_trim(text_after(stream->tape->piece, from)).size == 0) {
-        return true;
+    if (!catch_up(stream)) {
+        return false;
     }
-    error_set(stream->err, ERROR_INVALID, "not valid JSON: more follows the end of the array");
-    return refuse(stream, from);
+    const char *opening = stream->list_depth == 1 ? "[" : "{\"\":[";
+    yajl_free(stream->parser);
+    start_parser(stream);
+    stream->depth = 0;
+    stream->list_depth = 0;
+    stream->skipped_bytes = 0;
+    struct text piece = stream->tape->piece;
+    stream->tape->piece = text_of(opening);
+    (void)yajl_parse(stream->parser, (const unsigned char *)opening, strlen(opening));
+    stream->tape->piece = piece;
+    stream->tape->count = 0;
+    return true;
 }
 
 static bool read_tokens(struct stream *stream)
 {
     struct text piece = stream->tape->piece;
-    yajl_status status = yajl_parse(stream->parser, (const unsigned char *)piece.data, piece.size);
-    if (status == yajl_status_ok) {
-        stream->quiet_bytes = stream->tape->count > 0 ? 0 : stream->quiet_bytes + piece.size;
-        return true;
+    for (stream->skipped_bytes = 0;;) {
+        struct text rest = text_after(piece, stream->skipped_bytes);
+        yajl_status status =
+            yajl_parse(stream->parser, (const unsigned char *)rest.data, rest.size);
+        if (status == yajl_status_ok) {
+            stream->quiet_bytes = stream->tape->count > 0 ? 0 : stream->quiet_bytes + piece.size;
+            return true;
+        }
+        size_t taken =
+            stream->skipped_bytes + CLAMP(yajl_get_bytes_consumed(stream->parser), 1, rest.size);
+        if (status == yajl_status_client_canceled) {
+            return refuse(stream, taken);
+        }
+        if (!is_between_elements(stream) || piece.data[taken - 1] != ']') {
+            json_syntax_explain(stream->parser, rest, stream->err);
+            error_prefix(stream->err, "not valid JSON");
+            return refuse(stream, taken);
+        }
+        if (!restart_in_list(stream)) {
+            return false;
+        }
+        stream->skipped_bytes = taken - 1;
     }
-    size_t taken = CLAMP(yajl_get_bytes_consumed(stream->parser), 1, piece.size);
-    if (status == yajl_status_client_canceled) {
-        return refuse(stream, taken);
-    }
-    stream->has_ended = is_in_open_array(stream) && piece.data[taken - 1] == ']';
-    if (stream->has_ended) {
-        return check_blank(stream, taken);
-    }
-    json_syntax_explain(stream->parser, piece, stream->err);
-    error_prefix(stream->err, "not valid JSON");
-    return refuse(stream, taken);
 }
 
 static void begin_piece(struct stream *stream, struct text piece)
@@ -210,7 +246,7 @@ static bool parse(struct stream *stream, struct text piece)
                 ->str;
     }
     begin_piece(stream, piece);
-    if (!(stream->has_ended ? check_blank(stream, 0) : read_tokens(stream))) {
+    if (!read_tokens(stream)) {
         return false;
     }
     stream->bytes += piece.size;
@@ -255,8 +291,12 @@ static bool finish(struct stream *stream)
     if (stream->held->len > 0 && !feed(stream, text_of(""))) {
         return false;
     }
-    if (stream->depth == 0 || is_in_open_array(stream)) {
-        return catch_up(stream);
+    if (stream->depth == 0 || is_between_elements(stream)) {
+        if (stream->depth > 1) {
+            *stream->listener.lacks_end = true;
+        }
+        /* A line break ends a number and is an error inside any other token. */
+        return parse(stream, text_of("\n")) && catch_up(stream);
     }
     error_set(stream->err, ERROR_INVALID,
               "the file is cut short: it ends in the middle of a JSON value");
@@ -289,9 +329,7 @@ bool json_stream_read(struct source *source, const struct json_listener *listene
     json_tape_init(&stream.tapes[0]);
     json_tape_init(&stream.tapes[1]);
     stream.relay = relay_new("tokens", play_tape, &stream);
-    stream.parser = yajl_alloc(&callbacks, NULL, &stream);
-    yajl_config(stream.parser, yajl_dont_validate_strings, 1);
-    yajl_config(stream.parser, yajl_allow_multiple_values, listener->takes_many);
+    start_parser(&stream);
     bool is_read = source_begin_text(source, err) && read_pieces(&stream, source);
     relay_free(stream.relay);
     yajl_free(stream.parser);

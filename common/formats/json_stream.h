@@ -30,8 +30,11 @@ struct json_listener {
     /* A failure stops the reading. Calls come one at a time, and may come on another thread. */
     bool (*take)(void *context, const struct json_token *token, struct error *err);
     void *context;
-    bool takes_many;       /* Of documents, one after another. */
-    bool takes_open_array; /* If that is the document, it may end in a comma, or without its `]`. */
+    bool takes_many; /* Of documents, one after another. */
+    /* Unless it is NULL, a list may end in a comma, or with the file: the document itself, or its
+     * member of this name. */
+    const char *list_key;
+    bool *lacks_end; /* Is set if the file has ended in such a member. */
 };
 
 /* A source without a document has no tokens. A failure names its line and byte. */

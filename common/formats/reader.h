@@ -15,7 +15,8 @@ struct scratch {
 struct read_options {
     int64_t at_ns; /* Its start if `has_at`, and else the moment of import. */
     bool has_at;
-    struct text type; /* Of folded stacks, as is `unit`. Either may be empty. */
+    bool is_format_named; /* It was not told from the content. */
+    struct text type;     /* Of folded stacks, as is `unit`. Either may be empty. */
     struct text unit;
     struct scratch scratch;
 };

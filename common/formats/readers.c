@@ -25,7 +25,7 @@ static const struct input_format formats[] = {
 #define NOT_YET "the format nettrace is not supported yet"
 #define PACKED(with) "the file is packed with " with "; unpack it, or pack it with gzip alone"
 #define LEGACY_PPROF                                                                               \
-    "the file is in pprof's legacy text format; convert it with `go tool pprof -proto`"
+    "the file is in one of pprof's legacy formats; convert it with `go tool pprof -proto`"
 
 /* Files that people are likely to try, by how they start. */
 static const struct {
@@ -149,6 +149,12 @@ const struct input_format *input_format_of(struct text head, struct error *err)
     bool is_json = text_starts_with(text, "{\"") || text_starts_with(text, "[{");
     if (is_json || !is_binary(head)) {
         return format_of_text(text, err);
+    }
+    /* Words of 8 or 4 bytes: 0, then 3. */
+    if (head.size > 8 && memcmp(head.data, "\0\0\0\0", 4) == 0 &&
+        (head.data[4] == 3 || head.data[8] == 3)) {
+        error_set(err, ERROR_UNSUPPORTED, LEGACY_PPROF);
+        return NULL;
     }
     if (!pprof_may_start(head)) {
         error_set(err, ERROR_UNSUPPORTED,

@@ -18,6 +18,7 @@ struct skip {
 struct skips {
     uint64_t total;
     const char *record; /* What the reader numbers, such as "line". */
+    char remark[256];   /* A doubt about the file as a whole; or empty. */
     size_t cause_count;
     struct skip causes[SKIP_CAUSES_MAX];
 };

@@ -57,6 +57,7 @@ struct record_sorter {
 
     /* The relay's, while it works. */
     int fd;
+    char *unwritten;
     uint64_t file_bytes;
     GArray *runs;
 
@@ -79,6 +80,7 @@ struct record_sorter *record_sorter_new(struct scratch scratch, size_t run_bytes
         .run_bytes = run_bytes,
         .pile = sorter->piles,
         .fd = -1,
+        .unwritten = g_malloc(WRITE_BYTES + stored_bytes(SORTER_RECORD_BYTES_MAX)),
         .runs = g_array_new(FALSE, FALSE, sizeof(struct run)),
     };
     /* Pages that a small file never touches cost nothing. */
@@ -110,6 +112,7 @@ void record_sorter_free(struct record_sorter *sorter)
     }
     g_array_unref(sorter->runs);
     g_free(sorter->heap);
+    g_free(sorter->unwritten);
     free_piles(sorter);
     g_free(sorter);
 }
@@ -187,7 +190,7 @@ static bool write_run(void *context, void *job, struct error *err)
     }
     sort_pile(pile);
     struct run run = {.offset = sorter->file_bytes};
-    g_autofree char *buffer = g_malloc(WRITE_BYTES + stored_bytes(SORTER_RECORD_BYTES_MAX));
+    char *buffer = sorter->unwritten;
     size_t filled = 0;
     for (size_t i = 0; i < pile->count; i++) {
         const struct header *header = header_of(pile, i);

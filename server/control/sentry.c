@@ -84,6 +84,10 @@ void sentry_inspect(struct sentry *sentry, struct batch *batch)
 
 void sentry_fire(struct sentry *sentry)
 {
+    /* The port is gone by then, and perhaps the store. */
+    if (sentry->control->keeper.is_stopping) {
+        return;
+    }
     for (size_t i = 0; i < sentry->triggers->len; i++) {
         const struct trigger *trigger = sentry->triggers->pdata[i];
         struct witness *match = g_steal_pointer(&sentry->lookouts[i].match);

@@ -13,7 +13,8 @@ struct sentry *sentry_new(struct control *control);
 bool sentry_has_triggers(const struct sentry *sentry);
 /* Any thread, one at a time. A trigger that has matched, or is cooling down, costs nothing. */
 void sentry_inspect(struct sentry *sentry, struct batch *batch);
-/* On the HTTP thread, once the events are durable: fires each trigger for its first match. */
+/* On the HTTP thread, once the events are durable: fires each trigger for its first match,
+ * unless the server is stopping. */
 void sentry_fire(struct sentry *sentry);
 void sentry_free(struct sentry *sentry);
 

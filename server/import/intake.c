@@ -6,6 +6,10 @@
 
 #include <inttypes.h>
 
+enum {
+    LARGE_EVENT_WEIGHT = 8 /* Fitting reads it again and again. */
+};
+
 void intake_clear(struct intake *intake)
 {
     g_clear_pointer(&intake->arena, arena_free);
@@ -20,12 +24,20 @@ bool intake_take(struct intake *intake, struct event *event, struct error *err)
         intake->arena = arena_new(SIZE_MAX);
     }
     intake->events++;
-    intake->cut_events += fit_event(event, intake->arena);
+    size_t bytes = batch_event_bytes(event);
+    if (bytes > FIT_SAFE_BYTES) {
+        intake->cut_events += fit_event(event, intake->arena);
+        bytes *= LARGE_EVENT_WEIGHT;
+    }
+    intake->work_bytes += bytes;
     return true;
 }
 
 void intake_add_warnings(const struct intake *intake, GPtrArray *warnings)
 {
+    if (intake->skips.remark[0] != '\0') {
+        g_ptr_array_add(warnings, g_strdup(intake->skips.remark));
+    }
     if (intake->cut_events > 0) {
         g_ptr_array_add(warnings,
                         g_strdup_printf("events that were cut to the limit of %s, and have the "

@@ -14,7 +14,8 @@ struct intake {
     struct skips skips;
     uint64_t events;
     uint64_t cut_events;
-    bool has_mended; /* The caller's to set: some text was not UTF-8. */
+    uint64_t work_bytes; /* Their sizes, with all that they share counted for each. */
+    bool has_mended;     /* The caller's to set: some text was not UTF-8. */
     struct arena *arena;
 };
 
@@ -23,7 +24,7 @@ void intake_clear(struct intake *intake);
 /* Counts the event, and cuts it if it is too large to store. Fails once the client has left. */
 bool intake_take(struct intake *intake, struct event *event, struct error *err);
 
-/* Adds a sentence, for g_free(), for each way in which events were changed. */
+/* Adds a sentence, for g_free(), for each doubt and each way in which events were changed. */
 void intake_add_warnings(const struct intake *intake, GPtrArray *warnings);
 /* Where the first record with that cause is, such as `line 8`, for g_free(); or NULL. */
 char *intake_place_of(const struct intake *intake, const struct skip *skip);

@@ -90,7 +90,15 @@ static bool read_events(struct load *load, struct source *source, struct error *
     struct read_options options = load->options->read;
     options.scratch = store_import_scratch(load->import);
     struct event_sink sink = {add_event, load, &result->intake.skips};
-    return result->format != NULL && result->format->read(source, &options, &sink, err);
+    options.is_format_named = load->options->format != NULL;
+    if (result->format == NULL || result->format->read(source, &options, &sink, err)) {
+        return result->format != NULL;
+    }
+    if (!options.is_format_named && g_str_has_prefix(err->message, "line 1: unknown field")) {
+        g_strlcat(err->message, ". It was read as NDJSON events; give the format if it is another",
+                  sizeof err->message);
+    }
+    return false;
 }
 
 static void show_batch(void *sentry, struct batch *batch)

@@ -41,7 +41,7 @@ static void cut_row(struct clipper *clipper, uint32_t row, struct time_range ran
         end_ns = MIN(end_ns, range.to_ns);
     }
     int64_t part_ns = (int64_t)(end_ns - start_ns);
-    if (part_ns == dur_ns) {
+    if (dur_ns == 0 || part_ns == dur_ns) {
         return;
     }
     clipper->times[row] = (uint64_t)start_ns;

@@ -114,7 +114,7 @@ static void write_second(struct program *program, int64_t second, int host, long
         .value = {.type = VALUE_INT},
         .unit = text_of("nanoseconds"),
         .has_tid = true,
-        .process = {text_of(host_name), text_of("shop"), true, 812, host + 1, &version, 1},
+        .process = {text_of(host_name), text_of("shop"), true, 812, host + 1, &version, 1, 0},
         .frames = frames,
     };
     if (second % 60 == host % 60 || second == 0) {

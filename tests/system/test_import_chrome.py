@@ -62,6 +62,17 @@ def test_begins_and_ends_pair_by_time_and_thread_and_the_rest_is_told(server):
         ("ends of spans that never began", "entry 3")]
 
 
+def test_names_pair_entries_that_share_a_time_in_whatever_order_they_come(server, chance):
+    spans = [("outer", 0, 9), ("a", 0, 5), ("instant", 5, 0), ("b", 5, 4), ("inner", 7, 2)]
+    entries = [entry(phase, name, start + length * (phase == "E"), tid=tid)
+               for name, start, length in spans for phase in "BE" for tid in range(200)]
+    entries += [entry(phase, "async", 9, id=n) for phase in "be" for n in range(200)]
+    chance.shuffle(entries)
+    assert load(server, trace(*entries), at=AT)["skipped"] == 0
+    assert sorted(outline(server)) == sorted(
+        200 * [(name, 1000 * start, 1000 * dur) for name, start, dur in [*spans, ("async", 9, 0)]])
+
+
 def test_async_spans_pair_by_id_across_threads_and_processes(server):
     answer = load(server, trace(
         entry("b", "a", 0, id="0x1"), entry("b", "a", 1, id=2), entry("b", "nested", 2, id="0x1"),
@@ -87,11 +98,13 @@ def test_a_counter_gives_an_event_for_each_series(server):
         ("counter", "pets.cats", 2, None), ("counter", "pets.dogs", 1.5, None),
         ("counter", "depth", -3, {"chrome.id": "7"})]
     assert skips(answer) == {"counter series without a number": 1}
+    wide = entry("C", "wide", 0, args={f"series {n}": n for n in range(50_000)})
+    assert "past 512KiB" in str(skips(load(server, trace(wide))))
 
 
 def test_places_and_times_may_be_strings(server):
     load(server, trace(entry("X", "a", "1e3", dur="2", pid="Spans", tid="stream 7"),
-                       entry("X", "b", 1001, dur=1, pid="8", tid="9")), at=AT)
+                       entry("X", "b", 1001, dur=1, pid="8", tid=9.0)), at=AT)
     assert [[e.get(key) for key in ("service", "thread", "pid", "tid")]
             for e in server.events()] == [["Spans", "stream 7", None, None], [None, None, 8, 9]]
     assert outline(server) == [("a", 0, 2000), ("b", 1000, 1000)]
@@ -117,22 +130,26 @@ def test_a_trace_as_people_save_it_imports_like_a_clean_one(server):
     rows = ",\n".join(json.dumps(each, ensure_ascii=False) for each in entries)
     pretty = json.dumps({"note": "x" * 200, "traceEvents": entries}, indent=8)
     texts = [f"[{rows}]", f"[\n{rows}", f"[{rows},\n", f"[{rows},\n]\n", f"[{rows},{{}}]", pretty,
-             "\ufeff" + pretty.replace("\n", "\r\n"), "\n" * 300 + pretty + "\n\n"]
+             "\ufeff" + pretty.replace("\n", "\r\n"), "\n" * 300 + pretty + "\n\n",
+             f'{{"traceEvents":[{rows},\n],"more":[]}}', f'{{"a":[1],"traceEvents":[{rows},']
     files = [text.encode() for text in texts]
     for file in files + [gzip.compress(files[1])] + [[bytes([b]) for b in f] for f in files[3::4]]:
         assert load(server, file, at=AT)["skipped"] == 0, file
-    assert outline(server) == [("café au lait", 0, 5000)] * 11
+    assert outline(server) == [("café au lait", 0, 5000)] * 13
+    assert "cut short after entry 2" in load(server, files[-1])["warnings"][0]
     assert "not UTF-8" in load(server, texts[0].encode("latin-1"))["warnings"][0]
 
 
 def test_a_cut_or_foreign_file_is_refused_with_the_place_and_the_cause(server):
     whole = json.dumps({"traceEvents": [entry("i", "a", 0)] * 2}, indent=1).encode()
     for file, words in [
-        (whole[:-4], "line 17, byte 171: the file is cut short"),
+        (whole[:-1], "line 18, byte 174: the file is cut short"),
         (b'[{"ph":"i","ts":1},\n{"ph":"i","na', "line 2, byte 33: the file is cut short"),
         (b'[{"ph":"i","ts":1}\n{"ph":"i"}]', "line 2, byte 20: not valid JSON"),
         (b'[{"ph":"i","ts":1,"args":{"x":NaN}}]', "in quotes"),
-        (b'[{"ph":"i","ts":1},] x', "more follows"), (whole + whole, "line 18"),
+        (b'{"name":"run","traceEvents":[]}', "give the format"), (b'[{},"ab', "not valid JSON"),
+        (b'{"a":[1,],"traceEvents":[]}', "byte 9: not valid JSON"),
+        (b'[{"ph":"i","ts":1},] x', "byte 22: not valid JSON"), (whole + whole, "line 18"),
         (json.dumps({"nodes": [], "samples": [1]}, indent=1).encode(), "no array `traceEvents`"),
         (b"[" * 10**7, "byte 257: the JSON is nested more than 256 deep"),
         (b'[{"args":' + b'{"a":' * 10**6, "nested more than 256 deep"),
@@ -147,11 +164,12 @@ def test_an_event_that_is_too_large_is_cut_and_says_so(server):
     answer = load(server, b"[" + b",".join([
         trace(entry("i", "long", 0, args={"a": "é" * 10**6, "b": 1}))[1:-1],
         trace(entry("i", "many", 1, args={str(n): n for n in range(10**5)}))[1:-1],
-        b'{"ph":"i","name":"bad","ts":2,"args":{"a":"%s"}}' % (b"\xff" * 200_000)]))
-    long, many, bad = (event["attrs"] for event in server.events())
+        b'{"ph":"i","name":"bad","ts":2,"args":{"a":"%s"}}' % (b"\xff" * 200_000),
+        b'{"ph":"i","name":"fits","ts":3,"args":{"a":"\xff%s"}}' % (b"x" * 200_000)]))
+    long, many, bad, fits = (event["attrs"] for event in server.events())
     assert long == {"a": "é" * 2**15, "b": 1, "tailrace.truncated": True}
     assert many["tailrace.truncated"] and many["1000"] == 1000 and bad["a"] == "\ufffd" * 2**16
-    assert "tailrace.truncated: 3" in answer["warnings"][0]
+    assert len(fits["a"]) == 200_001 and "tailrace.truncated: 3" in answer["warnings"][0]
 
 
 def shuffled_trace(count):
@@ -184,6 +202,13 @@ def test_without_room_to_sort_a_trace_is_refused(world):
     status, answer = post(server, file)
     assert status == 500 and "No space" in answer["error"]["message"]
     assert load(server, trace(entry("i", "a", 0)))["events"] == len(server.events()) == 1
+
+
+def test_our_own_args_make_no_event_that_lacks_what_its_kind_needs(server):
+    load(server, json.dumps({"otherData": {"version": "Tailrace 9"}, "traceEvents": [
+        entry("i", "a", 0, args={"tailrace.kind": kind, **more}) for kind, more in
+        [("span", {}), ("counter", {}), ("loss", {"tailrace.value": -5})]]}).encode())
+    assert [event["kind"] for event in server.events()] == ["mark"] * 3
 
 
 def test_our_own_export_imports_as_the_same_events(world, server):

@@ -90,7 +90,8 @@ def test_a_damaged_profile_is_refused_or_read_and_never_stored_in_part(server, c
         (make_pprof(HEAP * 40, []), "more than 64 sample types"),
         (message({1: {1: {1: "x"}}}), "byte 3: the protobuf is of another kind"),
         (b"\x7fELF\x02\x01\x01\0", "the file is binary"), (b"PERFILE2h\0", "perf.data"),
-        (b"heap profile: 1: 2 [3: 4] @ heap/1048576\n", "legacy text format"),
+        (b"heap profile: 1: 2 [3: 4] @ heap/1048576\n", "legacy formats"),
+        (bytes(8) + b"\3" + bytes(23), "legacy formats"),
         (gzip.compress(whole) + gzip.compress(bytes(2**20)) * 5000, "200 times its size"),
     ]:
         assert words in refusal(server, file)
@@ -125,6 +126,8 @@ def test_lines_that_are_no_stacks_are_told_and_a_file_of_them_is_refused(server)
                         (FOLDED.encode("utf-16"), "UTF-16"), (b"x\n" * 10**7, "line 1000: ")]:
         assert words in refusal(server, file)
     assert "not UTF-8" in load(server, FOLDED.encode("latin-1"))["warnings"][0]
+    for file, format in [(b"Thread 1 5\nThread 2 7", "folded"), (b"a 1 2\nb 3 4\nc 5", "")]:
+        assert "two numbers" in load(server, file, format=format)["warnings"][0]
     assert "for folded stacks" in load(server, b'{"name":"a"}', type="cpu")["warnings"][0]
 
 
@@ -140,7 +143,7 @@ def test_the_command_says_what_it_skipped_and_where_to_look(world, server):
     said = world.tailrace("import", "a", "--type", "my type", "--unit", "bytes", "--url",
                           server.url, cwd=world.path).stdout.splitlines()
     assert said[:2] == ["a: stored 3 events and skipped 1",
-                        "  1 lines that do not end in a count, first at line 4"]
+                        "  lines that do not end in a count: 1, first at line 4"]
     assert said[2].startswith(f"  Dashboard: {server.url}/#/profiles?")
     command = said[-1].partition(": tailrace ")[2]
     shown = world.run(["sh", "-c", f'"$0" {command}', server.process.args[0]]).stdout

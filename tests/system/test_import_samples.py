@@ -36,7 +36,7 @@ def check_otlp(server, q, expected):
 
 
 CHECKS = {"chrome": check_chrome, "pprof": check_pprof, "folded": check_folded, "otlp": check_otlp}
-CAUSES = {"legacy-text-contention.txt": "legacy text format", "inferno-differential.txt":
+CAUSES = {"legacy-text-contention.txt": "legacy formats", "inferno-differential.txt":
           "two counts", "speedscope-simple-utf16-le.txt": "UTF-16"}
 
 

@@ -4,6 +4,7 @@ import base64
 import concurrent.futures
 import gzip
 import json
+import time
 
 import pytest
 
@@ -91,7 +92,8 @@ def test_json_is_read_however_it_is_spelt(server):
     clean = request("Spans", span(kind=2, attributes=[value]))
     snake = {"resource_spans": [{"later": [{"x": [1]}], "scope_spans": [{"spans": [{
         "trace_id": base64.b64encode(bytes.fromhex(TRACE)).decode(), "span_id": ID.upper(),
-        "parentSpanId": "", "name": "a", "status": None, "start_time_unix_nano": 1.8e18,
+        "parentSpanId": "", "name": "a", "status": None, "droppedEventsCount": -1,
+        "start_time_unix_nano": 1.8e18,
         "end_time_unix_nano": str(T0 + 5), "kind": "SPAN_KIND_SERVER", "attributes": [value]}]}]}]}
     text = json.dumps(clean)
     files = [text, json.dumps(snake), "\ufeff" + json.dumps(clean, indent=2).replace("\n", "\r\n"),
@@ -166,6 +168,7 @@ def test_a_bad_request_is_refused_in_its_own_encoding(server):
         (whole, {**PROTOBUF, "Content-Encoding": "zstd"}, 415, b"must be gzip"),
         (b'{"resourceSpans":[{"scopeSpans":5}]}', JSON, 400, b"byte 33: `scope_spans` must be"),
         (b'{"resourceSpans":[{', JSON, 400, b"cut short"), (b'{"spans":[]}', JSON, 400, b"keys"),
+        (b'"abc', JSON, 400, b"not valid JSON"),
         (b'{"x":' + b"[" * 10**6, JSON, 413, b"nested more than 256 deep"),
         (whole, {"Content-Type": "text/plain"}, 415, b"Content-Type must be"),
     ]:
@@ -223,3 +226,22 @@ def test_a_pushed_span_fires_a_trigger(server):
     define(server, "triggers", name="errors", when="otel.status=error")
     push(server, "Spans", span(), span(name="failed", status={"code": 2}))
     assert wait_for(lambda: server.get("/api/v1/snapshots")["snapshots"])[0]["trigger"] == "errors"
+
+
+@pytest.mark.root
+def test_the_server_stops_cleanly_while_such_a_span_waits_for_the_disk(world):
+    image = world.path / "disk.img"
+    world.run(["mkfs.ext4", "-q", image, "32M"])
+    disk = world.mount("disk", "-o", "loop", image)
+    server = world.server(data=disk / "data")
+    define(server, "triggers", name="all", when="name=a")
+    world.run(["fsfreeze", "--freeze", disk])
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        try:
+            pushed = pool.submit(send, server, "/v1/traces", packed_spans(1), PROTOBUF)
+            time.sleep(0.5)
+            stopped = pool.submit(server.stop)
+            pushed.exception()  # Returns once the server has given up its clients.
+        finally:
+            world.run(["fsfreeze", "--unfreeze", disk])
+        stopped.result()

@@ -49,6 +49,19 @@ def test_folded_stacks_are_time_at_their_rate_or_are_in_their_units(server):
     status, answer = ingest(server, b"new 64\nnew 64\noops", name="c.alloc_space{}", units="bytes")
     assert (status, answer["skipped"]) == (200, 1) and "line 3" in answer["warnings"][0]
     assert [profile(server, "alloc_space")[key] for key in ("total", "unit")] == [128, "bytes"]
+    for second, body in [(0, b"new 64"), (1, b"")]:
+        assert ingest(server, body, name="d.inuse_space", from_=T0 // 10**9 + second)[0] == 200
+    assert stacks(server, "inuse_space") == {}
+
+
+def test_a_small_profile_that_describes_a_vast_one_is_refused(server):
+    def deep(value):
+        return gzip.compress(message({6: ["", "cpu"], 1: {1: 1}, 4: {1: 1, 4: [{}] * 100_000}})
+                             + message({2: {1: 1, 2: value}}) * 10**6)
+
+    assert ingest(server, deep(0), name="a", format="pprof") == (200, {})
+    status, answer = ingest(server, deep(1), name="a", format="pprof")
+    assert status == 413 and "past the limit of 4GiB" in answer["message"]
 
 
 def test_a_profile_keeps_its_time_only_if_the_parameters_agree(server):
@@ -96,6 +109,7 @@ def test_a_bad_push_is_refused_with_its_cause_and_stores_nothing(server):
         ((b"a 1",), {"from_": "noon"}, "from: "), ((b"a 1",), {"sampleRate": "x"}, "sampleRate"),
         ((body, headers), {"format": "jfr"}, "must be pprof, folded or lines"),
         ((body[:-9], headers), {}, "cut short"), (form(other=CPU), {}, "no part named"),
+        ((CPU,), {}, "without a `format` such as pprof"),
         ((CPU[:-9],), {"format": "pprof"}, "cut short"),
     ]:
         status, answer = ingest(server, *request, **{"name": "a", **parameters})

@@ -75,6 +75,17 @@ static enum chrome_member member_of(struct text key)
     return MEMBER_OTHER;
 }
 
+/* Some writers have only doubles. */
+static struct text without_zero_fraction(struct text text)
+{
+    if (text.size < 3 || text.data[text.size - 1] != '0' || text.data[text.size - 2] != '.') {
+        return text;
+    }
+    struct text whole = {text.data, text.size - strlen(".0")};
+    struct value value;
+    return decimal_read(whole, &value) ? whole : text;
+}
+
 /* A number may come as a string, and a string as a number. */
 static void take_scalar(struct chrome_entry *entry, struct text text)
 {
@@ -97,10 +108,10 @@ static void take_scalar(struct chrome_entry *entry, struct text text)
         entry->has_bad_time |= !decimal_read_scaled(text, MICROSECOND_DIGITS, &record->dur_ns);
         break;
     case MEMBER_PID:
-        keep_text(record, &entry->pid, text, SHORT_TEXT_BYTES_MAX);
+        keep_text(record, &entry->pid, without_zero_fraction(text), SHORT_TEXT_BYTES_MAX);
         break;
     case MEMBER_TID:
-        keep_text(record, &entry->tid, text, SHORT_TEXT_BYTES_MAX);
+        keep_text(record, &entry->tid, without_zero_fraction(text), SHORT_TEXT_BYTES_MAX);
         break;
     case MEMBER_ID:
         keep_text(record, &record->id, text, SHORT_TEXT_BYTES_MAX);
@@ -172,6 +183,7 @@ static void take_arg(struct chrome_entry *entry, const struct json_token *token)
     if (token->type == JSON_TOKEN_KEY) {
         entry->key_offset = record->size;
         entry->drops_arg = args->size >= ARGS_BYTES_MAX;
+        entry->has_dropped_args |= entry->drops_arg;
         put_string(record, entry->drops_arg ? text_of("") : token->text);
     } else if (token->type == JSON_TOKEN_OBJECT || token->type == JSON_TOKEN_ARRAY) {
         json_token_append(token, g_string_truncate(entry->nested, 0));

@@ -28,6 +28,7 @@ struct chrome_entry {
     bool has_keys;
     bool has_ts;
     bool has_bad_time;
+    bool has_dropped_args;
 
     enum chrome_member member; /* Being read. */
     uint32_t key_offset;       /* Of the arg being read. */

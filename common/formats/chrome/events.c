@@ -11,6 +11,8 @@ struct maker {
     struct chrome_own *own;
     struct attr_list attrs;
     GString *name;
+    bool has_deferred;
+    int64_t deferred_ns;
 };
 
 static struct event begin_event(struct maker *maker, const struct chrome_record *record,
@@ -80,11 +82,28 @@ static bool give_span(struct maker *maker, const struct chrome_record *begin,
 
 static bool end_span(struct maker *maker, const struct chrome_record *end, struct error *err)
 {
-    const struct chrome_record *begin = chrome_pairs_end(maker->pairs, end);
-    if (begin == NULL) {
-        return sink_skip(maker->trace->sink, "ends of spans that never began", end->number);
+    const struct chrome_record *begin = chrome_pairs_end(maker->pairs, end, false);
+    if (begin != NULL) {
+        return give_span(maker, begin, end, err);
     }
-    return give_span(maker, begin, end, err);
+    maker->has_deferred = true;
+    maker->deferred_ns = end->ts_ns;
+    return chrome_pairs_defer(maker->pairs, end, err);
+}
+
+/* Once all the records with their time have been seen. */
+static bool end_deferred_spans(struct maker *maker, struct error *err)
+{
+    maker->has_deferred = false;
+    for (const struct chrome_record *end; (end = chrome_pairs_take_deferred(maker->pairs));) {
+        const struct chrome_record *begin = chrome_pairs_end(maker->pairs, end, true);
+        if (begin == NULL) {
+            sink_skip(maker->trace->sink, "ends of spans that never began", end->number);
+        } else if (!give_span(maker, begin, end, err)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static bool give_mark(struct maker *maker, const struct chrome_record *record, struct error *err)
@@ -141,6 +160,10 @@ static bool give_counters(struct maker *maker, const struct chrome_record *recor
 
 static bool take_record(struct maker *maker, const struct chrome_record *record, struct error *err)
 {
+    if (maker->has_deferred && record->ts_ns > maker->deferred_ns &&
+        !end_deferred_spans(maker, err)) {
+        return false;
+    }
     switch (record->phase) {
     case 'X':
         return give_span(maker, record, NULL, err);
@@ -190,7 +213,8 @@ bool chrome_make_events(const struct chrome_trace *trace, int64_t shift_ns, stru
     g_autoptr(GString) name = g_string_new(NULL);
     struct maker maker = {trace, shift_ns, chrome_pairs_new(trace->places), chrome_own_new(),
                           .name = name};
-    bool is_made = take_records(&maker, err) && give_unended(&maker, err);
+    bool is_made =
+        take_records(&maker, err) && end_deferred_spans(&maker, err) && give_unended(&maker, err);
     chrome_pairs_free(maker.pairs);
     chrome_own_free(maker.own);
     g_free(maker.attrs.items);

@@ -135,8 +135,23 @@ static bool restore_field(struct chrome_own *own, struct text field, struct valu
     return true;
 }
 
+static bool suits_kind(const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_SPAN:
+        return event->has_dur;
+    case EVENT_COUNTER:
+        return event->value.type != VALUE_NONE;
+    case EVENT_LOSS:
+        return event->value.type == VALUE_INT && event->value.integer >= 0;
+    default:
+        return true;
+    }
+}
+
 void chrome_own_restore(struct chrome_own *own, struct attr_list *attrs, struct event *event)
 {
+    enum event_kind shown = event->kind;
     size_t kept = 0;
     for (size_t i = 0; i < attrs->count; i++) {
         struct event_attr attr = attrs->items[i];
@@ -150,4 +165,7 @@ void chrome_own_restore(struct chrome_own *own, struct attr_list *attrs, struct 
         attrs->items[kept++] = attr;
     }
     attrs->count = kept;
+    if (!suits_kind(event)) {
+        event->kind = shown;
+    }
 }

@@ -5,7 +5,7 @@
 enum {
     OPEN_BYTES_MAX = 256 << 20,
     TRACK_BYTES = 128, /* About what one takes, besides its key. */
-    /* An end looks through so many open spans of its id, the newest first. */
+    /* An end looks through so many open spans, the newest first. */
     SEARCHED_MAX = 1024,
 };
 
@@ -28,6 +28,8 @@ struct chrome_pairs {
     GQueue all; /* Oldest first. */
     size_t bytes;
     struct open_span *lent;
+    GQueue deferred;
+    struct open_span *lent_end;
 };
 
 static void free_key(void *key)
@@ -48,7 +50,7 @@ struct chrome_pairs *chrome_pairs_new(const struct chrome_places *places)
 
 void chrome_pairs_free(struct chrome_pairs *pairs)
 {
-    while (chrome_pairs_take_unended(pairs) != NULL) {
+    while (chrome_pairs_take_unended(pairs) != NULL || chrome_pairs_take_deferred(pairs) != NULL) {
         /* Each call frees the one before. */
     }
     g_free(pairs->innermost);
@@ -107,24 +109,52 @@ static struct open_span **find_newest(struct chrome_pairs *pairs,
     return &track->newest;
 }
 
-bool chrome_pairs_begin(struct chrome_pairs *pairs, const struct chrome_record *record,
-                        struct error *err)
+static struct open_span *keep(struct chrome_pairs *pairs, const struct chrome_record *record,
+                              GQueue *queue, struct error *err)
 {
     pairs->bytes += bytes_of(record);
     if (pairs->bytes > OPEN_BYTES_MAX) {
-        return error_set(err, ERROR_LIMIT,
-                         "entry %u: the %u spans that are open then are past the limit of %s",
-                         record->number, pairs->all.length, units_format_size(OPEN_BYTES_MAX).text);
+        error_set(err, ERROR_LIMIT,
+                  "entry %u: the spans that are open then are past the limit of %s", record->number,
+                  units_format_size(OPEN_BYTES_MAX).text);
+        return NULL;
     }
-    struct open_span **newest = find_newest(pairs, record);
     char *memory = g_malloc(offsetof(struct open_span, record) + record->size);
     memcpy(memory + offsetof(struct open_span, record), record, record->size);
     struct open_span *span = (struct open_span *)memory;
     span->place = (GList){.data = span};
-    span->outer = *newest;
-    *newest = span;
-    g_queue_push_tail_link(&pairs->all, &span->place);
-    return true;
+    g_queue_push_tail_link(queue, &span->place);
+    return span;
+}
+
+bool chrome_pairs_begin(struct chrome_pairs *pairs, const struct chrome_record *record,
+                        struct error *err)
+{
+    struct open_span *span = keep(pairs, record, &pairs->all, err);
+    if (span != NULL) {
+        struct open_span **newest = find_newest(pairs, record);
+        span->outer = *newest;
+        *newest = span;
+    }
+    return span != NULL;
+}
+
+bool chrome_pairs_defer(struct chrome_pairs *pairs, const struct chrome_record *record,
+                        struct error *err)
+{
+    return keep(pairs, record, &pairs->deferred, err) != NULL;
+}
+
+const struct chrome_record *chrome_pairs_take_deferred(struct chrome_pairs *pairs)
+{
+    g_clear_pointer(&pairs->lent_end, g_free);
+    GList *place = g_queue_pop_head_link(&pairs->deferred);
+    if (place == NULL) {
+        return NULL;
+    }
+    pairs->lent_end = place->data;
+    pairs->bytes -= bytes_of(&pairs->lent_end->record);
+    return &pairs->lent_end->record;
 }
 
 static const struct chrome_record *lend(struct chrome_pairs *pairs, struct open_span *span)
@@ -148,16 +178,43 @@ static struct open_span *unlink_span(struct open_span **link)
     return span;
 }
 
+static bool has_name_of(const struct chrome_record *begin, const struct chrome_record *end)
+{
+    return end->name.size == 0 ||
+           text_equal(chrome_text(end, end->name), chrome_text(begin, begin->name));
+}
+
+/* In some order of the entries that share a time, any of these would be innermost: those that began
+ * at the end's own time, and those that began last before it. */
+static struct open_span **find_innermost(struct open_span **link, const struct chrome_record *end,
+                                         bool is_deferred)
+{
+    struct open_span **in_file_order = NULL;
+    int64_t earliest_ns = end->ts_ns;
+    for (int i = 0; *link != NULL && i < SEARCHED_MAX; i++, link = &(*link)->outer) {
+        const struct chrome_record *begin = &(*link)->record;
+        earliest_ns = earliest_ns == end->ts_ns ? begin->ts_ns : earliest_ns;
+        if (begin->ts_ns < earliest_ns) {
+            break;
+        }
+        bool precedes = begin->ts_ns < end->ts_ns || begin->number < end->number;
+        if (has_name_of(begin, end) && (precedes || end->name.size > 0)) {
+            return link;
+        }
+        in_file_order = in_file_order == NULL && precedes ? link : in_file_order;
+    }
+    return is_deferred ? in_file_order : NULL;
+}
+
 /* Processes that were traced apart may use the same ids, so the end's own comes first. */
 static struct open_span **find_beginning(const struct chrome_pairs *pairs, struct track *track,
                                          const struct chrome_record *end)
 {
-    struct text name = chrome_text(end, end->name);
     struct open_span **foreign = NULL;
     struct open_span **link = &track->newest;
     for (int i = 0; *link != NULL && i < SEARCHED_MAX; i++, link = &(*link)->outer) {
         const struct chrome_record *begin = &(*link)->record;
-        if (name.size > 0 && !text_equal(name, chrome_text(begin, begin->name))) {
+        if (!has_name_of(begin, end)) {
             continue;
         }
         if (process_of(pairs, begin) == process_of(pairs, end)) {
@@ -169,10 +226,11 @@ static struct open_span **find_beginning(const struct chrome_pairs *pairs, struc
 }
 
 const struct chrome_record *chrome_pairs_end(struct chrome_pairs *pairs,
-                                             const struct chrome_record *record)
+                                             const struct chrome_record *record, bool is_deferred)
 {
     if (!is_async(record)) {
-        return lend(pairs, unlink_span(&pairs->innermost[record->thread]));
+        struct open_span **innermost = &pairs->innermost[record->thread];
+        return lend(pairs, unlink_span(find_innermost(innermost, record, is_deferred)));
     }
     struct track *track = find_track(pairs, record);
     if (track == NULL) {

@@ -3,6 +3,8 @@
 #include "common/formats/chrome/entry.h"
 #include "common/formats/decimal.h"
 
+#include <inttypes.h>
+
 /* The members of the file's outer object. */
 enum section {
     SECTION_OTHER,
@@ -57,7 +59,7 @@ static const char *judge_phase(char phase)
     case 'D':
         return "object events (N, O, D)";
     case 'P':
-        return "sample events (P)";
+        return "stack samples (P)";
     case 'v':
     case 'V':
         return "memory dumps (v, V)";
@@ -108,6 +110,9 @@ static bool end_event(struct scan *scan, struct error *err)
     process->last_ns = MAX(process->last_ns, end_ns);
     trace->first_ns = MIN(trace->first_ns, record->ts_ns);
     trace->last_ns = MAX(trace->last_ns, end_ns);
+    if (record->phase == 'C' && entry->has_dropped_args) {
+        sink_skip(trace->sink, "last series of counters whose args are past 512KiB", scan->number);
+    }
     record->number = MIN(scan->number, UINT32_MAX);
     return record_sorter_add(trace->records, record->ts_ns,
                              (struct text){(const char *)record, record->size}, err);
@@ -183,7 +188,7 @@ static bool take_outer(struct scan *scan, const struct json_token *token, struct
     } else if (token->depth == 2 && scan->section == SECTION_OTHER_DATA) {
         scan->trace->is_own |= text_starts_with(token->text, "Tailrace ");
     } else if (token->depth == 2 && scan->section == SECTION_SAMPLES) {
-        sink_skip(scan->trace->sink, "entries of `samples`", 0);
+        sink_skip(scan->trace->sink, "stack samples (the list `samples`)", 0);
     }
     return true;
 }
@@ -229,8 +234,15 @@ bool chrome_scan(struct source *source, struct chrome_trace *trace, struct error
     chrome_entry_init(&scan.entry);
     trace->first_ns = INT64_MAX;
     trace->last_ns = INT64_MIN;
-    struct json_listener listener = {take_token, &scan, .takes_open_array = true};
+    bool lacks_end = false;
+    struct json_listener listener = {take_token, &scan, false, "traceEvents", &lacks_end};
     bool is_read = json_stream_read(source, &listener, err) && check_is_trace(&scan, err);
+    if (lacks_end) {
+        g_snprintf(trace->sink->skips->remark, sizeof trace->sink->skips->remark,
+                   "the file is cut short after entry %" PRIu64
+                   ": `traceEvents` is not closed, so later events and names may be missing",
+                   scan.number);
+    }
     chrome_entry_clear(&scan.entry);
     return is_read;
 }

@@ -138,6 +138,6 @@ bool pprof_locations_append(const struct pprof_locations *locations, uint64_t id
     if (found == NULL) {
         return refuse_reference("location", (int64_t)id, err);
     }
-    g_array_append_vals(frames, found->items, found->count);
+    g_array_append_vals(frames, found->items, MIN(found->count, PPROF_FRAMES_MAX - frames->len));
     return true;
 }

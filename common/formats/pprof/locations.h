@@ -17,7 +17,12 @@ struct pprof_locations *pprof_locations_new(const Tailrace__Pprof__Profile *prof
 /* Accepts NULL. */
 void pprof_locations_free(struct pprof_locations *locations);
 
-/* Appends at least one struct event_frame, the innermost first. */
+enum {
+    /* More than fit in an event, so the sink notices the cut. */
+    PPROF_FRAMES_MAX = 8192
+};
+
+/* Appends struct event_frame, the innermost first, until there are PPROF_FRAMES_MAX. */
 bool pprof_locations_append(const struct pprof_locations *locations, uint64_t id, GArray *frames,
                             struct error *err);
 

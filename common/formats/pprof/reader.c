@@ -10,8 +10,6 @@ enum {
     DECODED_BYTES_MAX = 512 << 20,
     SAMPLE_BYTES_MAX = 16 << 20,
     TYPES_MAX = 64,
-    /* More than fit in an event, so the sink notices the cut. */
-    FRAMES_MAX = 8192,
 };
 
 struct sample_type {
@@ -88,7 +86,11 @@ static bool read_stack(struct reading *reading, const Tailrace__Pprof__Sample *s
                        struct error *err)
 {
     GArray *frames = g_array_set_size(reading->frames, 0);
-    for (size_t i = 0; i < sample->n_locations && frames->len < FRAMES_MAX; i++) {
+    bool has_weight = false;
+    for (size_t type = 0; type < sample->n_values; type++) {
+        has_weight |= sample->values[type] != 0;
+    }
+    for (size_t i = 0; has_weight && i < sample->n_locations; i++) {
         if (!pprof_locations_append(reading->locations, sample->locations[i], frames, err)) {
             return false;
         }

@@ -157,6 +157,10 @@ static bool read_number(const ProtobufCFieldDescriptor *field, const struct json
     case PROTOBUF_C_TYPE_SFIXED64:
         return decimal_read_scaled(token->text, 0, (int64_t *)bits) ||
                must_be(field, "a signed 64-bit integer", err);
+    case PROTOBUF_C_TYPE_UINT32:
+        /* Such a field is a count or flags, and not worth the rest of the file. */
+        *bits = read_integer(token->text, bits) && *bits <= UINT32_MAX ? *bits : 0;
+        return true;
     default:
         return read_integer(token->text, bits) || must_be(field, "a 64-bit integer", err);
     }

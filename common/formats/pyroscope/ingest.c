@@ -213,7 +213,8 @@ static bool read_form(struct ingest *ingest, struct text body, struct read_optio
 static bool read_body(struct ingest *ingest, struct text body, int64_t now_ns, struct error *err)
 {
     const char *format = ingest->request->format;
-    struct read_options options = {.at_ns = ingest->from_ns > 0 ? ingest->from_ns : now_ns};
+    struct read_options options = {.at_ns = ingest->from_ns > 0 ? ingest->from_ns : now_ns,
+                                   .is_format_named = true};
     bool is_pprof = g_strcmp0(format, "pprof") == 0;
     if (form_is_multipart(ingest->request->content_type) && (format == NULL || is_pprof)) {
         struct json_tree *tree = json_tree_new(CONFIG_BYTES_MAX);
@@ -224,7 +225,11 @@ static bool read_body(struct ingest *ingest, struct text body, int64_t now_ns, s
     if (is_pprof) {
         return read_upload(ingest, pprof_read, body, &options, err);
     }
-    if (format == NULL || strcmp(format, "folded") == 0 || strcmp(format, "collapsed") == 0 ||
+    if (format == NULL) {
+        return read_folded(ingest, folded_read, body, options, err) ||
+               error_prefix(err, "without a `format` such as pprof, the body is folded stacks");
+    }
+    if (strcmp(format, "folded") == 0 || strcmp(format, "collapsed") == 0 ||
         strcmp(format, "groups") == 0) {
         return read_folded(ingest, folded_read, body, options, err);
     }

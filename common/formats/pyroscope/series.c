@@ -6,7 +6,7 @@
 
 enum {
     LABELS_MAX = 256,
-    LABEL_BYTES_MAX = 4096,
+    LABEL_BYTES_MAX = 64 << 10, /* Of all. */
 };
 
 void pyroscope_series_init(struct pyroscope_series *series, uint64_t serial,
@@ -35,9 +35,10 @@ static void add_label(struct pyroscope_series *series, struct text key, struct t
 bool pyroscope_series_label(struct pyroscope_series *series, struct text key, struct text value,
                             struct error *err)
 {
-    if (series->labels->len == LABELS_MAX || key.size + value.size > LABEL_BYTES_MAX) {
-        return error_set(err, ERROR_LIMIT, "the labels are past the limit of %d, of %d bytes each",
-                         LABELS_MAX, LABEL_BYTES_MAX);
+    series->label_bytes += key.size + value.size;
+    if (series->labels->len == LABELS_MAX || series->label_bytes > LABEL_BYTES_MAX) {
+        return error_set(err, ERROR_LIMIT, "the labels are past the limit of %d, or of %s",
+                         LABELS_MAX, units_format_size(LABEL_BYTES_MAX).text);
     }
     struct value pid;
     if (text_is(key, "service_name")) {

@@ -9,6 +9,7 @@ struct pyroscope_series {
     struct event_process process;
     struct text category;
     GArray *labels;
+    size_t label_bytes;
 };
 
 /* `serial` differs for each series of a request, and is not 0. */

@@ -30,7 +30,7 @@ TEST(a_span_is_written_as_documented)
         .category = text_of("http"),
         .has_dur = true,
         .dur_ns = 1843000,
-        .process = {text_of("web1"), text_of("shop"), true, 812, 7, &label, 1},
+        .process = {text_of("web1"), text_of("shop"), true, 812, 7, &label, 1, 0},
         .has_tid = true,
         .tid = 815,
         .thread = text_of("worker-2"),

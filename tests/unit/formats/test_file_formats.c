@@ -52,7 +52,7 @@ static struct event contract_span(void)
         .category = text_of("http"),
         .has_dur = true,
         .dur_ns = 1843020,
-        .process = {text_of("web1"), text_of("shop"), true, 812, 7, &label, 1},
+        .process = {text_of("web1"), text_of("shop"), true, 812, 7, &label, 1, 0},
         .has_tid = true,
         .tid = 815,
         .thread = text_of("worker-2"),

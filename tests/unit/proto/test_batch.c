@@ -54,7 +54,7 @@ static void add_full_event(struct batch_builder *builder)
         .unit = text_of("bytes"),
         .unfinished = true,
         .flight = true,
-        .process = {text_of("web1"), text_of("shop"), true, 0, 99, labels, 2},
+        .process = {text_of("web1"), text_of("shop"), true, 0, 99, labels, 2, 0},
         .has_tid = true,
         .tid = 815,
         .thread = text_of("worker"),
