@@ -34,7 +34,8 @@ bool otlp_read_log(struct otlp_maker *maker, const ProtobufCMessage *record, str
     if (otlp_skips(maker, time_ns > INT64_MAX ? "logs with a time past the year 2262" : NULL)) {
         return true;
     }
-    struct event mark = otlp_begin(maker, EVENT_MARK, log->attributes, log->n_attributes);
+    struct event mark;
+    otlp_begin(maker, &mark, EVENT_MARK, log->attributes, log->n_attributes);
     mark.time_ns = time_ns > 0 ? (int64_t)time_ns : maker->now_ns;
     /* OTLP says that a log with a wrong id belongs to no trace. */
     (void)otlp_read_trace_id(log->trace_id, &mark);

@@ -115,35 +115,38 @@ void otlp_set_scope(struct otlp_maker *maker, const Tailrace__Otlp__Scope *scope
 
 /* Events. */
 
-/* A name that is borrowed from the message outlasts the event, as a span's marks need. */
-static void note_thread(struct event *event, struct text key, struct value value, bool is_borrowed)
+static void add_attribute(struct otlp_maker *maker, struct event *event,
+                          const Tailrace__Otlp__Attribute *attribute)
 {
-    if (value.type == VALUE_INT && text_is(key, "thread.id")) {
-        event->has_tid = true;
-        event->tid = value.integer;
-    } else if (value.type == VALUE_STRING && is_borrowed && text_is(key, "thread.name")) {
-        event->thread = value.string;
+    struct text key = protobuf_text(attribute->key);
+    const Tailrace__Otlp__Value *source = attribute->value;
+    Tailrace__Otlp__Value__TypeCase type = otlp_value_type(source);
+    /* Nearly all are of these two types. */
+    if (type == TAILRACE__OTLP__VALUE__TYPE_STRING_VALUE) {
+        struct text text = protobuf_text(source->string_value);
+        attr_list_add(&maker->attrs, key, (struct value){VALUE_STRING, .string = text});
+        event->thread = text_is(key, "thread.name") ? text : event->thread;
+    } else if (type == TAILRACE__OTLP__VALUE__TYPE_INT_VALUE) {
+        attr_list_add(&maker->attrs, key, (struct value){VALUE_INT, .integer = source->int_value});
+        if (text_is(key, "thread.id")) {
+            event->has_tid = true;
+            event->tid = source->int_value;
+        }
+    } else if (type != TAILRACE__OTLP__VALUE__TYPE__NOT_SET) {
+        attr_list_add(&maker->attrs, key, read_value(maker, maker->event_text, source));
     }
 }
 
-struct event otlp_begin(struct otlp_maker *maker, enum event_kind kind,
-                        Tailrace__Otlp__Attribute *const *attributes, size_t count)
+void otlp_begin(struct otlp_maker *maker, struct event *event, enum event_kind kind,
+                Tailrace__Otlp__Attribute *const *attributes, size_t count)
 {
-    if (arena_used_bytes(maker->event_text) > 0) {
-        arena_reset(maker->event_text);
-    }
+    arena_reset(maker->event_text);
     maker->attrs.count = maker->scope_attr_count;
-    struct event event = maker->origin;
-    event.kind = kind;
+    *event = maker->origin;
+    event->kind = kind;
     for (size_t i = 0; i < count; i++) {
-        struct text key = protobuf_text(attributes[i]->key);
-        struct value value = read_value(maker, maker->event_text, attributes[i]->value);
-        if (value.type != VALUE_NONE) {
-            attr_list_add(&maker->attrs, key, value);
-            note_thread(&event, key, value, maker->json->len == 0);
-        }
+        add_attribute(maker, event, attributes[i]);
     }
-    return event;
 }
 
 bool otlp_give(struct otlp_maker *maker, struct event *event, struct error *err)

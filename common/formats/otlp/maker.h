@@ -33,8 +33,8 @@ void otlp_set_resource(struct otlp_maker *maker, const Tailrace__Otlp__Resource 
 void otlp_set_scope(struct otlp_maker *maker, const Tailrace__Otlp__Scope *scope);
 
 /* Starts an event with those attributes. */
-struct event otlp_begin(struct otlp_maker *maker, enum event_kind kind,
-                        Tailrace__Otlp__Attribute *const *attributes, size_t count);
+void otlp_begin(struct otlp_maker *maker, struct event *event, enum event_kind kind,
+                Tailrace__Otlp__Attribute *const *attributes, size_t count);
 /* Keeps `maker->json` for as long as the event. */
 struct text otlp_keep_json(struct otlp_maker *maker);
 bool otlp_give(struct otlp_maker *maker, struct event *event, struct error *err);

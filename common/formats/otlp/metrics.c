@@ -29,8 +29,8 @@ static bool skips_point(const struct otlp_maker *maker, const struct point *poin
 static bool give_counter(struct otlp_maker *maker, const struct point *point, const char *suffix,
                          struct text unit, struct value value, struct error *err)
 {
-    struct event counter =
-        otlp_begin(maker, EVENT_COUNTER, point->attributes, point->attribute_count);
+    struct event counter;
+    otlp_begin(maker, &counter, EVENT_COUNTER, point->attributes, point->attribute_count);
     counter.time_ns = point->time_ns > 0 ? (int64_t)point->time_ns : maker->now_ns;
     counter.name = protobuf_text(point->metric->name);
     counter.value = value;

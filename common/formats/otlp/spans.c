@@ -58,7 +58,8 @@ static void add_details(struct otlp_maker *maker, const Tailrace__Otlp__Span *sp
 static bool give_mark(struct otlp_maker *maker, const Tailrace__Otlp__SpanEvent *source,
                       const struct event *span, struct error *err)
 {
-    struct event mark = otlp_begin(maker, EVENT_MARK, source->attributes, source->n_attributes);
+    struct event mark;
+    otlp_begin(maker, &mark, EVENT_MARK, source->attributes, source->n_attributes);
     bool has_time = source->time_unix_nano > 0 && source->time_unix_nano <= INT64_MAX;
     mark.time_ns = has_time ? (int64_t)source->time_unix_nano : span->time_ns;
     mark.name = protobuf_text(source->name);
@@ -96,12 +97,16 @@ static const char *read_fields(const Tailrace__Otlp__Span *span, struct event *e
 bool otlp_read_span(struct otlp_maker *maker, const ProtobufCMessage *record, struct error *err)
 {
     const Tailrace__Otlp__Span *span = (const Tailrace__Otlp__Span *)record;
-    struct event event = otlp_begin(maker, EVENT_SPAN, span->attributes, span->n_attributes);
+    struct event event;
+    otlp_begin(maker, &event, EVENT_SPAN, span->attributes, span->n_attributes);
     if (otlp_skips(maker, read_fields(span, &event))) {
         return true;
     }
     add_details(maker, span);
-    const struct event parent = event;
+    if (span->n_events == 0) {
+        return otlp_give(maker, &event, err);
+    }
+    const struct event parent = event; /* The sink may change its own. */
     bool is_given = otlp_give(maker, &event, err);
     for (size_t i = 0; is_given && i < span->n_events; i++) {
         is_given = give_mark(maker, span->events[i], &parent, err);

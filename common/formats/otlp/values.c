@@ -30,15 +30,10 @@ static void append_list(const Tailrace__Otlp__List *list, GString *out)
     g_string_append_c(out, ']');
 }
 
-static Tailrace__Otlp__Value__TypeCase type_of(const Tailrace__Otlp__Value *value)
-{
-    return value != NULL ? value->type_case : TAILRACE__OTLP__VALUE__TYPE__NOT_SET;
-}
-
 /* The decoders bound the nesting. */
 void otlp_append_json(const Tailrace__Otlp__Value *value, GString *out)
 {
-    switch (type_of(value)) {
+    switch (otlp_value_type(value)) {
     case TAILRACE__OTLP__VALUE__TYPE_STRING_VALUE:
         json_append_string(out, protobuf_text(value->string_value));
         break;
@@ -71,7 +66,7 @@ struct value otlp_value(const Tailrace__Otlp__Value *value, GString *text)
     if (text->len > 0) {
         g_string_truncate(text, 0);
     }
-    switch (type_of(value)) {
+    switch (otlp_value_type(value)) {
     case TAILRACE__OTLP__VALUE__TYPE_STRING_VALUE:
         return (struct value){VALUE_STRING, .string = protobuf_text(value->string_value)};
     case TAILRACE__OTLP__VALUE__TYPE_BOOL_VALUE:

@@ -5,6 +5,11 @@
 #include "proto/event.h"
 #include "proto/otlp.pb-c.h"
 
+static inline Tailrace__Otlp__Value__TypeCase otlp_value_type(const Tailrace__Otlp__Value *value)
+{
+    return value != NULL ? value->type_case : TAILRACE__OTLP__VALUE__TYPE__NOT_SET;
+}
+
 /* A list or a map becomes JSON, and bytes become base64; that text lies in `text` alone, which is
  * empty otherwise. The empty value has the type VALUE_NONE. */
 struct value otlp_value(const Tailrace__Otlp__Value *value, GString *text);
