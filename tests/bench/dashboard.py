@@ -111,7 +111,7 @@ def memory_of(page):
 
 
 def least_memory_of(page):
-    """Over 20 s. Rows that have just been replaced may outlast one collection."""
+    """Over 20 s. Rows that have been replaced may outlast a collection."""
     looks = []
     for _ in range(20):
         looks.append(memory_of(page))
