@@ -47,6 +47,10 @@ def test_a_trace_that_is_dropped_onto_an_empty_server_opens_in_the_timeline(worl
     page.find(".label", "builder")
     page.click("Dismiss")
     assert page.texts(".imports .notice") == []
+    for step in ["dragEnter", "dragOver", "dragCancel"]:
+        drag(page, step, str(world.path / "<b>.mhtml"))
+    page.point(500, 300)
+    page.await_none(".drop-target")
 
 
 def test_of_chosen_files_a_bad_one_is_named_and_a_profile_opens(world, server, page):

@@ -123,6 +123,8 @@ function useDrops(): boolean {
     for (const type of ["dragover", "dragleave", "drop"] as const) {
       addEventListener(type, onDrag, { signal: ending.signal });
     }
+    // A drag that is given up may end without a word, and none has these.
+    addEventListener("pointermove", () => setOver(false), { signal: ending.signal });
     return () => ending.abort();
   }, []);
   return isOver;

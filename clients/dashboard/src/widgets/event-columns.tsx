@@ -19,11 +19,14 @@ export function amountOf({ dur, value, unit }: TraceEvent): string {
 }
 
 function summaryOf({ attrs = {}, stack = [] }: TraceEvent): string {
-  const pairs = Object.entries(attrs)
+  // A log's message is what one looks for.
+  const { "otel.body": message = "", ...others } = attrs;
+  const pairs = Object.entries(others)
     .slice(0, ATTRS_SHOWN_MAX)
     .map(([key, value]) => `${isolated(key, 40)}=${isolated(String(value), 80)}`);
   const frames = stack.slice(0, 4).map((name) => isolated(name, 80));
-  return [frames.join(" ← "), ...pairs].join("  ").trim();
+  const lead = message === "" ? frames.join(" ← ") : isolated(String(message), 200);
+  return [lead, ...pairs].join("  ").trim();
 }
 
 type EventColumn = Column<TraceEvent>;
