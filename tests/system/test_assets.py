@@ -6,7 +6,7 @@ from harness import BUILD
 from pki import TOKENS
 from test_access import ask, bearer
 
-BUNDLE = BUILD / "clients" / "dashboard" / "dist"
+BUNDLE = BUILD / "clients" / "dashboard" / "staged" / "dist"
 TYPES = {"index.html": "text/html; charset=utf-8", "app.js": "text/javascript; charset=utf-8",
          "app.css": "text/css; charset=utf-8", "icon.svg": "image/svg+xml",
          "licences.txt": "text/plain; charset=utf-8"}
