@@ -3,6 +3,7 @@
 import os
 import pathlib
 import shutil
+import statistics
 import tempfile
 
 import pytest
@@ -10,6 +11,13 @@ from pytest import approx
 
 from harness import AGENT, BUILD
 from profiling import MS, SUBJECT, preloading
+
+
+def check_rate(samples, count, rel):
+    """That there is one each millisecond. A machine that stalls makes one heavy sample of many."""
+    weights = [sample["value"] for sample in samples]
+    assert sum(weights) == approx(count * MS, rel=rel)
+    assert statistics.median(weights) == approx(MS, rel=rel)
 
 
 @pytest.fixture
@@ -49,7 +57,7 @@ def test_a_wrong_setting_is_reported_and_the_rest_works(profiler, variable, valu
     profiler.run("cpu", "split", 100, **{f"TAILRACE_{variable}": value})
     [start] = profiler.server.events("name=process.start")
     assert f"TAILRACE_{variable}" in start["attrs"]["warning"]
-    assert profiler.count("cpu") == approx(100, rel=0.1)
+    check_rate(profiler.samples("cpu"), 100, rel=0.1)
 
 
 def test_no_profiler_runs_unless_it_is_asked_for(profiler):
@@ -86,7 +94,7 @@ def test_every_kind_of_thread_is_sampled(profiler):
     for function in ["in_posix_thread", "in_c11_thread", "in_timer_thread", "with_signals_blocked",
                      "in_forked_child", "in_bare_child"]:
         samples = profiler.samples("cpu", f"stack={function}")
-        assert len(samples) == approx(100, rel=0.1), function
+        check_rate(samples, 100, rel=0.1)
         threads |= {sample["tid"] for sample in samples}
     assert len(threads) == 6
     assert profiler.count("cpu", "tailrace.partial_stack=true") <= 2
@@ -108,10 +116,9 @@ def test_threads_shorter_than_the_interval_are_counted_under_their_function(prof
 def test_stacks_pass_through_signal_handlers_realigned_frames_and_the_vdso(profiler):
     profiler.run("cpu", "odd_stacks", 300)
     for function in ["in_handler stack=under_handler", "in_realigned_frame", "in_vdso", "recurse"]:
-        whole = profiler.count("cpu", f"stack={function} stack=_start")
-        assert whole == approx(50, rel=0.15), function
+        check_rate(profiler.samples("cpu", f"stack={function} stack=_start"), 50, rel=0.15)
     assert max(s["stack"].count("recurse") for s in profiler.samples("cpu")) == 301
-    assert profiler.count("cpu", "stack=in_coroutine") == approx(50, rel=0.15)
+    check_rate(profiler.samples("cpu", "stack=in_coroutine"), 50, rel=0.15)
 
 
 def test_a_walk_that_ends_early_keeps_its_leaf_and_is_counted(profiler):
