@@ -170,11 +170,14 @@ def test_a_reader_that_retention_overtook_is_told_of_the_gap_once(world):
     stream = server.subscribe(cursor=cursor)
     assert stream.message()["gap"] is True
     events = []
-    while len(events) < len(kept):
+    while numbers(events[-1:]) != kept[-1:]:
         message = stream.message()
-        assert "gap" not in message
+        assert "gap" not in message and message["events"]
         events += message["events"]
-    assert kept[0] > 0 and numbers(events) == kept
+    # Sealing needs room, so one more segment may have gone in between.
+    first = numbers(events)[0]
+    assert 0 < kept[0] <= first <= numbers(server.events())[0]
+    assert numbers(events) == list(range(first, 600))
     assert "gap" not in server.subscribe(from_="0").message()
 
 
