@@ -48,6 +48,7 @@ struct collector {
     struct monitor *monitor;
     struct port *port;         /* May be NULL. */
     struct attacher *attacher; /* May be NULL. */
+    struct scout *scout;
     struct loop loop;
     pthread_t thread;
     bool has_thread;
@@ -105,7 +106,7 @@ static bool read_settings(struct collector *collector, struct error *err)
         return false;
     }
     struct standing standing = {options->categories, options->profile, options->mode,
-                                options->sample_every_ns};
+                                options->sample_every_ns, options->providers};
     collector->recordings = recordings_new(&standing, &collector->host, err);
     return collector->recordings != NULL;
 }
@@ -201,8 +202,22 @@ static struct loop make_loop(struct collector *collector)
         .flight = collector->flight,
         .uplink = collector->uplink,
         .monitor = collector->monitor,
+        .scout = collector->scout,
         .requests = requests,
     };
+}
+
+static bool start_scout(struct collector *collector, struct error *err)
+{
+    bool attaches = collector->attacher != NULL && attacher_is_wanted(collector->attacher);
+    struct scout_options options = {
+        .run_dir = collector->options.run_dir,
+        .host = &collector->host,
+        .attach = attaches ? collector->options.attach : NULL,
+        .interval_ns = collector->options.sample_every_ns,
+    };
+    collector->scout = scout_start(&options, err);
+    return collector->scout != NULL;
 }
 
 static bool start_threads(struct collector *collector, struct error *err)
@@ -251,7 +266,7 @@ struct collector *collector_start(const struct collector_options *options, struc
     collector->perf_fd = hold_perf_event();
     if (!read_settings(collector, err) || !open_state(collector, err) ||
         !start_flight(collector, err) || !start_port(collector, err) ||
-        !start_threads(collector, err)) {
+        !start_scout(collector, err) || !start_threads(collector, err)) {
         collector_stop(collector);
         return NULL;
     }
@@ -278,12 +293,14 @@ void collector_stop(struct collector *collector)
         return;
     }
     attacher_free(collector->attacher);
+    scout_stop(collector->scout);
     if (collector->has_thread) {
         atomic_store(&collector->drain->harvest.deadline_ns, clock_steady_ns() + LAST_FLUSH_NS);
         monitor_set_stopping(collector->monitor);
         (void)eventfd_write(collector->stop_fd, 1);
         pthread_join(collector->thread, NULL);
     }
+    scout_free(collector->scout);
     port_free(collector->port);
     monitor_free(collector->monitor);
     control_socket_free(collector->loop.control);

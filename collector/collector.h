@@ -22,6 +22,7 @@ struct collector_options {
     /* The standing recording. */
     const char *categories; /* `all`, `none` or `a,b`. */
     const char *profile;    /* The same, of profilers. */
+    const char *providers;  /* Of .NET; may be NULL. */
     const char *mode;       /* `stream` or `flight`. */
     int64_t sample_every_ns;
 

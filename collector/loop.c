@@ -59,6 +59,7 @@ static void change_recordings(struct loop *loop)
     recordings_set_plan(loop->recordings, plan_message(loop->plan), clock_wall_ns());
     flight_set_plan(loop->flight, plan_message(loop->plan));
     start_files_publish(loop->run_dir->fd, loop->recordings);
+    scout_set_reach(loop->scout, recordings_reach(loop->recordings));
     run_round(loop, DRAIN_ALL);
 }
 
@@ -164,6 +165,7 @@ void *loop_run(void *argument)
     int64_t tick_ns = clock_steady_ns();
     int64_t round_ns = tick_ns - round_every_ns(loop);
     loop->greet_ns = INT64_MAX;
+    scout_set_reach(loop->scout, recordings_reach(loop->recordings));
     monitor_begin_work(loop->monitor, tick_ns);
     do {
         int64_t now_ns = clock_steady_ns();

@@ -4,6 +4,7 @@
 
 #include "collector/control/control_socket.h"
 #include "collector/control/requests.h"
+#include "collector/dotnet/scout.h"
 #include "collector/monitor/monitor.h"
 
 /* All is borrowed, and is the thread's until it has ended. */
@@ -19,6 +20,7 @@ struct loop {
     struct flight *flight;
     struct uplink *uplink;
     struct monitor *monitor;
+    struct scout *scout;
     struct control_socket *control; /* Replaced if the run directory is, maybe by NULL. */
     struct requests requests;
 

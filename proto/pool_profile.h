@@ -41,21 +41,23 @@ enum pool_profiler {
     POOL_PROFILER_HEAP,
     POOL_PROFILER_EXCEPTION,
     POOL_PROFILER_PROCESS, /* The writer only asks for it; the collector reads the counters. */
+    POOL_PROFILER_WALL, /* Only of .NET, where it and `cpu` are one sampler. `all` leaves it out. */
     POOL_PROFILERS,
     POOL_PROFILERS_MAX = 15,
+    POOL_THREAD_SAMPLERS = 1 << POOL_PROFILER_CPU | 1 << POOL_PROFILER_WALL,
 };
 
 static inline const char *pool_profiler_name(enum pool_profiler profiler)
 {
     static const char *const names[POOL_PROFILERS] = {"cpu",  "contention", "blocked", "alloc",
-                                                      "heap", "exception",  "process"};
+                                                      "heap", "exception",  "process", "wall"};
     return names[profiler];
 }
 
 static inline const char *pool_profiler_unit(enum pool_profiler profiler)
 {
     static const char *const units[POOL_PROFILERS] = {
-        "nanoseconds", "nanoseconds", "nanoseconds", "bytes", "bytes", "count", ""};
+        "nanoseconds", "nanoseconds", "nanoseconds", "bytes", "bytes", "count", "", "nanoseconds"};
     return units[profiler];
 }
 
@@ -72,7 +74,8 @@ static inline const char *pool_profilers_parse(const char *list, uint32_t *profi
         bool is_known = size == 4 && strncasecmp(list, "none", size) == 0;
         for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
             const char *name = pool_profiler_name(profiler);
-            if (is_all || (size == strlen(name) && strncasecmp(list, name, size) == 0)) {
+            if ((is_all && profiler != POOL_PROFILER_WALL) ||
+                (size == strlen(name) && strncasecmp(list, name, size) == 0)) {
                 *profilers |= 1U << profiler;
                 is_known = true;
             }
@@ -84,6 +87,8 @@ static inline const char *pool_profilers_parse(const char *list, uint32_t *profi
     }
     return unknown;
 }
+
+#define POOL_WALL_REASON "it is for .NET; elsewhere, cpu and blocked together cover all time"
 
 enum pool_profiler_state {
     POOL_PROFILER_OFF, /* Nobody asked for it. */
@@ -158,6 +163,8 @@ struct pool_profile {
     _Atomic uint64_t renamings;
     /* Nonzero if the header's `exit_ticks` is that of an exec. */
     _Atomic uint32_t is_execing;
+    /* Nonzero if it has the parts of pool_dotnet.h. */
+    uint32_t is_dotnet;
 
     /* Written by the collector, the wish last. Before the magic, the agent puts here that of
      * its start, or in a forked child its parent's, without POOL_WISH_GIVEN. A child that has no

@@ -1,6 +1,7 @@
 #include "clients/agent/agent.h"
 
 #include "clients/agent/aside.h"
+#include "clients/agent/dotnet.h"
 #include "clients/agent/exits.h"
 #include "clients/agent/profilers/cpu.h"
 #include "clients/agent/profilers/profilers.h"
@@ -45,7 +46,7 @@ static uint32_t read_profilers(void)
     uint32_t wanted;
     if (pool_profilers_parse(settings_variable("TAILRACE_PROFILE", ""), &wanted) != NULL) {
         settings_warn("TAILRACE_PROFILE has a word other than cpu, contention, blocked, alloc, "
-                      "heap, exception, process, all and none");
+                      "heap, exception, process, wall, all and none");
     }
     return wanted;
 }
@@ -89,7 +90,9 @@ static uint32_t check_profilers(const char *obstacle)
     };
     uint32_t able = 0;
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
-        if (obstacle != NULL && profiler != POOL_PROFILER_PROCESS) {
+        if (profiler == POOL_PROFILER_WALL) {
+            shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, POOL_WALL_REASON);
+        } else if (obstacle != NULL && profiler != POOL_PROFILER_PROCESS) {
             shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, obstacle);
         } else if (starts[profiler] == NULL || starts[profiler](profiler)) {
             able |= 1U << profiler;
@@ -134,7 +137,7 @@ static void start(void)
         return;
     }
     sandbox_start();
-    if (sandbox_room() < SANDBOX_POOL || is_second_copy()) {
+    if (sandbox_room() < SANDBOX_POOL || is_second_copy() || dotnet_hand_over()) {
         return;
     }
     agent.pid = getpid();

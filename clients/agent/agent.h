@@ -1,7 +1,8 @@
 /* libtailrace-agent.so: the profilers inside a program. This file is its life: start, fork, exit.
  *
  * The agent is a guest, as the SDK is. It starts no thread, keeps no descriptor, takes no lock and
- * calls no allocator. Unless a header says otherwise, its functions are async-signal-safe. */
+ * calls no allocator; but see dotnet.h. Unless a header says otherwise, its functions are
+ * async-signal-safe. */
 #ifndef CLIENTS_AGENT_AGENT_H
 #define CLIENTS_AGENT_AGENT_H
 

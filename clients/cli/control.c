@@ -1,5 +1,6 @@
 #include "clients/cli/control.h"
 
+#include "clients/cli/output.h"
 #include "common/base/clock.h"
 #include "common/base/units.h"
 #include "proto/message.h"
@@ -13,6 +14,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+#define DRAIN_WAIT_NS (2 * NS_PER_SECOND)
 
 enum {
     RECEIVE_SLICE_MS = 50,
@@ -181,4 +184,17 @@ const Tailrace__Reply *control_call(struct control *control, const Tailrace__Req
                                     int64_t wait_ns, struct error *err)
 {
     return control_send(control, request, err) ? control_receive(control, wait_ns, err) : NULL;
+}
+
+void control_hasten(const char *run_dir)
+{
+    struct error err;
+    struct control *control = control_open(run_dir, &err);
+    Tailrace__Request request = TAILRACE__REQUEST__INIT;
+    request.has_drain = true;
+    request.drain = true;
+    if (control == NULL || control_call(control, &request, DRAIN_WAIT_NS, &err) == NULL) {
+        output_note("the last samples wait in the run directory: %s", err.message);
+    }
+    control_close(control);
 }

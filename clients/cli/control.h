@@ -28,4 +28,8 @@ const Tailrace__Reply *control_receive(struct control *control, int64_t wait_ns,
 const Tailrace__Reply *control_call(struct control *control, const Tailrace__Request *request,
                                     int64_t wait_ns, struct error *err);
 
+/* Has the collector drain now, so that a command which is typed next finds the last samples too.
+ * A failure is only noted. */
+void control_hasten(const char *run_dir);
+
 #endif

@@ -151,6 +151,7 @@ static struct collector *start_collector(const struct options *options, const ch
         .labels = options_text(options, FLAG_HOST_LABELS),
         .categories = options_text(options, FLAG_CATEGORIES),
         .profile = options_text(options, FLAG_HOST_PROFILE),
+        .providers = options_text(options, FLAG_PROCESS_PROVIDERS),
         .mode = options_text(options, FLAG_HOST_MODE),
         .flight_bytes = (uint64_t)options_number(options, FLAG_FLIGHT_SIZE),
         .crash_snapshot_ns = options_number(options, FLAG_CRASH_SNAPSHOT),
@@ -244,8 +245,8 @@ static int run_up(const struct options *options)
         FLAG_QUERY_TIMEOUT, FLAG_QUERY_MEMORY, FLAG_PUBLIC_URL
 #define COLLECTOR_FLAGS                                                                            \
     FLAG_STATE, FLAG_RUN_DIR, FLAG_HOST, FLAG_HOST_LABELS, FLAG_FLUSH_EVERY, FLAG_SPOOL_SIZE,      \
-        FLAG_CATEGORIES, FLAG_HOST_PROFILE, FLAG_HOST_SAMPLE_EVERY, FLAG_HOST_MODE,                \
-        FLAG_FLIGHT_SIZE, FLAG_CRASH_SNAPSHOT, FLAG_ATTACH, FLAG_METRICS_LISTEN
+        FLAG_CATEGORIES, FLAG_HOST_PROFILE, FLAG_PROCESS_PROVIDERS, FLAG_HOST_SAMPLE_EVERY,        \
+        FLAG_HOST_MODE, FLAG_FLIGHT_SIZE, FLAG_CRASH_SNAPSHOT, FLAG_ATTACH, FLAG_METRICS_LISTEN
 
 const struct option_command up_command = {
     .name = "up",

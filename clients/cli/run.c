@@ -7,6 +7,8 @@
 #include "clients/cli/run_file.h"
 #include "clients/cli/run_program.h"
 #include "common/base/units.h"
+#include "common/formats/nettrace/providers.h"
+#include "proto/dotnet.h"
 #include "proto/labels.h"
 #include "proto/pool_profile.h"
 
@@ -89,6 +91,11 @@ static void set_variables(const struct options *options, uint32_t profilers)
     set_variable("TAILRACE_SAMPLE_EVERY", interval);
     set_variable("TAILRACE_SERVICE", options_text(options, FLAG_PROCESS_SERVICE));
     set_variable("TAILRACE_LABELS", options_text(options, FLAG_PROCESS_LABELS));
+    set_variable("TAILRACE_PROVIDERS", options_text(options, FLAG_PROCESS_PROVIDERS));
+    /* With these, the agent hands each .NET program that it meets to a tracer. */
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    set_variable(DOTNET_TRACER_VARIABLE, self);
+    (void)g_setenv(DOTNET_SUSPEND_VARIABLE, DOTNET_SUSPEND_OFF, false);
 }
 
 static bool use_run_dir(const char *run_dir, struct error *err)
@@ -115,6 +122,7 @@ static int run_run(const struct options *options)
     uint32_t profilers = 0;
     if (!read_profilers(options, &profilers, &err) || !check_identity(options, &err) ||
         !check_interval(options_number(options, FLAG_SAMPLE_EVERY), &err) ||
+        !providers_check_flag(options_text(options, FLAG_PROCESS_PROVIDERS), &err) ||
         !check_file_flags(options, &err)) {
         return cli_fail(options, &err);
     }
@@ -143,12 +151,14 @@ const struct option_command run_command = {
     .takes_command_line = true,
     .details = "The command and its children are profiled, and the exit status is the command's.\n"
                "Samples go to this host's collector. With -o they go to a file instead: pprof,\n"
-               "or a Chrome trace for .json. All from COMMAND on belongs to the command.\n",
+               "or a Chrome trace for .json. All from COMMAND on belongs to the command.\n"
+               "A .NET program is traced through its runtime, from before Main.\n",
     .examples = "tailrace run -- python3 job.py\n"
                 "tailrace run --profile all --service cache -- redis-server --port 7000\n"
+                "tailrace run --profile cpu,exception -- dotnet Shop.dll\n"
                 "tailrace run -o cpu.pprof -- xz -k big.tar\n",
     .options = (const int[]){FLAG_PROCESS_SERVICE, FLAG_PROCESS_LABELS, FLAG_PROFILE,
-                             FLAG_SAMPLE_EVERY, FLAG_RUN_OUTPUT, FLAG_RUN_FORMAT, FLAG_TYPE,
-                             FLAG_RUN_DIR, FLAG_CONFIG, FLAG_END},
+                             FLAG_PROCESS_PROVIDERS, FLAG_SAMPLE_EVERY, FLAG_RUN_OUTPUT,
+                             FLAG_RUN_FORMAT, FLAG_TYPE, FLAG_RUN_DIR, FLAG_CONFIG, FLAG_END},
     .run = run_run,
 };

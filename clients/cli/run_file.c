@@ -36,8 +36,8 @@ static bool choose_type(const char *type, uint32_t *profilers, struct export_req
     }
     if (type != NULL) {
         return error_set(err, ERROR_INVALID,
-                         "--type is '%.100s'; it takes cpu, contention, blocked, alloc, heap or "
-                         "exception",
+                         "--type is '%.100s'; it takes cpu, contention, blocked, alloc, heap, "
+                         "exception or wall",
                          type);
     }
     return error_set(err, ERROR_INVALID,

@@ -45,6 +45,11 @@ struct attacher *attacher_new(const char *filter, int64_t interval_ns, const cha
     return attacher;
 }
 
+bool attacher_is_wanted(const struct attacher *attacher)
+{
+    return attacher->options.selector != NULL;
+}
+
 static void *sample_until_stopped(void *context)
 {
     struct attacher *attacher = context;

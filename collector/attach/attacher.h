@@ -14,6 +14,9 @@ struct attacher;
 struct attacher *attacher_new(const char *filter, int64_t interval_ns, const char *run_dir,
                               const struct host *host, struct error *err);
 
+/* False for `none`. */
+bool attacher_is_wanted(const struct attacher *attacher);
+
 /* Starts its thread, once the run directory exists. A failure says what would permit it. */
 bool attacher_start(struct attacher *attacher, struct error *err);
 

@@ -98,6 +98,13 @@ static uint32_t profilers_to_come(pid_t pid)
     return profilers;
 }
 
+bool claim_has_agents_pool(pid_t pid)
+{
+    g_autoptr(GPtrArray) agents = space_list_names(pid, CLAIM_AGENT_FILE);
+    g_autoptr(GPtrArray) pools = space_list_names(pid, RUN_DIR_POOL_SUFFIX);
+    return agents->len > 0 && pools->len > 0;
+}
+
 uint32_t claim_of_agent(int dir_fd, pid_t pid, struct agent_pool *pool)
 {
     *pool = (struct agent_pool){0};

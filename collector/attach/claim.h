@@ -23,7 +23,10 @@ struct agent_pool {
 
 /* A bit for each profiler that the agent inside the process runs, or is about to. Fills `pool`. */
 uint32_t claim_of_agent(int dir_fd, pid_t pid, struct agent_pool *pool);
-/* The same at less cost, once its pool is known. A recording may change the answer at any time. */
+/* Whether an agent has started in it, and not handed it over to a tracer. */
+bool claim_has_agents_pool(pid_t pid);
+/* The same as claim_of_agent() at less cost, once its pool is known. A recording may change the
+ * answer at any time. */
 uint32_t claim_of_pool(int dir_fd, const struct agent_pool *pool);
 
 #endif

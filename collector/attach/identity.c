@@ -2,6 +2,7 @@
 
 #include "collector/attach/container.h"
 #include "collector/attach/proc.h"
+#include "common/formats/nettrace/command.h"
 
 /* As the SDK would have it, unless the program has put a title in its first argument. */
 static const char *program_name(const char *first_argument, const char *kernel_name)
@@ -21,6 +22,21 @@ static void keep_labels(struct identity *identity, const GString *labels)
     }
     g_strlcpy(identity->labels, start == NULL ? "" : start + (*start == ','),
               sizeof identity->labels);
+}
+
+static void append_assembly(GString *labels, const GString *arguments)
+{
+    if (!text_is(command_program(text_of(arguments->str)), "dotnet")) {
+        return;
+    }
+    for (size_t at = 0; at < arguments->len; at += strlen(arguments->str + at) + 1) {
+        struct text assembly = command_assembly(text_of(arguments->str + at));
+        if (assembly.size > 0 && memchr(assembly.data, ',', assembly.size) == NULL) {
+            g_string_append_printf(labels, COMMAND_ASSEMBLY_LABEL "=%.*s,", (int)assembly.size,
+                                   assembly.data);
+            return;
+        }
+    }
 }
 
 static bool read_as(struct identity *identity, pid_t pid, const char *program, const char *service,
@@ -44,8 +60,9 @@ static bool read_as(struct identity *identity, pid_t pid, const char *program, c
     g_strlcpy(identity->service, service != NULL ? service : program, sizeof identity->service);
 
     const char *own = proc_variable(environment, "TAILRACE_LABELS");
-    g_autoptr(GString) all =
-        g_string_new(own != NULL && strlen(own) < sizeof identity->labels ? own : "");
+    g_autoptr(GString) all = g_string_new(NULL);
+    append_assembly(all, arguments);
+    g_string_append(all, own != NULL && strlen(own) < sizeof identity->labels ? own : "");
     identity->awaits_names =
         cgroups != NULL && !container_append_labels(all, cgroups->str, CONTAINER_LOG_DIR);
     if (labels != NULL) {

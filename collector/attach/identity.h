@@ -15,9 +15,9 @@ struct identity {
 };
 
 /* The service is `service`, unless that is NULL; else its TAILRACE_SERVICE; else its program's
- * name. The labels are its TAILRACE_LABELS, its container's and `labels`, of which a later one
- * counts. Fails for a process that has no program: it has ended, is in the midst of an exec, or is
- * the kernel's. */
+ * name. The labels are the assembly that `dotnet` runs, its TAILRACE_LABELS, its container's and
+ * `labels`, of which a later one counts. Fails for a process that has no program: it has ended, is
+ * in the midst of an exec, or is the kernel's. */
 bool identity_read(struct identity *identity, pid_t pid, const char *service, const char *labels);
 
 /* For a process that ended before we could look: it is taken to have had its parent's environment

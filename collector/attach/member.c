@@ -2,6 +2,7 @@
 
 #include "collector/attach/refusal.h"
 #include "collector/attach/threads.h"
+#include "collector/dotnet/diagnostics.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 
@@ -26,6 +27,8 @@ static void end_target(struct roster *roster, struct member *member)
     member->wish = 0;
     member->agent_look_ns = 0;
     member->agent_look_every_ns = 0;
+    member->runtime_look_ns = 0;
+    member->runtime_look_every_ns = 0;
 }
 
 static void close_events(struct roster *roster, struct member *member)
@@ -157,11 +160,10 @@ void member_retune(struct roster *roster, struct member *member, uint32_t profil
     put_off_review(member, clock_steady_ns());
 }
 
-void member_leave_to_agent(struct roster *roster, struct member *member, int64_t now_ns)
+void member_leave_to_other(struct roster *roster, struct member *member, int64_t now_ns)
 {
     target_disown(member->target);
     member_leave_alone(roster, member);
-    member->is_left_to_agent = true;
     put_off_review(member, now_ns);
 }
 
@@ -251,13 +253,21 @@ static bool identify(const struct roster *roster, struct member *member, struct 
     return is_gone ? identify_as_heir(roster, member, identity) : is_read;
 }
 
+bool member_is_for_tracer(const struct roster *roster, const struct member *member)
+{
+    struct error ignored;
+    return roster->options->selector != NULL && diagnostics_is_open(member->pid, &ignored) &&
+           diagnostics_has_runtime(member->pid) && !claim_has_agents_pool(member->pid);
+}
+
 static bool judge_as(struct roster *roster, struct member *member, const struct identity *identity,
                      int64_t now_ns, struct error *err)
 {
     const struct sampler_options *options = roster->options;
     member->stat = identity->stat;
     put_off_review(member, now_ns);
-    if (options->selector != NULL && !selector_matches(options->selector, identity)) {
+    if ((options->selector != NULL && !selector_matches(options->selector, identity)) ||
+        member_is_for_tracer(roster, member)) {
         member_leave_alone(roster, member);
         return true;
     }

@@ -23,6 +23,8 @@ struct member {
     bool is_left_to_agent;
     int64_t agent_look_ns; /* When to look at its agent again. */
     int64_t agent_look_every_ns;
+    int64_t runtime_look_ns; /* When to see again whether it has become a .NET process. */
+    int64_t runtime_look_every_ns;
     bool may_have_ended;
     bool has_lost_leader; /* The kernel has said so, and taken that thread's events. */
     /* What is known since its fork or exec, in case it ends before it is judged. */
@@ -65,8 +67,10 @@ void member_leave_alone(struct roster *roster, struct member *member);
  * and stops sampling it for now. */
 void member_retune(struct roster *roster, struct member *member, uint32_t profilers,
                    int64_t interval_ns);
-/* Stops sampling it, without its pending samples, until its agent no longer does. */
-void member_leave_to_agent(struct roster *roster, struct member *member, int64_t now_ns);
+/* Stops sampling it, without its pending samples, until it is judged again. */
+void member_leave_to_other(struct roster *roster, struct member *member, int64_t now_ns);
+/* Whether it is a .NET process that the collector traces instead. */
+bool member_is_for_tracer(const struct roster *roster, const struct member *member);
 
 bool member_has_ended(const struct member *member);
 

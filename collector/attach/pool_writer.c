@@ -1,5 +1,6 @@
 #include "collector/attach/pool_writer.h"
 
+#include "collector/attach/pool_draft.h"
 #include "collector/attach/proc.h"
 #include "common/base/clock.h"
 #include "proto/run_dir.h"
@@ -30,6 +31,8 @@ struct pool_writer {
     char thread[POOL_THREAD_NAME_BYTES_MAX];
 
     uint64_t module_bytes;
+    bool is_dotnet;
+    uint32_t method_bytes;
     uint32_t profilers;
     int64_t interval_ns;
     uint64_t samples;
@@ -39,7 +42,7 @@ struct pool_writer {
 
 static uint64_t file_bytes(const struct pool_writer *writer)
 {
-    return pool_modules_at(writer->block_count) + POOL_MODULES_BYTES;
+    return pool_methods_at(writer->block_count) + (writer->is_dotnet ? POOL_METHODS_BYTES : 0);
 }
 
 /* A plain store to a full file system would raise SIGBUS. */
@@ -71,7 +74,8 @@ static bool map_file(struct pool_writer *writer, int fd, uid_t owner)
     writer->header = base;
     writer->profile = (struct pool_profile *)(writer->base + POOL_PROFILE_AT);
     return madvise(base, file_bytes(writer), MADV_DONTFORK) == 0 &&
-           reserve(writer, 0, POOL_PROFILE_AT + sizeof *writer->profile);
+           reserve(writer, 0,
+                   POOL_DOTNET_AT + (writer->is_dotnet ? sizeof(struct pool_dotnet) : 0));
 }
 
 static void fill_identity(struct pool_writer *writer, const struct identity *identity, uint64_t id,
@@ -102,6 +106,22 @@ static void report(struct pool_writer *writer, enum pool_profiler profiler,
     atomic_store(&out->state, state);
 }
 
+/* NULL if it can run. */
+static const char *obstacle_to(const struct pool_writer *writer, enum pool_profiler profiler)
+{
+    if (writer->is_dotnet) {
+        return profiler == POOL_PROFILER_BLOCKED || profiler == POOL_PROFILER_HEAP
+                   ? ".NET has no events for it"
+                   : NULL;
+    }
+    if (profiler == POOL_PROFILER_WALL) {
+        return POOL_WALL_REASON;
+    }
+    return profiler == POOL_PROFILER_CPU || profiler == POOL_PROFILER_PROCESS
+               ? NULL
+               : "it cannot be done from outside; start the program with 'tailrace run'";
+}
+
 void pool_writer_report(struct pool_writer *writer, uint32_t profilers, int64_t interval_ns)
 {
     if (interval_ns != writer->interval_ns) {
@@ -117,11 +137,10 @@ void pool_writer_report(struct pool_writer *writer, uint32_t profilers, int64_t 
         }
         if ((profilers >> profiler & 1) == 0) {
             report(writer, profiler, POOL_PROFILER_OFF, "");
-        } else if (profiler == POOL_PROFILER_CPU || profiler == POOL_PROFILER_PROCESS) {
+        } else if (obstacle_to(writer, profiler) == NULL) {
             report(writer, profiler, POOL_PROFILER_ON, "");
         } else {
-            report(writer, profiler, POOL_PROFILER_UNSUPPORTED,
-                   "it cannot be done from outside; start the program with 'tailrace run'");
+            report(writer, profiler, POOL_PROFILER_UNSUPPORTED, obstacle_to(writer, profiler));
         }
     }
     writer->profilers = profilers;
@@ -142,6 +161,10 @@ static void fill_profile(struct pool_writer *writer, const struct pool_plan *pla
 {
     writer->profile->is_attached = 1;
     writer->profile->own_profilers = plan->profilers;
+    writer->profile->is_dotnet = plan->is_dotnet;
+    if (plan->is_dotnet) {
+        pool_writer_dotnet(writer)->life = plan->life;
+    }
     writer->profile->mount_namespace = proc_namespace(proc_live_thread(pid), "mnt");
     pool_writer_report(writer, plan->profilers, plan->interval_ns);
     writer->header->has_profile = 1;
@@ -164,12 +187,18 @@ struct pool_writer *pool_writer_open(const struct pool_plan *plan, const struct 
     writer->dir_fd = plan->dir_fd;
     writer->block_count = plan->pool_bytes / POOL_BLOCK_BYTES;
     writer->module_bytes = sizeof(uint64_t); /* The first module is number 1. */
+    writer->is_dotnet = plan->is_dotnet;
+    writer->method_bytes = 1;
     int fd = openat(plan->dir_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0 && map_file(writer, fd, plan->owner)) {
         (void)close(fd);
         fill_identity(writer, identity, id, start_ns);
         fill_profile(writer, plan, identity->witness);
         atomic_store(&writer->header->magic, POOL_MAGIC);
+        if (plan->is_dotnet) {
+            /* Its tracer waits for the wish. */
+            wake_collector(writer);
+        }
         return writer;
     }
     /* That is how reserving fails. */
@@ -290,49 +319,38 @@ static bool lease_page(struct pool_writer *writer)
     return true;
 }
 
-struct draft {
-    union {
-        struct pool_record record;
-        char bytes[POOL_RECORD_BYTES_MAX];
-    };
-};
-
-static void draft_start(struct draft *draft, enum pool_type type, uint32_t site, int64_t time_ns)
+static void append(struct pool_writer *writer, const struct pool_record *record)
 {
-    draft->record = (struct pool_record){.bytes = (uint16_t)pool_fixed_bytes(type),
-                                         .type = (uint8_t)type,
-                                         .site = site,
-                                         .ticks = (uint64_t)time_ns};
+    memcpy((char *)writer->page + writer->used, record, record->bytes);
+    writer->used += pool_align(record->bytes);
 }
 
-static void draft_field(struct draft *draft, enum pool_tag tag, const void *value, size_t bytes)
+static void name_thread(struct pool_writer *writer, pid_t tid, const char *thread)
 {
-    struct pool_field field = {.tag = (uint8_t)tag, .value_bytes = (uint16_t)bytes};
-    memcpy(mempcpy(draft->bytes + draft->record.bytes, &field, sizeof field), value, bytes);
-    draft->record.bytes += sizeof field + bytes;
-}
-
-static void draft_text(struct draft *draft, enum pool_tag tag, const char *text)
-{
-    draft_field(draft, tag, text, strlen(text));
-}
-
-static void append(struct pool_writer *writer, const struct draft *draft)
-{
-    memcpy((char *)writer->page + writer->used, draft->bytes, draft->record.bytes);
-    writer->used += pool_align(draft->record.bytes);
-}
-
-static void name_thread(struct pool_writer *writer, const struct pool_sample *sample)
-{
-    if (writer->tid != sample->tid || strcmp(writer->thread, sample->thread) != 0) {
-        writer->tid = sample->tid;
-        g_strlcpy(writer->thread, sample->thread, sizeof writer->thread);
+    if (writer->tid != tid || strcmp(writer->thread, thread) != 0) {
+        writer->tid = tid;
+        g_strlcpy(writer->thread, thread, sizeof writer->thread);
         struct draft draft;
-        draft_start(&draft, POOL_THREAD, (uint32_t)sample->tid, 0);
+        draft_start(&draft, POOL_THREAD, (uint32_t)tid, 0);
         draft_text(&draft, POOL_FIELD_NAME, writer->thread);
-        append(writer, &draft);
+        append(writer, &draft.record);
     }
+}
+
+bool pool_writer_add_record(struct pool_writer *writer, pid_t tid, const char *thread,
+                            const struct pool_record *record)
+{
+    if (writer->page == NULL ||
+        writer->used + POOL_THREAD_RECORD_BYTES_MAX + record->bytes > POOL_PAGE_BYTES) {
+        close_page(writer);
+        if (!lease_page(writer)) {
+            return false;
+        }
+    }
+    name_thread(writer, tid, thread);
+    append(writer, record);
+    publish(writer, 0);
+    return true;
 }
 
 static void count_sample(struct pool_writer *writer, const struct pool_sample *sample)
@@ -361,16 +379,38 @@ bool pool_writer_add_sample(struct pool_writer *writer, const struct pool_sample
         draft_field(&draft, POOL_FIELD_STACK, sample->frames,
                     sample->frame_count * sizeof *sample->frames);
     }
-    if (writer->page == NULL ||
-        writer->used + POOL_THREAD_RECORD_BYTES_MAX + draft.record.bytes > POOL_PAGE_BYTES) {
-        close_page(writer);
-        if (!lease_page(writer)) {
-            return false;
-        }
+    if (!pool_writer_add_record(writer, sample->tid, sample->thread, &draft.record)) {
+        return false;
     }
-    name_thread(writer, sample);
-    append(writer, &draft);
-    publish(writer, 0);
     count_sample(writer, sample);
     return true;
+}
+
+const struct pool_header *pool_writer_header(const struct pool_writer *writer)
+{
+    return writer->header;
+}
+
+struct pool_profile *pool_writer_profile(const struct pool_writer *writer)
+{
+    return writer->profile;
+}
+
+struct pool_dotnet *pool_writer_dotnet(const struct pool_writer *writer)
+{
+    return (struct pool_dotnet *)(writer->base + POOL_DOTNET_AT);
+}
+
+uint32_t pool_writer_add_method(struct pool_writer *writer, struct text name)
+{
+    struct pool_method method = {(uint16_t)name.size};
+    uint32_t offset = writer->method_bytes;
+    uint64_t at = pool_methods_at(writer->block_count) + offset;
+    size_t bytes = sizeof method + name.size;
+    if (offset + bytes > POOL_METHODS_BYTES || !reserve(writer, at, bytes)) {
+        return 0;
+    }
+    memcpy(mempcpy(writer->base + at, &method, sizeof method), name.data, name.size);
+    writer->method_bytes += bytes;
+    return offset;
 }

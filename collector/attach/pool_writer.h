@@ -6,6 +6,7 @@
 #include "collector/attach/identity.h"
 #include "collector/attach/space.h"
 #include "common/base/error.h"
+#include "proto/pool_dotnet.h"
 
 struct pool_plan {
     int dir_fd;
@@ -13,6 +14,8 @@ struct pool_plan {
     uint64_t pool_bytes;
     uint32_t profilers; /* A bit for each that was asked for. */
     int64_t interval_ns;
+    bool is_dotnet;
+    enum pool_life life; /* Of such a process. */
 };
 
 struct pool_sample {
@@ -37,6 +40,9 @@ void pool_writer_close(struct pool_writer *writer);
 uint32_t pool_writer_add_module(struct pool_writer *writer, const struct mapping *mapping);
 /* Returns whether there was room. */
 bool pool_writer_add_sample(struct pool_writer *writer, const struct pool_sample *sample);
+/* The same for any event. */
+bool pool_writer_add_record(struct pool_writer *writer, pid_t tid, const char *thread,
+                            const struct pool_record *record);
 void pool_writer_count_loss(struct pool_writer *writer, enum pool_loss cause, uint64_t events);
 /* What recordings want of it now, or 0 until the collector has said. */
 uint64_t pool_writer_wish(const struct pool_writer *writer, int64_t now_wall_ns);
@@ -44,5 +50,15 @@ uint64_t pool_writer_wish(const struct pool_writer *writer, int64_t now_wall_ns)
 void pool_writer_report(struct pool_writer *writer, uint32_t profilers, int64_t interval_ns);
 /* Reports `cpu` as degraded. */
 void pool_writer_degrade(struct pool_writer *writer, const char *reason);
+
+/* ---- Only for a .NET process ---- */
+
+/* The collector's user may change all of these at any time. */
+const struct pool_header *pool_writer_header(const struct pool_writer *writer);
+struct pool_profile *pool_writer_profile(const struct pool_writer *writer);
+struct pool_dotnet *pool_writer_dotnet(const struct pool_writer *writer);
+
+/* The method's offset, or 0 if there is no room. */
+uint32_t pool_writer_add_method(struct pool_writer *writer, struct text name);
 
 #endif

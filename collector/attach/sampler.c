@@ -235,7 +235,7 @@ static void take_records(struct sampler *sampler)
         struct member *member =
             roster_find(&sampler->roster, g_array_index(sampler->busy_pids, pid_t, i));
         if (member != NULL && member->target != NULL &&
-            !wishes_yield_to_agent(&sampler->roster, member, clock_steady_ns())) {
+            !wishes_yield(&sampler->roster, member, clock_steady_ns())) {
             target_flush(member->target);
         }
     }

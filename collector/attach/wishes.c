@@ -98,11 +98,24 @@ static uint32_t profilers_of_agent(const struct roster *roster, struct member *m
     return has_agent(member) ? claim_of_agent(roster->dir_fd, member->pid, &member->agent) : 0;
 }
 
-bool wishes_yield_to_agent(struct roster *roster, struct member *member, int64_t now_ns)
+/* A host loads its runtime some tens of milliseconds after its start. */
+static bool has_become_dotnet(const struct roster *roster, struct member *member, int64_t now_ns)
 {
-    if ((profilers_of_agent(roster, member, now_ns) & CPU) == 0) {
+    if (now_ns < member->runtime_look_ns) {
         return false;
     }
-    member_leave_to_agent(roster, member, now_ns);
+    member->runtime_look_every_ns = MAX(2 * member->runtime_look_every_ns, LOOK_FIRST_NS);
+    member->runtime_look_ns = now_ns + member->runtime_look_every_ns;
+    return member_is_for_tracer(roster, member);
+}
+
+bool wishes_yield(struct roster *roster, struct member *member, int64_t now_ns)
+{
+    bool is_agents = (profilers_of_agent(roster, member, now_ns) & CPU) != 0;
+    if (!is_agents && !has_become_dotnet(roster, member, now_ns)) {
+        return false;
+    }
+    member_leave_to_other(roster, member, now_ns);
+    member->is_left_to_agent = is_agents;
     return true;
 }

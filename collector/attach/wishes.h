@@ -9,7 +9,7 @@
 void wishes_follow(struct roster *roster, const GArray *cpu_events);
 
 /* Before a member's pending samples are written. If a recording has had its agent start to sample,
- * this stops sampling it and returns true. */
-bool wishes_yield_to_agent(struct roster *roster, struct member *member, int64_t now_ns);
+ * or it has turned out to be .NET, this stops sampling it and returns true. */
+bool wishes_yield(struct roster *roster, struct member *member, int64_t now_ns);
 
 #endif

@@ -208,7 +208,7 @@ static uint32_t add_thread(struct batch_builder *builder, uint32_t process,
 static void look_up_thread(struct decoder *decoder, struct lane *lane)
 {
     if (lane->process == NO_INDEX) {
-        stacks_begin(lane->stacks, decoder->pool->modules);
+        stacks_begin(lane->stacks, decoder->pool);
         lane->process = batch_builder_process(lane->builder, source_of(decoder));
     }
     lane->thread = add_thread(lane->builder, lane->process, decoder->thread);

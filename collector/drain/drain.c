@@ -12,6 +12,8 @@
 #define STALL_PATIENCE_NS (10 * NS_PER_SECOND)
 /* How long one flush waits for names. Its caller asks again. */
 #define FLUSH_PATIENCE_NS (100 * NS_PER_MS)
+/* How long it waits for the events that a .NET process has yet to hand over. */
+#define TRACER_PATIENCE_NS (12 * NS_PER_SECOND)
 /* The end of a stop is kept for sending. */
 #define LAST_SENDING_NS (2500 * NS_PER_MS)
 
@@ -108,6 +110,7 @@ static void inspect(struct drain *drain, struct pool_file *pool)
     if (pool->is_alive) {
         pool->header->ledger.alive_ticks = MAX(pool->header->ledger.alive_ticks, ticks);
         gates_apply(&wants.categories, pool);
+        gates_give_providers(drain->run_dir->recordings, pool);
         gates_give_wish(&wants, pool);
     }
 }
@@ -390,6 +393,13 @@ bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patienc
     return took_all && drain->waiting_pools == 0;
 }
 
+static bool is_tracer_behind(const struct pool_file *pool, int64_t mark_ns, int64_t now_ns)
+{
+    return pool->dotnet != NULL && pool->is_alive && pool->caught_up_ns < mark_ns &&
+           now_ns - pool->caught_up_ns < TRACER_PATIENCE_NS &&
+           now_ns - mark_ns < TRACER_PATIENCE_NS;
+}
+
 bool drain_flush(struct drain *drain, int64_t *mark_ns, int64_t now_ns)
 {
     if (!drain_once(drain, DRAIN_ALL, DRAIN_KEEP_POOLS, now_ns)) {
@@ -403,7 +413,8 @@ bool drain_flush(struct drain *drain, int64_t *mark_ns, int64_t now_ns)
     GPtrArray *pools = drain->run_dir->pools;
     for (guint i = 0; i < pools->len && is_done; i++) {
         const struct pool_file *pool = pools->pdata[i];
-        is_done = pool->is_done || !waiting_has_older(pool, *mark_ns);
+        is_done = pool->is_done ||
+                  !(waiting_has_older(pool, *mark_ns) || is_tracer_behind(pool, *mark_ns, now_ns));
     }
     return is_done;
 }

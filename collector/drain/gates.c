@@ -1,5 +1,7 @@
 #include "collector/drain/gates.h"
 
+#include "common/base/log.h"
+
 void gates_apply(const struct pool_rule *rule, struct pool_file *pool)
 {
     struct pool_header *header = pool->header;
@@ -20,6 +22,26 @@ void gates_apply(const struct pool_rule *rule, struct pool_file *pool)
             atomic_store(&gates[site], pool_rule_is_off(rule, name.text, name.category_bytes));
             pool->gated_sites += site == pool->gated_sites;
         }
+    }
+}
+
+void gates_give_providers(const struct recordings *recordings, struct pool_file *pool)
+{
+    struct pool_dotnet *dotnet = pool->dotnet;
+    if (dotnet == NULL) {
+        return;
+    }
+    char providers[POOL_PROVIDERS_BYTES];
+    if (!recordings_providers(recordings, &pool->audience, providers)) {
+        log_warn("'%s' does not get all the providers that recordings want of it: together they "
+                 "are past the limit of %d bytes",
+                 pool->identity.service, POOL_PROVIDERS_BYTES);
+    }
+    uint32_t index = atomic_load(&dotnet->providers_index) & 1;
+    if (strncmp(dotnet->providers[index], providers, sizeof providers) != 0) {
+        g_strlcpy(dotnet->providers[index ^ 1], providers, sizeof providers);
+        /* Pairs with the load in demand_read(). */
+        atomic_store(&dotnet->providers_index, index ^ 1);
     }
 }
 

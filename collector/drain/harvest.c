@@ -28,6 +28,11 @@ static struct note_pool *part_of(struct harvest *harvest, struct pool_file *pool
     return note_pool(harvest->outbox->note, pool);
 }
 
+static enum pool_life life_told(const struct pool_file *pool)
+{
+    return pool->dotnet != NULL ? atomic_load(&pool->dotnet->life) : POOL_LIFE_UNTOLD;
+}
+
 static void add_start(struct harvest *harvest, struct pool_file *pool)
 {
     if (pool->header->ledger.started != 0) {
@@ -41,7 +46,7 @@ static void add_start(struct harvest *harvest, struct pool_file *pool)
         log_warn("'%s' says: %s", identity->service, identity->warning);
         start.attr_count = 1;
     }
-    if (!pool->is_attached) {
+    if (!pool->is_attached || life_told(pool) != POOL_LIFE_UNTOLD) {
         decoder_add_own(harvest->decoder, start, identity->anchor_ticks);
     }
     part_of(harvest, pool)->ledger.started = 1;
@@ -150,11 +155,12 @@ static void add_garbled_pages(struct harvest *harvest, struct pool_file *pool)
 static void add_exit(struct harvest *harvest, struct pool_file *pool, uint64_t ticks)
 {
     add_garbled_pages(harvest, pool);
-    bool is_clean = pool_file_exit_is_clean(pool);
+    enum pool_life life = life_told(pool);
+    bool is_clean = pool->is_attached ? life == POOL_LIFE_EXITED : pool_file_exit_is_clean(pool);
     struct event_attr clean = {text_of("clean"), {.type = VALUE_BOOL, .integer = is_clean}};
     struct event exit = {
         .kind = EVENT_MARK, .name = text_of("process.exit"), .attrs = &clean, .attr_count = 1};
-    if (!pool->is_attached) {
+    if (!pool->is_attached || life == POOL_LIFE_EXITED || life == POOL_LIFE_DIED) {
         decoder_add_own(harvest->decoder, exit, ticks);
         harvest->outbox->has_unclean_exit |= !is_clean;
     }

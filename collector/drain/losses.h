@@ -3,6 +3,7 @@
 #define COLLECTOR_DRAIN_LOSSES_H
 
 #include "collector/spool/spool.h"
+#include "proto/dotnet.h"
 #include "proto/pool.h"
 
 #define SPOOL_FULL_LOSS "spool_full"
@@ -11,7 +12,7 @@
 
 /* Continues enum pool_loss. */
 enum {
-    LOSS_POOL_CORRUPT = POOL_LOSS_RING_FULL + 1,
+    LOSS_POOL_CORRUPT = POOL_LOSS_EVENTPIPE_FULL + 1,
     LOSS_SPOOL_CORRUPT,
     LOSS_OTHER, /* Named by `emit`, or counted by a newer SDK. */
     LOSS_CAUSES,
@@ -30,6 +31,7 @@ static inline const char *loss_name(int cause)
         [POOL_LOSS_REENTRY] = "reentry",
         [POOL_LOSS_HEAP_TABLE_FULL] = "heap_table_full",
         [POOL_LOSS_RING_FULL] = "ring_full",
+        [POOL_LOSS_EVENTPIPE_FULL] = DOTNET_LOSS,
         [LOSS_POOL_CORRUPT] = POOL_CORRUPT_LOSS,
         [LOSS_SPOOL_CORRUPT] = SPOOL_CORRUPT_LOSS,
         [LOSS_OTHER] = OTHER_LOSS,

@@ -188,6 +188,10 @@ static void adopt_header(struct pool_file *pool, const struct pool_header *copy)
         pool->is_attached = pool->profile->is_attached != 0;
         pool->claim.mount_namespace = pool->profile->mount_namespace;
         adopt_own_profilers(pool->profile);
+        if (pool->profile->is_dotnet != 0) {
+            pool->dotnet = (struct pool_dotnet *)(pool->map.base + POOL_DOTNET_AT);
+            pool->audience.is_dotnet = true;
+        }
     }
 }
 
@@ -261,6 +265,9 @@ void pool_file_inspect(struct pool_file *pool)
     if (pool->state == POOL_READY && pool->profile != NULL) {
         adopt_renaming(pool);
     }
+    if (pool->state == POOL_READY && pool->dotnet != NULL) {
+        pool->caught_up_ns = (int64_t)pool_file_count(&pool->dotnet->caught_up_ticks, INT64_MAX);
+    }
 }
 
 void pool_file_rest(struct pool_file *pool)
@@ -270,6 +277,19 @@ void pool_file_rest(struct pool_file *pool)
         (void)madvise(pool->map.base + blocks_at, pool->map.size - blocks_at, MADV_DONTNEED);
         pool->is_resident = false;
     }
+}
+
+/* Not through the mapping, which ends before it. */
+struct text pool_file_method_name(const struct pool_file *pool, uint64_t offset,
+                                  char text[POOL_NAME_BYTES_MAX])
+{
+    struct pool_method method;
+    off_t at = (off_t)(pool_methods_at(pool->identity.block_count) + offset);
+    bool is_there = file_read_at(pool->fd, &method, sizeof method, at) == sizeof method &&
+                    method.name_bytes <= POOL_NAME_BYTES_MAX &&
+                    file_read_at(pool->fd, text, method.name_bytes, at + (off_t)sizeof method) ==
+                        method.name_bytes;
+    return (struct text){text, is_there ? method.name_bytes : 0};
 }
 
 bool pool_file_site_name(const struct pool_file *pool, uint64_t site, struct pool_site_name *name)

@@ -8,7 +8,7 @@
 #include "collector/recordings/recordings.h"
 #include "collector/symbols/process_finder.h"
 #include "common/base/error.h"
-#include "proto/pool_profile.h"
+#include "proto/pool_dotnet.h"
 
 #include <glib.h>
 
@@ -35,6 +35,8 @@ struct pool_file {
     /* From the time it was first ready; `header` is NULL until then. */
     struct pool_header *header;
     struct pool_profile *profile; /* NULL unless it has profilers. */
+    struct pool_dotnet *dotnet;   /* NULL unless it is of a .NET process. */
+    int64_t caught_up_ns;         /* Its tracer had got so far when it was last inspected. */
     bool is_attached;             /* Its start and end are not its process's. */
     uint64_t renamings;           /* When `identity` was last copied. */
     struct watch *watch;
@@ -98,6 +100,10 @@ struct pool_site_name {
     char text[POOL_CATEGORY_BYTES_MAX + POOL_NAME_BYTES_MAX];
 };
 bool pool_file_site_name(const struct pool_file *pool, uint64_t site, struct pool_site_name *name);
+
+/* Copies the name of a .NET method, to `text`. Empty if there is none at that offset. */
+struct text pool_file_method_name(const struct pool_file *pool, uint64_t offset,
+                                  char text[POOL_NAME_BYTES_MAX]);
 
 /* The events that the program has counted as lost, and when it last lost one. */
 uint64_t pool_file_lost(const struct pool_file *pool, int cause);

@@ -25,7 +25,7 @@ struct expansion {
 struct stacks {
     struct batch_builder *builder;
     const size_t *full_bytes;
-    struct pool_modules *modules;
+    const struct pool_file *pool;
     GHashTable *by_frame; /* To an index in `expansions`, plus one. */
     GArray *expansions;
     GArray *indexes; /* Of the batch's frames. */
@@ -51,9 +51,9 @@ void stacks_free(struct stacks *stacks)
     g_free(stacks);
 }
 
-void stacks_begin(struct stacks *stacks, struct pool_modules *modules)
+void stacks_begin(struct stacks *stacks, const struct pool_file *pool)
 {
-    stacks->modules = modules;
+    stacks->pool = pool;
     g_hash_table_remove_all(stacks->by_frame);
     g_array_set_size(stacks->expansions, 0);
     g_array_set_size(stacks->indexes, 0);
@@ -96,12 +96,27 @@ static void add_frame(struct stacks *stacks, struct expansion *expansion,
     }
 }
 
+/* It has no address, so that a method is one frame however often it is compiled. */
+static struct expansion expand_method(struct stacks *stacks, uint64_t offset)
+{
+    char text[POOL_NAME_BYTES_MAX];
+    struct text name = pool_file_method_name(stacks->pool, offset, text);
+    struct event_frame frame = {.function = name.size > 0 ? name : text_of("[unknown]")};
+    uint32_t index = batch_builder_frame(stacks->builder, &frame);
+    return (struct expansion){.first = g_array_append_val(stacks->indexes, index)->len - 1,
+                              .count = 1,
+                              .unfolded_bytes = UNFOLDED_FRAME_BYTES + frame.function.size};
+}
+
 static struct expansion expand(struct stacks *stacks, uint64_t frame)
 {
+    if (stacks->pool->dotnet != NULL && pool_frame_module(frame) == POOL_MODULE_OF_METHODS) {
+        return expand_method(stacks, pool_frame_address(frame));
+    }
     const struct listed_module *listed = NULL;
     uint64_t address = frame;
-    if (stacks->modules != NULL) {
-        listed = pool_modules_find(stacks->modules, pool_frame_module(frame));
+    if (stacks->pool->modules != NULL) {
+        listed = pool_modules_find(stacks->pool->modules, pool_frame_module(frame));
         address = pool_frame_address(frame);
     }
     const struct name *name =

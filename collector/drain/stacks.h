@@ -10,8 +10,8 @@ struct stacks;
 struct stacks *stacks_new(struct batch_builder *builder, const size_t *full_bytes);
 void stacks_free(struct stacks *stacks);
 
-/* Call whenever the pool or the batch changes. Without `modules`, frames are bare addresses. */
-void stacks_begin(struct stacks *stacks, struct pool_modules *modules);
+/* Call whenever the pool or the batch changes. Borrows the pool. */
+void stacks_begin(struct stacks *stacks, const struct pool_file *pool);
 
 /* Gives the last row its stack. An allocation's begins at the caller of `operator new`. Returns
  * false if the outer frames had to be left out, for the batch to stay within its limits. */

@@ -134,7 +134,8 @@ static bool ask_for_record(struct pool_file *pool, const struct pool_record *rec
 bool waiting_holds(struct pool_file *pool, struct page_lease lease, const struct page_copy *page)
 {
     struct waiting *waiting = pool->waiting;
-    if (waiting == NULL) {
+    /* A .NET process's tracer has named what can be. */
+    if (waiting == NULL || pool->dotnet != NULL) {
         return false;
     }
     bool is_to_come = false;

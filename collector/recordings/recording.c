@@ -1,6 +1,8 @@
 #include "collector/recordings/recording.h"
 
+#include "common/base/log.h"
 #include "common/base/units.h"
+#include "common/formats/nettrace/providers.h"
 #include "proto/categories.h"
 #include "proto/message.h"
 
@@ -9,8 +11,25 @@ void recording_free(struct recording *recording)
     if (recording != NULL) {
         tailrace__recording__free_unpacked(recording->message, NULL);
         where_free(recording->where);
+        g_free(recording->providers);
         g_free(recording);
     }
+}
+
+/* An older server took any text for one, and the rest of such a recording still runs. */
+static void read_providers(struct recording *recording, const Tailrace__Recording *message)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (size_t i = 0; i < message->n_providers; i++) {
+        g_string_append_printf(list, "%s,", message->providers[i]);
+    }
+    g_autoptr(GPtrArray) providers = providers_new();
+    struct error err;
+    if (!providers_parse(list->str, providers, &err)) {
+        log_warn("a recording lacks some of its providers: %s", err.message);
+    }
+    recording->providers = providers_format(providers);
+    providers_add_categories(providers, &recording->categories);
 }
 
 static struct recording *read_message(const Tailrace__Recording *message,
@@ -33,8 +52,10 @@ static struct recording *read_message(const Tailrace__Recording *message,
     const char *categories = message->categories != NULL ? message->categories : "none";
     if (recording->where == NULL ||
         !categories_parse(categories, categories_name, &recording->categories, err)) {
-        g_clear_pointer(&recording, recording_free);
+        recording_free(recording);
+        return NULL;
     }
+    read_providers(recording, message);
     return recording;
 }
 
@@ -59,7 +80,7 @@ static bool read_profile(const struct standing *standing, Tailrace__Recording *m
     if (unknown != NULL) {
         return error_set(err, ERROR_INVALID,
                          "--profile has '%.*s'; it takes cpu, contention, blocked, alloc, heap, "
-                         "exception, process, all or none",
+                         "exception, process, wall, all or none",
                          (int)MIN(strcspn(unknown, ", \t\r\n"), 100), unknown);
     }
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
@@ -81,7 +102,11 @@ struct recording *recording_of_flags(const struct standing *standing, struct err
     Tailrace__Recording message = TAILRACE__RECORDING__INIT;
     message.categories = (char *)standing->categories;
     message.profilers = profilers;
-    return read_mode(standing->mode, &message, err) && read_profile(standing, &message, err)
+    char *providers = (char *)standing->providers;
+    message.providers = &providers;
+    message.n_providers = providers != NULL;
+    return read_mode(standing->mode, &message, err) && providers_check_flag(providers, err) &&
+                   read_profile(standing, &message, err)
                ? read_message(&message, "--categories", err)
                : NULL;
 }

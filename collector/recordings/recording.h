@@ -10,6 +10,7 @@ struct recording {
     struct where *where;
     struct pool_rule categories;
     uint32_t profilers;
+    char *providers; /* From providers_format(). Their categories are on too. */
     int64_t interval_ns;
     enum destination destination;
     /* The host's labels rule it out, so it is only for a process that overrides them. */

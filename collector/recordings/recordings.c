@@ -6,7 +6,6 @@
 
 enum {
     LISTED_MAX = 8 * sizeof(unsigned __int128),
-    NO_PROFILER = -1,
 };
 
 _Static_assert(1 + PLAN_RECORDINGS_MAX < LISTED_MAX, "an audience has a bit for each");
@@ -153,6 +152,20 @@ bool recordings_are_selective(const struct recordings *recordings)
     return is_selective;
 }
 
+char **recordings_reach(const struct recordings *recordings)
+{
+    g_autoptr(GStrvBuilder) filters = g_strv_builder_new();
+    for (guint i = 1; i < recordings->in_force; i++) {
+        const struct recording *recording = at(recordings, i);
+        if (!where_is_everywhere(recording->where)) {
+            g_strv_builder_add(filters, recording->message->where);
+        } else if (recording->profilers != 0 || *recording->providers != '\0') {
+            g_strv_builder_add(filters, "all");
+        }
+    }
+    return g_strv_builder_end(filters);
+}
+
 bool recordings_are_current(const struct recordings *recordings, const struct audience *audience)
 {
     return audience->generation == recordings->generation;
@@ -174,6 +187,13 @@ static bool concerns(const struct audience *audience, guint index)
     return (audience->matches >> index & 1) != 0;
 }
 
+/* A bit for each profiler that gives this one's samples. */
+static uint32_t sources_of(const struct audience *audience, enum pool_profiler profiler)
+{
+    bool is_paired = audience->is_dotnet && (POOL_THREAD_SAMPLERS & 1U << profiler) != 0;
+    return is_paired ? POOL_THREAD_SAMPLERS : 1U << profiler;
+}
+
 void recordings_wants(const struct recordings *recordings, const struct audience *audience,
                       struct wants *wants)
 {
@@ -190,10 +210,10 @@ void recordings_wants(const struct recordings *recordings, const struct audience
             categories_add(&wants->categories, &recording->categories);
         }
         profilers |= recording->profilers;
-        if (recording->profilers != 0) {
+        if (recording->profilers != 0 || (audience->is_dotnet && *recording->providers != '\0')) {
             end_ns = MAX(end_ns, recording_end_ns(recording));
         }
-        if ((recording->profilers & 1U << POOL_PROFILER_CPU) != 0) {
+        if ((recording->profilers & sources_of(audience, POOL_PROFILER_CPU)) != 0) {
             interval_ns = MIN(interval_ns, recording->interval_ns);
         }
     }
@@ -201,17 +221,33 @@ void recordings_wants(const struct recordings *recordings, const struct audience
     wants->wish_until_ns = until_ns(end_ns);
 }
 
-static bool asks_for(const struct recording *recording, int profiler, struct text category)
+bool recordings_providers(const struct recordings *recordings, const struct audience *audience,
+                          char providers[POOL_PROVIDERS_BYTES])
 {
-    return profiler == NO_PROFILER
-               ? !pool_rule_is_off(&recording->categories, category.data, category.size)
-               : (recording->profilers & 1U << profiler) != 0;
+    bool has_all = true;
+    *providers = '\0';
+    for (guint i = 0; i < recordings->in_force; i++) {
+        const char *more = concerns(audience, i) ? at(recordings, i)->providers : "";
+        if (strlen(providers) + strlen(more) < POOL_PROVIDERS_BYTES) {
+            g_strlcat(providers, more, POOL_PROVIDERS_BYTES);
+        } else {
+            has_all = false;
+        }
+    }
+    return has_all;
+}
+
+/* With no `profilers`, the event goes by its category. */
+static bool asks_for(const struct recording *recording, uint32_t profilers, struct text category)
+{
+    return profilers == 0 ? !pool_rule_is_off(&recording->categories, category.data, category.size)
+                          : (recording->profilers & profilers) != 0;
 }
 
 static enum destination route(const struct recordings *recordings, const struct audience *audience,
-                              int profiler, struct text category)
+                              uint32_t profilers, struct text category)
 {
-    bool is_own = profiler != NO_PROFILER && (audience->own_profilers & 1U << profiler) != 0;
+    bool is_own = (audience->own_profilers & profilers) != 0;
     enum destination standing = at(recordings, 0)->destination;
     enum destination found = is_own ? standing : TO_NOWHERE;
     bool is_for_others = false;
@@ -220,26 +256,27 @@ static enum destination route(const struct recordings *recordings, const struct 
         if (i >= recordings->in_force && found != TO_NOWHERE) {
             break;
         }
-        if (!asks_for(at(recordings, i), profiler, category)) {
+        if (!asks_for(at(recordings, i), profilers, category)) {
             continue;
         }
         if (concerns(audience, i)) {
             found = at(recordings, i)->destination;
         } else {
-            is_for_others = !audience->is_emitted;
+            /* A .NET process's tracer may have providers of its own. */
+            is_for_others = !audience->is_emitted && !audience->is_dotnet;
         }
     }
     return found == TO_NOWHERE && !is_for_others ? standing : found;
 }
 
-static int profiler_named(struct text name)
+static uint32_t sources_of_named(const struct audience *audience, struct text name)
 {
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
         if (text_equal(name, text_of(pool_profiler_name(profiler)))) {
-            return profiler;
+            return sources_of(audience, profiler);
         }
     }
-    return NO_PROFILER;
+    return 0;
 }
 
 enum destination recordings_route(const struct recordings *recordings,
@@ -251,14 +288,14 @@ enum destination recordings_route(const struct recordings *recordings,
     if (recordings->list->len == 1) {
         return at(recordings, 0)->destination;
     }
-    int profiler = event->kind == EVENT_SAMPLE ? profiler_named(event->name) : NO_PROFILER;
+    uint32_t profilers = event->kind == EVENT_SAMPLE ? sources_of_named(audience, event->name) : 0;
     struct text category = event->category.size > 0 ? event->category : text_of("");
-    return route(recordings, audience, profiler, category);
+    return route(recordings, audience, profilers, category);
 }
 
 enum destination recordings_route_profiler(const struct recordings *recordings,
                                            const struct audience *audience,
                                            enum pool_profiler profiler)
 {
-    return route(recordings, audience, (int)profiler, text_of(""));
+    return route(recordings, audience, sources_of(audience, profiler), text_of(""));
 }

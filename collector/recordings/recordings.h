@@ -7,7 +7,7 @@
 #include "common/base/error.h"
 #include "proto/event.h"
 #include "proto/orders.h"
-#include "proto/pool_profile.h"
+#include "proto/pool_dotnet.h"
 
 enum destination {
     TO_STREAM,
@@ -21,6 +21,7 @@ struct standing {
     const char *profile;
     const char *mode;
     int64_t sample_every_ns;
+    const char *providers; /* May be NULL. */
 };
 
 struct recordings;
@@ -49,6 +50,10 @@ GArray *recordings_start_wishes(const struct recordings *recordings);
 /* Whether those may be more than a process is asked for, so that it should be found soon. */
 bool recordings_are_selective(const struct recordings *recordings);
 
+/* For g_strfreev(): the `where` of each that reaches .NET processes which nothing traces yet. Those
+ * are the named ones that have a `where`, a profiler or a provider. */
+char **recordings_reach(const struct recordings *recordings);
+
 /* ---- One process ---- */
 
 /* Which recordings concern it. It holds until they change. */
@@ -57,6 +62,7 @@ struct audience {
     uint64_t generation;       /* 0 before the first recordings_match(). */
     uint32_t own_profilers;    /* Set by the caller. They count as the standing recording's. */
     bool is_emitted;           /* Set by the caller, for events that no switch governs. */
+    bool is_dotnet;            /* Set by the caller. */
 };
 
 bool recordings_are_current(const struct recordings *recordings, const struct audience *audience);
@@ -71,6 +77,10 @@ struct wants {
 
 void recordings_wants(const struct recordings *recordings, const struct audience *audience,
                       struct wants *wants);
+
+/* What they want of a .NET process, as providers_parse() takes it. False if some did not fit. */
+bool recordings_providers(const struct recordings *recordings, const struct audience *audience,
+                          char providers[POOL_PROVIDERS_BYTES]);
 
 /* Reads the event's kind, name and category. */
 enum destination recordings_route(const struct recordings *recordings,

@@ -185,7 +185,7 @@ static bool read_changes(struct perf_map *map, int fd, const struct stat *status
 static void meet_process(struct perf_map *map, const struct root *root,
                          const struct process_claim *claim)
 {
-    map->directory_fd = root->is_foreign ? -1 : root_open_directory(root, "/tmp");
+    map->directory_fd = root->is_foreign ? -1 : root_open_place(root, "/tmp");
     map->user = claim->owner;
     int64_t started_wall_ns = claim->created_wall_ns;
     int64_t started_ns = process_started_ns(root->process_fd);

@@ -246,7 +246,7 @@ int root_open_mapped(const struct root *root, const char *link)
     return open_located(root, openat(root->process_fd, link, O_PATH | O_CLOEXEC));
 }
 
-int root_open_directory(const struct root *root, const char *path)
+int root_open_place(const struct root *root, const char *path)
 {
     return locate(root, root->fd, path);
 }

@@ -31,8 +31,8 @@ int root_open(const struct root *root, const char *path);
 int root_open_ours(const struct root *root, const char *path);
 /* The same for a link in the process's directory, such as "exe". */
 int root_open_mapped(const struct root *root, const char *link);
-/* A directory, with O_PATH. */
-int root_open_directory(const struct root *root, const char *path);
+/* Anything, such as a directory or a socket, with O_PATH. */
+int root_open_place(const struct root *root, const char *path);
 
 /* Closes `*fd` unless it is -1, and makes it so. */
 void root_close(int *fd);

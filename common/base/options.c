@@ -383,6 +383,11 @@ bool options_is_flag(const struct options *options, int id)
     return options->settings[id].source == SOURCE_FLAG;
 }
 
+bool options_is_default(const struct options *options, int id)
+{
+    return options->settings[id].source == SOURCE_DEFAULT;
+}
+
 bool options_outranks(const struct options *options, int id, int other_id)
 {
     enum source source = options->settings[id].source;

@@ -94,6 +94,7 @@ const char *options_text(const struct options *options, int id);
 /* 0 if it has no value. */
 int64_t options_number(const struct options *options, int id);
 bool options_is_flag(const struct options *options, int id);
+bool options_is_default(const struct options *options, int id);
 /* Whether the first has a value from an earlier source than the second. */
 bool options_outranks(const struct options *options, int id, int other_id);
 /* The words that are not flags, after the command's name, then NULL. */

@@ -74,7 +74,7 @@ static bool check_bad_lines(const struct file *file, struct error *err)
                      file->first_bad_line, file->first_bad_end->str,
                      file->options->is_format_named ? ""
                                                     : ". Import also takes NDJSON events, Chrome "
-                                                      "traces, pprof and OTLP JSON");
+                                                      "traces, pprof, OTLP JSON and nettrace");
 }
 
 static bool skip_line(struct file *file, struct text line, uint64_t number, struct error *err)

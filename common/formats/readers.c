@@ -4,6 +4,8 @@
 #include "common/formats/event_reader.h"
 #include "common/formats/folded_reader.h"
 #include "common/formats/ndjson_file.h"
+#include "common/formats/nettrace/reader.h"
+#include "common/formats/nettrace/stream.h"
 #include "common/formats/otlp/reader.h"
 #include "common/formats/pprof/reader.h"
 
@@ -13,16 +15,17 @@ enum {
     PPROF,
     FOLDED,
     OTLP,
+    NETTRACE,
 };
 
 static const struct input_format formats[] = {
     [NDJSON] = {"ndjson", ndjson_read_file, false}, [CHROME] = {"chrome", chrome_read, true},
     [PPROF] = {"pprof", pprof_read, true},          [FOLDED] = {"folded", folded_read, true},
-    [OTLP] = {"otlp", otlp_read_json, false},
+    [OTLP] = {"otlp", otlp_read_json, false},       [NETTRACE] = {"nettrace", nettrace_read, true},
 };
 
-#define KNOWN "import takes NDJSON events, Chrome traces, pprof, folded stacks and OTLP JSON"
-#define NOT_YET "the format nettrace is not supported yet"
+#define KNOWN                                                                                      \
+    "import takes NDJSON events, Chrome traces, pprof, folded stacks, OTLP JSON and nettrace"
 #define PACKED(with) "the file is packed with " with "; unpack it, or pack it with gzip alone"
 #define LEGACY_PPROF                                                                               \
     "the file is in one of pprof's legacy formats; convert it with `go tool pprof -proto`"
@@ -37,7 +40,6 @@ static const struct {
     {"\xfd\x37zXZ", PACKED("xz")},
     {"BZh", PACKED("bzip2")},
     {"\x1f\x8b", PACKED("gzip twice")},
-    {"Nettrace", NOT_YET},
     {"--- ", LEGACY_PPROF},
     {"heap profile:", LEGACY_PPROF},
     {"goroutine profile:", LEGACY_PPROF},
@@ -55,12 +57,9 @@ const struct input_format *input_format_named(const char *name, struct error *er
             return &formats[i];
         }
     }
-    if (g_ascii_strcasecmp(name, "nettrace") == 0) {
-        error_set(err, ERROR_UNSUPPORTED, NOT_YET);
-    } else {
-        error_set(err, ERROR_INVALID,
-                  "format is '%.100s'; it must be ndjson, chrome, pprof, folded or otlp", name);
-    }
+    error_set(err, ERROR_INVALID,
+              "format is '%.100s'; it must be ndjson, chrome, pprof, folded, otlp or nettrace",
+              name);
     return NULL;
 }
 
@@ -138,6 +137,10 @@ const struct input_format *input_format_of(struct text head, struct error *err)
             error_set(err, ERROR_UNSUPPORTED, "%s", strangers[i].refusal);
             return NULL;
         }
+    }
+    /* A function of folded stacks may be called so too, and no NUL follows that. */
+    if (text_starts_with(head, NETTRACE_MAGIC) && is_binary(head)) {
+        return &formats[NETTRACE];
     }
     if (source_is_utf16(head)) {
         error_set(err, ERROR_INVALID, "the text is UTF-16; save it as UTF-8");

@@ -1,5 +1,6 @@
 #include "server/control/recording.h"
 
+#include "common/formats/nettrace/providers.h"
 #include "proto/categories.h"
 #include "proto/message.h"
 #include "proto/pool_profile.h"
@@ -182,6 +183,16 @@ static char *read_meaning(const struct json_node *object, int64_t now_ns G_GNUC_
     return g_base64_encode(packed->data, packed->len);
 }
 
+static bool check_providers(const struct json_node *object, struct error *err)
+{
+    int64_t for_ns = 0;
+    Tailrace__Recording *recording = parse(object, &for_ns, err);
+    g_autofree char *list = g_strjoinv(",", recording->providers);
+    tailrace__recording__free_unpacked(recording, NULL);
+    g_autoptr(GPtrArray) providers = providers_new();
+    return providers_parse(list, providers, err) || error_prefix(err, "providers");
+}
+
 static int64_t read_lifetime_ns(const struct json_node *object)
 {
     int64_t for_ns = 0;
@@ -196,6 +207,7 @@ const struct definition_kind recording_kind = {
     .file = KEPT_RECORDINGS,
     .count_max = PLAN_RECORDINGS_MAX,
     .read_meaning = read_meaning,
+    .check_new = check_providers,
     .read_lifetime_ns = read_lifetime_ns,
 };
 

@@ -222,7 +222,9 @@ bool definitions_put(struct definitions *definitions, const char *settings, int6
     const struct definition_kind *kind = definitions->kind;
     g_autofree char *name = NULL;
     g_autofree char *meaning = read_meaning(definitions, settings, now_ns, &name, err);
-    if (meaning == NULL) {
+    if (meaning == NULL ||
+        (kind->check_new != NULL &&
+         !kind->check_new(json_tree_read(definitions->tree, text_of(settings), err), err))) {
         return false;
     }
     const Tailrace__Definition *old = find(definitions->list, name, now_ns);

@@ -17,6 +17,9 @@ struct definition_kind {
 
     /* These may be NULL, and take settings that have passed that check. */
 
+    /* Refuses in a new one what an earlier Tailrace may have kept, and that has to go on opening.
+     */
+    bool (*check_new)(const struct json_node *settings, struct error *err);
     /* How long after it was posted it ends, or 0 for never. */
     int64_t (*read_lifetime_ns)(const struct json_node *settings);
     /* Appends them as the role `read` may see them. */

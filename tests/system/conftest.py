@@ -6,6 +6,7 @@ import tempfile
 
 import pytest
 
+from dotnet import Scenario
 from harness import World
 from pki import TOKENS, Authority, write_tokens
 from profiling import Profiler
@@ -69,3 +70,16 @@ def secure_server(world, authority):
 @pytest.fixture
 def profiler(world, server, collector):
     return Profiler(world, server, collector)
+
+
+@pytest.fixture(scope="session")
+def built_dotnet(tmp_path_factory):
+    return Scenario(tmp_path_factory.mktemp("dotnet"))
+
+
+@pytest.fixture
+def dotnet(world, built_dotnet):
+    """The C# scenario. A runtime that is killed leaves its socket behind, so those go with it."""
+    with tempfile.TemporaryDirectory(prefix="tailrace-test-", dir="/tmp") as sockets:
+        world.env["TMPDIR"] = sockets
+        yield built_dotnet

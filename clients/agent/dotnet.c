@@ -1,0 +1,199 @@
+#include "clients/agent/dotnet.h"
+
+#include "clients/agent/exports.h"
+#include "clients/agent/sandbox.h"
+#include "clients/sdk/settings.h"
+#include "proto/dotnet.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define CONFIG_SUFFIX ".runtimeconfig.json"
+
+enum {
+    TRACER_PATIENCE_MS = 3000,
+    RETRY_MAX_MS = 1000,
+    /* A runtime whose directory leaves no room for its socket's name listens under no name. */
+    TMPDIR_BYTES_MAX = 56,
+    CLOSED_DESCRIPTORS_MAX = 64,
+    VARIABLES_MAX = 256,
+};
+
+static struct {
+    const char *tracer;
+    char *suspension; /* The variable's value, if it is ours and is on. */
+    char *variables[VARIABLES_MAX];
+} handover;
+
+static bool is_dotnet_host(void)
+{
+    char path[PATH_MAX + sizeof CONFIG_SUFFIX];
+    ssize_t size = readlink("/proc/self/exe", path, PATH_MAX);
+    if (size <= 0) {
+        return false;
+    }
+    path[size] = '\0';
+    if (strcmp(basename(path), "dotnet") == 0) {
+        return true;
+    }
+    /* A program's own host has that file beside it, unless it is one file with the runtime. */
+    memcpy(path + size, CONFIG_SUFFIX, sizeof CONFIG_SUFFIX);
+    return access(path, F_OK) == 0 || exports_find(_r_debug.r_map, "MetaDataGetDispenser") != NULL;
+}
+
+static bool will_listen(void)
+{
+    static const char *const switches[] = {"DOTNET_EnableDiagnostics", "COMPlus_EnableDiagnostics",
+                                           "DOTNET_EnableDiagnostics_IPC"};
+    for (size_t i = 0; i < sizeof switches / sizeof *switches; i++) {
+        if (strtoul(settings_variable(switches[i], "1"), NULL, 16) == 0) {
+            return false;
+        }
+    }
+    const char *directory = settings_variable("TMPDIR", "/tmp");
+    return strlen(directory) <= TMPDIR_BYTES_MAX && access(directory, W_OK | X_OK) == 0;
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* Only the tracer's own, so that it does not load the agent too. `run` has read the config file. */
+static void keep_variables(void)
+{
+    static const char *const starts[] = {"TAILRACE_", "LD_LIBRARY_PATH="};
+    size_t count = 0;
+    for (char **variable = environ; *variable != NULL && count + 1 < VARIABLES_MAX; variable++) {
+        for (size_t i = 0; i < sizeof starts / sizeof *starts; i++) {
+            if (starts_with(*variable, starts[i]) && !starts_with(*variable, "TAILRACE_CONFIG=")) {
+                handover.variables[count++] = *variable;
+            }
+        }
+    }
+}
+
+/* It leaves a process of its own to do the work, and that closes `ready_fd` when it is ready. */
+static pid_t spawn_tracer(int ready_fd)
+{
+    char pid[sizeof "-2147483648"];
+    (void)snprintf(pid, sizeof pid, "%d", getpid());
+    char *words[] = {"tailrace", "attach", "--starting", pid, NULL};
+    posix_spawn_file_actions_t actions;
+    pid_t child = 0;
+    if (posix_spawn_file_actions_init(&actions) != 0) {
+        return 0;
+    }
+    if (posix_spawn_file_actions_adddup2(&actions, ready_fd, STDOUT_FILENO) != 0 ||
+        posix_spawn(&child, handover.tracer, &actions, NULL, words, handover.variables) != 0) {
+        child = 0;
+    }
+    (void)posix_spawn_file_actions_destroy(&actions);
+    return child;
+}
+
+static void await_tracer(void)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return;
+    }
+    pid_t child = spawn_tracer(ends[1]);
+    (void)close(ends[1]);
+    bool is_in_time = poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, TRACER_PATIENCE_MS) > 0;
+    (void)close(ends[0]);
+    if (child != 0) {
+        (void)waitpid(child, NULL, is_in_time ? 0 : WNOHANG);
+    }
+}
+
+/* Among our own descriptors, so that nothing depends on how the runtime names it. */
+static bool find_socket(struct sockaddr_un *address)
+{
+    for (int fd = 0, closed = 0; closed < CLOSED_DESCRIPTORS_MAX; fd++) {
+        *address = (struct sockaddr_un){0};
+        int is_listening = 0;
+        bool is_socket =
+            getsockname(fd, (struct sockaddr *)address, &(socklen_t){sizeof *address - 1}) == 0;
+        closed = !is_socket && errno == EBADF ? closed + 1 : 0;
+        if (is_socket && address->sun_family == AF_UNIX &&
+            strstr(address->sun_path, "/" DOTNET_SOCKET_PREFIX) != NULL &&
+            getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &is_listening,
+                       &(socklen_t){sizeof is_listening}) == 0 &&
+            is_listening != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool resume_runtime(void)
+{
+    struct sockaddr_un address;
+    if (!find_socket(&address)) {
+        return false;
+    }
+    /* The runtime has read it by now. */
+    memcpy(handover.suspension, DOTNET_SUSPEND_OFF, sizeof DOTNET_SUSPEND_OFF);
+    struct dotnet_message message = {DOTNET_MESSAGE_MAGIC, sizeof message,
+                                     DOTNET_COMMANDS_OF_PROCESS, DOTNET_COMMAND_RESUME, 0};
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0) {
+        return false;
+    }
+    char reply[2 * sizeof message];
+    bool is_resumed = connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+                      send(fd, &message, sizeof message, MSG_NOSIGNAL) == sizeof message &&
+                      recv(fd, reply, sizeof reply, MSG_WAITALL) > 0;
+    (void)close(fd);
+    return is_resumed;
+}
+
+/* It has the guard's mask, and so takes none of the program's signals. */
+static void *escort_start_up(void *unused)
+{
+    (void)pthread_setname_np(pthread_self(), "tailrace");
+    await_tracer();
+    for (int pause_ms = 1; handover.suspension != NULL && !resume_runtime();) {
+        (void)poll(NULL, 0, pause_ms);
+        pause_ms += pause_ms < RETRY_MAX_MS ? 1 + pause_ms / 4 : 0;
+    }
+    return unused;
+}
+
+/* The value is changed in place, since the C library has yet to take over the environment. */
+bool dotnet_hand_over(void)
+{
+    char *suspension = (char *)settings_variable(DOTNET_SUSPEND_VARIABLE, "");
+    bool is_ours =
+        strcmp(suspension, DOTNET_SUSPEND_OFF) == 0 || strcmp(suspension, DOTNET_SUSPEND_ON) == 0;
+    if (is_ours) {
+        memcpy(suspension, DOTNET_SUSPEND_OFF, sizeof DOTNET_SUSPEND_OFF);
+    }
+    handover.tracer = settings_variable(DOTNET_TRACER_VARIABLE, NULL);
+    if (handover.tracer == NULL || sandbox_room() < SANDBOX_ASIDE || !is_dotnet_host() ||
+        !will_listen() || access(handover.tracer, X_OK) != 0) {
+        return false;
+    }
+    keep_variables();
+    if (is_ours) {
+        handover.suspension = memcpy(suspension, DOTNET_SUSPEND_ON, sizeof DOTNET_SUSPEND_ON);
+    }
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, escort_start_up, NULL) == 0) {
+        return pthread_detach(thread) == 0;
+    }
+    if (is_ours) {
+        memcpy(suspension, DOTNET_SUSPEND_OFF, sizeof DOTNET_SUSPEND_OFF);
+    }
+    return false;
+}

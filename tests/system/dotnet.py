@@ -1,0 +1,111 @@
+"""Builds the C# scenario with the real SDK, and runs it."""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from harness import PATIENCE_S, ROOT, TAILRACE, wait_for
+
+OWN_SDK = ROOT / "build" / "dotnet" / "lib" / "dotnet"
+QUIET = {"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1", "DOTNET_LTTNG": "0",
+         "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1",
+         "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
+
+
+def find_dotnet():
+    return shutil.which("dotnet", path=f"{OWN_SDK}:{os.environ['PATH']}")
+
+
+class Scenario:
+    """The built program."""
+
+    def __init__(self, directory):
+        self.dotnet = find_dotnet()
+        if self.dotnet is None:
+            stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
+            stop("needs the .NET 10 SDK; tests/run takes conda-forge's if micromamba is there")
+        self.env = {**QUIET, "DOTNET_ROOT": os.path.dirname(os.path.realpath(self.dotnet))}
+        built = directory / "built"
+        source = shutil.copytree(ROOT / "tests/system/programs/dotnet", directory / "source")
+        subprocess.run(
+            [self.dotnet, "build", "-c", "Release", "-o", built, "--disable-build-servers"],
+            cwd=source, env={**os.environ, **self.env, "DOTNET_CLI_HOME": str(source)}, check=True)
+        self.command = [self.dotnet, built / "Scenario.dll"]
+        self.own_host = built / "Scenario"
+
+
+class Program:
+    """The scenario while it runs. `prefix` is a command that starts it."""
+
+    def __init__(self, world, scenario, prefix=(), command=None, **env):
+        self.world = world
+        self.process = world.spawn(
+            [*prefix, *(command or scenario.command)], {**scenario.env, **env}, text=True,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        word, pid = self.read_line().split()
+        assert word == "ready"
+        self.pid = int(pid)
+
+    def read_line(self):
+        assert select.select([self.process.stdout], [], [], PATIENCE_S)[0], "it does not go on"
+        line = self.process.stdout.readline()
+        assert line, self.process.stderr.read()
+        return line
+
+    def begin(self, command):
+        self.process.stdin.write(command + "\n")
+        self.process.stdin.flush()
+
+    def ask(self, command):
+        self.begin(command)
+        name, _, result = self.read_line().strip().partition(" ")
+        assert name == command.split()[0]
+        return result
+
+    def do(self, command):
+        return int(self.ask(command))
+
+    def finish(self):
+        """It works still, ends with the status that it chooses, and has printed nothing else."""
+        assert self.do("throws 1") == 1
+        assert self.process.communicate("exit 7\n", PATIENCE_S) == ("", "")
+        assert self.process.returncode == 7
+
+    def session_count(self):
+        """Each has a thread."""
+        names = []
+        for task in os.scandir(f"/proc/{self.process.pid}/task"):
+            with contextlib.suppress(OSError), open(f"{task.path}/comm") as name:
+                names.append(name.read())
+        return names.count(".NET EventPipe\n")
+
+    def await_untraced(self):
+        """A runtime learns that nobody reads when it next has something to write."""
+        wait_for(lambda: self.ask("library 1") and self.ask("events 1") and
+                 self.ask("activities") and self.do("collect 1") and self.ask("stir") and
+                 self.session_count() == 0, "its sessions to end")
+
+
+class Attachment:
+    """`tailrace attach`, once it has said that it is attached."""
+
+    def __init__(self, world, pid, *arguments):
+        self.process = world.spawn([TAILRACE, "attach", pid, *arguments], stderr=subprocess.PIPE,
+                                   text=True)
+        self.greeting = self.process.stderr.readline()
+        assert f"(pid {pid}, .NET)" in self.greeting, self.greeting
+
+    def wait(self):
+        """Returns what it said at its end."""
+        summary = self.process.communicate(timeout=PATIENCE_S)[1]
+        assert self.process.returncode == 0, summary
+        return summary
+
+    def detach(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.wait()
