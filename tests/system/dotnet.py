@@ -21,6 +21,33 @@ def find_dotnet():
     return shutil.which("dotnet", path=f"{OWN_SDK}:{os.environ['PATH']}")
 
 
+def of_name(events, name):
+    return [event for event in events if event["name"] == name]
+
+
+def in_method(events, name, method):
+    return [event for event in of_name(events, name) if event.get("stack", [])[:1] == [method]]
+
+
+def weight(events):
+    return sum(event["value"] for event in events)
+
+
+def named_share(events):
+    frames = [frame for event in events for frame in event.get("stack", [])]
+    return sum(not frame.startswith("0x") for frame in frames) / len(frames)
+
+
+def await_events(server, q, count=1, act=lambda: None):
+    """Does `act` again and again, until so many match."""
+    def look():
+        act()
+        events = server.events(q)
+        return len(events) >= count and events
+
+    return wait_for(look, f"{count} of {q}")
+
+
 class Scenario:
     """The built program."""
 
@@ -77,12 +104,12 @@ class Program:
         assert self.process.returncode == 7
 
     def session_count(self):
-        """Each has a thread."""
+        """Each has a thread, and so has the socket."""
         names = []
         for task in os.scandir(f"/proc/{self.process.pid}/task"):
             with contextlib.suppress(OSError), open(f"{task.path}/comm") as name:
                 names.append(name.read())
-        return names.count(".NET EventPipe\n")
+        return names.count(".NET EventPipe\n") - 1
 
     def await_untraced(self):
         """A runtime learns that nobody reads when it next has something to write."""

@@ -175,7 +175,7 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(server):
         (b'[{"name":"a"}]', "no array around them"),
         (b'{\n  "name": "a"\n}', "whole on one line"),
         (b'{"name":"%s"}' % (b"x" * 300_000), "the limit is 256KiB"),
-        (b"Nettrace\x14\0\0\0", "nettrace is not supported yet"),
+        (b"Nettrace\x14\0\0\0", "ends before nettrace's header"),
         (b"\x28\xb5\x2f\xfd....", "packed with zstd"),
         (gzip.compress(packed), "gzip twice"),
         (packed[:2], "cut short"), (packed[:-1], "cut short"), (packed[:-8], "cut short"),
@@ -201,7 +201,7 @@ def test_parameters_set_the_service_and_the_time_of_events_that_have_none(server
     assert "has its own" in load(server, CLEAN.encode(), at="5m", format="NDJSON")["warnings"][0]
     load(server, b'{"name":"now"}')
     assert len(server.events("name=now", from_="10m", to="now+1s")) == 1
-    assert "nettrace is not supported yet" in refusal(server, timeless, format="nettrace")
+    assert "does not start as nettrace does" in refusal(server, timeless, format="nettrace")
     for parameters, words in [({"format": "xml"}, "must be ndjson"), ({"at": "soon"}, "at: "),
                               ({"service": "x" * 256}, "255"), ({"service": b"\xff"}, "UTF-8"),
                               ({"headers": {"Content-Type": "multipart/form-data"}}, "a form")]:

@@ -1,5 +1,6 @@
 """Public files of other tools give the figures that were worked out without Tailrace."""
 
+import collections
 import json
 import os
 import pathlib
@@ -35,7 +36,19 @@ def check_otlp(server, q, expected):
     assert totals(server, f"{q} kind=span")[0] == expected["spans"] and totals(server, q)[0] > 0
 
 
-CHECKS = {"chrome": check_chrome, "pprof": check_pprof, "folded": check_folded, "otlp": check_otlp}
+def check_nettrace(server, q, expected):
+    for name, key in [("wall", "samples"), ("cpu", "managed_samples"), ("exception", "exceptions"),
+                      ("alloc", "allocation_ticks")]:
+        assert totals(server, f"{q} kind=sample name={name}")[0] == expected[key]
+    assert totals(server, f"{q} kind=sample name=contention") == (
+        expected["contention_stops"], expected["contention_ns"])
+    leaves = collections.Counter(e["stack"][0] for e in server.events(f"{q} kind=sample name=wall"))
+    assert [list(leaf) for leaf in leaves.most_common(1)] == expected["top_leaf"]
+
+
+CHECKS = {"chrome": check_chrome, "pprof": check_pprof, "folded": check_folded, "otlp": check_otlp,
+          "nettrace": check_nettrace}
+WITHOUT_EVENTS = {"net6-win-checkpoints.nettrace"}
 CAUSES = {"legacy-text-contention.txt": "legacy formats", "inferno-differential.txt":
           "two counts", "speedscope-simple-utf16-le.txt": "UTF-16"}
 
@@ -55,5 +68,6 @@ def test_each_sample_gives_its_figures(server, format):
         if status == 400 and expected.get("may_refuse"):
             assert CAUSES[path.name] in answer["error"]["message"]
             continue
-        assert (status, answer.get("format")) == (200, format), answer
+        read_as = None if path.name in WITHOUT_EVENTS else format
+        assert (status, answer.get("format")) == (200, read_as), answer
         CHECKS[format](server, f'service="{path.name}"', expected)

@@ -21,12 +21,6 @@ enum {
     EVENT_CONTENTION_STOP = 91,
 };
 
-/* DiagnosticSource's. */
-enum {
-    EVENT_ACTIVITY_START = 16,
-    EVENT_ACTIVITY_STOP = 17,
-};
-
 static guint hash_thread(const void *key)
 {
     const struct thread_state *thread = key;
@@ -183,10 +177,10 @@ bool translator_take(struct translator *translator, const struct nettrace_row *r
     case PROVIDER_SAMPLER:
         return samples_take_thread(translator, row, err);
     case PROVIDER_ACTIVITIES:
-        if (schema->id == EVENT_ACTIVITY_STOP) {
+        if (strcmp(schema->name, "ActivityStop") == 0) {
             return activities_take_stop(translator, row, err);
         }
-        return schema->id == EVENT_ACTIVITY_START || sources_take(translator, row, err);
+        return strcmp(schema->name, "ActivityStart") == 0 || sources_take(translator, row, err);
     case PROVIDER_OTHER:
         return sources_take(translator, row, err);
     default:

@@ -30,7 +30,7 @@ static struct batch *decode(const struct page_copy *page)
     g_autoptr(GArray) labels = g_array_new(false, false, sizeof(struct event_label));
     struct host host = {"web1", labels};
     struct recordings *recordings =
-        recordings_new(&(struct standing){"all", "none", "stream", 0}, &host, &err);
+        recordings_new(&(struct standing){"all", "none", "stream", 0, NULL}, &host, &err);
     struct decoder *decoder = decoder_new(outbox, &host, recordings);
     struct pool_file pool = {0};
     decoder_begin(decoder, &pool);

@@ -66,8 +66,9 @@ static struct recordings *new_recordings(const char *categories, const char *mod
 {
     g_autoptr(GArray) labels = g_array_new(false, false, sizeof(struct event_label));
     struct error err;
-    struct recordings *recordings = recordings_new(&(struct standing){categories, "none", mode, 0},
-                                                   &(struct host){"web1", labels}, &err);
+    struct recordings *recordings =
+        recordings_new(&(struct standing){categories, "none", mode, 0, NULL},
+                       &(struct host){"web1", labels}, &err);
     CHECK(recordings != NULL);
     return recordings;
 }
@@ -176,8 +177,9 @@ TEST(what_the_labels_of_the_host_rule_out_is_not_for_starting_programs)
     struct event_label label = {text_of("env"), text_of("live")};
     g_array_append_val(labels, label);
     struct error err;
-    struct recordings *recordings = recordings_new(&(struct standing){"none", "none", "stream", 0},
-                                                   &(struct host){"web1", labels}, &err);
+    struct recordings *recordings =
+        recordings_new(&(struct standing){"none", "none", "stream", 0, NULL},
+                       &(struct host){"web1", labels}, &err);
     Tailrace__Recording trial = recording("env=trial", "db", false);
     trial.profilers = (char *[]){(char *)"heap"};
     trial.n_profilers = 1;
