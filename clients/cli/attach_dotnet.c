@@ -99,6 +99,11 @@ static void sum_up(pid_t pid, struct tracer_totals totals, int64_t spent_ns)
         g_string_append_printf(line, "; lost %s", output_format_count(written->lost).text);
     }
     output_note("%s", line->str);
+    if (totals.unheard[0] != '\0') {
+        output_note("warning: '%s' wrote no event; check its keywords, its level and its name, in "
+                    "which letter case counts",
+                    totals.unheard);
+    }
     /* Whole minutes, which leave time to type it. */
     long long minutes = spent_ns / (60 * NS_PER_SECOND) + 5;
     if (first_type != NULL) {

@@ -58,6 +58,10 @@ static int64_t begin(void *context, const struct nettrace_header *header)
 static bool take_row(void *context, const struct nettrace_row *row, struct error *err)
 {
     struct channel *channel = context;
+    struct provider *heard = providers_find(channel->commons->unheard, row->schema->provider);
+    if (heard != NULL) {
+        g_ptr_array_remove(channel->commons->unheard, heard);
+    }
     if (methods_are_in(row->schema)) {
         /* Past the limit, frames are addresses. */
         struct error ignored;

@@ -12,6 +12,7 @@ struct channel_commons {
     struct methods *methods;
     struct scribe *scribe;
     struct pool_rule categories;
+    GPtrArray *unheard; /* The tracer's own providers, until each has written an event. */
     int64_t interval_ns;
     int64_t now_ns; /* On the steady clock. */
 };

@@ -75,12 +75,16 @@ static void add_runtime(struct session_order *order, uint64_t keywords, unsigned
     order->has_stacks |= has_stacks;
 }
 
+static void add_sampler(struct session_order *orders)
+{
+    providers_add(orders[CHANNEL_SAMPLER].providers, PROVIDER_SAMPLER_NAME, 0, LEVEL_VERBOSE, "");
+}
+
 static void order_profilers(const struct demand *demand, struct session_order *orders)
 {
     struct session_order *runtime = &orders[CHANNEL_RUNTIME];
     if ((demand->profilers & POOL_THREAD_SAMPLERS) != 0) {
-        providers_add(orders[CHANNEL_SAMPLER].providers, PROVIDER_SAMPLER_NAME, 0, LEVEL_VERBOSE,
-                      "");
+        add_sampler(orders);
     }
     if (wants(demand->profilers, POOL_PROFILER_CONTENTION)) {
         add_runtime(runtime, KEYWORD_CONTENTION, LEVEL_INFORMATIONAL, true);
@@ -96,13 +100,8 @@ static void order_profilers(const struct demand *demand, struct session_order *o
     }
 }
 
-static gboolean is_of_name(const void *provider, const void *name)
-{
-    return g_ascii_strcasecmp(((const struct provider *)provider)->name, name) == 0;
-}
-
 /* A listener changes what StartActivity() costs and returns, so only wanted sources get one. */
-static void order_activities(const struct pool_rule *categories, GPtrArray *named,
+static void order_activities(const struct pool_rule *categories, const GPtrArray *named,
                              struct session_order *sources)
 {
     g_auto(GStrv) names = g_strsplit(categories->exceptions, ",", -1);
@@ -111,7 +110,7 @@ static void order_activities(const struct pool_rule *categories, GPtrArray *name
     for (char **name = names; !takes_all && *name != NULL; name++) {
         if (**name != '\0' && strpbrk(*name, "\"\n\\") == NULL && text_is_utf8(text_of(*name)) &&
             strcmp(*name, NETTRACE_GC_CATEGORY) != 0 && strcmp(*name, COUNTERS_PROVIDER) != 0 &&
-            !g_ptr_array_find_with_equal_func(named, *name, is_of_name, NULL)) {
+            providers_find(named, *name) == NULL) {
             g_string_append_printf(specs, "[AS]%s" ACTIVITIES_SPEC "\n",
                                    strcmp(*name, NETTRACE_ACTIVITY_CATEGORY) == 0 ? "" : *name);
         }
@@ -132,10 +131,13 @@ static void order_named(const struct provider *provider, struct session_order *o
         add_runtime(&orders[CHANNEL_RUNTIME], provider->keywords, provider->level, true);
         return;
     }
+    if (kind == PROVIDER_SAMPLER) {
+        add_sampler(orders);
+        return;
+    }
     bool gets_counters = kind == PROVIDER_OTHER && *provider->arguments == '\0';
-    providers_add(orders[kind == PROVIDER_SAMPLER ? CHANNEL_SAMPLER : CHANNEL_SOURCES].providers,
-                  provider->name, provider->keywords, provider->level,
-                  gets_counters ? COUNTERS_ARGUMENT : provider->arguments);
+    providers_add(orders[CHANNEL_SOURCES].providers, provider->name, provider->keywords,
+                  provider->level, gets_counters ? COUNTERS_ARGUMENT : provider->arguments);
 }
 
 struct pool_rule demand_orders(const struct demand *demand, const struct own_demand *own,

@@ -6,6 +6,7 @@
 #include "collector/dotnet/rundowns.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "common/formats/nettrace/providers.h"
 #include "proto/run_dir.h"
 
 #include <fcntl.h>
@@ -119,6 +120,7 @@ static void free_tracer(struct tracer *tracer)
     close_pool(tracer);
     scribe_free(tracer->commons.scribe);
     methods_free(tracer->commons.methods);
+    g_ptr_array_unref(tracer->commons.unheard);
     g_free(tracer);
 }
 
@@ -132,6 +134,8 @@ struct tracer *tracer_start(const struct tracer_options *options, const struct i
     tracer->dir_fd = -1;
     tracer->ending = POOL_LIFE_STARTED;
     tracer->commons.pid = identity->pid;
+    tracer->commons.unheard = providers_new();
+    (void)providers_parse(options->own.providers, tracer->commons.unheard, err);
     tracer->commons.methods = methods_new();
     tracer->commons.scribe = scribe_new(identity->pid, tracer->commons.methods);
     for (int channel = 0; channel < CHANNELS; channel++) {
@@ -320,6 +324,17 @@ const struct error *tracer_trouble(const struct tracer *tracer)
     return NULL;
 }
 
+static struct tracer_totals totals_of(const struct tracer *tracer)
+{
+    struct tracer_totals totals = {.written = scribe_totals(tracer->commons.scribe),
+                                   .rundowns = tracer->rundowns.count};
+    if (tracer->commons.unheard->len > 0) {
+        const struct provider *first = tracer->commons.unheard->pdata[0];
+        g_strlcpy(totals.unheard, first->name, sizeof totals.unheard);
+    }
+    return totals;
+}
+
 struct tracer_totals tracer_stop(struct tracer *tracer)
 {
     tracer->is_stopping = true;
@@ -339,7 +354,7 @@ struct tracer_totals tracer_stop(struct tracer *tracer)
     if (tracer->options.own.is_from_start && tracer->has_ended) {
         atomic_store(&pool_writer_dotnet(tracer->writer)->life, tracer->ending);
     }
-    struct tracer_totals totals = {scribe_totals(tracer->commons.scribe), tracer->rundowns.count};
+    struct tracer_totals totals = totals_of(tracer);
     free_tracer(tracer);
     return totals;
 }

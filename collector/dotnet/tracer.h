@@ -18,6 +18,8 @@ struct tracer_options {
 struct tracer_totals {
     struct scribe_totals written;
     unsigned rundowns;
+    /* The first of its own providers that wrote nothing, or empty. */
+    char unheard[POOL_CATEGORY_BYTES_MAX + 1];
 };
 
 struct tracer;

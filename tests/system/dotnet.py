@@ -6,6 +6,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -61,7 +62,8 @@ class Scenario:
         source = shutil.copytree(ROOT / "tests/system/programs/dotnet", directory / "source")
         subprocess.run(
             [self.dotnet, "build", "-c", "Release", "-o", built, "--disable-build-servers"],
-            cwd=source, env={**os.environ, **self.env, "DOTNET_CLI_HOME": str(source)}, check=True)
+            cwd=source, env={**os.environ, **self.env, "DOTNET_CLI_HOME": str(source)},
+            stdout=sys.stderr, check=True)
         self.command = [self.dotnet, built / "Scenario.dll"]
         self.own_host = built / "Scenario"
 
@@ -113,9 +115,12 @@ class Program:
 
     def await_untraced(self):
         """A runtime learns that nobody reads when it next has something to write."""
-        wait_for(lambda: self.ask("library 1") and self.ask("events 1") and
-                 self.ask("activities") and self.do("collect 1") and self.ask("stir") and
-                 self.session_count() == 0, "its sessions to end")
+        def is_untraced():
+            for command in ["events 1", "activities", "collect 1", "throws 1", "stir"]:
+                self.ask(command)
+            return self.session_count() == 0
+
+        wait_for(is_untraced, "its sessions to end")
 
 
 class Attachment:

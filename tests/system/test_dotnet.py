@@ -98,18 +98,19 @@ def test_activities_collections_and_counters_need_no_sampler(world, server, coll
 def test_an_event_source_gives_marks_by_its_keywords_and_level(world, server, collector, dotnet):
     program = Program(world, dotnet)
     program.do("events 0")
-    for providers, expected in [("scenario-shop:0x1:5", ["Ordered", "Shipped"]),
+    for providers, expected in [("scenario-shop", []),
+                                ("Scenario-Shop:0x1:5", ["Ordered", "Shipped"]),
                                 ("Scenario-Shop:3:Informational", ["Ordered", "Shipped"]),
                                 ("Scenario-Shop:0x2, Scenario-Nested",
                                  ["Weighed", "Packed", "Labelled"])]:
-        earlier = len(server.events("kind=mark category~Scenario"))
+        earlier = len(server.events("kind=mark category=~Scenario"))
         attachment = Attachment(world, program.pid, "--profile", "none", "--providers", providers)
         program.do("events 1")
         if "Weighed" in expected:
             stock = await_events(server, "kind=counter name=stock")[0]
-        attachment.detach()
+        assert ("wrote no event" in attachment.detach()) == (expected == [])
         collector.flush()
-        marks = server.events("kind=mark category~Scenario")
+        marks = server.events("kind=mark category=~Scenario")
         assert [mark["name"] for mark in marks[earlier:]] == expected
     fields = {mark["name"]: mark["attrs"] for mark in marks}
     assert fields["Ordered"] == {

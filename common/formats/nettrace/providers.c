@@ -31,18 +31,26 @@ GPtrArray *providers_new(void)
 
 static gboolean is_named(const void *provider, const void *name)
 {
-    return g_ascii_strcasecmp(((const struct provider *)provider)->name, name) == 0;
+    return strcmp(((const struct provider *)provider)->name, name) == 0;
+}
+
+struct provider *providers_find(const GPtrArray *providers, const char *name)
+{
+    guint index = 0;
+    return g_ptr_array_find_with_equal_func((GPtrArray *)providers, name, is_named, &index)
+               ? providers->pdata[index]
+               : NULL;
 }
 
 void providers_add(GPtrArray *providers, const char *name, uint64_t keywords, unsigned level,
                    const char *arguments)
 {
-    guint index = providers->len;
-    if (!g_ptr_array_find_with_equal_func(providers, name, is_named, &index)) {
-        struct provider first = {.name = g_strdup(name), .arguments = g_strdup("")};
-        g_ptr_array_add(providers, g_memdup2(&first, sizeof first));
+    struct provider *provider = providers_find(providers, name);
+    if (provider == NULL) {
+        provider = g_new(struct provider, 1);
+        *provider = (struct provider){.name = g_strdup(name), .arguments = g_strdup("")};
+        g_ptr_array_add(providers, provider);
     }
-    struct provider *provider = providers->pdata[index];
     provider->keywords |= keywords;
     provider->level = MAX(provider->level, level);
     if (*arguments != '\0') {

@@ -20,8 +20,10 @@ struct provider {
     char *arguments; /* `key=value;key="value"`, or empty. */
 };
 
-/* Of struct provider, each name once. */
+/* Of struct provider, each name once. Letter case counts, as it does to a runtime. */
 GPtrArray *providers_new(void);
+/* NULL if it is not listed. */
+struct provider *providers_find(const GPtrArray *providers, const char *name);
 
 /* One that is listed already gets the keywords and the level of both, and the later arguments. */
 void providers_add(GPtrArray *providers, const char *name, uint64_t keywords, unsigned level,

@@ -40,7 +40,7 @@ TEST(arguments_keep_their_colons_and_quoted_commas)
 
 TEST(a_name_that_comes_twice_gets_what_both_ask_for)
 {
-    check_reads_as("Shop:1:4:a=1,SHOP:4:2", "Shop:5:4:a=1,");
+    check_reads_as("shop:1:1,Shop:1:4:a=1,Shop:4:2", "shop:1:1:,Shop:5:4:a=1,");
 }
 
 TEST(a_mistake_is_named)
