@@ -48,13 +48,14 @@ def test_a_recording_is_started_and_stopped(server, collector, page):
     assert len(page.console()) == 1
     page.fill("[name=where]", "service=shop")
     page.fill("[name=categories]", " db , http,")
+    page.fill("[name=providers]", "Shop:1:4")
     page.click("contention")
     page.click("Start")
     [row] = page.await_rows("Recordings")
-    assert (row["Profilers"], row["Ends"][:3]) == ("cpu every 10ms, contention", "in ")
+    assert (row["Profilers"], row["Ends"][:3]) == ("cpu every 10ms, contention, Shop:1:4", "in ")
     assert server.get("/api/v1/recordings")["recordings"] == [{
         "name": "locks", "where": "service=shop", "profile": ["cpu", "contention"],
-        "categories": ["db", "http"], "for": "10m", "mode": "stream"}]
+        "categories": ["db", "http"], "providers": ["Shop:1:4"], "for": "10m", "mode": "stream"}]
     wait_for(lambda: "locks" in str(collector.status()["recordings"]), "the host to have it")
     page.click("Stop")
     assert server.get("/api/v1/recordings")["recordings"]

@@ -201,6 +201,7 @@ export interface Recording {
   where?: string | null;
   categories?: string[] | null;
   profile?: string[] | null;
+  providers?: string[] | null;
   sample_every?: string | null;
   mode?: string | null;
 }

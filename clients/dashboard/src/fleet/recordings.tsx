@@ -5,7 +5,7 @@ import type { Column } from "../widgets/table";
 import { Listing, textColumn } from "./listing";
 import { Field, Form, Relative, RemoveButton, useListing } from "./parts";
 
-const PROFILERS = ["cpu", "contention", "blocked", "alloc", "heap", "exception", "process"];
+const PROFILERS = ["cpu", "wall", "contention", "blocked", "alloc", "heap", "exception", "process"];
 
 interface Recordings {
   recordings: Recording[];
@@ -15,10 +15,11 @@ interface Recordings {
 
 type Row = Recording & { created?: string; ends?: string };
 
-function profilersOf({ profile, sample_every }: Row): string | undefined {
-  return profile
-    ?.map((name) => (name === "cpu" ? `cpu every ${sample_every ?? "10ms"}` : name))
-    .join(", ");
+function profilersOf({ profile, providers, sample_every }: Row): string {
+  const profilers = (profile ?? []).map((name) =>
+    name === "cpu" ? `cpu every ${sample_every ?? "10ms"}` : name,
+  );
+  return [...profilers, ...(providers ?? [])].join(", ");
 }
 
 const COLUMNS: Column<Row>[] = [
@@ -69,7 +70,7 @@ export function Recordings(): VNode {
         title="Start a recording"
         route="recordings"
         verb="Start"
-        lists={["categories", "profile"]}
+        lists={["categories", "profile", "providers"]}
         taken={rows?.map(({ name }) => name)}
       >
         <Field label="Name" name="name" isRequired />
@@ -92,6 +93,7 @@ export function Recordings(): VNode {
           name="categories"
           placeholder="all, or none beside profilers"
         />
+        <Field label="Providers of .NET, such as Shop-Orders:0x1:4" name="providers" />
         <div class="pair">
           <Field label="Sample every" name="sample_every" placeholder="10ms" />
           <Field label="For" name="for" value="10m" placeholder="no end" />
