@@ -2,8 +2,9 @@
 
 import contextlib
 import pathlib
-import signal
+import socket
 import statistics
+import struct
 import tempfile
 import time
 
@@ -14,19 +15,20 @@ from nettrace import RUNTIME, SAMPLER
 from report import machine, row
 from scenarios import nanoseconds
 
-ROUNDS = 9
-ACTIVITIES = 'Microsoft-Diagnostics-DiagnosticSource:2:4:FilterAndPayloadSpecs="[AS]*"'
-# What, the flags of `attach`, the same for the runtime's own file, the work, and its unit if any.
+ROUNDS = 15
+SETTLE_S = 0.25
+ACTIVITIES = ("Microsoft-Diagnostics-DiagnosticSource", 2, 4, 'FilterAndPayloadSpecs="[AS]*"')
+# What, its `--profile` and more flags, a bare session's provider, the work, and its unit if any.
 COSTS = [
-    ("none: JSON", ["--profile", "none"], f"{RUNTIME}:1:4", "time-library 500000", None),
-    ("cpu: arithmetic", ["--profile", "cpu"], f"{SAMPLER}:0:5", "time-compute 300", None),
-    ("cpu: JSON", ["--profile", "cpu"], f"{SAMPLER}:0:5", "time-library 500000", None),
-    ("alloc: JSON", ["--profile", "alloc"], f"{RUNTIME}:1:5", "time-library 500000", None),
-    ("alloc", ["--profile", "alloc"], f"{RUNTIME}:1:5", "time-allocate 3000", "MB"),
-    ("contention", ["--profile", "contention"], f"{RUNTIME}:4000:4", "time-handoffs 4000", "lock"),
-    ("exception", ["--profile", "exception"], f"{RUNTIME}:8000:2", "time-throws 20000", "throw"),
-    ("Activities", ["--profile", "none"], ACTIVITIES, "time-activities 20000", "span"),
-    ("--providers", ["--profile", "none", "--providers", "Scenario-Shop:1"], "Scenario-Shop:1:5",
+    ("none: JSON", "none", (RUNTIME, 1, 4, ""), "time-library 300000", None),
+    ("cpu: arithmetic", "cpu", (SAMPLER, 0, 5, ""), "time-compute 200", None),
+    ("cpu: JSON", "cpu", (SAMPLER, 0, 5, ""), "time-library 300000", None),
+    ("alloc: JSON", "alloc", (RUNTIME, 1, 5, ""), "time-library 300000", None),
+    ("alloc", "alloc", (RUNTIME, 1, 5, ""), "time-allocate 3000", "MB"),
+    ("contention", "contention", (RUNTIME, 0x4000, 4, ""), "time-handoffs 4000", "lock"),
+    ("exception", "exception", (RUNTIME, 0x8000, 2, ""), "time-throws 20000", "throw"),
+    ("Activities", "none", ACTIVITIES, "time-activities 20000", "span"),
+    ("--providers", "none --providers Scenario-Shop:1", ("Scenario-Shop", 1, 5, ""),
      "time-events 50000", "event"),
 ]
 
@@ -36,49 +38,62 @@ def writing_to(path, providers):
             "DOTNET_EventPipeOutputStreaming": "1", "DOTNET_EventPipeConfig": providers}
 
 
+def send_command(pid, number, payload):
+    """Returns the connection, and the session's id from the reply."""
+    connection = socket.socket(socket.AF_UNIX)
+    [path] = pathlib.Path(tempfile.gettempdir()).glob(f"dotnet-diagnostic-{pid}-*-socket")
+    connection.connect(str(path))
+    connection.sendall(struct.pack("<14sHBBH", b"DOTNET_IPC_V1", 20 + len(payload), 2, number, 0))
+    connection.sendall(payload)
+    return connection, connection.recv(28, socket.MSG_WAITALL)[20:]
+
+
 @contextlib.contextmanager
-def awake(program):
-    """A traced program is busy even when idle, so the others are stopped meanwhile."""
-    program.process.send_signal(signal.SIGCONT)
-    yield
-    time.sleep(0.3)
-    program.process.send_signal(signal.SIGSTOP)
+def bare_session(world, pid, provider):
+    """The least that any tool costs: the runtime's bytes are copied to a file, unread."""
+    name, keywords, level, arguments = provider
+    payload = struct.pack("<II?IQI", 32, 1, False, 1, keywords, level)
+    for text in [name, arguments]:
+        payload += struct.pack("<I", len(text) + 1) + (text + "\0").encode("utf-16-le")
+    connection, session = send_command(pid, 3, payload)
+    with connection, open(world.path / "bare.nettrace", "wb") as file:
+        copier = world.spawn(["cat"], stdin=connection, stdout=file)
+        yield
+        send_command(pid, 1, session)[0].close()
+        copier.wait()
 
 
-def time_in_turns(programs, work):
-    """For each round, each program's nanoseconds. The first rounds let it be compiled."""
-    rounds = []
-    for _ in range(3 + ROUNDS):
-        rounds.append([])
-        for program in programs:
-            with awake(program):
-                rounds[-1].append(program.do(work))
-    return rounds[3:]
+def time_round(world, program, flags, provider, work):
+    """Nanoseconds in one process: untraced, attached, and with a bare session; and the tracer's."""
+    def measure():
+        time.sleep(SETTLE_S)
+        return program.do(work)
 
-
-def describe(rounds, index, work, unit):
-    if unit is None:
-        return f"{100 * statistics.median(each[index] / each[0] - 1 for each in rounds):.1f}%"
-    added_ns = statistics.median(each[index] - each[0] for each in rounds)
-    return f"{added_ns / int(work.split()[1]) / 1000:.2f} us/{unit}"
+    untraced_ns = measure()
+    attachment = Attachment(world, program.pid, "--profile", *flags.split())
+    time.sleep(SETTLE_S)
+    before_s = cpu_seconds(attachment.process.pid)
+    attached_ns = measure()
+    time.sleep(2 * SETTLE_S)
+    tracer_ns = 1e9 * (cpu_seconds(attachment.process.pid) - before_s)
+    assert "lost" not in attachment.detach()
+    with bare_session(world, program.pid, provider):
+        bare_ns = measure()
+    return untraced_ns, attached_ns - untraced_ns, bare_ns - untraced_ns, tracer_ns
 
 
 def measure_costs(world, scenario):
     print("Added to the program")
-    for what, flags, providers, work, unit in COSTS:
-        path = world.path / "own.nettrace"
-        programs = [Program(world, scenario), Program(world, scenario),
-                    Program(world, scenario, **writing_to(path, providers))]
-        attachment = Attachment(world, programs[1].pid, *flags)
-        rounds = time_in_turns(programs, work)
-        busy_s = statistics.mean(each[1] for each in rounds) * (3 + ROUNDS) / 1e9
-        share = 100 * cpu_seconds(attachment.process.pid) / busy_s
-        row(what, describe(rounds, 1, work, unit),
-            f"own file {describe(rounds, 2, work, unit)}; tracer {share:.1f}% of a core")
-        for program in programs:
-            program.process.send_signal(signal.SIGCONT)
-            program.finish()
-        assert "lost" not in attachment.wait()
+    for what, flags, provider, work, unit in COSTS:
+        program = Program(world, scenario)
+        # The first rounds let it be compiled.
+        rounds = [time_round(world, program, flags, provider, work) for _ in range(2 + ROUNDS)][2:]
+        program.finish()
+        untraced_ns, *costs_ns = map(statistics.median, zip(*rounds))
+        ours, bare, tracer = [
+            f"{100 * each_ns / untraced_ns:.1f}%" if unit is None
+            else f"{each_ns / int(work.split()[1]) / 1000:.2f} us/{unit}" for each_ns in costs_ns]
+        row(what, ours, f"bare session {bare}; tracer {tracer}")
 
 
 def measure_delay(world, server, scenario):
