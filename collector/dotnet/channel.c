@@ -31,7 +31,7 @@ static bool is_same_order(const struct session_order *a, const struct session_or
 {
     g_autofree char *first = providers_format(a->providers);
     g_autofree char *second = providers_format(b->providers);
-    return a->has_stacks == b->has_stacks && strcmp(first, second) == 0;
+    return strcmp(first, second) == 0;
 }
 
 void channel_set_order(struct channel *channel, struct session_order order)
@@ -79,14 +79,19 @@ static bool lose(void *context, const struct nettrace_row *where G_GNUC_UNUSED, 
     return true;
 }
 
-/* Collections come with `alloc`, and a listener for all sources cannot leave some out. */
+/* Collections come with `alloc` too, and a listener for all sources cannot leave some out. */
+static bool is_unwanted(const struct channel *channel, const struct event *span)
+{
+    return channel->order.has_stacks || pool_rule_is_off(&channel->commons->categories,
+                                                         span->category.data, span->category.size);
+}
+
 static bool add_event(void *context, struct event *event, struct nettrace_stack stack,
                       struct error *err G_GNUC_UNUSED)
 {
-    const struct channel_commons *commons = context;
-    if (event->kind != EVENT_SPAN ||
-        !pool_rule_is_off(&commons->categories, event->category.data, event->category.size)) {
-        scribe_add(commons->scribe, event, stack, commons->now_ns);
+    const struct channel *channel = context;
+    if (event->kind != EVENT_SPAN || !is_unwanted(channel, event)) {
+        scribe_add(channel->commons->scribe, event, stack, channel->commons->now_ns);
     }
     return true;
 }
@@ -117,7 +122,7 @@ bool channel_start(struct channel *channel)
         put_off(channel);
         return false;
     }
-    channel->translator = translator_new((struct translator_sink){add_event, skip, commons});
+    channel->translator = translator_new((struct translator_sink){add_event, skip, channel});
     return true;
 }
 

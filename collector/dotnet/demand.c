@@ -20,10 +20,19 @@ enum {
     NAMED_SOURCES_MAX = 32
 };
 
-static bool wants(uint32_t profilers, enum pool_profiler profiler)
-{
-    return (profilers & 1U << profiler) != 0;
-}
+/* What is read of the runtime's own provider. */
+static const struct runtime_part {
+    uint64_t keyword;
+    unsigned level;
+    uint32_t profilers;
+    enum channel_kind channel;
+} runtime_parts[] = {
+    {KEYWORD_CONTENTION, LEVEL_INFORMATIONAL, 1U << POOL_PROFILER_CONTENTION, CHANNEL_CONTENTION},
+    {KEYWORD_EXCEPTION, LEVEL_ERROR, 1U << POOL_PROFILER_EXCEPTION, CHANNEL_EXCEPTION},
+    {KEYWORD_GC, LEVEL_VERBOSE, 1U << POOL_PROFILER_ALLOC, CHANNEL_ALLOC},
+    {KEYWORD_GC, LEVEL_INFORMATIONAL, 0, CHANNEL_CATEGORIES},
+    {0},
+};
 
 static int64_t interval_for(const struct own_demand *own, uint64_t wish)
 {
@@ -68,11 +77,9 @@ static bool is_on(const struct pool_rule *categories, const char *name)
     return !pool_rule_is_off(categories, name, strlen(name));
 }
 
-static void add_runtime(struct session_order *order, uint64_t keywords, unsigned level,
-                        bool has_stacks)
+static void add_runtime(struct session_order *order, uint64_t keywords, unsigned level)
 {
     providers_add(order->providers, PROVIDER_RUNTIME_NAME, keywords, level, "");
-    order->has_stacks |= has_stacks;
 }
 
 static void add_sampler(struct session_order *orders)
@@ -80,29 +87,21 @@ static void add_sampler(struct session_order *orders)
     providers_add(orders[CHANNEL_SAMPLER].providers, PROVIDER_SAMPLER_NAME, 0, LEVEL_VERBOSE, "");
 }
 
-static void order_profilers(const struct demand *demand, struct session_order *orders)
+static void order_profilers(uint32_t profilers, struct session_order *orders)
 {
-    struct session_order *runtime = &orders[CHANNEL_RUNTIME];
-    if ((demand->profilers & POOL_THREAD_SAMPLERS) != 0) {
+    if ((profilers & POOL_THREAD_SAMPLERS) != 0) {
         add_sampler(orders);
     }
-    if (wants(demand->profilers, POOL_PROFILER_CONTENTION)) {
-        add_runtime(runtime, KEYWORD_CONTENTION, LEVEL_INFORMATIONAL, true);
-    }
-    if (wants(demand->profilers, POOL_PROFILER_EXCEPTION)) {
-        add_runtime(runtime, KEYWORD_EXCEPTION, LEVEL_ERROR, true);
-    }
-    if (wants(demand->profilers, POOL_PROFILER_ALLOC)) {
-        add_runtime(runtime, KEYWORD_GC, LEVEL_VERBOSE, true);
-    }
-    if (is_on(&demand->categories, NETTRACE_GC_CATEGORY)) {
-        add_runtime(runtime, KEYWORD_GC, LEVEL_INFORMATIONAL, false);
+    for (const struct runtime_part *part = runtime_parts; part->keyword != 0; part++) {
+        if ((profilers & part->profilers) != 0) {
+            add_runtime(&orders[part->channel], part->keyword, part->level);
+        }
     }
 }
 
 /* A listener changes what StartActivity() costs and returns, so only wanted sources get one. */
 static void order_activities(const struct pool_rule *categories, const GPtrArray *named,
-                             struct session_order *sources)
+                             struct session_order *order)
 {
     g_auto(GStrv) names = g_strsplit(categories->exceptions, ",", -1);
     g_autoptr(GString) specs = g_string_new(NULL);
@@ -118,55 +117,85 @@ static void order_activities(const struct pool_rule *categories, const GPtrArray
     if (takes_all || specs->len > 0) {
         g_autofree char *arguments = g_strdup_printf(
             "FilterAndPayloadSpecs=\"%s\"", takes_all ? "[AS]*" ACTIVITIES_SPEC : specs->str);
-        providers_add(sources->providers, PROVIDER_ACTIVITIES_NAME, KEYWORD_ACTIVITIES,
+        providers_add(order->providers, PROVIDER_ACTIVITIES_NAME, KEYWORD_ACTIVITIES,
                       LEVEL_INFORMATIONAL, arguments);
     }
 }
 
-/* Beside what is there already, so that no event comes twice. */
+static void order_categories(const struct pool_rule *categories, const GPtrArray *named,
+                             struct session_order *order)
+{
+    if (is_on(categories, NETTRACE_GC_CATEGORY)) {
+        add_runtime(order, KEYWORD_GC, LEVEL_INFORMATIONAL);
+    }
+    order_activities(categories, named, order);
+    if (is_on(categories, COUNTERS_PROVIDER)) {
+        /* Its own events have keywords. Those of counters have none, and so always pass. */
+        providers_add(order->providers, COUNTERS_PROVIDER, UINT64_C(1) << 40, LEVEL_ERROR,
+                      COUNTERS_ARGUMENT);
+    }
+}
+
+static void order_named_runtime(const struct provider *provider, struct session_order *orders)
+{
+    for (const struct runtime_part *part = runtime_parts; part->keyword != 0; part++) {
+        if ((provider->keywords & part->keyword) != 0 && provider->level >= part->level) {
+            add_runtime(&orders[part->channel], part->keyword, part->level);
+        }
+    }
+}
+
+/* In the session that may have it already, so that no event comes twice. */
 static void order_named(const struct provider *provider, struct session_order *orders)
 {
     enum provider_kind kind = provider_kind_of(provider->name);
     if (kind == PROVIDER_RUNTIME) {
-        add_runtime(&orders[CHANNEL_RUNTIME], provider->keywords, provider->level, true);
+        order_named_runtime(provider, orders);
         return;
     }
     if (kind == PROVIDER_SAMPLER) {
         add_sampler(orders);
         return;
     }
+    bool is_shared = kind == PROVIDER_ACTIVITIES || strcmp(provider->name, COUNTERS_PROVIDER) == 0;
     bool gets_counters = kind == PROVIDER_OTHER && *provider->arguments == '\0';
-    providers_add(orders[CHANNEL_SOURCES].providers, provider->name, provider->keywords,
-                  provider->level, gets_counters ? COUNTERS_ARGUMENT : provider->arguments);
+    providers_add(orders[is_shared ? CHANNEL_CATEGORIES : CHANNEL_PROVIDERS].providers,
+                  provider->name, provider->keywords, provider->level,
+                  gets_counters ? COUNTERS_ARGUMENT : provider->arguments);
+}
+
+static bool needs_names(const struct session_order *orders)
+{
+    bool has_stacks = false;
+    for (int channel = 0; channel < CHANNELS; channel++) {
+        has_stacks |= orders[channel].has_stacks && orders[channel].providers->len > 0;
+    }
+    return has_stacks;
 }
 
 struct pool_rule demand_orders(const struct demand *demand, const struct own_demand *own,
                                struct session_order orders[CHANNELS])
 {
     for (int channel = 0; channel < CHANNELS; channel++) {
-        orders[channel] = (struct session_order){providers_new(), channel == CHANNEL_SAMPLER,
-                                                 channel == CHANNEL_RUNDOWN};
+        orders[channel] = (struct session_order){
+            .providers = providers_new(),
+            .has_stacks = channel >= CHANNEL_SAMPLER && channel <= CHANNEL_ALLOC,
+            .has_rundown = channel == CHANNEL_RUNDOWN,
+        };
     }
     struct error checked;
     g_autoptr(GPtrArray) named = providers_new();
     (void)providers_parse(own->providers, named, &checked);
     (void)providers_parse(demand->providers, named, &checked);
 
-    order_profilers(demand, orders);
-    order_activities(&demand->categories, named, &orders[CHANNEL_SOURCES]);
-    if (is_on(&demand->categories, COUNTERS_PROVIDER)) {
-        /* Its own events have keywords. Those of counters have none, and so always pass. */
-        providers_add(orders[CHANNEL_SOURCES].providers, COUNTERS_PROVIDER, UINT64_C(1) << 40,
-                      LEVEL_ERROR, COUNTERS_ARGUMENT);
-    }
+    order_profilers(demand->profilers, orders);
+    order_categories(&demand->categories, named, &orders[CHANNEL_CATEGORIES]);
     for (guint i = 0; i < named->len; i++) {
         order_named(named->pdata[i], orders);
     }
     /* From the start, this spares the process a rundown, and shows how it ends. */
-    if (own->is_from_start || orders[CHANNEL_SAMPLER].providers->len > 0 ||
-        orders[CHANNEL_RUNTIME].has_stacks) {
-        add_runtime(&orders[CHANNEL_NAMES], KEYWORD_JIT | KEYWORD_ENTRY_POINTS, LEVEL_VERBOSE,
-                    false);
+    if (own->is_from_start || needs_names(orders)) {
+        add_runtime(&orders[CHANNEL_NAMES], KEYWORD_JIT | KEYWORD_ENTRY_POINTS, LEVEL_VERBOSE);
     }
     /* A session needs some provider. This one only says what the process is. */
     providers_add(orders[CHANNEL_RUNDOWN].providers, PROVIDER_EVENTPIPE_NAME, 0, LEVEL_ERROR, "");

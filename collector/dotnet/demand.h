@@ -27,12 +27,16 @@ bool demand_read(struct demand *demand, const struct own_demand *own,
                  const struct pool_writer *writer, const struct pool_rule *first);
 
 /* Each has a session of its own, so that a change to one leaves no gap in the others; and since a
- * level holds for all of a provider's keywords, and the one that names need would bring `alloc`. */
+ * level holds for all of a provider's keywords, so that one would bring events which nobody wants.
+ * There are no more, because each adds 100 ms to the process's exit. */
 enum channel_kind {
     CHANNEL_NAMES,
     CHANNEL_SAMPLER,
-    CHANNEL_RUNTIME,
-    CHANNEL_SOURCES,
+    CHANNEL_CONTENTION,
+    CHANNEL_EXCEPTION,
+    CHANNEL_ALLOC,
+    CHANNEL_CATEGORIES, /* Collections, Activities and the runtime's counters. */
+    CHANNEL_PROVIDERS,
     CHANNEL_RUNDOWN, /* It is stopped as soon as it has started. */
     CHANNELS,
 };

@@ -279,7 +279,7 @@ static void take_events(struct tracer *tracer)
         start_rundown(tracer, needs_rundown, now_ns);
     }
     if (is_drained) {
-        channel_settle(&tracer->channels[CHANNEL_RUNTIME], now_ns - FLUSH_LAG_NS);
+        channel_settle(&tracer->channels[CHANNEL_CATEGORIES], now_ns - FLUSH_LAG_NS);
         int64_t caught_up_ns = MIN(now_ns, scribe_waiting_since_ns(scribe)) - FLUSH_LAG_NS;
         atomic_store(&pool_writer_dotnet(tracer->writer)->caught_up_ticks, (uint64_t)caught_up_ns);
     }

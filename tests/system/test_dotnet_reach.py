@@ -59,6 +59,27 @@ def test_a_recording_adds_to_run_and_keeps_its_events_on_the_host(world, server,
     assert await_events(server, THROWS)[0]["stack"][0] == "Scenario.Work.Reserve"
 
 
+def test_a_recording_leaves_no_gap_in_what_is_traced_already(world, server, collector, dotnet):
+    program = Program(world, dotnet)
+    attachment = Attachment(world, program.pid, "--profile", "exception")
+    numbers = []
+
+    def act():
+        program.do("throws 1")
+        program.do("events 1")
+        program.do("allocate 1")
+        numbers.append(program.do("collect 1"))
+
+    recording(world, server, "start", "more", "--profile", "alloc,contention", "--providers",
+              "Scenario-Shop:0x2")
+    for q in ["name=alloc", "name=Weighed"]:
+        await_events(server, q, act=act)
+    attachment.detach()
+    collector.flush()
+    assert len(server.events(THROWS)) == len(numbers)
+    assert [event["attrs"]["number"] for event in server.events("name=GC reason=Induced")] == numbers
+
+
 def test_a_recording_with_a_wrong_provider_is_refused(world, server):
     result = recording(world, server, "start", "bad", "--providers", "Shop:1:loud", check=False)
     assert result.returncode != 0 and "the level of 'Shop:1:loud'" in result.stderr

@@ -34,20 +34,24 @@ TEST(the_sampler_runs_only_for_cpu_or_wall)
 
 TEST(the_runtime_writes_no_more_than_is_wanted)
 {
-    check_order(0, "none", NULL, CHANNEL_RUNTIME, "");
-    check_order(0, "none", NULL, CHANNEL_SOURCES, "");
+    for (int channel = 0; channel < CHANNEL_RUNDOWN; channel++) {
+        check_order(0, "none", NULL, channel, "");
+        check_order(0, "gc", NULL, channel, channel == CHANNEL_CATEGORIES ? RUNTIME ":1:4:," : "");
+    }
     check_order(0, "all", NULL, CHANNEL_NAMES, "");
-    check_order(0, "gc", NULL, CHANNEL_SOURCES, "");
-    check_order(0, "gc", NULL, CHANNEL_RUNTIME, RUNTIME ":1:4:,");
-    check_order(1U << POOL_PROFILER_ALLOC, "none", NULL, CHANNEL_RUNTIME, RUNTIME ":1:5:,");
-    check_order(1U << POOL_PROFILER_EXCEPTION, "none", NULL, CHANNEL_RUNTIME, RUNTIME ":8000:2:,");
+    check_order(UINT32_MAX, "all", NULL, CHANNEL_ALLOC, RUNTIME ":1:5:,");
+    check_order(UINT32_MAX, "all", NULL, CHANNEL_EXCEPTION, RUNTIME ":8000:2:,");
+    check_order(UINT32_MAX, "all", NULL, CHANNEL_CONTENTION, RUNTIME ":4000:4:,");
 }
 
 TEST(a_named_provider_joins_the_session_that_has_it_already)
 {
-    check_order(0, "gc", RUNTIME ":4000:4", CHANNEL_RUNTIME, RUNTIME ":4001:4:,");
-    check_order(0, "gc", RUNTIME ":4000:4,Shop:1:4", CHANNEL_SOURCES,
-                "Shop:1:4:EventCounterIntervalSec=1,");
+    const char *named = RUNTIME ":4001:4,Shop:1:4,System.Runtime:2:4:A=B";
+    check_order(0, "none", named, CHANNEL_CONTENTION, RUNTIME ":4000:4:,");
+    check_order(0, "none", named, CHANNEL_ALLOC, "");
+    check_order(0, "gc,System.Runtime", named, CHANNEL_CATEGORIES,
+                RUNTIME ":1:4:,System.Runtime:10000000002:4:A=B,");
+    check_order(0, "none", named, CHANNEL_PROVIDERS, "Shop:1:4:EventCounterIntervalSec=1,");
 }
 
 /* In an hour in which some address always lacks a name. */
