@@ -5,6 +5,8 @@
 
 #define RETRY_FIRST_NS (250 * NS_PER_MS)
 #define RETRY_MAX_NS (60 * NS_PER_SECOND)
+/* An exiting runtime ends its sessions one by one, and refuses new ones meanwhile. */
+#define SHUT_DOWN_NS (5 * NS_PER_SECOND)
 
 static void end_session(struct channel *channel)
 {
@@ -102,9 +104,9 @@ static void skip(void *context G_GNUC_UNUSED, const char *cause G_GNUC_UNUSED,
 {
 }
 
-static void put_off(struct channel *channel)
+static void put_off(struct channel *channel, int64_t least_ns)
 {
-    channel->retry_every_ns = CLAMP(2 * channel->retry_every_ns, RETRY_FIRST_NS, RETRY_MAX_NS);
+    channel->retry_every_ns = CLAMP(2 * channel->retry_every_ns, least_ns, RETRY_MAX_NS);
     channel->retry_ns = channel->commons->now_ns + channel->retry_every_ns;
 }
 
@@ -119,7 +121,7 @@ bool channel_start(struct channel *channel)
     struct nettrace_listener listener = {begin, take_row, lose, channel};
     channel->session = eventpipe_start(commons->pid, channel->order, listener, &channel->error);
     if (channel->session == NULL) {
-        put_off(channel);
+        put_off(channel, RETRY_FIRST_NS);
         return false;
     }
     channel->translator = translator_new((struct translator_sink){add_event, skip, channel});
@@ -149,7 +151,7 @@ enum session_state channel_reap(struct channel *channel)
         channel->error = *eventpipe_error(channel->session);
     }
     if (state != SESSION_STOPPED) {
-        put_off(channel);
+        put_off(channel, state == SESSION_SHUT_DOWN ? SHUT_DOWN_NS : RETRY_FIRST_NS);
     }
     end_session(channel);
     return state;

@@ -45,6 +45,14 @@ def test_nothing_stays_on_after_attach(world, server, collector, dotnet, how):
     program.finish()
 
 
+def test_attach_ends_with_the_program_and_sees_no_trouble_in_that(world, collector, dotnet):
+    program = Program(world, dotnet)
+    attachment = Attachment(world, program.pid)
+    program.finish()
+    summary = attachment.wait()
+    assert "has ended" in summary and " 1 exception" in summary and "warning" not in summary
+
+
 def test_a_killed_collector_costs_attach_no_event(world, server, collector, dotnet):
     program = Program(world, dotnet)
     attachment = Attachment(world, program.pid)
