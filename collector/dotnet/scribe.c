@@ -1,6 +1,7 @@
 #include "collector/dotnet/scribe.h"
 
 #include "collector/attach/pool_draft.h"
+#include "collector/dotnet/assemblies.h"
 #include "collector/dotnet/thread_names.h"
 #include "common/base/clock.h"
 
@@ -30,6 +31,7 @@ struct scribe {
     struct methods *methods;
     struct pool_writer *writer;
     struct thread_names *threads;
+    struct assemblies assemblies;
     GQueue waiters;
     size_t waiting_bytes;
     GHashTable *hopeless; /* Addresses that a rundown has not named. */
@@ -42,6 +44,7 @@ struct scribe *scribe_new(pid_t pid, struct methods *methods)
     struct scribe *scribe = g_new0(struct scribe, 1);
     scribe->methods = methods;
     scribe->threads = thread_names_new(pid);
+    scribe->assemblies.pid = pid;
     scribe->hopeless = g_hash_table_new(NULL, NULL);
     return scribe;
 }
@@ -52,6 +55,7 @@ void scribe_free(struct scribe *scribe)
         g_free(link->data);
     }
     g_hash_table_unref(scribe->hopeless);
+    assemblies_clear(&scribe->assemblies);
     thread_names_free(scribe->threads);
     g_free(scribe);
 }
@@ -179,6 +183,22 @@ static bool lacks_names(struct scribe *scribe, const struct waiter *waiter, bool
     return false;
 }
 
+/* After find_methods(). Returns whether it has named any. */
+static bool name_by_assemblies(struct scribe *scribe, const struct waiter *waiter, int64_t now_ns)
+{
+    bool has_named = false;
+    for (size_t i = 0; i < waiter->depth; i++) {
+        uint64_t call = waiter->addresses[i] - 1;
+        g_autofree char *name =
+            scribe->found[i] == NULL ? assemblies_name(&scribe->assemblies, call, now_ns) : NULL;
+        if (name != NULL) {
+            methods_name_address(scribe->methods, call, name);
+            has_named = true;
+        }
+    }
+    return has_named;
+}
+
 bool scribe_release(struct scribe *scribe, struct naming naming, int64_t now_ns)
 {
     int64_t patience_ns = naming.is_listing ? RUNDOWN_PATIENCE_NS : PATIENCE_NS;
@@ -190,16 +210,12 @@ bool scribe_release(struct scribe *scribe, struct naming naming, int64_t now_ns)
         if (is_to_wait && now_ns - waiter->since_ns < patience_ns) {
             return true;
         }
+        if (naming.is_complete && name_by_assemblies(scribe, waiter, now_ns)) {
+            first = find_methods(scribe, waiter);
+        }
         write_oldest(scribe, first);
     }
     return false;
-}
-
-void scribe_release_all(struct scribe *scribe)
-{
-    while (oldest(scribe) != NULL) {
-        write_oldest(scribe, find_methods(scribe, oldest(scribe)));
-    }
 }
 
 int64_t scribe_waiting_since_ns(const struct scribe *scribe)

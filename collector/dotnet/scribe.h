@@ -38,9 +38,8 @@ struct naming {
 };
 
 /* Writes those that have their names, or have waited long enough. Returns true if one is left that
- * only a rundown could name. */
+ * only a rundown could name. At INT64_MAX it writes all. */
 bool scribe_release(struct scribe *scribe, struct naming naming, int64_t now_ns);
-void scribe_release_all(struct scribe *scribe);
 
 /* When the oldest that waits was added, or INT64_MAX. */
 int64_t scribe_waiting_since_ns(const struct scribe *scribe);

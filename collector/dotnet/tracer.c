@@ -338,6 +338,7 @@ static struct tracer_totals totals_of(const struct tracer *tracer)
 struct tracer_totals tracer_stop(struct tracer *tracer)
 {
     tracer->is_stopping = true;
+    struct naming naming = tracer->rundowns.naming;
     /* Names last, for the methods in the others' last events. */
     for (int channel = CHANNEL_RUNDOWN; channel-- > 0;) {
         channel_cancel(&tracer->channels[channel]);
@@ -350,7 +351,7 @@ struct tracer_totals tracer_stop(struct tracer *tracer)
     for (int channel = 0; channel < CHANNELS; channel++) {
         channel_clear(&tracer->channels[channel]);
     }
-    scribe_release_all(tracer->commons.scribe);
+    (void)scribe_release(tracer->commons.scribe, naming, INT64_MAX);
     if (tracer->options.own.is_from_start && tracer->has_ended) {
         atomic_store(&pool_writer_dotnet(tracer->writer)->life, tracer->ending);
     }

@@ -129,7 +129,8 @@ class Trace:
 
     def sequence_point(self):
         is_old = self.version < 6
-        self.block("SPBlock", bytes(8 if is_old else 12) + pack("I", len(self.sequences)) + b"".join(
+        head = bytes(8 if is_old else 12) + pack("I", len(self.sequences))
+        self.block("SPBlock", head + b"".join(
             pack("QI", tid, sequence) if is_old else varint(tid) + varint(sequence)
             for tid, sequence in self.sequences.items()))
 

@@ -63,6 +63,16 @@ def test_a_subscriber_sees_each_profile_while_the_program_runs(world, server, co
     program.finish()
 
 
+def test_a_frame_that_no_rundown_lists_has_its_assembly(world, server, collector, dotnet):
+    program = Program(world, dotnet)
+    program.ask("listen")
+    Attachment(world, program.pid, "--profile", "wall")
+    samples = await_events(server, "name=wall", 500)
+    waits = under(samples, "System.Net.Sockets.SocketAsyncEngine.EventLoop")
+    leaves = {wait["stack"][0] for wait in waits}
+    assert leaves and leaves <= {"[System.Net.Sockets.dll]", "Interop+Sys.WaitForSocketEvents"}
+
+
 def test_activities_collections_and_counters_need_no_sampler(world, server, collector, dotnet):
     program = Program(world, dotnet)
     attachment = Attachment(world, program.pid, "--profile", "none")

@@ -77,7 +77,7 @@ def test_a_recording_leaves_no_gap_in_what_is_traced_already(world, server, coll
     attachment.detach()
     collector.flush()
     assert len(server.events(THROWS)) == len(numbers)
-    assert [event["attrs"]["number"] for event in server.events("name=GC reason=Induced")] == numbers
+    assert [e["attrs"]["number"] for e in server.events("name=GC reason=Induced")] == numbers
 
 
 def test_a_recording_with_a_wrong_provider_is_refused(world, server):

@@ -108,6 +108,16 @@ static bool is_helper(const char *name)
     return false;
 }
 
+static struct method *new_method(const char *full_name)
+{
+    struct text name = text_cut(text_of(full_name), NAME_BYTES_MAX);
+    struct method *method = g_malloc0(sizeof *method + name.size + 1);
+    memcpy(method->name, name.data, name.size);
+    method->name_bytes = name.size;
+    method->is_helper = is_helper(method->name);
+    return method;
+}
+
 /* Reads a type's name, a method's and its signature. */
 static struct method *read_named(struct byte_cursor *payload)
 {
@@ -116,12 +126,7 @@ static struct method *read_named(struct byte_cursor *payload)
     g_string_append(full, full->len > 0 ? "." : "");
     utf16_append(full, cursor_utf16(payload));
     (void)cursor_utf16(payload);
-    struct text name = text_cut((struct text){full->str, full->len}, NAME_BYTES_MAX);
-    struct method *method = g_malloc0(sizeof *method + name.size + 1);
-    memcpy(method->name, name.data, name.size);
-    method->name_bytes = name.size;
-    method->is_helper = is_helper(method->name);
-    return method;
+    return new_method(full->str);
 }
 
 static struct method *read_load(struct byte_cursor *payload)
@@ -148,6 +153,21 @@ static struct method *read_entry_point(struct byte_cursor *payload)
     return method;
 }
 
+/* Takes the method. */
+static bool insert(struct methods *methods, struct method *method, struct error *err)
+{
+    methods->generation++;
+    remove_overlapped(methods, method);
+    if (methods->bytes + bytes_of(method) > ALL_BYTES_MAX) {
+        g_free(method);
+        return error_set(err, ERROR_LIMIT, "the names of its methods are past the limit of %s",
+                         units_format_size(ALL_BYTES_MAX).text);
+    }
+    methods->bytes += bytes_of(method);
+    g_tree_insert(methods->by_start, GSIZE_TO_POINTER(method->start), method);
+    return true;
+}
+
 bool methods_take(struct methods *methods, const struct nettrace_row *row, struct error *err)
 {
     struct byte_cursor payload = {.rest = row->payload};
@@ -162,16 +182,17 @@ bool methods_take(struct methods *methods, const struct nettrace_row *row, struc
         (!method->has_end || (known->has_end && known->bytes == method->bytes))) {
         return true;
     }
-    methods->generation++;
-    remove_overlapped(methods, method);
-    if (methods->bytes + bytes_of(method) > ALL_BYTES_MAX) {
-        return error_set(err, ERROR_LIMIT, "the names of its methods are past the limit of %s",
-                         units_format_size(ALL_BYTES_MAX).text);
-    }
-    methods->bytes += bytes_of(method);
-    void *start = GSIZE_TO_POINTER(method->start);
-    g_tree_insert(methods->by_start, start, g_steal_pointer(&method));
-    return true;
+    return insert(methods, g_steal_pointer(&method), err);
+}
+
+void methods_name_address(struct methods *methods, uint64_t address, const char *name)
+{
+    struct method *method = new_method(name);
+    method->start = address;
+    method->bytes = 1;
+    method->has_end = true;
+    struct error ignored;
+    (void)insert(methods, method, &ignored);
 }
 
 static gboolean clear_mark(void *start G_GNUC_UNUSED, void *method, void *context G_GNUC_UNUSED)

@@ -26,6 +26,9 @@ bool methods_are_in(const struct schema *schema);
  * 256 MiB. */
 bool methods_take(struct methods *methods, const struct nettrace_row *row, struct error *err);
 
+/* For one that no method has. */
+void methods_name_address(struct methods *methods, uint64_t address, const char *name);
+
 void methods_clear_marks(struct methods *methods);
 
 /* Finds the method of each frame, or NULL, and they last until methods_take(). Returns how many

@@ -41,6 +41,7 @@ static class Program
             "collect" => Work.Collect(count).ToString(),
             "activities" => Telemetry.Activities(),
             "events" => Telemetry.Events(count),
+            "listen" => Work.Listen().ToString(),
             "stir" => Work.Stir().ToString(),
             "child" => Child(),
             _ => Costs.Measure(name, count),

@@ -116,6 +116,14 @@ static class Work
         return bytes;
     }
 
+    // Starts the thread in which sockets wait, as every server has it.
+    public static bool Listen()
+    {
+        System.Net.Sockets.TcpListener listener = new(System.Net.IPAddress.Loopback, 0);
+        listener.Start();
+        return listener.AcceptSocketAsync().IsCompleted;
+    }
+
     // Compiles a new method.
     public static int Stir()
     {
