@@ -171,6 +171,7 @@ enum pool_loss {
     POOL_LOSS_HEAP_TABLE_FULL, /* The agent cannot follow another allocation to its free. */
     POOL_LOSS_RING_FULL,      /* The kernel's ring of samples overflowed before `attach` read it. */
     POOL_LOSS_EVENTPIPE_FULL, /* A .NET runtime dropped them before its tracer read them. */
+    POOL_LOSS_EVENTPIPE_CUT,  /* Not events but sessions, which that tracer left unfinished. */
     POOL_LOSSES = 15,
 };
 

@@ -31,6 +31,7 @@ enum {
 static struct {
     const char *tracer;
     char *suspension; /* The variable's value, if it is ours and is on. */
+    int place_fd;     /* The runtime's socket, or -1. */
     char *variables[VARIABLES_MAX];
 } handover;
 
@@ -53,7 +54,8 @@ static bool is_dotnet_host(void)
 static bool will_listen(void)
 {
     static const char *const switches[] = {"DOTNET_EnableDiagnostics", "COMPlus_EnableDiagnostics",
-                                           "DOTNET_EnableDiagnostics_IPC"};
+                                           "DOTNET_EnableDiagnostics_IPC",
+                                           "COMPlus_EnableDiagnostics_IPC"};
     for (size_t i = 0; i < sizeof switches / sizeof *switches; i++) {
         if (strtoul(settings_variable(switches[i], "1"), NULL, 16) == 0) {
             return false;
@@ -101,21 +103,6 @@ static pid_t spawn_tracer(int ready_fd)
     return child;
 }
 
-static void await_tracer(void)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) {
-        return;
-    }
-    pid_t child = spawn_tracer(ends[1]);
-    (void)close(ends[1]);
-    bool is_in_time = poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, TRACER_PATIENCE_MS) > 0;
-    (void)close(ends[0]);
-    if (child != 0) {
-        (void)waitpid(child, NULL, is_in_time ? 0 : WNOHANG);
-    }
-}
-
 /* Among our own descriptors, so that nothing depends on how the runtime names it. */
 static bool find_socket(struct sockaddr_un *address)
 {
@@ -136,36 +123,88 @@ static bool find_socket(struct sockaddr_un *address)
     return false;
 }
 
-static bool resume_runtime(void)
+/* With O_PATH, so that it can be reached even if it is deleted meanwhile. */
+static bool hold_socket(void)
 {
     struct sockaddr_un address;
-    if (!find_socket(&address)) {
-        return false;
+    if (handover.place_fd < 0 && find_socket(&address)) {
+        /* The runtime has its own copy by now. */
+        memcpy(handover.suspension, DOTNET_SUSPEND_OFF, sizeof DOTNET_SUSPEND_OFF);
+        handover.place_fd = open(address.sun_path, O_PATH | O_CLOEXEC);
     }
-    /* The runtime has read it by now. */
-    memcpy(handover.suspension, DOTNET_SUSPEND_OFF, sizeof DOTNET_SUSPEND_OFF);
-    struct dotnet_message message = {DOTNET_MESSAGE_MAGIC, sizeof message,
-                                     DOTNET_COMMANDS_OF_PROCESS, DOTNET_COMMAND_RESUME, 0};
+    return handover.place_fd >= 0;
+}
+
+static void await_tracer(void)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return;
+    }
+    pid_t child = spawn_tracer(ends[1]);
+    (void)close(ends[1]);
+    bool is_ready = false;
+    for (int left_ms = TRACER_PATIENCE_MS; left_ms > 0 && !is_ready;) {
+        int wait_ms = handover.suspension == NULL || hold_socket() ? left_ms : 1;
+        is_ready = poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, wait_ms) > 0;
+        left_ms -= wait_ms;
+    }
+    (void)close(ends[0]);
+    if (child != 0) {
+        (void)waitpid(child, NULL, is_ready ? 0 : WNOHANG);
+    }
+}
+
+/* Returns whether the runtime has answered, if only that it lacks the command. */
+static bool command_runtime(uint8_t command, void *payload, size_t bytes)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d",
+                   handover.place_fd);
+    struct dotnet_message head = {DOTNET_MESSAGE_MAGIC, (uint16_t)(sizeof head + bytes),
+                                  DOTNET_COMMANDS_OF_PROCESS, command, 0};
+    struct iovec parts[] = {{&head, sizeof head}, {payload, bytes}};
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0) {
         return false;
     }
-    char reply[2 * sizeof message];
-    bool is_resumed = connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-                      send(fd, &message, sizeof message, MSG_NOSIGNAL) == sizeof message &&
-                      recv(fd, reply, sizeof reply, MSG_WAITALL) > 0;
+    char reply[sizeof head + sizeof(uint32_t)];
+    bool is_answered =
+        connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+        sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL) > 0 &&
+        recv(fd, reply, sizeof reply, MSG_WAITALL) > 0;
     (void)close(fd);
-    return is_resumed;
+    return is_answered;
+}
+
+/* Children get the runtime's copy of the environment, and one without the agent would wait for
+ * ever. */
+static bool resume_runtime(void)
+{
+    struct __attribute__((packed)) {
+        uint32_t name_units;
+        uint16_t name[sizeof DOTNET_SUSPEND_VARIABLE];
+        uint32_t value_units;
+        uint16_t value[sizeof DOTNET_SUSPEND_OFF];
+    } variable = {sizeof DOTNET_SUSPEND_VARIABLE, u"" DOTNET_SUSPEND_VARIABLE,
+                  sizeof DOTNET_SUSPEND_OFF, u"" DOTNET_SUSPEND_OFF};
+    return hold_socket() &&
+           command_runtime(DOTNET_COMMAND_SET_VARIABLE, &variable, sizeof variable) &&
+           command_runtime(DOTNET_COMMAND_RESUME, NULL, 0);
 }
 
 /* It has the guard's mask, and so takes none of the program's signals. */
 static void *escort_start_up(void *unused)
 {
     (void)pthread_setname_np(pthread_self(), "tailrace");
+    handover.place_fd = -1;
     await_tracer();
     for (int pause_ms = 1; handover.suspension != NULL && !resume_runtime();) {
         (void)poll(NULL, 0, pause_ms);
         pause_ms += pause_ms < RETRY_MAX_MS ? 1 + pause_ms / 4 : 0;
+    }
+    if (handover.place_fd >= 0) {
+        (void)close(handover.place_fd);
     }
     return unused;
 }

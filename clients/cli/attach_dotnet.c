@@ -99,7 +99,9 @@ static void sum_up(pid_t pid, struct tracer_totals totals, int64_t spent_ns)
         g_string_append_printf(line, "; lost %s", output_format_count(written->lost).text);
     }
     output_note("%s", line->str);
-    if (totals.unheard[0] != '\0') {
+    if (written->is_cut) {
+        output_note("warning: process %d did not hand over all its events; it may be stopped", pid);
+    } else if (totals.unheard[0] != '\0') {
         output_note("warning: '%s' wrote no event; check its keywords, its level and its name, in "
                     "which letter case counts",
                     totals.unheard);

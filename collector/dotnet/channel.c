@@ -15,8 +15,18 @@ static void end_session(struct channel *channel)
     g_clear_pointer(&channel->translator, translator_free);
 }
 
+static void count_cut(struct channel *channel)
+{
+    if (channel->has_begun && channel->order.has_events) {
+        scribe_cut(channel->commons->scribe);
+    }
+}
+
 void channel_clear(struct channel *channel)
 {
+    if (channel->session != NULL) {
+        count_cut(channel);
+    }
     end_session(channel);
     g_clear_pointer(&channel->order.providers, g_ptr_array_unref);
 }
@@ -53,7 +63,8 @@ void channel_set_order(struct channel *channel, struct session_order order)
 /* The runtime's clock is ours, unless it is in another time namespace. */
 static int64_t begin(void *context, const struct nettrace_header *header)
 {
-    const struct channel *channel = context;
+    struct channel *channel = context;
+    channel->has_begun = true;
     return CLAMP(header->steady_ns, channel->asked_ns, clock_steady_ns());
 }
 
@@ -118,6 +129,7 @@ bool channel_start(struct channel *channel)
         return false;
     }
     channel->asked_ns = clock_steady_ns();
+    channel->has_begun = false;
     struct nettrace_listener listener = {begin, take_row, lose, channel};
     channel->session = eventpipe_start(commons->pid, channel->order, listener, &channel->error);
     if (channel->session == NULL) {
@@ -149,6 +161,10 @@ enum session_state channel_reap(struct channel *channel)
     enum session_state state = eventpipe_state(channel->session);
     if (state == SESSION_FAILED) {
         channel->error = *eventpipe_error(channel->session);
+        count_cut(channel);
+    }
+    if (channel->commons->now_ns - channel->asked_ns > RETRY_MAX_NS) {
+        channel->retry_every_ns = 0;
     }
     if (state != SESSION_STOPPED) {
         put_off(channel, state == SESSION_SHUT_DOWN ? SHUT_DOWN_NS : RETRY_FIRST_NS);

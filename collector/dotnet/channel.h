@@ -23,6 +23,7 @@ struct channel {
     struct eventpipe *session;  /* NULL while there is none. */
     struct translator *translator;
     int64_t asked_ns; /* When that was started. */
+    bool has_begun;   /* Its trace has. */
     int64_t retry_ns; /* It starts none before then. */
     int64_t retry_every_ns;
     struct error error; /* Why the last could not start or go on; or ERROR_NONE. */

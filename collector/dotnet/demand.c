@@ -179,6 +179,7 @@ struct pool_rule demand_orders(const struct demand *demand, const struct own_dem
     for (int channel = 0; channel < CHANNELS; channel++) {
         orders[channel] = (struct session_order){
             .providers = providers_new(),
+            .has_events = channel != CHANNEL_NAMES && channel != CHANNEL_RUNDOWN,
             .has_stacks = channel >= CHANNEL_SAMPLER && channel <= CHANNEL_ALLOC,
             .has_rundown = channel == CHANNEL_RUNDOWN,
         };

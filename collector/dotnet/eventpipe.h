@@ -9,6 +9,7 @@
 
 struct session_order {
     GPtrArray *providers; /* Not empty. */
+    bool has_events;      /* As against only the names of methods. */
     bool has_stacks;
     bool has_rundown; /* As it stops, the runtime lists all its methods. */
 };

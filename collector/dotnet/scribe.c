@@ -164,6 +164,12 @@ void scribe_lose(struct scribe *scribe, uint64_t count)
     scribe->totals.lost += count;
 }
 
+void scribe_cut(struct scribe *scribe)
+{
+    pool_writer_count_loss(scribe->writer, POOL_LOSS_EVENTPIPE_CUT, 1);
+    scribe->totals.is_cut = true;
+}
+
 /* After find_methods(). If a rundown has come since, what it left unnamed is given up on. */
 static bool lacks_names(struct scribe *scribe, const struct waiter *waiter, bool is_listed)
 {

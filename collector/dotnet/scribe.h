@@ -12,6 +12,7 @@ struct scribe_totals {
     uint64_t frames;
     uint64_t unnamed_frames;
     uint64_t lost;
+    bool is_cut;
 };
 
 struct scribe;
@@ -27,6 +28,8 @@ void scribe_set_pool(struct scribe *scribe, struct pool_writer *writer);
 void scribe_add(struct scribe *scribe, const struct event *event, struct nettrace_stack stack,
                 int64_t now_ns);
 void scribe_lose(struct scribe *scribe, uint64_t count);
+/* Reports that a session was left with events that nobody can count. */
+void scribe_cut(struct scribe *scribe);
 
 /* What is known of names. */
 struct naming {

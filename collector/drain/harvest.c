@@ -106,9 +106,12 @@ static void add_losses(struct harvest *harvest, struct pool_file *pool)
         uint64_t lost = pool_file_lost(pool, cause);
         uint64_t reported = pool->header->ledger.reported[cause];
         if (lost > reported) {
-            decoder_add_loss(harvest->decoder,
-                             event_loss(counter_name(cause), (int64_t)(lost - reported), 0),
-                             pool->lossless_ticks, pool_file_last_loss_ticks(pool));
+            int64_t count = (int64_t)(lost - reported);
+            struct event loss = cause == POOL_LOSS_EVENTPIPE_CUT
+                                    ? event_loss_of_at_least(counter_name(cause), count, 0)
+                                    : event_loss(counter_name(cause), count, 0);
+            decoder_add_loss(harvest->decoder, loss, pool->lossless_ticks,
+                             pool_file_last_loss_ticks(pool));
             part_of(harvest, pool)->ledger.reported[cause] = lost;
             is_lossless = false;
         }

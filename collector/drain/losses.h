@@ -12,7 +12,7 @@
 
 /* Continues enum pool_loss. */
 enum {
-    LOSS_POOL_CORRUPT = POOL_LOSS_EVENTPIPE_FULL + 1,
+    LOSS_POOL_CORRUPT = POOL_LOSS_EVENTPIPE_CUT + 1,
     LOSS_SPOOL_CORRUPT,
     LOSS_OTHER, /* Named by `emit`, or counted by a newer SDK. */
     LOSS_CAUSES,
@@ -32,6 +32,7 @@ static inline const char *loss_name(int cause)
         [POOL_LOSS_HEAP_TABLE_FULL] = "heap_table_full",
         [POOL_LOSS_RING_FULL] = "ring_full",
         [POOL_LOSS_EVENTPIPE_FULL] = DOTNET_LOSS,
+        [POOL_LOSS_EVENTPIPE_CUT] = "eventpipe_cut",
         [LOSS_POOL_CORRUPT] = POOL_CORRUPT_LOSS,
         [LOSS_SPOOL_CORRUPT] = SPOOL_CORRUPT_LOSS,
         [LOSS_OTHER] = OTHER_LOSS,

@@ -15,7 +15,7 @@ from scenarios import Paused
 PREFIX = "tailrace_collector_"
 CAUSES = {"pool_full", "spool_full", "run_dir_full", "no_pool", "too_deep", "too_many_spans",
           "too_many_threads", "reentry", "pool_corrupt", "spool_corrupt", "heap_table_full",
-          "ring_full", "other"}
+          "ring_full", "eventpipe_full", "eventpipe_cut", "other"}
 
 
 def watched(world, server, **options):

@@ -15,6 +15,7 @@ from harness import AGENT, PATIENCE_S, TAILRACE, wait_for
 
 RUN = [TAILRACE, "run", "--profile", "all", "--"]
 THROWS = "name=exception type=Scenario.OutOfStockException"
+DELETES = "until [ -S dotnet-diagnostic-* ]; do sleep 0.1; done; sleep 0.5; rm dotnet-diagnostic-*"
 
 
 def tracer_of(program):
@@ -97,12 +98,12 @@ def test_a_program_starts_though_its_collector_has_gone(world, server, collector
     await_events(server, THROWS)
 
 
-@pytest.mark.parametrize("tracer", ["exit 1", "exec sleep 5 2>&-", None],
-                         ids=["fails", "hangs", "is missing"])
+@pytest.mark.parametrize("tracer", ["exit 1", "exec sleep 5 2>&-", DELETES, None],
+                         ids=["fails", "hangs", "deletes the socket", "is missing"])
 def test_it_is_never_left_suspended_if_the_tracer(world, dotnet, tracer):
     path = world.path / "tracer"
     if tracer is not None:
-        path.write_text(f"#!/bin/sh\n{tracer}\n")
+        path.write_text(f"#!/bin/sh\ncd {world.env['TMPDIR']}\n{tracer}\n")
         path.chmod(0o755)
     Program(world, dotnet, LD_PRELOAD=str(AGENT), ASAN_OPTIONS="verify_asan_link_order=0",
             TAILRACE_DOTNET_TRACER=str(path), DOTNET_DefaultDiagnosticPortSuspend="0000").finish()
@@ -116,6 +117,9 @@ def test_it_is_never_left_suspended_without_a_socket(world, collector, dotnet, e
 
 def test_a_child_without_the_agent_is_not_suspended(world, collector, dotnet):
     Program(world, dotnet, [*RUN, "env", "-u", "LD_PRELOAD"]).finish()
+    parent = Program(world, dotnet, RUN)
+    assert parent.do("bare-child") != parent.pid
+    parent.finish()
 
 
 def test_it_outlives_its_tracer_and_the_tracer_ends_with_it(world, collector, dotnet):
@@ -160,6 +164,19 @@ def test_what_the_runtime_drops_is_counted(world, server, collector, dotnet):
     stored = server.get("/api/v1/stats", q="category=Scenario-Shop")["groups"][0]["count"]
     # The runtime's counters may have been dropped too.
     assert 400_001 <= stored + weight(losses) < 401_000
+    program.finish()
+
+
+def test_what_a_stopped_program_cannot_hand_over_is_a_loss(world, server, collector, dotnet):
+    program = Program(world, dotnet)
+    attachment = Attachment(world, program.pid, "--profile", "exception")
+    await_events(server, THROWS, act=lambda: program.do("throws 1"))
+    program.process.send_signal(signal.SIGSTOP)
+    assert "did not hand over all its events" in attachment.detach()
+    [loss] = await_events(server, "kind=loss")
+    assert (loss["name"], loss["attrs"]["at_least"]) == ("eventpipe_cut", True)
+    program.process.send_signal(signal.SIGCONT)
+    program.await_untraced()
     program.finish()
 
 

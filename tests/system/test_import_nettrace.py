@@ -122,10 +122,21 @@ def test_a_file_that_is_cut_anywhere_imports_what_it_holds(server, version, chan
     assert "ends before nettrace's header" in refusal(server, file[:header_bytes - 1])
 
 
+def test_fields_that_would_be_far_larger_than_their_bytes_stay_bytes(server):
+    trace = Trace(6)
+    hollow = (nt.FIXED_ARRAY, {"x" * 60: {}}, 5000)
+    trace.event("Shop", 1, 0, bytes(3000), "Vast", {
+        "hollow": hollow, "rest": (nt.FIXED_ARRAY, nt.UTF8_UNIT, 3000)})
+    load(server, trace.end())
+    assert server.events()[0]["attrs"] == {"payload": "00" * 512, "tailrace.truncated": True}
+
+
 def test_what_is_damaged_or_newer_is_refused_whole(server):
     file = shop((4,))
     huge = Trace(4)
     huge.block("EventBlock", b"1234")
+    labelled = Trace(6)
+    labelled.block("Labels", pack("II", 1, 1) + b"\6\0\0" * 1024 + b"\x86\0\0")
     undescribed = Trace(6)
     undescribed.row("EventBlock", b"", schema=5)
     for body, words in [
@@ -133,6 +144,7 @@ def test_what_is_damaged_or_newer_is_refused_whole(server):
             (file + file, "import each trace on its own"),
             (file.replace(b"SPBlock\6", b"SPBlock\7"), "damaged"),
             (huge.data.replace(b"\6\4\0\0\0", b"\6\4\0\0\x7f"), "past the limit of 16MiB"),
+            (labelled.end(), "past the limit of 1024 labels"),
             (undescribed.end(), "has not described"),
             (gzip.compress(file)[:-9], "cut short")]:
         status, answer = post(server, body)

@@ -29,37 +29,42 @@ struct step {
 };
 
 struct collections {
-    GArray *steps;
-    int64_t earliest_ns; /* Of those. */
-    GArray *open;        /* Starts and suspensions. */
+    GSequence *steps; /* In order of time. */
+    GArray *open;     /* Starts and suspensions. */
 };
 
 struct collections *collections_new(void)
 {
     struct collections *collections = g_new(struct collections, 1);
-    collections->steps = g_array_new(false, false, sizeof(struct step));
-    collections->earliest_ns = INT64_MAX;
+    collections->steps = g_sequence_new(g_free);
     collections->open = g_array_new(false, false, sizeof(struct step));
     return collections;
 }
 
 void collections_free(struct collections *collections)
 {
-    g_array_unref(collections->steps);
+    g_sequence_free(collections->steps);
     g_array_unref(collections->open);
     g_free(collections);
+}
+
+static int compare_times(const void *a, const void *b, void *context G_GNUC_UNUSED)
+{
+    const struct step *first = a;
+    const struct step *second = b;
+    return (first->time_ns > second->time_ns) - (first->time_ns < second->time_ns);
 }
 
 static bool add_step(struct translator *translator, const struct nettrace_row *row,
                      struct step step, struct error *err)
 {
-    struct collections *collections = translator->collections;
+    GSequence *steps = translator->collections->steps;
     step.time_ns = row->time_ns;
     step.pid = row->pid;
     step.tid = row->tid;
-    g_array_append_val(collections->steps, step);
-    collections->earliest_ns = MIN(collections->earliest_ns, step.time_ns);
-    return collections->steps->len < STEPS_MAX || translator_settle(translator, INT64_MAX, err);
+    g_sequence_insert_sorted(steps, g_memdup2(&step, sizeof step), compare_times, NULL);
+    return g_sequence_get_length(steps) < STEPS_MAX ||
+           translator_settle(translator, INT64_MAX, err);
 }
 
 bool collections_take_start(struct translator *translator, const struct nettrace_row *row,
@@ -175,29 +180,18 @@ static bool pair(struct translator *translator, const struct step *step, struct 
     return true;
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    const struct step *first = a;
-    const struct step *second = b;
-    return (first->time_ns > second->time_ns) - (first->time_ns < second->time_ns);
-}
-
 bool translator_settle(struct translator *translator, int64_t time_ns, struct error *err)
 {
-    struct collections *collections = translator->collections;
-    if (time_ns < collections->earliest_ns) {
-        return true;
-    }
-    GArray *steps = collections->steps;
-    g_array_sort(steps, compare_times);
-    guint taken = 0;
+    GSequence *steps = translator->collections->steps;
     bool is_fine = true;
-    while (is_fine && taken < steps->len &&
-           g_array_index(steps, struct step, taken).time_ns <= time_ns) {
-        is_fine = pair(translator, &g_array_index(steps, struct step, taken++), err);
+    while (is_fine && !g_sequence_is_empty(steps)) {
+        GSequenceIter *first = g_sequence_get_begin_iter(steps);
+        const struct step *step = g_sequence_get(first);
+        if (step->time_ns > time_ns) {
+            break;
+        }
+        is_fine = pair(translator, step, err);
+        g_sequence_remove(first);
     }
-    g_array_remove_range(steps, 0, taken);
-    collections->earliest_ns =
-        steps->len > 0 ? g_array_index(steps, struct step, 0).time_ns : INT64_MAX;
     return is_fine;
 }

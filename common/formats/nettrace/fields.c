@@ -14,13 +14,15 @@ enum {
     /* An object may have no bytes, so a payload's size alone would not bound the work. */
     STEPS_PER_BYTE = 8,
     STEPS_FREE = 64,
+    JSON_BYTES_MAX = 256 << 10, /* No event has room for more. */
 };
 
 struct decoding {
     struct text payload;
     size_t bool_bytes;
     size_t steps_left;
-    size_t end; /* How far into the payload located arrays reach. */
+    size_t json_bytes; /* Of the fields before this one. */
+    size_t end;        /* How far into the payload located arrays reach. */
     GString *text;
 };
 
@@ -256,6 +258,9 @@ static void append_json(struct decoding *decoding, const struct schema_field *fi
                         struct byte_cursor *cursor, GString *out)
 {
     spend(decoding, 1, cursor);
+    if (decoding->json_bytes + out->len > JSON_BYTES_MAX) {
+        cursor_fail(cursor);
+    }
     if (!is_nested(field)) {
         append_plain(out, read_plain(decoding, field, cursor));
     } else if (field->code == CODE_OBJECT) {
@@ -277,6 +282,7 @@ static struct value read_attribute(struct decoding *decoding, const struct schem
     if (is_nested(field)) {
         g_autoptr(GString) json = g_string_new(NULL);
         append_json(decoding, field, cursor, json);
+        decoding->json_bytes += json->len;
         return (struct value){VALUE_STRING,
                               .string = keep(texts, (struct text){json->str, json->len})};
     }

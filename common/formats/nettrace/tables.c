@@ -7,6 +7,7 @@ enum {
     TABLE_BYTES_MAX = 128 << 20,
     ENTRY_BYTES = 64, /* About what the table and the allocator add to each. */
     THREADS_MAX = 1 << 18,
+    LABELS_MAX = 1024,
     GUID_BYTES = 16,
 };
 
@@ -195,7 +196,7 @@ static struct kept_labels *read_labels(struct byte_cursor *block)
     struct kept_labels *kept = g_new0(struct kept_labels, 1);
     kept->texts = g_string_chunk_new(ENTRY_BYTES);
     unsigned kind = 0;
-    while ((kind & LABEL_IS_LAST) == 0 && !block->has_failed) {
+    while ((kind & LABEL_IS_LAST) == 0 && !block->has_failed && kept->attrs.count <= LABELS_MAX) {
         kind = cursor_number(block, 1);
         read_label(kept, kind & ~(unsigned)LABEL_IS_LAST, block);
     }
@@ -210,11 +211,17 @@ bool tables_add_labels(struct trace_tables *tables, struct byte_cursor *block, s
     for (uint64_t left = cursor_number(block, 4); left > 0 && !block->has_failed; left--) {
         size_t before = block->rest.size;
         struct kept_labels *kept = read_labels(block);
+        size_t count = kept->attrs.count;
         size_t bytes = 4 * ENTRY_BYTES + before - block->rest.size +
                        kept->attrs.capacity * sizeof(struct event_attr);
         if (!put(&tables->labels, number++, kept, bytes, "labels between two sequence points",
                  err)) {
             return false;
+        }
+        /* Each event that names the list gets a copy. */
+        if (count > LABELS_MAX) {
+            return error_set(err, ERROR_LIMIT, "an event is past the limit of %d labels",
+                             LABELS_MAX);
         }
     }
     return true;

@@ -43,17 +43,22 @@ static class Program
             "events" => Telemetry.Events(count),
             "listen" => Work.Listen().ToString(),
             "stir" => Work.Stir().ToString(),
-            "child" => Child(),
+            "child" => Child(hasAgent: true),
+            "bare-child" => Child(hasAgent: false),
             _ => Costs.Measure(name, count),
         };
     }
 
-    static string Child()
+    static string Child(bool hasAgent)
     {
         ProcessStartInfo start = new(Environment.ProcessPath!) { RedirectStandardOutput = true };
         start.ArgumentList.Add(typeof(Program).Assembly.Location);
         start.ArgumentList.Add("throws 3");
         start.ArgumentList.Add("exit 0");
+        if (!hasAgent)
+        {
+            start.Environment.Remove("LD_PRELOAD");
+        }
         using Process child = Process.Start(start)!;
         child.StandardOutput.ReadToEnd();
         child.WaitForExit();
