@@ -71,19 +71,23 @@ static bool trace(struct tracer *tracer, int64_t for_ns)
     return true;
 }
 
-static void sum_up(pid_t pid, struct tracer_totals totals, int64_t spent_ns)
+static void sum_up(pid_t pid, uint32_t profilers, struct tracer_totals totals, int64_t spent_ns)
 {
     const struct scribe_totals *written = &totals.written;
     g_autoptr(GString) line = g_string_new(NULL);
     g_string_printf(line, "took %s event%s in %s", output_format_count(written->events).text,
                     output_plural(written->events), units_format_duration(spent_ns).text);
+    const char *separator = "; samples:";
     const char *first_type = NULL;
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
         if (written->samples[profiler] > 0) {
-            g_string_append_printf(line, "%s %s %s", first_type == NULL ? "; samples:" : ",",
+            g_string_append_printf(line, "%s %s %s", separator,
                                    output_format_count(written->samples[profiler]).text,
                                    pool_profiler_name(profiler));
-            first_type = first_type != NULL ? first_type : pool_profiler_name(profiler);
+            separator = ",";
+            if (first_type == NULL && (profilers >> profiler & 1) != 0) {
+                first_type = pool_profiler_name(profiler);
+            }
         }
     }
     if (totals.rundowns > 0) {
@@ -142,7 +146,7 @@ bool attach_dotnet(const struct tracer_options *options, const struct identity *
     int64_t spent_ns = clock_steady_ns() - start_ns;
     struct tracer_totals totals = tracer_stop(tracer);
     control_hasten(options->run_dir);
-    sum_up(identity->pid, totals, spent_ns);
+    sum_up(identity->pid, options->own.profilers, totals, spent_ns);
     return true;
 }
 

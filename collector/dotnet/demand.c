@@ -57,6 +57,9 @@ bool demand_read(struct demand *demand, const struct own_demand *own,
         .interval_ns = MAX(interval_for(own, wish), NS_PER_MS),
         .categories = wish != 0 ? header->rules[atomic_load(&header->rule_index) & 1] : *first,
     };
+    if ((fresh.profilers & POOL_THREAD_SAMPLERS) != 0) {
+        fresh.profilers |= POOL_THREAD_SAMPLERS;
+    }
     fresh.categories.exceptions[sizeof fresh.categories.exceptions - 1] = '\0';
     int64_t until_ns = atomic_load(&pool_writer_profile(writer)->wish_until_wall_ns);
     if (until_ns == 0 || now_wall_ns < until_ns) {

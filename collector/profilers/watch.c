@@ -56,7 +56,8 @@ bool watch_is_due(const struct pool_file *pool)
  * run what was meant for others. */
 static bool is_wanted(const struct pool_file *pool, enum pool_profiler profiler)
 {
-    return ((pool->audience.own_profilers | pool->wished_profilers) & 1U << profiler) != 0;
+    uint32_t wanted = pool->audience.own_profilers | pool->wished_profilers;
+    return (wanted & recordings_sources_of(&pool->audience, profiler)) != 0;
 }
 
 bool watch_tick(GPtrArray *pools)

@@ -187,8 +187,7 @@ static bool concerns(const struct audience *audience, guint index)
     return (audience->matches >> index & 1) != 0;
 }
 
-/* A bit for each profiler that gives this one's samples. */
-static uint32_t sources_of(const struct audience *audience, enum pool_profiler profiler)
+uint32_t recordings_sources_of(const struct audience *audience, enum pool_profiler profiler)
 {
     bool is_paired = audience->is_dotnet && (POOL_THREAD_SAMPLERS & 1U << profiler) != 0;
     return is_paired ? POOL_THREAD_SAMPLERS : 1U << profiler;
@@ -213,7 +212,7 @@ void recordings_wants(const struct recordings *recordings, const struct audience
         if (recording->profilers != 0 || (audience->is_dotnet && *recording->providers != '\0')) {
             end_ns = MAX(end_ns, recording_end_ns(recording));
         }
-        if ((recording->profilers & sources_of(audience, POOL_PROFILER_CPU)) != 0) {
+        if ((recording->profilers & recordings_sources_of(audience, POOL_PROFILER_CPU)) != 0) {
             interval_ns = MIN(interval_ns, recording->interval_ns);
         }
     }
@@ -273,7 +272,7 @@ static uint32_t sources_of_named(const struct audience *audience, struct text na
 {
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
         if (text_equal(name, text_of(pool_profiler_name(profiler)))) {
-            return sources_of(audience, profiler);
+            return recordings_sources_of(audience, profiler);
         }
     }
     return 0;
@@ -297,5 +296,5 @@ enum destination recordings_route_profiler(const struct recordings *recordings,
                                            const struct audience *audience,
                                            enum pool_profiler profiler)
 {
-    return route(recordings, audience, sources_of(audience, profiler), text_of(""));
+    return route(recordings, audience, recordings_sources_of(audience, profiler), text_of(""));
 }

@@ -65,6 +65,9 @@ struct audience {
     bool is_dotnet;            /* Set by the caller. */
 };
 
+/* A bit for each profiler that gives this one's samples. */
+uint32_t recordings_sources_of(const struct audience *audience, enum pool_profiler profiler);
+
 bool recordings_are_current(const struct recordings *recordings, const struct audience *audience);
 void recordings_match(const struct recordings *recordings, const struct event_process *process,
                       struct audience *audience);

@@ -73,6 +73,14 @@ def test_a_frame_that_no_rundown_lists_has_its_assembly(world, server, collector
     assert leaves and leaves <= {"[System.Net.Sockets.dll]", "Interop+Sys.WaitForSocketEvents"}
 
 
+def test_an_await_that_passes_an_exception_on_is_the_leaf(world, server, collector, dotnet):
+    program = Program(world, dotnet)
+    Attachment(world, program.pid, "--profile", "exception")
+    program.do("awaits")
+    *_, last = await_events(server, 'name=exception stack=~"Awaits>d_"')
+    assert re.fullmatch(r"Scenario.Work\+<Awaits>d__\d+.MoveNext", last["stack"][0])
+
+
 def test_activities_collections_and_counters_need_no_sampler(world, server, collector, dotnet):
     program = Program(world, dotnet)
     attachment = Attachment(world, program.pid, "--profile", "none")
@@ -129,6 +137,7 @@ def test_an_event_source_gives_marks_by_its_keywords_and_level(world, server, co
     assert fields["Packed"] == {"sizes": "[1,2,3]", "fragile": True, "note": "top"}
     assert fields["Labelled"] == {"Box": '{"Width":4,"Open":false}', "Count": 2}
     assert (stock["category"], stock["value"], stock["unit"]) == ("Scenario-Shop", 12.5, "t")
+    assert server.events("name=unused") == []
 
 
 def test_a_longer_interval_gives_fewer_samples_of_the_same_weight(world, server, collector, dotnet):
@@ -140,6 +149,7 @@ def test_a_longer_interval_gives_fewer_samples_of_the_same_weight(world, server,
     collector.flush()
     events = server.events("kind=sample")
     assert {event["name"] for event in events} == {"cpu", "wall"}
+    assert server.events("name=profilers cpu=on wall=on")
     hot = in_method(events, "cpu", "Scenario.Work.Hot")
     assert len(hot) < spun_ns / (18 * MS)
     assert weight(hot) == pytest.approx(spun_ns, rel=0.1)

@@ -170,7 +170,7 @@ def test_a_runtimes_own_file_imports_with_and_without_its_rundown(world, server,
     path = world.path / "own.nettrace"
     program = Program(
         world, dotnet, DOTNET_EnableEventPipe="1", DOTNET_EventPipeOutputPath=str(path),
-        DOTNET_EventPipeConfig=f"{RUNTIME}:0xc011:5,{SAMPLER}:0:5")
+        DOTNET_EventPipeConfig=f"{RUNTIME}:0xc011:5,{SAMPLER}:0:5,{RUNTIME}Private:0x4002000b:5")
     waited_ns = program.do("waits 10")
     program.do("throws 9")
     program.finish()
@@ -181,6 +181,7 @@ def test_a_runtimes_own_file_imports_with_and_without_its_rundown(world, server,
         waited_ns, rel=0.1)
     assert len(in_method(events, "exception", "Scenario.Work.Reserve")) == 10
     assert named_share(events) >= 0.99
+    assert server.events("kind=mark") == []
 
     file = path.read_bytes()
     path.write_bytes(file[:file.index(utf16(RUNDOWN))])

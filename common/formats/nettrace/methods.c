@@ -91,7 +91,13 @@ static void remove_overlapped(struct methods *methods, const struct method *meth
 static bool is_helper(const char *name)
 {
     static const char *const starts[] = {
+        "System.Runtime.CompilerServices.TaskAwaiter.HandleNonSuccess",
+        "System.Runtime.CompilerServices.TaskAwaiter.ThrowForNonSuccess",
+        "System.Runtime.CompilerServices.TaskAwaiter.GetResult",
+        "System.Runtime.CompilerServices.TaskAwaiter`1[",
+        "System.Runtime.CompilerServices.ConfiguredTaskAwaitable",
         "System.Runtime.EH.",
+        "System.Runtime.ExceptionServices.ExceptionDispatchInfo.Throw",
         "System.Threading.Lock.",
         "System.Threading.Monitor.Enter",
         "System.Threading.Monitor.ReliableEnter",

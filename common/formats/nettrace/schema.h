@@ -16,6 +16,7 @@ enum provider_kind {
     PROVIDER_SAMPLER,
     PROVIDER_ACTIVITIES,
     PROVIDER_EVENTPIPE,
+    PROVIDER_PRIVATE, /* The runtime's second, of which nothing is described. */
     PROVIDER_OTHER,
 };
 

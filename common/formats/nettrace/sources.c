@@ -56,6 +56,10 @@ bool sources_take(struct translator *translator, const struct nettrace_row *row,
     event.category = text_of(schema->provider);
     fields_read(schema, row->payload, &translator->attrs, translation_texts(translator));
     if (text_is(event.name, "EventCounters")) {
+        struct value count = find(&translator->attrs, "Count");
+        if (count.type == VALUE_INT && count.integer == 0) {
+            return true; /* An interval with no values has no mean. */
+        }
         make_counter(&event, &translator->attrs);
     }
     return translation_add(translator, &event, (struct nettrace_stack){0}, err);

@@ -2,6 +2,8 @@
 
 #include "common/formats/nettrace/methods.h"
 
+#define OTHER_KINDS "the runtime's events of other kinds"
+
 enum {
     THREADS_MAX = 1 << 14,
     TEXT_BYTES = 512,
@@ -161,7 +163,7 @@ static bool take_runtimes(struct translator *translator, const struct nettrace_r
     if (id == EVENT_SUSPEND_END || id == EVENT_RESTART_BEGIN || methods_are_in(row->schema)) {
         return true;
     }
-    return translation_skip(translator, row, "the runtime's events of other kinds");
+    return translation_skip(translator, row, OTHER_KINDS);
 }
 
 bool translator_take(struct translator *translator, const struct nettrace_row *row,
@@ -181,6 +183,8 @@ bool translator_take(struct translator *translator, const struct nettrace_row *r
             return activities_take_stop(translator, row, err);
         }
         return strcmp(schema->name, "ActivityStart") == 0 || sources_take(translator, row, err);
+    case PROVIDER_PRIVATE:
+        return translation_skip(translator, row, OTHER_KINDS);
     case PROVIDER_OTHER:
         return sources_take(translator, row, err);
     default:

@@ -42,6 +42,7 @@ static class Program
             "activities" => Telemetry.Activities(),
             "events" => Telemetry.Events(count),
             "listen" => Work.Listen().ToString(),
+            "awaits" => Work.Awaits().Result.ToString(),
             "stir" => Work.Stir().ToString(),
             "child" => Child(hasAgent: true),
             "bare-child" => Child(hasAgent: false),

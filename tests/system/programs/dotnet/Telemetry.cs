@@ -9,10 +9,12 @@ sealed class Shop : EventSource
 {
     public static readonly Shop Log = new();
     readonly PollingCounter stock;
+    readonly EventCounter unused;
 
     Shop()
     {
         stock = new PollingCounter("stock", this, () => 12.5) { DisplayUnits = "t" };
+        unused = new EventCounter("unused", this);
     }
 
     public static class Keywords

@@ -116,6 +116,19 @@ static class Work
         return bytes;
     }
 
+    public static async Task<int> Awaits()
+    {
+        try
+        {
+            await Task.Run(() => Reserve(0));
+        }
+        catch (OutOfStockException)
+        {
+            return 1;
+        }
+        return 0;
+    }
+
     // Starts the thread in which sockets wait, as every server has it.
     public static bool Listen()
     {
