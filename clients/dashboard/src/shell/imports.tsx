@@ -140,7 +140,10 @@ export function Imports(): VNode {
       {isOver && (
         <div class="drop-target">
           <p class="empty-title">Drop to import</p>
-          <p>Chrome traces, pprof profiles, folded stacks, OTLP JSON, nettrace or NDJSON, gzipped or not</p>
+          <p>
+            Chrome traces, pprof profiles, folded stacks, OTLP JSON, nettrace or NDJSON, gzipped or
+            not
+          </p>
         </div>
       )}
     </div>
