@@ -159,6 +159,19 @@ static struct method *read_entry_point(struct byte_cursor *payload)
     return method;
 }
 
+static bool is_sound(const struct method *method)
+{
+    return method->start != 0 && method->bytes != 0 &&
+           method->start <= UINT64_MAX - method->bytes && method->name_bytes != 0;
+}
+
+static bool is_known(const struct methods *methods, const struct method *method)
+{
+    const struct method *known = g_tree_lookup(methods->by_start, GSIZE_TO_POINTER(method->start));
+    return known != NULL && strcmp(known->name, method->name) == 0 &&
+           (!method->has_end || (known->has_end && known->bytes == method->bytes));
+}
+
 /* Takes the method. */
 static bool insert(struct methods *methods, struct method *method, struct error *err)
 {
@@ -177,18 +190,13 @@ static bool insert(struct methods *methods, struct method *method, struct error 
 bool methods_take(struct methods *methods, const struct nettrace_row *row, struct error *err)
 {
     struct byte_cursor payload = {.rest = row->payload};
-    g_autofree struct method *method =
+    struct method *method =
         row->schema->id == EVENT_ENTRY_POINT ? read_entry_point(&payload) : read_load(&payload);
-    if (payload.has_failed || method->start == 0 || method->bytes == 0 ||
-        method->start > UINT64_MAX - method->bytes || method->name_bytes == 0) {
+    if (payload.has_failed || !is_sound(method) || is_known(methods, method)) {
+        g_free(method);
         return true;
     }
-    const struct method *known = g_tree_lookup(methods->by_start, GSIZE_TO_POINTER(method->start));
-    if (known != NULL && strcmp(known->name, method->name) == 0 &&
-        (!method->has_end || (known->has_end && known->bytes == method->bytes))) {
-        return true;
-    }
-    return insert(methods, g_steal_pointer(&method), err);
+    return insert(methods, method, err);
 }
 
 void methods_name_address(struct methods *methods, uint64_t address, const char *name)

@@ -13,7 +13,7 @@ enum provider_kind provider_kind_of(const char *name)
         [PROVIDER_SAMPLER] = PROVIDER_SAMPLER_NAME,
         [PROVIDER_ACTIVITIES] = PROVIDER_ACTIVITIES_NAME,
         [PROVIDER_EVENTPIPE] = PROVIDER_EVENTPIPE_NAME,
-        [PROVIDER_PRIVATE] = PROVIDER_RUNTIME_NAME "Private",
+        [PROVIDER_PRIVATE] = PROVIDER_PRIVATE_NAME,
     };
     enum provider_kind kind = 0;
     while (kind < PROVIDER_OTHER && g_ascii_strcasecmp(name, names[kind]) != 0) {

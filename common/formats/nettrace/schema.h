@@ -6,6 +6,7 @@
 
 #define PROVIDER_RUNTIME_NAME "Microsoft-Windows-DotNETRuntime"
 #define PROVIDER_RUNDOWN_NAME "Microsoft-Windows-DotNETRuntimeRundown"
+#define PROVIDER_PRIVATE_NAME "Microsoft-Windows-DotNETRuntimePrivate"
 #define PROVIDER_SAMPLER_NAME "Microsoft-DotNETCore-SampleProfiler"
 #define PROVIDER_ACTIVITIES_NAME "Microsoft-Diagnostics-DiagnosticSource"
 #define PROVIDER_EVENTPIPE_NAME "Microsoft-DotNETCore-EventPipe"

@@ -14,7 +14,7 @@ static struct value find(const struct attr_list *attrs, const char *key)
             return attrs->items[i].value;
         }
     }
-    return (struct value){VALUE_NONE};
+    return (struct value){.type = VALUE_NONE};
 }
 
 static struct text find_text(const struct attr_list *attrs, const char *key)
