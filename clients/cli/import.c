@@ -309,10 +309,9 @@ const struct option_command import_command = {
     .arguments = "FILE...",
     .arguments_min = 1,
     .arguments_max = SIZE_MAX,
-    .details =
-        "A file is a Chrome trace, a pprof profile, folded stacks, OTLP JSON, nettrace or\n"
-        "NDJSON events, gzipped or not, and - is standard input. Each is stored whole or not\n"
-        "at all. Importing a file twice stores its events twice.\n",
+    .details = "A file is a Chrome trace, a pprof profile, folded stacks, OTLP JSON, nettrace or\n"
+               "NDJSON events, gzipped or not, and - is standard input. Each is stored whole or\n"
+               "not at all. Importing a file twice stores its events twice.\n",
     .examples = "tailrace import trace.json cpu.pb.gz\n"
                 "tailrace import perf.folded --service shop --at '2026-12-25 10:00'\n"
                 "zstd -dc all.ndjson.zst | tailrace import - --service replay\n",

@@ -82,6 +82,8 @@ def test_settings_become_the_agents_variables_and_nothing_else_does(world, colle
     assert {name: value for name, value in seen.items() if value != world.env.get(name)} == {
         "TAILRACE_PROFILE": "cpu,heap", "TAILRACE_SAMPLE_EVERY": "2500000ns",
         "TAILRACE_SERVICE": "shop", "TAILRACE_LABELS": "zone=eu",
+        "TAILRACE_DOTNET_TRACER": os.path.realpath(TAILRACE),
+        "DOTNET_DefaultDiagnosticPortSuspend": "0000",
         "LD_PRELOAD": f"{AGENT}:libm.so.6:libdl.so.2"}
 
 

@@ -6,7 +6,7 @@ import struct
 from profiling import MS
 from symbols_pool import PROFILE_AT
 
-PROFILERS = ["cpu", "contention", "blocked", "alloc", "heap", "exception", "process", "wall"]
+PROFILERS = ["cpu", "contention", "blocked", "alloc", "heap", "exception", "process"]
 STATES = ["off", "on", "degraded", "unsupported"]
 PID_AT = 32
 OWN_AT, WISH_AT, UNTIL_AT, REPORTS_AT = (PROFILE_AT + at for at in [4, 128, 136, 256])

@@ -234,6 +234,13 @@ static void remark(const struct file *file, bool is_whole)
 bool nettrace_read(struct source *source, const struct read_options *options,
                    const struct event_sink *sink, struct error *err)
 {
+    struct text head;
+    if (!source_peek(source, &head, err)) {
+        return false;
+    }
+    if (head.size == 0) {
+        return true;
+    }
     g_autofree struct file *file = g_new0(struct file, 1);
     file->options = options;
     file->sink = sink;
