@@ -1,57 +1,16 @@
 """Written = stored + reported lost, through kills, power cuts and overflow."""
 
-import fcntl
 import os
-import random
 import shutil
-import signal
 import struct
 import time
 
 import pytest
 
 import scenarios
+from disks import Disk
 from harness import wait_for
 from scenarios import SCENARIO, Paused, assert_each_once, losses, numbers, pools
-
-EXT4_IOC_SHUTDOWN = 0x8004587D
-EXT4_GOING_FLAGS_NOLOGFLUSH = 2
-
-
-@pytest.fixture
-def chance():
-    seed = int(os.environ.get("TAILRACE_TEST_SEED", "1"))
-    print(f"TAILRACE_TEST_SEED={seed}")
-    return random.Random(seed)
-
-
-class Disk:
-    """A real ext4 file system whose power can be cut."""
-
-    def __init__(self, world, name):
-        self.world = world
-        self.name = name
-        self.image = world.path / f"{name}.img"
-        world.run(["mkfs.ext4", "-q", self.image, "256M"])
-        self.mount()
-
-    def mount(self):
-        # Left alone, ext4 would commit on a timer and flush a file that replaces another.
-        options = "loop,commit=600,noauto_da_alloc,data=writeback"
-        self.path = self.world.mount(self.name, "-o", options, self.image)
-
-    def cut_power(self, daemon):
-        """Discards all that was not synced, and ends the daemon that was using it."""
-        canary = self.path / "canary"
-        canary.write_text("never synced")
-        descriptor = os.open(self.path, os.O_RDONLY)
-        daemon.process.send_signal(signal.SIGSTOP)
-        fcntl.ioctl(descriptor, EXT4_IOC_SHUTDOWN, struct.pack("I", EXT4_GOING_FLAGS_NOLOGFLUSH))
-        os.close(descriptor)
-        daemon.kill()
-        self.world.run(["umount", self.path])
-        self.mount()
-        assert not canary.exists() or canary.read_text() != "never synced"
 
 
 def test_five_million_events_are_stored_once_through_twenty_kills(world, chance):

@@ -16,12 +16,12 @@ import time
 import pytest
 import xxhash
 
+from disks import Disk
 from harness import PATIENCE_S, wait_for
 from query_checks import Examiner
 from query_data import Story, as_json
 from query_model import Model, is_number
 from scrape import Page, fill
-from test_exactly_once import Disk
 from wire import T0, Link, numbered, records, store
 
 DURATIONS = "tailrace_rule_duration_seconds"

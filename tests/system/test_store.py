@@ -1,6 +1,5 @@
 """Rolling, retention, recovery and a full disk, on a real server."""
 
-import contextlib
 import datetime
 import os
 import re
@@ -9,6 +8,7 @@ import stat
 import pytest
 import websockets
 
+from disks import disk_usage
 from harness import wait_for
 from wire import RECORD_FRAME, T0, Link, losses, numbered, numbers, records, store
 
@@ -21,15 +21,6 @@ def segments(server):
 
 def files(server):
     return sorted((server.data / "segments").iterdir())
-
-
-def disk_usage(server):
-    """What `du` says, in blocks or in bytes, whichever is more."""
-    entries = []
-    for path in [server.data, *server.data.rglob("*")]:
-        with contextlib.suppress(FileNotFoundError):  # Sealing renames files meanwhile.
-            entries.append(path.stat())
-    return sum(max(entry.st_size, entry.st_blocks * 512) for entry in entries)
 
 
 def fill(server, frames, first=0):

@@ -143,3 +143,20 @@ SCENARIO(until_killed)
         atomic_store(ended, n + 1);
     }
 }
+
+/* A burst of EVENTS every MICROSECONDS until it is killed. The file of descriptor FD holds how many
+ * it has begun, and then how many it has finished. */
+SCENARIO(steady)
+{
+    _Atomic long *counts =
+        mmap(NULL, 2 * sizeof *counts, PROT_READ | PROT_WRITE, MAP_SHARED, (int)numbers[2], 0);
+    REQUIRE(counts != MAP_FAILED);
+    for (long n = 0;; n++) {
+        atomic_store(&counts[0], n + 1);
+        scenario_write(n, 1);
+        atomic_store(&counts[1], n + 1);
+        if ((n + 1) % numbers[0] == 0) {
+            usleep((useconds_t)numbers[1]);
+        }
+    }
+}
