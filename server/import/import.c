@@ -11,13 +11,15 @@
 #include <pthread.h>
 
 enum {
-    IMPORTS_MAX = 8,
+    IMPORTS_MAX = 12,
+    ADDRESS_IMPORTS_MAX = 8, /* So that one client cannot hold them all. */
     NAME_BYTES_MAX = 255,
 };
 
 struct import {
     struct imports *imports;
     struct http_conn *conn; /* NULL once the client has left. */
+    char *address;
     struct load_options options;
     char service[NAME_BYTES_MAX + 1];
     char type[NAME_BYTES_MAX + 1];
@@ -124,6 +126,7 @@ static void on_done(void *context)
     g_queue_remove(&import->imports->running, import);
     upload_free(import->upload);
     intake_clear(&import->result.intake);
+    g_free(import->address);
     g_free(import);
 }
 
@@ -151,12 +154,26 @@ static void on_closed(void *state)
     upload_abandon(import->upload);
 }
 
+static bool check_room(const struct imports *imports, const char *address, struct error *err)
+{
+    size_t own = 0;
+    for (const GList *link = imports->running.head; link != NULL; link = link->next) {
+        const struct import *import = link->data;
+        own += strcmp(import->address, address) == 0;
+    }
+    if (own == ADDRESS_IMPORTS_MAX) {
+        return error_set(err, ERROR_BUSY,
+                         "%d imports are under way from %s, which is the limit for one address; "
+                         "try again soon",
+                         ADDRESS_IMPORTS_MAX, address);
+    }
+    return imports->running.length < IMPORTS_MAX ||
+           error_set(err, ERROR_BUSY, "%d imports are under way; try again soon", IMPORTS_MAX);
+}
+
 static bool start(struct import *import, struct error *err)
 {
     struct imports *imports = import->imports;
-    if (imports->running.length == IMPORTS_MAX) {
-        return error_set(err, ERROR_BUSY, "%d imports are under way; try again soon", IMPORTS_MAX);
-    }
     import->resume = (struct task){.run = on_resume, .context = import};
     import->done = (struct task){.run = on_done, .context = import};
     import->upload = upload_new(imports->mailbox, &import->resume);
@@ -167,6 +184,7 @@ static bool start(struct import *import, struct error *err)
         upload_free(import->upload);
         return false;
     }
+    import->address = g_strdup(http_peer(import->conn));
     g_queue_push_tail(&imports->running, import);
     return true;
 }
@@ -177,7 +195,8 @@ bool imports_open(void *context, struct http_conn *conn, struct error *err)
     struct import *import = g_new0(struct import, 1);
     import->imports = context;
     import->conn = conn;
-    if (!parse(import, conn, err) || !start(import, err)) {
+    if (!parse(import, conn, err) || !check_room(context, http_peer(conn), err) ||
+        !start(import, err)) {
         import->imports->refused++;
         g_free(import);
         return false;

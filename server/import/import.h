@@ -11,7 +11,7 @@ struct imports {
     struct store *store;
     struct mailbox *mailbox;
     struct control *control;
-    GQueue running; /* Starts as zeros. At most 8; further ones are refused as busy. */
+    GQueue running; /* Starts as zeros. Past their limits, further ones are refused as busy. */
     /* Those that have ended. */
     uint64_t stored;
     uint64_t refused;

@@ -14,7 +14,6 @@
 
 enum {
     BODY_BYTES_MAX = 64 << 20,
-    HELD_BYTES_MAX = 256 << 20,
     PUSH_BYTES = 16 << 10, /* What one is taken to hold besides its body. */
     WORKERS_MIN = 2,
     WORKERS_MAX = 8,
@@ -27,13 +26,13 @@ struct push {
     struct pushes *pushes;
     const struct push_kind *kind;
     void *request;
+    struct push_client *client;
     struct http_conn *conn; /* NULL once the client has left. */
     atomic_bool is_abandoned;
     GString *body;
     size_t held_bytes;
     bool is_submitted;
 
-    struct job job;
     struct framer framer;
     bool is_read;
     struct error err;
@@ -49,11 +48,19 @@ struct push_append {
     struct push *push;
 };
 
+/* A worker's time for one push. Which one is decided only as it begins. */
+struct turn {
+    struct job job;
+    struct push_clients *clients;
+    struct push *push;
+};
+
 /* Endings. */
 
 static void free_push(struct push *push)
 {
-    push->pushes->held_bytes -= push->held_bytes;
+    push_client_hold(push->client, push->held_bytes, 0);
+    push_client_leave(push->client);
     push->kind->release(push->request);
     if (push->is_submitted) {
         sentry_free(push->framer.sentry);
@@ -141,7 +148,7 @@ static void on_appended(struct store_append *append)
 
 static void hold(struct push *push, size_t bytes)
 {
-    push->pushes->held_bytes += PUSH_BYTES + bytes - push->held_bytes;
+    push_client_hold(push->client, push->held_bytes, PUSH_BYTES + bytes);
     push->held_bytes = PUSH_BYTES + bytes;
 }
 
@@ -162,7 +169,8 @@ static void append_frames(struct push *push)
 
 static void on_read(void *context)
 {
-    struct push *push = context;
+    struct push *push = ((struct turn *)context)->push;
+    g_free(context);
     hold(push, push->framer.frames->len);
     /* A client that has left will send it again, and the store may be closed. */
     if (!push->is_read || push->conn == NULL) {
@@ -178,7 +186,9 @@ static void on_read(void *context)
 /* On a worker. */
 static void read_body(void *context, struct bench *bench)
 {
-    struct push *push = context;
+    struct turn *turn = context;
+    struct push *push = push_clients_take_turn(turn->clients);
+    turn->push = push;
     struct framer *framer = &push->framer;
     framer->builder = bench->builder;
     uint64_t mended = batch_builder_mended(bench->builder);
@@ -208,8 +218,11 @@ static void submit(struct push *push)
         .bytes_max = MIN(BODY_BYTES_MAX, store_health(pushes->store).limits.keep_bytes / 3 * 2),
         .frames = g_byte_array_new(),
     };
-    push->job = (struct job){read_body, {.run = on_read, .context = push}};
-    workers_submit(pushes->workers, &push->job);
+    push_client_wait(push->client, push);
+    struct turn *turn = g_new(struct turn, 1);
+    *turn =
+        (struct turn){{read_body, {.run = on_read, .context = turn}}, .clients = &pushes->clients};
+    workers_submit(pushes->workers, &turn->job);
 }
 
 static void on_received(void *state, const struct http_fragment *fragment)
@@ -224,8 +237,9 @@ static void on_received(void *state, const struct http_fragment *fragment)
         return;
     }
     hold(push, bytes);
-    if (push->pushes->held_bytes > HELD_BYTES_MAX) {
-        refuse(push, HTTP_UNAVAILABLE, "too many pushes are under way; send it again soon");
+    struct error err;
+    if (!push_client_check_room(push->client, &err)) {
+        refuse(push, HTTP_UNAVAILABLE, err.message);
         return;
     }
     if (fragment->size > 0) {
@@ -288,7 +302,8 @@ void push_open(struct pushes *pushes, const struct push_kind *kind, void *reques
 {
     static const struct http_handler handler = {.closed = on_closed, .received = on_received};
     struct push *push = g_new(struct push, 1);
-    *push = (struct push){pushes, kind, request, conn, .body = g_string_new(NULL)};
+    struct push_client *client = push_clients_join(&pushes->clients, http_peer(conn));
+    *push = (struct push){pushes, kind, request, client, conn, .body = g_string_new(NULL)};
     const char *packing = http_content_encoding(conn);
     if (unsupported != NULL) {
         refuse(push, HTTP_UNSUPPORTED_TYPE, unsupported);
@@ -301,6 +316,7 @@ void push_open(struct pushes *pushes, const struct push_kind *kind, void *reques
 
 bool pushes_start(struct pushes *pushes, struct error *err)
 {
+    push_clients_init(&pushes->clients);
     struct workers_options options = {
         "push", CLAMP(g_get_num_processors(), WORKERS_MIN, WORKERS_MAX), .gives_way = true};
     pushes->workers = workers_start(options, pushes->store, pushes->mailbox, err);

@@ -7,6 +7,7 @@
 #include "common/http/http.h"
 #include "server/control/sentry.h"
 #include "server/import/intake.h"
+#include "server/push/clients.h"
 #include "server/query/workers.h"
 
 enum push_protocol {
@@ -23,9 +24,9 @@ struct pushes {
     struct mailbox *mailbox;
     struct control *control;
     struct workers *workers; /* Stop them after the connections are closed, and before the store. */
+    struct push_clients clients;
 
     /* The HTTP thread's. They start as zeros. */
-    size_t held_bytes;
     struct push_counts {
         uint64_t stored;
         uint64_t refused;
