@@ -144,6 +144,10 @@ static bool decode_parts(struct batch *batch, const uint8_t *data, size_t size, 
     }
     batch->count = message->count;
 
+    if (column_is_past(message->dictionary, BATCH_DICTIONARY_BYTES_MAX)) {
+        return error_set(err, ERROR_LIMIT, "batch has a dictionary past the limit of %dMiB",
+                         BATCH_DICTIONARY_BYTES_MAX >> 20);
+    }
     ProtobufCBinaryData plain;
     if (column_decompress(storage->codec, message->dictionary, BATCH_DICTIONARY_BYTES_MAX,
                           storage->arena, &plain)) {
@@ -151,9 +155,7 @@ static bool decode_parts(struct batch *batch, const uint8_t *data, size_t size, 
                                            plain.data, plain.len);
     }
     if (batch->dictionary == NULL) {
-        return error_set(err, ERROR_INVALID,
-                         "batch has a dictionary that is malformed or over %dMiB",
-                         BATCH_DICTIONARY_BYTES_MAX >> 20);
+        return error_set(err, ERROR_INVALID, "batch has a malformed dictionary");
     }
     for (int column = 0; column < BATCH_COLUMNS; column++) {
         batch->columns[column] =
@@ -169,6 +171,10 @@ bool batch_decode(struct batch *batch, const uint8_t *data, size_t size, struct 
 {
     batch_reset(batch);
     if (!decode_parts(batch, data, size, err) || !batch_validate(batch, err)) {
+        if (arena_has_run_out(batch->storage->arena)) {
+            error_set(err, ERROR_LIMIT, "decoded, the batch is past the limit of %dMiB",
+                      DECODED_BYTES_MAX >> 20);
+        }
         batch_reset(batch);
         return false;
     }

@@ -76,6 +76,12 @@ static bool decompress_exactly(struct column_codec *codec, ProtobufCBinaryData f
            ZSTD_decompressDCtx(codec->decompressor, out, size, frame.data, frame.len) == size;
 }
 
+bool column_is_past(ProtobufCBinaryData frame, size_t limit_bytes)
+{
+    unsigned long long size = ZSTD_getFrameContentSize(frame.data, frame.len);
+    return size > limit_bytes && size != ZSTD_CONTENTSIZE_UNKNOWN && size != ZSTD_CONTENTSIZE_ERROR;
+}
+
 bool column_decompress(struct column_codec *codec, ProtobufCBinaryData frame, size_t limit_bytes,
                        struct arena *arena, ProtobufCBinaryData *plain)
 {

@@ -30,6 +30,8 @@ bool column_decode(struct column_codec *codec, const Tailrace__Column *column, u
 
 ProtobufCBinaryData column_compress(struct column_codec *codec, const uint8_t *data, size_t size,
                                     struct arena *arena);
+/* Whether `frame` says that it unfolds past `limit_bytes`. */
+bool column_is_past(ProtobufCBinaryData frame, size_t limit_bytes);
 /* Fails if `frame` is malformed or unfolds past `limit_bytes`. */
 bool column_decompress(struct column_codec *codec, ProtobufCBinaryData frame, size_t limit_bytes,
                        struct arena *arena, ProtobufCBinaryData *plain);

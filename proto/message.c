@@ -12,6 +12,7 @@ struct arena {
     size_t chunk_used;
     size_t used_bytes;
     size_t limit_bytes;
+    bool has_run_out;
 };
 
 void message_append(GByteArray *out, const ProtobufCMessage *message)
@@ -50,11 +51,13 @@ void arena_reset(struct arena *arena)
     }
     arena->chunk_used = 0;
     arena->used_bytes = 0;
+    arena->has_run_out = false;
 }
 
 void *arena_alloc(struct arena *arena, size_t size)
 {
     if (size > arena->limit_bytes - MIN(arena->used_bytes, arena->limit_bytes)) {
+        arena->has_run_out = true;
         return NULL;
     }
     size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
@@ -78,6 +81,11 @@ size_t arena_used_bytes(const struct arena *arena)
 size_t arena_limit_bytes(const struct arena *arena)
 {
     return arena->limit_bytes;
+}
+
+bool arena_has_run_out(const struct arena *arena)
+{
+    return arena->has_run_out;
 }
 
 static void *allocate(void *arena, size_t size)

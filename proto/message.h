@@ -4,6 +4,7 @@
 
 #include <glib.h>
 #include <protobuf-c/protobuf-c.h>
+#include <stdbool.h>
 
 /* Sets an optional number. Zero is every field's default, so it is not sent. */
 #define MESSAGE_SET(message, field, from)                                                          \
@@ -25,6 +26,8 @@ void arena_reset(struct arena *arena);
 void *arena_alloc(struct arena *arena, size_t size);
 size_t arena_used_bytes(const struct arena *arena);
 size_t arena_limit_bytes(const struct arena *arena);
+/* Whether it has refused a piece since it was reset. */
+bool arena_has_run_out(const struct arena *arena);
 
 /* The message lives in the arena. NULL if the bytes are malformed or need more than its limit. */
 void *message_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,

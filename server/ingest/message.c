@@ -82,6 +82,10 @@ static bool unpack(const uint8_t *data, size_t size, struct arena *arena, struct
 {
     arena_reset(arena);
     const Tailrace__Up *message = message_unpack(arena, &tailrace__up__descriptor, data, size);
+    if (arena_has_run_out(arena)) {
+        return error_set(err, ERROR_LIMIT, "decoded, the message is past the limit of %dMiB",
+                         UP_ARENA_BYTES >> 20);
+    }
     if (message == NULL) {
         return error_set(err, ERROR_INVALID, "the message is not a tailrace.Up");
     }
