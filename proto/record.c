@@ -1,5 +1,6 @@
 #include "proto/record.h"
 
+#include "proto/frame.h"
 #include "proto/message.h"
 
 #include <stddef.h>
@@ -87,6 +88,22 @@ bool record_read(const uint8_t *data, size_t size, struct record *record)
            record->version <= version_of(record->type);
 }
 
+/* 0 unless it is a segment's frame. */
+static uint32_t frame_version(const struct record *record)
+{
+    uint32_t version = 0;
+    size_t at = offsetof(struct frame_header, version);
+    if (record->type == RECORD_SEGMENT_FRAME && record->body_bytes >= at + sizeof version) {
+        memcpy(&version, record->body + at, sizeof version);
+    }
+    return version;
+}
+
+bool record_is_newer(const struct record *record)
+{
+    return record->version > version_of(record->type) || frame_version(record) > FRAME_VERSION;
+}
+
 bool record_check_version(const struct record *record, const char *path, struct error *err)
 {
     if (record->version > version_of(record->type)) {
@@ -94,6 +111,12 @@ bool record_check_version(const struct record *record, const char *path, struct 
                          "'%s' has format version %u, and this Tailrace reads up to version %u; "
                          "upgrade Tailrace",
                          path, record->version, version_of(record->type));
+    }
+    if (frame_version(record) > FRAME_VERSION) {
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "'%s' has a frame of version %u, and this Tailrace reads up to version "
+                         "%d; upgrade Tailrace",
+                         path, frame_version(record), FRAME_VERSION);
     }
     return true;
 }

@@ -97,7 +97,11 @@ bool record_next(const uint8_t *data, size_t size, size_t *offset, struct record
 /* Whether `data` is exactly one intact record, of a version that this Tailrace reads. */
 bool record_read(const uint8_t *data, size_t size, struct record *record);
 
-/* Fails with ERROR_UNSUPPORTED, naming `path` and both versions, if a newer Tailrace wrote it. */
+/* Whether it, or a segment's frame in it, has a version that this Tailrace does not read. A spool's
+ * frame does not count, since only the server decodes that. */
+bool record_is_newer(const struct record *record);
+
+/* Fails with ERROR_UNSUPPORTED, naming `path` and both versions, if record_is_newer(). */
 bool record_check_version(const struct record *record, const char *path, struct error *err);
 
 #endif

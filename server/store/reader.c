@@ -173,31 +173,48 @@ static void make_loss(struct store_reader *reader, struct store_entry *entry, ui
     entry->lost = count;
 }
 
+/* Start-up reads only the ends of a closed segment, so a newer record may first be met here. */
+static enum store_read refuse_newer(const struct store_reader *reader, const struct record *record,
+                                    struct error *err)
+{
+    g_autofree char *path = g_build_filename(reader->disk->path, SEGMENT_DIRECTORY,
+                                             segment_file_name(reader->chunk.run->file), NULL);
+    (void)record_check_version(record, path, err);
+    return STORE_READ_FAILED;
+}
+
 /* The next intact frame of the chunk, without moving past it. */
-static bool peek_frame(struct store_reader *reader, struct segment_frame *frame,
-                       const uint8_t **body)
+static enum store_read peek_frame(struct store_reader *reader, struct segment_frame *frame,
+                                  const uint8_t **body, struct error *err)
 {
     size_t at = reader->next;
     struct record record;
     while (at < reader->data->len &&
            record_next(reader->data->data, reader->data->len, &at, &record)) {
+        if (record_is_newer(&record)) {
+            return refuse_newer(reader, &record, err);
+        }
         if (segment_decode_frame(&record, reader->arena, frame) &&
             frame->position >= reader->next_position &&
             frame->position + frame->header.events <= reader->chunk.extent.end) {
             *body = record.body;
-            return true;
+            return STORE_READ_ENTRY;
         }
     }
-    return false;
+    return STORE_READ_END;
 }
 
-/* Steps over one frame or hole of a chunk. Returns whether it is an entry at or past `place`. */
-static bool step_frame(struct store_reader *reader, struct store_place *place,
-                       struct store_entry *entry)
+/* Steps over one frame or hole of a chunk. One that ends before `place` is STORE_READ_END. */
+static enum store_read step_frame(struct store_reader *reader, struct store_place *place,
+                                  struct store_entry *entry, struct error *err)
 {
     const struct store_extent *extent = &reader->chunk.extent;
     struct segment_frame frame = {0};
-    bool found = peek_frame(reader, &frame, &entry->frame);
+    enum store_read peeked = peek_frame(reader, &frame, &entry->frame, err);
+    if (peeked == STORE_READ_FAILED) {
+        return peeked;
+    }
+    bool found = peeked == STORE_READ_ENTRY;
     bool is_hole = !found || frame.position > reader->next_position;
     if (is_hole) {
         entry->end = found ? frame.position : extent->end;
@@ -213,7 +230,7 @@ static bool step_frame(struct store_reader *reader, struct store_place *place,
     }
     reader->next_position = entry->end;
     if (entry->end <= place->position) {
-        return false;
+        return STORE_READ_END;
     }
     if (is_hole) {
         note_missing(reader, place->position, entry->end - place->position);
@@ -224,7 +241,7 @@ static bool step_frame(struct store_reader *reader, struct store_place *place,
         place->frame_offset = reader->data_offset + reader->next;
     }
     place->position = entry->end;
-    return true;
+    return STORE_READ_ENTRY;
 }
 
 /* A block is read only when it is decoded. */
@@ -267,10 +284,14 @@ enum store_read store_read(struct store_reader *reader, struct store_place *plac
         }
         if (reader->chunk.run->has_blocks) {
             step_block(reader, place, entry);
-        } else if (!step_frame(reader, place, entry)) {
-            continue;
+        } else {
+            result = step_frame(reader, place, entry, err);
         }
-        if (time_range_meets(range, entry->header.first_ns, entry->header.last_ns)) {
+        if (result == STORE_READ_FAILED) {
+            return result;
+        }
+        if (result == STORE_READ_ENTRY &&
+            time_range_meets(range, entry->header.first_ns, entry->header.last_ns)) {
             return STORE_READ_ENTRY;
         }
     }

@@ -177,7 +177,7 @@ enum sealer_step sealer_step(struct sealer *sealer)
     log_warn("'%s/" SEGMENT_DIRECTORY "/%s' is not sealed: %s", sealer->disk->path, source.name,
              err.message);
     drop_draft(sealer);
-    if (err.code == ERROR_LIMIT) {
+    if (err.code == ERROR_LIMIT || err.code == ERROR_UNSUPPORTED) {
         sealer->passed_end = source.first + 1;
     } else if (err.code == ERROR_BUSY) {
         sealer->refused_at = bounds;
