@@ -4,6 +4,7 @@
 #include "collector/last_flush.h"
 #include "collector/loop.h"
 #include "collector/monitor/port.h"
+#include "collector/state_file.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -116,7 +117,8 @@ static bool open_state(struct collector *collector, struct error *err)
     const struct collector_options *options = &collector->options;
     collector->state_fd = file_open_directory(options->state_dir, err);
     if (collector->state_fd < 0 ||
-        !file_lock_directory(collector->state_fd, options->state_dir, "collector", err)) {
+        !file_lock_directory(collector->state_fd, options->state_dir, "collector", err) ||
+        !state_file_check_versions(collector->state_fd, options->state_dir, err)) {
         return false;
     }
     file_warn_if_shared(collector->state_fd, options->state_dir, "collector");
