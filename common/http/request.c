@@ -1,6 +1,8 @@
 /* From a request's line and headers to its route. */
 #include "common/http/conn.h"
 
+#include "common/base/log.h"
+
 enum {
     QUERY_BYTES_MAX = 32 << 10
 };
@@ -93,8 +95,12 @@ static bool check_transport(const struct http_conn *conn, const struct http_rout
                          route->path);
     }
     g_autofree char *offered = copy_header(conn->wsi, WSI_TOKEN_PROTOCOL);
-    return offered == NULL || offers_our_subprotocol(offered) ||
-           error_set(err, ERROR_INVALID,
+    if (offered == NULL || offers_our_subprotocol(offered)) {
+        return true;
+    }
+    log_warn("refused a WebSocket from %s: it offers '%.100s', and this Tailrace speaks %s",
+             conn->peer, offered, HTTP_SUBPROTOCOL);
+    return error_set(err, ERROR_INVALID,
                      "unknown subprotocol '%.100s'; offer " HTTP_SUBPROTOCOL " or none", offered);
 }
 
