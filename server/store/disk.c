@@ -69,6 +69,7 @@ void disk_free(struct disk *disk)
     segment_files_free(disk->files);
     marks_free(disk->marks);
     g_byte_array_unref(disk->unwritten);
+    g_queue_clear_full(&disk->unremoved, g_free);
     g_free(disk->path);
     g_free(disk);
 }
@@ -275,6 +276,25 @@ void disk_note_synced(struct disk *disk, uint64_t end)
     (void)file_write_at(disk->synced_fd, data->data, data->len, 0);
 }
 
+static bool remove_segment(const struct disk *disk, const char *name)
+{
+    /* Synced one by one, so that a power cut cannot bring back an older one and fake a hole. */
+    return (unlinkat(disk->segments_fd, name, 0) == 0 || errno == ENOENT) &&
+           fsync(disk->segments_fd) == 0;
+}
+
+void disk_retry_removals(struct disk *disk)
+{
+    for (guint left = disk->unremoved.length; left > 0; left--) {
+        char *name = g_queue_pop_head(&disk->unremoved);
+        if (remove_segment(disk, name)) {
+            g_free(name);
+        } else {
+            g_queue_push_tail(&disk->unremoved, name);
+        }
+    }
+}
+
 bool disk_drop_oldest(struct disk *disk, const struct store_segment *oldest, struct error *err)
 {
     /* On a full disk, only removing a segment makes room for the marks. Until then `synced`, which
@@ -288,11 +308,11 @@ bool disk_drop_oldest(struct disk *disk, const struct store_segment *oldest, str
     bool done = true;
     if (oldest->state != SEGMENT_MISSING) {
         segment_file_retire(segment->file, oldest->bytes);
-        /* Synced one by one, so that a power cut cannot bring back an older one and fake a hole. */
-        if ((unlinkat(disk->segments_fd, oldest->name, 0) != 0 && errno != ENOENT) ||
-            fsync(disk->segments_fd) != 0) {
+        disk_retry_removals(disk);
+        if (!remove_segment(disk, oldest->name)) {
             done = error_from_errno(err, "cannot remove '%s/" SEGMENT_DIRECTORY "/%s'", disk->path,
                                     oldest->name);
+            g_queue_push_tail(&disk->unremoved, g_strdup(oldest->name));
         }
     }
     segment_free(segment);

@@ -22,6 +22,7 @@ struct disk {
     struct marks *marks;
     uint64_t marks_position; /* What the file covers. */
     uint64_t marks_bytes;
+    GQueue unremoved; /* The names of dropped segments whose files are still there. */
 
     /* The active segment. The catalog learns of it with its first synced frame. */
     int fd; /* -1 if there is none. */
@@ -68,6 +69,8 @@ bool disk_save_marks(struct disk *disk, struct error *err);
 void disk_note_synced(struct disk *disk, uint64_t end);
 /* Removes the catalog's oldest segment. If the marks cover it, frames may be unsynced. */
 bool disk_drop_oldest(struct disk *disk, const struct store_segment *oldest, struct error *err);
+/* Tries again to remove the files that it could not. */
+void disk_retry_removals(struct disk *disk);
 
 /* What a finished draft hands to the writer. */
 struct sealed_file {

@@ -84,6 +84,10 @@ static bool close_file(const struct recovery *recovery, int fd, const struct sur
 static bool scan_file(struct recovery *recovery, int fd, struct survey_segment *file,
                       struct error *err)
 {
+    if (file->ends.indexed == NULL) {
+        /* After a failed sync the cache may hold frames that no later sync will write. */
+        (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    }
     struct scan scan;
     bool done = scan_read(&scan, fd, file->path, file->first, NULL, err);
     if (done && file->ends.indexed == NULL) {

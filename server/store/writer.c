@@ -234,6 +234,7 @@ int64_t writer_maintain(struct writer *writer, int64_t now_ns)
 void writer_check_disk(struct writer *writer)
 {
     writer_commit(writer);
+    disk_retry_removals(writer->disk);
     /* The trial says nothing of the active segment, whose file may be what fails. */
     struct error err;
     if (health_check(writer->health) && (writer->disk->fd < 0 || roll(writer, &err))) {
