@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "proto/record.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,6 +24,7 @@ struct arrears {
 };
 
 struct memo {
+    int state_fd;
     int fd;
     struct arrears arrears;
     uint64_t emit_ids[REMEMBERED_EMITS]; /* Newest first. */
@@ -50,6 +52,14 @@ static void save_or_warn(const struct memo *memo)
     struct error err;
     if (!save(memo, &err)) {
         log_warn("%s", err.message);
+    }
+}
+
+/* The arrears are all that is left of their events, and a stale count would be reported twice. */
+static void sync_or_warn(const struct memo *memo)
+{
+    if (fdatasync(memo->fd) != 0 || fsync(memo->state_fd) != 0) {
+        log_warn("cannot sync '" MEMO_FILE "' in the state directory: %s", g_strerror(errno));
     }
 }
 
@@ -85,10 +95,15 @@ static bool load(struct memo *memo, struct error *err)
 struct memo *memo_open(int state_fd, struct error *err)
 {
     struct memo *memo = g_new0(struct memo, 1);
+    memo->state_fd = state_fd;
     memo->fd = openat(state_fd, MEMO_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (memo->fd < 0) {
         error_from_errno(err, "cannot open '" MEMO_FILE "' in the state directory");
     } else if (load(memo, err)) {
+        /* The last collector may have been killed before it could. */
+        if (memo->arrears.total > 0) {
+            sync_or_warn(memo);
+        }
         return memo;
     }
     memo_free(memo);
@@ -121,15 +136,18 @@ const uint64_t *memo_pool_ids(const struct memo *memo)
 void memo_apply_note(struct memo *memo, const Tailrace__Note *note)
 {
     uint64_t reported = MIN(note->arrears_reported, memo->arrears.total);
-    bool has_changed = reported > memo->arrears.reported;
+    bool reports_more = reported > memo->arrears.reported;
     memo->arrears.reported = MAX(memo->arrears.reported, reported);
-    if (note->emit_id != 0 && !memo_has_emit(memo, note->emit_id)) {
+    bool is_new_emit = note->emit_id != 0 && !memo_has_emit(memo, note->emit_id);
+    if (is_new_emit) {
         memmove(memo->emit_ids + 1, memo->emit_ids, sizeof memo->emit_ids - sizeof(uint64_t));
         memo->emit_ids[0] = note->emit_id;
-        has_changed = true;
     }
-    if (has_changed) {
+    if (reports_more || is_new_emit) {
         save_or_warn(memo);
+    }
+    if (reports_more) {
+        sync_or_warn(memo);
     }
 }
 
@@ -143,6 +161,7 @@ bool memo_add_arrears(struct memo *memo, const uint64_t *pool_ids, size_t count,
         memo->arrears = before;
         return false;
     }
+    sync_or_warn(memo);
     return true;
 }
 

@@ -12,7 +12,8 @@ enum {
 
 struct memo;
 
-/* A file that is missing or damaged starts afresh. Fails for a newer format. */
+/* A file that is missing or damaged starts afresh. Fails for a newer format. `state_fd` must
+ * outlast the memo. */
 struct memo *memo_open(int state_fd, struct error *err);
 void memo_free(struct memo *memo);
 

@@ -256,6 +256,10 @@ static void undo_write(struct spool *spool)
 static bool write_record(struct spool *spool, const struct frame_name *end, enum spool_room room,
                          struct error *err)
 {
+    if (spool->sync_errno != 0) {
+        errno = spool->sync_errno;
+        return error_from_errno(err, "cannot sync the spool");
+    }
     g_autoptr(GByteArray) head = g_byte_array_new();
     spool_file_append_head(head, &spool->next);
     uint64_t wanted = spool->record->len + 2 * head->len;

@@ -84,6 +84,20 @@ void spool_file_erase_start(int dir_fd, struct spool_file *file)
     }
 }
 
+bool spool_file_rewrite(int dir_fd, const struct spool_file *file)
+{
+    int fd = openat(dir_fd, spool_file_name(file->number).text, O_RDWR | O_CLOEXEC);
+    if (fd < 0) {
+        return false;
+    }
+    size_t size = MIN(file->bytes, READ_BYTES_MAX);
+    g_autofree uint8_t *bytes = g_malloc(size);
+    ssize_t got = file_read_at(fd, bytes, size, 0);
+    bool is_written = got >= 0 && file_write_at(fd, bytes, (size_t)got, 0);
+    (void)close(fd);
+    return is_written;
+}
+
 bool spool_file_frame(const struct record *record, struct frame_header *header)
 {
     /* The record's checksum covers the frame. */

@@ -20,6 +20,7 @@ struct spool_file {
     /* Kept by the spool. */
     uint64_t acknowledged; /* The greatest sequence that the server has. */
     int64_t unsynced_since_ns;
+    bool needs_rewrite;
     GArray *refused; /* Of uint64_t sequences; may be NULL. */
 };
 
@@ -41,6 +42,10 @@ bool spool_file_read(int dir_fd, uint64_t number, uint64_t offset, uint64_t end,
 
 /* Makes the file say, also after a restart, that frames before it may be missing. */
 void spool_file_erase_start(int dir_fd, struct spool_file *file);
+
+/* Writes the file's bytes again where they are. After a failed sync the kernel takes them for
+ * written: it may drop them, and the next sync would succeed without them. */
+bool spool_file_rewrite(int dir_fd, const struct spool_file *file);
 
 /* The header of the frame in a record, if it is a SPOOL_FRAME. */
 bool spool_file_frame(const struct record *record, struct frame_header *header);

@@ -1,4 +1,5 @@
-/* What appending (spool.c), sending (spool_send.c) and recovery (spool_recover.c) share. */
+/* What appending (spool.c), sending (spool_send.c), syncing (spool_sync.c) and recovery
+ * (spool_recover.c) share. */
 #ifndef COLLECTOR_SPOOL_SPOOL_INNER_H
 #define COLLECTOR_SPOOL_SPOOL_INNER_H
 
@@ -44,6 +45,7 @@ struct spool {
     uint64_t bytes;
     uint64_t wanted_bytes; /* By the events that were last refused; 0 if none were. */
     uint64_t spooled_frames;
+    int sync_errno; /* Not 0 while a file cannot be synced. */
 };
 
 /* Takes in the files that earlier starts left. */

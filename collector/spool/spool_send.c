@@ -2,8 +2,6 @@
 
 #include "common/base/log.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -196,29 +194,4 @@ void spool_refuse(struct spool *spool, const struct stream_id *stream, uint64_t 
         }
     }
     pthread_mutex_unlock(&spool->lock);
-}
-
-void spool_sync(struct spool *spool, int64_t before_ns)
-{
-    g_autoptr(GArray) numbers = g_array_new(false, false, sizeof(uint64_t));
-    pthread_mutex_lock(&spool->lock);
-    for (const GList *item = spool->files.head; item != NULL; item = item->next) {
-        struct spool_file *file = item->data;
-        if (file->unsynced_since_ns != 0 && file->unsynced_since_ns < before_ns) {
-            file->unsynced_since_ns = 0;
-            g_array_append_val(numbers, file->number);
-        }
-    }
-    pthread_mutex_unlock(&spool->lock);
-
-    for (guint i = 0; i < numbers->len; i++) {
-        struct spool_file_name name = spool_file_name(g_array_index(numbers, uint64_t, i));
-        int fd = openat(spool->dir_fd, name.text, O_RDONLY | O_CLOEXEC);
-        if (fd < 0 || fdatasync(fd) != 0 || fsync(spool->dir_fd) != 0) {
-            log_warn("cannot sync the spool: %s", g_strerror(errno));
-        }
-        if (fd >= 0) {
-            (void)close(fd);
-        }
-    }
 }

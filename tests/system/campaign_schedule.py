@@ -29,7 +29,7 @@ LONG_S = 17
 Fault = collections.namedtuple("Fault", "start_s end_s kind machine form")
 
 
-def deal(chance, count, long_share):
+def deal(chance, count, gap_s, long_share):
     # Faults of one machine meet more often if a round favours one host.
     favourite = chance.choice(HOSTS)
     faults = []
@@ -39,15 +39,17 @@ def deal(chance, count, long_share):
         length_s = LONG_S if chance.random() < long_share else chance.uniform(0.1, 3)
         faults.append(Fault(round(start_s, 2), round(start_s + length_s, 2), kind, machine,
                             chance.choice(FORMS[kind])))
-        start_s += chance.uniform(0, 2)
+        start_s += chance.uniform(0, gap_s)
     return faults
 
 
 def rounds(seed, count):
-    """Lists of faults, `count` in all. The first has no long fault, so that it is quick."""
+    """Lists of faults, `count` in all. The first has no long fault, so that it is quick, and every
+    other one is crowded."""
     chance = random.Random(seed)
-    return [deal(chance, min(len(DECK), count - done), 0.06 if done else 0)
-            for done in range(0, count, len(DECK))]
+    return [deal(chance, min(len(DECK), count - done), 0.7 if number % 2 else 2,
+                 0.06 if number else 0)
+            for number, done in enumerate(range(0, count, len(DECK)))]
 
 
 def describe(faults):

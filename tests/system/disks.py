@@ -3,7 +3,9 @@
 import contextlib
 import errno
 import fcntl
+import mmap
 import os
+import re
 import shutil
 import signal
 import struct
@@ -51,7 +53,13 @@ def set_immutable(path, is_immutable):
     with contextlib.suppress(FileNotFoundError), opened(path) as descriptor:
         [flags] = struct.unpack("I", fcntl.ioctl(descriptor, FS_IOC_GETFLAGS, bytes(4)))
         if bool(flags & FS_IMMUTABLE_FL) != is_immutable:
-            fcntl.ioctl(descriptor, FS_IOC_SETFLAGS, struct.pack("I", flags ^ FS_IMMUTABLE_FL))
+            changed = struct.pack("I", flags ^ FS_IMMUTABLE_FL)
+            try:
+                fcntl.ioctl(descriptor, FS_IOC_SETFLAGS, changed)
+            except OSError:
+                # That writes the file out first, which may fail while syncs do.
+                if not is_immutable:
+                    raise
 
 
 class Disk:
@@ -90,7 +98,9 @@ class Disk:
     def cut_power(self, daemon):
         """Discards all that was not synced, and ends the daemon that was using it."""
         canary = self.path / "canary"
-        canary.write_text("never synced")
+        # A full disk has no room for it.
+        with contextlib.suppress(OSError):
+            canary.write_text("never synced")
         daemon.process.send_signal(signal.SIGSTOP)
         self.shut_down()
         daemon.kill()
@@ -136,9 +146,22 @@ class FaultyDisk(Disk):
     def fail_syncs(self):
         """The device fails each write to a block that is free now. So write() succeeds, fsync()
         fails once, and the kernel keeps pages that it calls clean and will never write."""
-        self.world.run(["fstrim", self.path])
-        self.resize_backing(shutil.disk_usage(self.backing).used + (1 << 20))
-        take_room(self.backing)
+        # fstrim would leave out the blocks that ext4 has set aside for the next writes.
+        self.world.run(["fsfreeze", "--freeze", self.path])
+        try:
+            self.punch_free_blocks()
+            self.resize_backing(shutil.disk_usage(self.backing).used + (1 << 20))
+            take_room(self.backing)
+        finally:
+            self.world.run(["fsfreeze", "--unfreeze", self.path])
+
+    def punch_free_blocks(self):
+        groups = self.world.run(["dumpe2fs", self.image], env={"LC_ALL": "C"}).stdout
+        free = " ".join(re.findall(r"(?m)^  Free blocks: (.*)", groups))
+        with opened(self.image, os.O_RDWR) as descriptor, mmap.mmap(descriptor, 0) as image:
+            for first, last in re.findall(r"(\d+)-?(\d*)", free):
+                count = int(last or first) + 1 - int(first)
+                image.madvise(mmap.MADV_REMOVE, int(first) * BLOCK, count * BLOCK)
 
     def mend_syncs(self):
         self.resize_backing("50%")

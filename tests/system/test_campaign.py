@@ -25,7 +25,7 @@ def test_the_books_balance_through_every_kind_of_fault(campaign):
     seed = int(os.environ.get("TAILRACE_TEST_SEED", "1"))
     count = int(os.environ.get("TAILRACE_TEST_FAULTS", len(DECK)))
     print(f"To replay: TAILRACE_TEST_SEED={seed} TAILRACE_TEST_FAULTS={count} "
-          "/usr/bin/python3 -m pytest -s tests/system/test_campaign.py -k every_kind")
+          "/usr/bin/python3 -m pytest -s tests/system/test_campaign.py -k books_balance")
     campaign.start(store_mebibytes=32 + count // 2)
     for number, faults in enumerate(rounds(seed, count), 1):
         print(f"Round {number}\n{describe(faults)}")
