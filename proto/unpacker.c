@@ -11,6 +11,7 @@
 enum {
     SYMBOLS = 256,
     BITS_MAX = 56,
+    BIN_SYMBOLS = 4 * (BITS_MAX + 2),
     /* Bits are read without a check for a run of values, which touches at most RUN_BYTES. */
     RUN_VALUES = 64,
     RUN_BYTES = RUN_VALUES * BITS_MAX / 8 + 16,
@@ -52,7 +53,7 @@ static void set_bin(struct bins *bins, unsigned symbol, uint64_t start, unsigned
 /* Symbols that no encoder writes are left standing for 0. */
 static void fill_bins(struct unpacker *unpacker)
 {
-    for (unsigned symbol = 0; symbol < 4 * (BITS_MAX + 2); symbol++) {
+    for (unsigned symbol = 0; symbol < BIN_SYMBOLS; symbol++) {
         unsigned bits = symbol < 8 ? 0 : symbol / 4 - 1;
         set_bin(&unpacker->bins, symbol, (uint64_t)(symbol - 4 * bits) << bits, bits);
     }
@@ -330,6 +331,11 @@ static bool read_binned(struct unpacker *unpacker, const struct parts *parts,
     if (symbols == NULL) {
         return false;
     }
+    /* count_bits() would give a later symbol bits, and the table gives it none. */
+    uint8_t greatest = header->method == PACKED_BINS ? find_greatest_symbol(symbols, to->count) : 0;
+    if (greatest >= BIN_SYMBOLS) {
+        return false;
+    }
     struct bit_reader reader = {parts->second, parts->second_bytes, 0, {0}};
     bool done = false;
     if (header->method == PACKED_STEPS) {
@@ -339,7 +345,6 @@ static bool read_binned(struct unpacker *unpacker, const struct parts *parts,
     } else if (to->rows != NULL) {
         done = read_some_bins(&unpacker->bins, header, symbols, &reader, to);
     } else {
-        uint8_t greatest = find_greatest_symbol(symbols, to->count);
         done = read_first_bins(&unpacker->bins, header, symbols, &reader, to->values, to->count,
                                narrow_bins_serve(greatest));
         unsigned __int128 end = (unsigned __int128)8 << greatest / 4;
