@@ -1,0 +1,32 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c targets/*.c)
+
+# Other builds only list how these compile, for clang-tidy.
+if(NOT TAILRACE_SANITIZE MATCHES fuzzer)
+  add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${sources} seeds/stored.c)
+  target_link_libraries(fuzz_sources tailrace_proto)
+  return()
+endif()
+
+# Only the parts of the daemons that the targets reach, since the rest would double the build.
+set(parts
+    collector/attach/proc.c collector/clock/*.c collector/drain/*.c collector/profilers/*.c
+    collector/recordings/*.c collector/spool/*.c collector/state_file.c collector/symbols/*.c
+    common/http/body.c server/import/intake.c server/store/*.c)
+list(TRANSFORM parts PREPEND ${PROJECT_SOURCE_DIR}/)
+file(GLOB parts CONFIGURE_DEPENDS ${parts})
+add_library(fuzzed STATIC ${parts})
+target_link_libraries(fuzzed PUBLIC tailrace_filter tailrace_formats PkgConfig::DW PkgConfig::XXHASH
+                      PkgConfig::OPENSSL PkgConfig::ZLIB PkgConfig::ZSTD iberty)
+
+add_executable(fuzz_seeds seeds/stored.c)
+target_link_libraries(fuzz_seeds fuzzed unit_main)
+target_link_options(fuzz_seeds PRIVATE LINKER:--wrap=ZSTD_CCtx_setParameter)
+
+add_executable(fuzz ${sources})
+target_link_libraries(fuzz fuzzed)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+foreach(function arena_alloc g_free g_malloc g_malloc0 protobuf_c_message_unpack record_sorter_new
+                 symbols_acquire)
+  target_link_options(fuzz PRIVATE LINKER:--wrap=${function})
+endforeach()
+add_dependencies(fuzz fuzz_seeds)

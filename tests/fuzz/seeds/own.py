@@ -1,0 +1,62 @@
+"""Seeds of Tailrace's own formats, and of HTTP's bodies. stored.c makes more of segments."""
+
+import struct
+
+import zstandard
+
+import wire
+from importing import Fixed, message
+from parts import joined, ndjson_lines
+from query_data import Story
+
+FILTERS = [
+    'service=shop dur>5ms (name=~"^GET " or status>=500) not host=web3',
+    "kind=sample stack=main spans!~'(?i)gc' and value<=1.5KiB or value>2ms",
+    "time>5m time<2027-01-15T08:00:00.5+01:00 or time>=now or dur<=1h30m",
+    f"trace={1:032x} or id=~^4b or parent!={5 << 60:016x}",
+    "attrs.`user agent`=curl/8 or labels.version>=1.10 or `a``b`=\"\\\"\" or cached=true",
+    "unfinished=false flight!=true pid>=812 tid<1e3 thread>a category!='' unit=bytes",
+    "host=~web or not (zone=a service<z pid=1)",
+    "name,attrs.size,Host",
+]
+
+
+def filter(chance):
+    return (joined(source, ndjson_lines(chance, 3)) for source in FILTERS * 2)
+
+
+def chunked(_):
+    yield joined("", "chunked", "5\r\nhello\r\nA;a=b\r\n0123456789\r\n0\r\nA: b\r\n\r\nmore")
+    yield joined("", "Chunked", "7fffffffffffffff \na")
+    yield joined("3", "", "hello")
+
+
+def frame(chance):
+    for count in [1, 2, 3, 5] * 8:
+        batch = wire.batch_pb2.Batch.FromString(wire.batch(Story(chance).tell(count)))
+        batch.dictionary = zstandard.decompress(batch.dictionary)
+        for holder in [batch, *batch.attributes]:
+            for _, column in holder.ListFields():
+                if isinstance(column, wire.batch_pb2.Column):
+                    column.planes = zstandard.decompress(column.planes)
+                    column.origin = 0
+                    column.delta = False
+        yield batch.SerializeToString()
+
+
+def segment(_):
+    """A block with strings of its own, which the sealer gives only to far larger ones."""
+    def record(type, meta=None, body=b""):
+        meta = message(meta or {})
+        return wire.RECORD_MAGIC + struct.pack("<QHHIII", 0, 2, type, len(meta), 0, 0) + meta + body
+
+    dictionary = message({1: ["", "status"], 2: {1: 1}, 3: {}, 4: {}, 6: {}, 7: {}})
+    values = record(35, body=struct.pack("<IIQ", 0, 0, 3))
+    strings = record(35, body=zstandard.compress(message({1: ["a", "b"]})))
+    block = {1: {1: 0, 2: 2}, 3: 1, 4: bytes(12),
+             5: {1: 1, 2: 4, 3: 2, 5: len(values), 6: len(strings), 7: 2}}
+    yield (b"\2\0" + record(32, {1: Fixed(7), 2: 0}) +
+           record(33, body=zstandard.compress(dictionary)) + record(34, block) + values + strings)
+
+
+TARGETS = [filter, chunked, frame, segment]
