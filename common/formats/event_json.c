@@ -2,6 +2,7 @@
 
 #include "common/base/json.h"
 #include "common/formats/render.h"
+#include "proto/hash.h"
 
 #include <inttypes.h>
 
@@ -33,11 +34,7 @@ struct event_json {
 static guint hash_string(gconstpointer pointer)
 {
     const ProtobufCBinaryData *string = pointer;
-    guint hash = 0;
-    for (size_t i = 0; i < string->len; i++) {
-        hash = hash * 31 + string->data[i];
-    }
-    return hash;
+    return hash_bytes(string->data, string->len);
 }
 
 static gboolean strings_equal(gconstpointer a, gconstpointer b)

@@ -29,13 +29,14 @@ struct gunzip {
     z_stream stream;
     uint64_t packed_bytes;
     uint64_t unpacked_bytes;
-    uint8_t piece[PIECE_BYTES];
+    uint8_t *piece; /* Not cleared, since a push may hold very many small files. */
 };
 
 struct gunzip *gunzip_new(struct source *packed)
 {
     struct gunzip *gunzip = g_new0(struct gunzip, 1);
     gunzip->packed = packed;
+    gunzip->piece = g_malloc(PIECE_BYTES);
     if (inflateInit2(&gunzip->stream, GZIP_WINDOW) != Z_OK) {
         g_error("out of memory");
     }
@@ -45,6 +46,7 @@ struct gunzip *gunzip_new(struct source *packed)
 void gunzip_free(struct gunzip *gunzip)
 {
     (void)inflateEnd(&gunzip->stream);
+    g_free(gunzip->piece);
     g_free(gunzip);
 }
 

@@ -1,5 +1,6 @@
 #include "server/rules/series.h"
 
+#include "proto/hash.h"
 #include "server/rules/labels.h"
 
 enum {
@@ -70,7 +71,7 @@ struct series_table *series_table_new(struct series_page *page, const char *rule
         .bucket_count = bucket_count,
         .max_series = max_series,
         .list = g_ptr_array_new(),
-        .by_labels = g_hash_table_new(g_str_hash, g_str_equal),
+        .by_labels = g_hash_table_new(hash_str, g_str_equal),
         .idlest_ns = INT64_MAX,
     };
     table->overflow = series_new(table, RULE_OVERFLOW_LABELS);

@@ -1,5 +1,7 @@
 #include "server/store/hosts.h"
 
+#include "proto/hash.h"
+
 #include <pthread.h>
 
 enum {
@@ -37,7 +39,7 @@ struct hosts *hosts_new(uint64_t limit_bytes)
 {
     struct hosts *hosts = g_new0(struct hosts, 1);
     pthread_mutex_init(&hosts->lock, NULL);
-    hosts->by_name = g_hash_table_new(g_str_hash, g_str_equal);
+    hosts->by_name = g_hash_table_new(hash_str, g_str_equal);
     hosts->limit_bytes = limit_bytes;
     return hosts;
 }

@@ -1,5 +1,7 @@
 #include "server/store/marks.h"
 
+#include "proto/hash.h"
+
 enum {
     FILE_BYTES = 64,
     STREAM_BYTES = 42,
@@ -22,11 +24,7 @@ struct marks {
 static guint hash_id(const void *key)
 {
     const struct stream_id *id = key;
-    guint hash = 0;
-    for (size_t i = 0; i < sizeof id->bytes; i++) {
-        hash = hash * 257 + id->bytes[i];
-    }
-    return hash;
+    return hash_bytes(id->bytes, sizeof id->bytes);
 }
 
 static gboolean equal_ids(const void *a, const void *b)

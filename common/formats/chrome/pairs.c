@@ -1,6 +1,7 @@
 #include "common/formats/chrome/pairs.h"
 
 #include "common/base/units.h"
+#include "proto/hash.h"
 
 enum {
     OPEN_BYTES_MAX = 256 << 20,
@@ -42,8 +43,8 @@ struct chrome_pairs *chrome_pairs_new(const struct chrome_places *places)
     struct chrome_pairs *pairs = g_new0(struct chrome_pairs, 1);
     pairs->places = places;
     pairs->innermost = g_new0(struct open_span *, chrome_places_count(places));
-    pairs->tracks = g_hash_table_new_full((GHashFunc)g_string_hash, (GEqualFunc)g_string_equal,
-                                          free_key, g_free);
+    pairs->tracks =
+        g_hash_table_new_full(hash_gstring, (GEqualFunc)g_string_equal, free_key, g_free);
     pairs->key = g_string_new(NULL);
     return pairs;
 }

@@ -2,6 +2,7 @@
 
 #include "common/base/units.h"
 #include "common/formats/attr_list.h"
+#include "proto/hash.h"
 
 enum {
     TABLE_BYTES_MAX = 128 << 20,
@@ -49,7 +50,7 @@ void tables_init(struct trace_tables *tables, const struct nettrace_header *head
         .schemas = table_new((GDestroyNotify)schema_free),
         .stacks = table_new(g_free),
         .labels = table_new(free_labels),
-        .threads = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_thread),
+        .threads = g_hash_table_new_full(hash_int64, g_int64_equal, NULL, free_thread),
     };
 }
 

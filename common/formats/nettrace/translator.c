@@ -1,6 +1,7 @@
 #include "common/formats/nettrace/translation.h"
 
 #include "common/formats/nettrace/methods.h"
+#include "proto/hash.h"
 
 #define OTHER_KINDS "the runtime's events of other kinds"
 
@@ -26,7 +27,7 @@ enum {
 static guint hash_thread(const void *key)
 {
     const struct thread_state *thread = key;
-    return (guint)thread->tid * 31 + (guint)thread->pid;
+    return hash_int64(&thread->tid) ^ (guint)thread->pid;
 }
 
 static gboolean is_same_thread(const void *a, const void *b)

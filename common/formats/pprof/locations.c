@@ -1,5 +1,7 @@
 #include "common/formats/pprof/locations.h"
 
+#include "proto/hash.h"
+
 #include <inttypes.h>
 
 struct frames {
@@ -100,9 +102,9 @@ struct pprof_locations *pprof_locations_new(const Tailrace__Pprof__Profile *prof
                                             struct arena *arena, struct error *err)
 {
     struct pprof_locations *locations = g_new(struct pprof_locations, 1);
-    *locations =
-        (struct pprof_locations){profile, arena, g_hash_table_new(NULL, NULL),
-                                 g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)};
+    *locations = (struct pprof_locations){profile, arena, g_hash_table_new(hash_direct, NULL),
+                                          g_hash_table_new(hash_direct, NULL),
+                                          g_hash_table_new(hash_direct, NULL)};
     for (size_t i = 0; i < profile->n_mappings; i++) {
         g_hash_table_insert(locations->mappings, GSIZE_TO_POINTER(profile->mappings[i]->id),
                             profile->mappings[i]);
