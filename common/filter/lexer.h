@@ -46,6 +46,7 @@ struct lexer {
     const char *source; /* UTF-8. */
     const char *at;
     GStringChunk *texts;
+    size_t wide_ranges; /* In the regexes so far. */
     size_t error_column;
     struct error *err;
 };

@@ -34,6 +34,54 @@ static int count_work(pcre2_callout_block *step, void *context)
     return regex->work_left < regex->work_floor ? PCRE2_ERROR_CALLOUT : 0;
 }
 
+static bool has_prefix_at(struct text pattern, size_t at, const char *prefix)
+{
+    return text_starts_with((struct text){pattern.data + at, pattern.size - at}, prefix);
+}
+
+/* As `(?i)` and `(?^si:` do. */
+static bool may_ignore_case(struct text pattern)
+{
+    bool is_in_options = false;
+    for (size_t at = 0; at < pattern.size; at++) {
+        char next = pattern.data[at];
+        if (is_in_options && next == 'i') {
+            return true;
+        }
+        is_in_options = (at > 0 && has_prefix_at(pattern, at - 1, "(?")) ||
+                        (is_in_options && (g_ascii_isalpha(next) || next == '^'));
+    }
+    return false;
+}
+
+/* Whether what follows a `-` may be a character of three bytes or more. */
+static bool may_be_high(struct text pattern, size_t at)
+{
+    /* These write one by its number, or may stand before it and mean nothing. */
+    static const char *const prefixes[] = {"\\x{", "\\o{", "\\N{", "\\Q", "\\E", " ", "\t"};
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++) {
+        if (has_prefix_at(pattern, at, prefixes[i])) {
+            return true;
+        }
+    }
+    at += has_prefix_at(pattern, at, "\\");
+    return at < pattern.size && (uint8_t)pattern.data[at] >= 0xe0;
+}
+
+size_t regex_count_wide_ranges(struct text pattern, bool ignores_case)
+{
+    if (!ignores_case && !may_ignore_case(pattern)) {
+        return 0;
+    }
+    size_t count = 0;
+    bool has_class = false;
+    for (size_t at = 0; at < pattern.size; at++) {
+        has_class |= pattern.data[at] == '[';
+        count += has_class && pattern.data[at] == '-' && may_be_high(pattern, at + 1);
+    }
+    return count;
+}
+
 struct regex *regex_new(struct text pattern, bool ignores_case, size_t *error_offset,
                         struct error *err)
 {

@@ -7,6 +7,10 @@
 
 struct regex;
 
+/* To ignore case, PCRE2 looks at every character in a range as it compiles, which takes up to 2 ms.
+ * This counts what may be such a range, wider than 2,048 characters. It errs on the high side. */
+size_t regex_count_wide_ranges(struct text pattern, bool ignores_case);
+
 /* `pattern` is UTF-8. On failure `*error_offset` is the byte of it that is to blame. */
 struct regex *regex_new(struct text pattern, bool ignores_case, size_t *error_offset,
                         struct error *err);

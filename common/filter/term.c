@@ -4,6 +4,10 @@
 #include "common/base/timestamp.h"
 #include "common/base/units.h"
 
+enum {
+    WIDE_RANGES_MAX = 32
+};
+
 static bool read_field(struct term *term, struct lexer *lexer, const struct token *token)
 {
     struct named_field named;
@@ -47,6 +51,14 @@ static bool check_operator(const struct term *term, struct lexer *lexer, const s
 static bool read_regex(struct term *term, struct lexer *lexer, const struct token *token)
 {
     bool ignores_case = is_id(term->field) || term->field == FIELD_KIND;
+    lexer->wide_ranges += regex_count_wide_ranges(token->text, ignores_case);
+    if (lexer->wide_ranges > WIDE_RANGES_MAX) {
+        error_set(lexer->err, ERROR_LIMIT,
+                  "a filter may have at most %d ranges that end past U+07FF in regexes that ignore "
+                  "case",
+                  WIDE_RANGES_MAX);
+        return lexer_locate_error(lexer, token->source.data);
+    }
     size_t offset = 0;
     term->regex = regex_new(token->text, ignores_case, &offset, lexer->err);
     if (term->regex != NULL) {
