@@ -3,6 +3,7 @@
 #include "common/http/http.h"
 #include "proto/orders.h"
 #include "proto/profilers.h"
+#include "server/ingest/repeats.h"
 
 #include <inttypes.h>
 
@@ -111,7 +112,8 @@ static bool check_frame(struct up *up, struct batch *batch, struct up_fault *fau
         return fault->err.code == ERROR_UNSUPPORTED &&
                error_prefix(&fault->err, "upgrade the server");
     }
-    if (!frame_decode(up->frame, up->frame_bytes, batch, &fault->err)) {
+    if (!frame_decode(up->frame, up->frame_bytes, batch, &fault->err) ||
+        !repeats_check(batch, &fault->err)) {
         fault->is_refusal = true;
         fault->name = header.name;
         return error_prefix(&fault->err, "refused frame %" PRIu64, header.name.sequence);
