@@ -8,6 +8,10 @@
 
 #include <stdatomic.h>
 
+/* A small body can describe far more than it holds. This is the most of `work_bytes` for a push,
+ * and what any file may have. */
+#define INTAKE_WORK_BYTES_MAX (UINT64_C(4) << 30)
+
 /* Starts zeroed. */
 struct intake {
     const atomic_bool *is_abandoned; /* Another thread sets it once the client has left. */

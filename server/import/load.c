@@ -6,11 +6,27 @@
 #include "proto/batch_builder.h"
 #include "server/store/import.h"
 
+enum {
+    WORK_PER_BYTE_MAX = 50000
+};
+
 struct load {
     const struct load_options *options;
     struct load_result *result;
     struct store_import *import;
+    struct source *file;
+    uint64_t file_bytes; /* So far, as it was sent. */
 };
+
+static bool next_counted(void *context, struct text *piece, struct error *err)
+{
+    struct load *load = context;
+    if (!source_next(load->file, piece, err)) {
+        return false;
+    }
+    load->file_bytes += piece->size;
+    return true;
+}
 
 static void keep_name(struct load_name *name, struct text text)
 {
@@ -61,6 +77,19 @@ static bool take_whole(struct load *load, const struct event *event, struct erro
                      units_format_size(BATCH_EVENT_BYTES_MAX).text);
 }
 
+static bool take_foreign(struct load *load, struct event *event, struct error *err)
+{
+    struct intake *intake = &load->result->intake;
+    if (!intake_take(intake, event, err)) {
+        return false;
+    }
+    return intake->work_bytes <= MAX(INTAKE_WORK_BYTES_MAX, WORK_PER_BYTE_MAX * load->file_bytes) ||
+           error_set(err, ERROR_LIMIT,
+                     "with the labels and frames that each repeats, the events are past the limit "
+                     "of %d times the file's size; if it is gzipped, send it unpacked",
+                     WORK_PER_BYTE_MAX);
+}
+
 static bool add_event(void *context, struct event *event, struct error *err)
 {
     struct load *load = context;
@@ -68,7 +97,7 @@ static bool add_event(void *context, struct event *event, struct error *err)
         event->process.service = load->options->service;
     }
     bool is_own = load->result->format->read == ndjson_read_file;
-    if (!(is_own ? take_whole(load, event, err) : intake_take(&load->result->intake, event, err))) {
+    if (!(is_own ? take_whole(load, event, err) : take_foreign(load, event, err))) {
         return false;
     }
     note_event(load, event);
@@ -116,9 +145,10 @@ bool load_file(struct store *store, struct source *file, const struct load_optio
         .end_ns = INT64_MIN,
         .has_only_samples = true,
     };
-    struct load load = {options, result, store_import_new(store)};
+    struct load load = {options, result, store_import_new(store), .file = file};
     store_import_show(load.import, show_batch, options->sentry);
-    struct gunzip *gunzip = gunzip_new(file);
+    struct source counted = {.next = next_counted, .context = &load};
+    struct gunzip *gunzip = gunzip_new(&counted);
     struct source source = gunzip_source(gunzip);
     bool is_stored = read_events(&load, &source, err) && store_import_commit(load.import, err);
     result->intake.has_mended = is_stored && store_import_has_mended(load.import);

@@ -3,9 +3,6 @@
 #include "common/base/units.h"
 #include "proto/frame.h"
 
-/* A small body can describe far more, and would keep a worker from all other clients. */
-#define WORK_BYTES_MAX (UINT64_C(4) << 30)
-
 bool framer_finish(struct framer *framer, struct error *err)
 {
     if (batch_builder_count(framer->builder) == 0) {
@@ -31,9 +28,9 @@ bool framer_add(void *context, struct event *event, struct error *err)
         return false;
     }
     batch_builder_add(framer->builder, event);
-    return framer->intake.work_bytes <= WORK_BYTES_MAX ||
+    return framer->intake.work_bytes <= INTAKE_WORK_BYTES_MAX ||
            error_set(err, ERROR_LIMIT,
                      "with the labels and frames that each repeats, the events are past the limit "
                      "of %s; send fewer at once",
-                     units_format_size(WORK_BYTES_MAX).text);
+                     units_format_size(INTAKE_WORK_BYTES_MAX).text);
 }

@@ -241,7 +241,8 @@ bool query_open(struct queries *queries, const struct query_kind *kind, struct h
     static const struct http_handler handler = {.closed = on_closed};
     if (queries->count >= QUERIES_MAX) {
         queries->results[QUERY_BUSY]++;
-        return error_set(err, ERROR_BUSY, "too many queries are under way; try again shortly");
+        return error_set(err, ERROR_BUSY, "%d queries are under way; try again shortly",
+                         QUERIES_MAX);
     }
     struct query *query = g_malloc0(kind->size);
     query->kind = kind;
