@@ -82,6 +82,14 @@ size_t regex_count_wide_ranges(struct text pattern, bool ignores_case)
     return count;
 }
 
+static const char *advise(struct text pattern, int cause)
+{
+    if (cause == PCRE2_ERROR_PATTERN_TOO_LARGE) {
+        return "; the limit is about 8000 characters, with each repeat of a group written out";
+    }
+    return pattern.data[0] == '*' ? "; a regex matches anywhere, so leave out the *" : "";
+}
+
 struct regex *regex_new(struct text pattern, bool ignores_case, size_t *error_offset,
                         struct error *err)
 {
@@ -94,7 +102,7 @@ struct regex *regex_new(struct text pattern, bool ignores_case, size_t *error_of
         PCRE2_UCHAR message[256];
         pcre2_get_error_message(cause, message, sizeof message);
         error_set(err, ERROR_INVALID, "bad regex: %s%s", (const char *)message,
-                  pattern.data[0] == '*' ? "; a regex matches anywhere, so leave out the *" : "");
+                  advise(pattern, cause));
         return NULL;
     }
     /* Where the system forbids it, pcre2_match() interprets the pattern. */

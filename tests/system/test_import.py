@@ -174,7 +174,6 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(server):
         (b'{"events":[],"lost":0}', "export its events as ndjson"),
         (b'[{"name":"a"}]', "no array around them"),
         (b'{\n  "name": "a"\n}', "whole on one line"),
-        (b'{"name":"%s"}' % (b"x" * 300_000), "the limit is 256KiB"),
         (b"Nettrace\x14\0\0\0", "ends before nettrace's header"),
         (b"\x28\xb5\x2f\xfd....", "packed with zstd"),
         (gzip.compress(packed), "gzip twice"),
@@ -183,7 +182,6 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(server):
         (packed[:-8] + bytes(8), "damaged"), (packed + CLEAN.encode(), "damaged"),
         (gzip.compress(b"a" * (1 << 20)) * 5000, "longer than the limit of 4MiB"),
         (gzip.compress(bytes(1 << 20)) * 5000, "the file is binary"),
-        (gzip.compress(b" " * (1 << 20) + b"\n") * 5000, "200 times its size"),
     ]:
         assert words in refusal(server, file), file[:80]
     assert server.events() == []

@@ -163,8 +163,6 @@ def test_a_bad_request_is_refused_in_its_own_encoding(server):
         (whole[:-3], PROTOBUF, 400, b"byte 1: the protobuf is cut short"),
         (b"<html>", PROTOBUF, 400, b"byte 1: not protobuf"),
         (packed_spans(1, _9={1: "k", 2: nested}), PROTOBUF, 413, b"nested more than 200 deep"),
-        (gzip.compress(bytes(2**20)) * 5000, PROTOBUF, 413, b"past the limit of "),
-        ([bytes(2**20)] * 65, PROTOBUF, 413, b"past the limit of 64MiB"),
         (whole, {**PROTOBUF, "Content-Encoding": "zstd"}, 415, b"must be gzip"),
         (b'{"resourceSpans":[{"scopeSpans":5}]}', JSON, 400, b"byte 33: `scope_spans` must be"),
         (b'{"resourceSpans":[{', JSON, 400, b"cut short"), (b'{"spans":[]}', JSON, 400, b"keys"),

@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+from caps import capped
 from harness import PATIENCE_S, SANITIZED, cpu_seconds, memory_kib, wait_for
 from wire import T0, Link, numbered, numbers, store
 
@@ -161,7 +162,8 @@ def test_too_many_groups_or_values_are_refused_whatever_the_limit_parameter(serv
           numbered(GROUPS_MAX, 1))
     for route, parameters in [("stats", {"by": "value"}), ("stats", {"step": "1ns"}),
                               ("values", {"field": "value"})]:
-        message = refusal(server, route, limit=1, **parameters)
+        with capped(server, route, mib=256, seconds=3):
+            message = refusal(server, route, limit=1, **parameters)
         assert "250000" in message.replace(",", "")
         assert_advises(message)
         answer = server.get(f"/api/v1/{route}", limit=1, to=until(GROUPS_MAX), **parameters)
@@ -171,7 +173,8 @@ def test_too_many_groups_or_values_are_refused_whatever_the_limit_parameter(serv
 def test_too_many_fields_are_refused(server):
     store(server, *([{"time": T0 + n, "labels": {f"k{n}-{k}": "v" for k in range(2500)}}]
                     for n in range(GROUPS_MAX // 2500 + 1)))
-    message = refusal(server, "fields")
+    with capped(server, "fields", mib=256, seconds=3):
+        message = refusal(server, "fields")
     assert "250000" in message.replace(",", "")
     assert_advises(message)
     fields = server.get("/api/v1/fields", to=until(2))["fields"]
