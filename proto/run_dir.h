@@ -14,8 +14,8 @@
 #define RUN_DIR_WISHES "profilers"
 
 /* control.proto. A socket's path is limited to 107 bytes and a directory's is not, so both ends
- * open the directory and format this address with the descriptor. */
+ * open the directory and format this path with the descriptor. */
 #define RUN_DIR_SOCKET "collector.sock"
-#define RUN_DIR_SOCKET_ADDRESS "ipc:///proc/self/fd/%d/" RUN_DIR_SOCKET
+#define RUN_DIR_SOCKET_PATH "/proc/self/fd/%d/" RUN_DIR_SOCKET
 
 #endif

@@ -46,9 +46,8 @@ static bool explain_absence(const char *run_dir, int cause, struct error *err)
 
 static bool try_connecting(const char *run_dir, int dir_fd, struct error *err)
 {
-    g_autofree char *url = g_strdup_printf(RUN_DIR_SOCKET_ADDRESS, dir_fd);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    g_strlcpy(address.sun_path, url + strlen("ipc://"), sizeof address.sun_path);
+    g_snprintf(address.sun_path, sizeof address.sun_path, RUN_DIR_SOCKET_PATH, dir_fd);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0) {
         return error_from_errno(err, "cannot open a socket");
@@ -96,7 +95,7 @@ struct control *control_open(const char *run_dir, struct error *err)
     struct control *control = g_new0(struct control, 1);
     control->run_dir = run_dir;
     control->dir_fd = dir_fd;
-    control->address = g_strdup_printf(RUN_DIR_SOCKET_ADDRESS, dir_fd);
+    control->address = g_strdup_printf("ipc://" RUN_DIR_SOCKET_PATH, dir_fd);
     control->arena = arena_new(REPLY_BYTES_MAX);
     control->socket = nn_socket(AF_SP, NN_REQ);
     if (control->socket < 0 || !set_option(control, NN_RCVTIMEO, RECEIVE_SLICE_MS) ||

@@ -1,43 +1,105 @@
 #include "collector/control/control_socket.h"
 
+#include "collector/control/caller.h"
+#include "common/base/log.h"
 #include "proto/run_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <nanomsg/nn.h>
-#include <nanomsg/reqrep.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
-struct control_socket {
-    int socket;
-    int ready_fd;
-    int dir_fd; /* Our own, since nanomsg deletes the socket by this number when it closes. */
+/* Past a limit, the caller that has been quiet longest gives way. That costs it nothing, since
+ * nanomsg connects again and repeats its request. */
+enum {
+    CALLERS_MIN = 8,
+    CALLERS_MAX = 256,
+    SHARE_OF_FDS = 16,
+    HELD_BYTES_MAX = 32 << 20,
+    STEPS_MAX = 64, /* Then the pools have their turn. */
 };
 
-static bool bind_socket(struct control_socket *control)
+struct control_socket {
+    int listener;
+    int epoll_fd;
+    int dir_fd; /* Our own, since the directory may have been replaced when we close. */
+    bool is_bound;
+    GQueue callers; /* The longest quiet first. */
+    guint callers_max;
+    size_t held_bytes;
+};
+
+/* By its edges, so that a lack of descriptors makes no busy loop: the next caller tries again. */
+static bool watch_listener(const struct control_socket *control, int operation)
 {
-    g_autofree char *address = g_strdup_printf(RUN_DIR_SOCKET_ADDRESS, control->dir_fd);
-    size_t size = sizeof control->ready_fd;
-    (void)unlinkat(control->dir_fd, RUN_DIR_SOCKET, 0);
+    struct epoll_event event = {EPOLLIN | EPOLLET, {.ptr = NULL}};
+    return epoll_ctl(control->epoll_fd, operation, control->listener, &event) == 0;
+}
+
+static bool start_listening(struct control_socket *control, int dir_fd)
+{
+    control->dir_fd = openat(dir_fd, ".", O_PATH | O_CLOEXEC);
+    control->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    control->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (control->dir_fd < 0 || control->epoll_fd < 0 || control->listener < 0) {
+        return false;
+    }
+    if (unlinkat(control->dir_fd, RUN_DIR_SOCKET, 0) != 0 && errno != ENOENT) {
+        return false;
+    }
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    g_snprintf(address.sun_path, sizeof address.sun_path, RUN_DIR_SOCKET_PATH, control->dir_fd);
+    control->is_bound = bind(control->listener, (struct sockaddr *)&address, sizeof address) == 0;
     /* Whoever may add a pool may emit, so the directory's mode alone decides. */
-    return nn_bind(control->socket, address) >= 0 &&
+    return control->is_bound && listen(control->listener, SOMAXCONN) == 0 &&
            fchmodat(control->dir_fd, RUN_DIR_SOCKET, 0666, AT_SYMLINK_NOFOLLOW) == 0 &&
-           nn_getsockopt(control->socket, NN_SOL_SOCKET, NN_RCVFD, &control->ready_fd, &size) == 0;
+           watch_listener(control, EPOLL_CTL_ADD);
 }
 
 struct control_socket *control_socket_open(int dir_fd, struct error *err)
 {
-    struct control_socket *control = g_new(struct control_socket, 1);
-    control->dir_fd = openat(dir_fd, ".", O_PATH | O_CLOEXEC);
-    control->socket = control->dir_fd < 0 ? -1 : nn_socket(AF_SP, NN_REP);
-    if (control->socket < 0 || !bind_socket(control)) {
+    struct control_socket *control = g_new0(struct control_socket, 1);
+    struct rlimit files = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &files);
+    control->callers_max = CLAMP(files.rlim_cur / SHARE_OF_FDS, CALLERS_MIN, CALLERS_MAX);
+    if (!start_listening(control, dir_fd)) {
         error_set(err, ERROR_IO, "cannot listen on '%s' in the run directory: %s", RUN_DIR_SOCKET,
-                  nn_strerror(errno));
+                  g_strerror(errno));
         control_socket_free(control);
         return NULL;
     }
     return control;
+}
+
+static void list_caller(struct control_socket *control, struct caller *caller)
+{
+    g_queue_push_tail_link(&control->callers, &caller->place);
+    control->held_bytes += caller->bytes->len;
+}
+
+static void unlist_caller(struct control_socket *control, struct caller *caller)
+{
+    g_queue_unlink(&control->callers, &caller->place);
+    control->held_bytes -= caller->bytes->len;
+}
+
+static void drop_caller(struct control_socket *control, struct caller *caller)
+{
+    unlist_caller(control, caller);
+    /* Closing would not do this while a child that has yet to exec has a copy. */
+    (void)epoll_ctl(control->epoll_fd, EPOLL_CTL_DEL, caller->fd, NULL);
+    caller_free(caller);
+}
+
+static void close_if_open(int fd)
+{
+    if (fd >= 0) {
+        (void)close(fd);
+    }
 }
 
 void control_socket_free(struct control_socket *control)
@@ -45,31 +107,83 @@ void control_socket_free(struct control_socket *control)
     if (control == NULL) {
         return;
     }
-    if (control->socket >= 0) {
-        (void)nn_close(control->socket);
+    if (control->is_bound) {
         (void)unlinkat(control->dir_fd, RUN_DIR_SOCKET, 0);
     }
-    if (control->dir_fd >= 0) {
-        (void)close(control->dir_fd);
+    close_if_open(control->listener);
+    while (control->callers.length > 0) {
+        drop_caller(control, g_queue_peek_head(&control->callers));
     }
+    close_if_open(control->epoll_fd);
+    close_if_open(control->dir_fd);
     g_free(control);
 }
 
 int control_socket_fd(const struct control_socket *control)
 {
-    return control->ready_fd;
+    return control->epoll_fd;
+}
+
+static bool watch_caller(const struct control_socket *control, struct caller *caller, int operation)
+{
+    struct epoll_event event = {caller->is_sending ? EPOLLOUT : EPOLLIN, {.ptr = caller}};
+    return epoll_ctl(control->epoll_fd, operation, caller->fd, &event) == 0;
+}
+
+static void accept_caller(struct control_socket *control)
+{
+    int fd = accept4(control->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0) {
+        if (errno != EAGAIN) {
+            log_warn("cannot take a connection to the local socket: %s", g_strerror(errno));
+        }
+        return;
+    }
+    struct caller *caller = caller_new(fd);
+    list_caller(control, caller);
+    if (!watch_caller(control, caller, EPOLL_CTL_ADD)) {
+        drop_caller(control, caller);
+    }
+    (void)watch_listener(control, EPOLL_CTL_MOD); /* It is ready again if more are waiting. */
+}
+
+static void keep_to_limits(struct control_socket *control)
+{
+    while (control->callers.length > control->callers_max || control->held_bytes > HELD_BYTES_MAX) {
+        log_warn("the local socket is past its limit of %u connections or of %dMiB for them; "
+                 "closing the quietest",
+                 control->callers_max, HELD_BYTES_MAX >> 20);
+        drop_caller(control, g_queue_peek_head(&control->callers));
+    }
+}
+
+/* Returns whether it answered a request, even to one that has left. */
+static bool serve_caller(struct control_socket *control, struct caller *caller,
+                         control_answer *answer, void *context)
+{
+    unlist_caller(control, caller);
+    bool has_answered = false;
+    bool is_there = caller_serve(caller, answer, context, &has_answered);
+    list_caller(control, caller);
+    if (!is_there || !watch_caller(control, caller, EPOLL_CTL_MOD)) {
+        drop_caller(control, caller);
+    }
+    return has_answered;
 }
 
 void control_socket_serve(struct control_socket *control, control_answer *answer, void *context)
 {
-    void *request = NULL;
-    int size = nn_recv(control->socket, &request, NN_MSG, NN_DONTWAIT);
-    if (size < 0) {
-        return;
+    bool has_answered = false;
+    struct epoll_event event;
+    /* One at a time, since each may end another caller. epoll takes them in turn. */
+    for (int steps = 0;
+         !has_answered && steps < STEPS_MAX && epoll_wait(control->epoll_fd, &event, 1, 0) == 1;
+         steps++) {
+        if (event.data.ptr == NULL) {
+            accept_caller(control);
+        } else {
+            has_answered = serve_caller(control, event.data.ptr, answer, context);
+        }
+        keep_to_limits(control);
     }
-    g_autoptr(GByteArray) reply = g_byte_array_new();
-    answer(context, request, (size_t)size, reply);
-    nn_freemsg(request);
-    /* A client that has left gets no answer, and that is all. */
-    (void)nn_send(control->socket, reply->data, reply->len, NN_DONTWAIT);
 }

@@ -6,7 +6,7 @@
 
 enum {
     UNPACKED_BYTES_MAX = 16 << 20,
-    /* Keeps the reply under nanomsg's limit of 1 MiB, past which it would vanish. */
+    /* Keeps the reply under 1 MiB, past which nanomsg by default drops the connection. */
     LISTED_BYTES_MAX = 900000,
 };
 
