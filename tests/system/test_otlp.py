@@ -124,6 +124,17 @@ def test_a_resource_and_a_scope_may_follow_their_records(server):
         "attrs": {"otel.scope.a": False, "raw": "AP8=", "nan": "NaN", "thread.id": 7}}]
 
 
+def test_a_message_that_is_given_twice_is_merged(server):
+    resource = [{1: {1: key, 2: {1: "a"}}} for key in ["service.name", "host.name"]]
+    # A oneof's message is merged only with one that it still holds.
+    value = field(5, {1: {3: 1}}) + field(1, "text") + field(5, [{1: {3: 2}}, {1: {3: 3}}])
+    record = {5: "a", 7: Fixed(T0), 9: {1: "list", 2: value}, 15: [{2: "why"}, {3: 2}]}
+    body = message({1: {1: resource, 2: {2: record}}})
+    assert send(server, "/v1/traces", body, PROTOBUF).status == 200
+    [event] = server.events("service=a host=a")
+    assert event["attrs"] == {"list": "[2,3]", "otel.status": "error", "otel.status_message": "why"}
+
+
 def test_a_log_has_its_event_name_and_any_body(server):
     bodies = [{"stringValue": "failed\n"}, {"intValue": 5}, {"kvlistValue": {}}]
     assert push(server, "Logs", *({"body": body, "timeUnixNano": T0} for body in bodies),

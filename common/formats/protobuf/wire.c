@@ -110,7 +110,22 @@ static bool read_packed(struct decoder *decoder, ProtobufCMessage *message,
 
 static ProtobufCMessage *read_message(struct decoder *decoder,
                                       const ProtobufCMessageDescriptor *descriptor,
-                                      struct cursor cursor, unsigned depth);
+                                      ProtobufCMessage *earlier, struct cursor cursor,
+                                      unsigned depth);
+
+/* A message that is given twice, where there is room for one, is the two merged. */
+static inline ProtobufCMessage *find_earlier(const ProtobufCMessage *message,
+                                             const ProtobufCFieldDescriptor *field)
+{
+    const char *base = (const char *)message;
+    ProtobufCMessage *earlier = NULL;
+    if (field->type == PROTOBUF_C_TYPE_MESSAGE && field->label != PROTOBUF_C_LABEL_REPEATED &&
+        ((field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) == 0 ||
+         *(const uint32_t *)(base + field->quantifier_offset) == field->id)) {
+        memcpy(&earlier, base + field->offset, sizeof earlier);
+    }
+    return earlier;
+}
 
 static inline bool read_field(struct decoder *decoder, ProtobufCMessage *message,
                               struct cursor *cursor, unsigned depth)
@@ -142,12 +157,14 @@ static inline bool read_field(struct decoder *decoder, ProtobufCMessage *message
                                "wrong type",
                                field->id, message->descriptor->short_name, field->name);
     }
+    ProtobufCMessage *earlier = find_earlier(message, field);
     void *slot = protobuf_slot(decoder->arena, message, field, decoder->err);
     if (slot == NULL) {
         return false;
     }
     if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
-        ProtobufCMessage *child = read_message(decoder, field->descriptor, inside, depth + 1);
+        ProtobufCMessage *child =
+            read_message(decoder, field->descriptor, earlier, inside, depth + 1);
         memcpy(slot, &child, sizeof child);
         return child != NULL;
     }
@@ -161,14 +178,16 @@ static inline bool read_field(struct decoder *decoder, ProtobufCMessage *message
 
 static ProtobufCMessage *read_message(struct decoder *decoder,
                                       const ProtobufCMessageDescriptor *descriptor,
-                                      struct cursor cursor, unsigned depth)
+                                      ProtobufCMessage *earlier, struct cursor cursor,
+                                      unsigned depth)
 {
     if (depth == PROTOBUF_DEPTH_MAX) {
         error_set(decoder->err, ERROR_LIMIT, "the protobuf is nested more than %d deep",
                   PROTOBUF_DEPTH_MAX);
         return NULL;
     }
-    ProtobufCMessage *message = protobuf_new(decoder->arena, descriptor, decoder->err);
+    ProtobufCMessage *message =
+        earlier != NULL ? earlier : protobuf_new(decoder->arena, descriptor, decoder->err);
     while (message != NULL && cursor.at < cursor.end) {
         const uint8_t *start = cursor.at;
         if (!read_field(decoder, message, &cursor, depth)) {
@@ -185,7 +204,7 @@ void *protobuf_read_wire(struct arena *arena, const ProtobufCMessageDescriptor *
     struct decoder decoder = {arena, err, NULL};
     struct cursor cursor = {(const uint8_t *)bytes.data,
                             (const uint8_t *)text_after(bytes, bytes.size).data};
-    ProtobufCMessage *message = read_message(&decoder, descriptor, cursor, 0);
+    ProtobufCMessage *message = read_message(&decoder, descriptor, NULL, cursor, 0);
     if (decoder.fault != NULL) {
         error_prefix(err, "byte %td", (const char *)decoder.fault - file + 1);
     }
