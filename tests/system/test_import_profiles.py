@@ -27,6 +27,12 @@ def test_each_sample_type_is_a_profile_type_and_labels_are_attributes(server):
     assert stacks(server, "samples") == {"main;a": 1, "main;b": 2}
 
 
+def test_an_empty_label_is_not_the_number_0(server):
+    load(server, message({6: ["", "cpu", "empty", "zero", "bytes"], 1: {1: 1},
+                          2: {2: 5, 3: [{1: 2}, {1: 3, 4: 4}]}}))
+    assert server.events()[0]["attrs"] == {"zero": 0}
+
+
 def test_inlined_and_unnamed_frames_are_kept(server):
     load(server, message({
         6: ["", "cpu", "inner", "outer", "a.c", "/usr/bin/shop", "b1d"], 1: {1: 1},

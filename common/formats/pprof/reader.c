@@ -69,6 +69,10 @@ static bool read_labels(struct reading *reading, const Tailrace__Pprof__Sample *
     reading->attrs.count = 0;
     for (size_t i = 0; i < sample->n_labels; i++) {
         const Tailrace__Pprof__Label *label = sample->labels[i];
+        /* An empty string is written as 0 is. pprof takes neither for a label. */
+        if (label->value == 0 && label->number == 0 && label->unit == 0) {
+            continue;
+        }
         struct text key;
         struct value value = {label->value != 0 ? VALUE_STRING : VALUE_INT,
                               .integer = label->number};
