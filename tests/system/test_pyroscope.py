@@ -84,6 +84,14 @@ def test_a_form_of_the_go_sdk_has_its_earlier_totals_taken_off(server):
     assert server.events()[0]["labels"] == {"session": "77"}
 
 
+def test_a_form_without_a_config_has_pyroscopes_cumulative_types(server):
+    types = [("alloc_space", "bytes"), ("inuse_space", "bytes")]
+    body, headers = form(prev_profile=make_pprof(types, [("a", [4, 50])]),
+                         profile=make_pprof(types, [("a", [9, 60])]))
+    assert ingest(server, body, headers, name="go")[0] == 200
+    assert [stacks(server, name) for name, _ in types] == [{"a": 5}, {"a": 60}]
+
+
 def test_series_are_pushed_as_protobuf_or_json(server):
     labels = {"__name__": "process_cpu", "service_name": "shop", "pod": "é"}
     body = message({1: [{1: [{1: key, 2: value} for key, value in {**labels, **more}.items()],

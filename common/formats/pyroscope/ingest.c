@@ -107,6 +107,18 @@ static const struct json_node *member_of(const struct json_node *object, struct 
     return node;
 }
 
+static bool is_cumulative(const struct ingest *ingest, struct text type)
+{
+    if (ingest->config == NULL) {
+        /* Pyroscope's defaults. */
+        return text_is(type, "alloc_objects") || text_is(type, "alloc_space") ||
+               text_is(type, "contentions") || text_is(type, "delay");
+    }
+    const struct json_node *cumulative =
+        member_of(member_of(ingest->config, type), text_of("cumulative"));
+    return cumulative != NULL && text_is(cumulative->text, "true");
+}
+
 /* The parameters are often whole seconds, so a profile's own time is better if it agrees. */
 static int64_t choose_time(const struct ingest *ingest, int64_t own_ns)
 {
@@ -133,11 +145,10 @@ static bool add_sample(void *context, struct event *event, struct error *err)
     struct ingest *ingest = context;
     const struct json_node *config = member_of(ingest->config, event->name);
     const struct json_node *title = member_of(config, text_of("display-name"));
-    const struct json_node *cumulative = member_of(config, text_of("cumulative"));
     event->time_ns = choose_time(ingest, event->time_ns);
     event->category = title != NULL ? title->text : event->category;
     if (ingest->is_previous) {
-        if (cumulative == NULL || !text_is(cumulative->text, "true")) {
+        if (!is_cumulative(ingest, event->name)) {
             return true;
         }
         event->value.bits = -event->value.bits;
