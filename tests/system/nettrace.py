@@ -12,7 +12,7 @@ START_TICKS = 5_000_000
 TICKS_PER_MS = 10_000
 PID = 812
 OBJECT, BOOL, INT16, INT32, UINT64, STRING, ARRAY = 1, 3, 7, 9, 12, 18, 19
-VARINT, FIXED_ARRAY, UTF8_UNIT, RELATIVE_ARRAY = 20, 22, 23, 24
+VARINT, FIXED_ARRAY, UTF8_UNIT, RELATIVE_ARRAY, BOOL8 = 20, 22, 23, 24, 26
 BLOCKS = [None, "Trace", "EventBlock", "MetadataBlock", "SPBlock", "StackBlock", "Threads",
           "EndedThreads", "Labels"]
 

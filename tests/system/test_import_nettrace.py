@@ -97,15 +97,16 @@ def test_version_6_has_processes_labels_and_more_types(server):
     trace.drop(0, tid=9)
     labels = (b"\3" + bytes(range(16)) + b"\4" + pack("Q", 0xab) + b"\x09\4" +
               b"\5" + counted("zone", "eu") + b"\x86" + counted("try") + b"\3")
-    trace.event("Shop", 1, 0, b"\5ab\0\0" + pack("HH", 0, 4) + pack("hh", 7, 8), "New", {
-        "delta": nt.VARINT, "code": (nt.FIXED_ARRAY, nt.UTF8_UNIT, 4),
+    trace.event("Shop", 1, 0, b"\1\5ab\0\0" + pack("HH", 0, 4) + pack("hh", 7, 8), "New", {
+        "on": nt.BOOL8, "delta": nt.VARINT, "code": (nt.FIXED_ARRAY, nt.UTF8_UNIT, 4),
         "far": (nt.RELATIVE_ARRAY, nt.INT16)}, tid=9, labels=labels)
     trace.block("EndedThreads", b"\x09\5")
     load(server, trace.end())
     mark, loss = server.events()
     assert [mark[key] for key in ["pid", "tid", "thread", "trace", "parent"]] == [
         99, 100, "wörker", bytes(range(16)).hex(), "00000000000000ab"]
-    assert mark["attrs"] == {"zone": "eu", "try": -2, "delta": -3, "code": "ab", "far": "[7,8]"}
+    assert mark["attrs"] == {"zone": "eu", "try": -2, "delta": -3, "code": "ab", "far": "[7,8]",
+                             "on": True}
     assert (loss["name"], loss["value"], loss["pid"]) == ("eventpipe_full", 4, 99)
 
 

@@ -163,6 +163,8 @@ static struct value read_plain(struct decoding *decoding, const struct schema_fi
     case CODE_BOOL:
         return (struct value){VALUE_BOOL,
                               .integer = cursor_number(cursor, decoding->bool_bytes) != 0};
+    case CODE_BOOL8:
+        return (struct value){VALUE_BOOL, .integer = cursor_number(cursor, 1) != 0};
     case CODE_VARINT:
         return integer_value(cursor_varint(cursor));
     case CODE_VARUINT:

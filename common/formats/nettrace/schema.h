@@ -50,6 +50,7 @@ enum field_code {
     CODE_UTF8_UNIT,
     CODE_RELATIVE_ARRAY,
     CODE_ABSOLUTE_ARRAY,
+    CODE_BOOL8,
     /* Ours: before version 6, a time is Windows's FILETIME, whatever its code. */
     CODE_FILE_TIME = 256,
 };
