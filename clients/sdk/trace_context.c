@@ -5,6 +5,7 @@
 
 enum {
     FLAG_SAMPLED = 1,
+    FLAG_RANDOM_ID = 2,
     FORBIDDEN_VERSION = 0xff,
 };
 
@@ -58,7 +59,8 @@ static bool parse(const char *text, struct pool_ids *ids)
     }
     /* Later versions of the header may add parts. */
     bool ends_well = text[strspn(text, BLANKS)] == '\0' || (version > 0 && *text == '-');
-    *ids = (struct pool_ids){high, low, 0, parent, (uint8_t)flags};
+    /* W3C forbids passing on a flag that it has not defined. */
+    *ids = (struct pool_ids){high, low, 0, parent, flags & (FLAG_SAMPLED | FLAG_RANDOM_ID)};
     return ends_well && version != FORBIDDEN_VERSION && (high | low) != 0 && parent != 0;
 }
 

@@ -68,6 +68,13 @@ def test_a_trace_flows_in_through_children_and_threads_and_out(world, server, co
     assert not any("parent" in root for root in roots)
 
 
+def test_only_the_flags_that_w3c_defines_are_passed_on(world):
+    for version, flags, passed in [("00", "ff", "03"), ("00", "fc", "00"), ("01", "09-more", "01")]:
+        header = f"{version}-{TRACE}-00f067aa0ba902b7-{flags}\n"
+        outgoing = world.run([scenarios.SCENARIO, "serve"], input=header).stdout
+        assert re.fullmatch(f"00-{TRACE}-[0-9a-f]{{16}}-{passed}\n", outgoing)
+
+
 def test_category_switches_reach_starting_and_running_programs(world, server):
     collector = world.collector(server, categories="http")
     program = Paused(world, "categories")
