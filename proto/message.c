@@ -25,6 +25,13 @@ void message_append(GByteArray *out, const ProtobufCMessage *message)
     }
 }
 
+void *message_copy(const ProtobufCMessage *message)
+{
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    message_append(bytes, message);
+    return protobuf_c_message_unpack(message->descriptor, NULL, bytes->len, bytes->data);
+}
+
 struct arena *arena_new(size_t limit_bytes)
 {
     struct arena *arena = g_new0(struct arena, 1);

@@ -14,6 +14,8 @@
     } while (0)
 
 void message_append(GByteArray *out, const ProtobufCMessage *message);
+/* For protobuf_c_message_free_unpacked(). */
+void *message_copy(const ProtobufCMessage *message);
 
 /* Memory that is handed out in pieces and taken back all at once. */
 struct arena;
@@ -29,7 +31,15 @@ size_t arena_limit_bytes(const struct arena *arena);
 /* Whether it has refused a piece since it was reset. */
 bool arena_has_run_out(const struct arena *arena);
 
-/* The message lives in the arena. NULL if the bytes are malformed or need more than its limit. */
+/* The message lives in the arena. NULL if the bytes are malformed or need more than its limit.
+ *
+ * Bytes from another process come through here, since only the arena bounds protobuf-c: a field of
+ * 2 bytes can take over 100, and each repeat of a message that is not `repeated` copies its lists
+ * again. Nesting has no limit, so no schema that is unpacked may contain itself.
+ *
+ * A string ends at its first NUL and need not be UTF-8. An enum may hold any number. Absent strings
+ * and messages are NULL, and so is the `data` of empty bytes. Unknown fields stay, and are packed
+ * again. */
 void *message_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
                      const uint8_t *data, size_t size);
 

@@ -54,9 +54,7 @@ Tailrace__Firing *firing_new(const Tailrace__Trigger *trigger, const struct even
 
 Tailrace__Firing *firing_copy(const Tailrace__Firing *firing)
 {
-    g_autoptr(GByteArray) bytes = g_byte_array_new();
-    message_append(bytes, &firing->base);
-    return tailrace__firing__unpack(NULL, bytes->len, bytes->data);
+    return message_copy(&firing->base);
 }
 
 void firing_free(Tailrace__Firing *firing)

@@ -35,11 +35,9 @@ static void read_providers(struct recording *recording, const Tailrace__Recordin
 static struct recording *read_message(const Tailrace__Recording *message,
                                       const char *categories_name, struct error *err)
 {
-    g_autoptr(GByteArray) bytes = g_byte_array_new();
-    message_append(bytes, &message->base);
     struct recording *recording = g_new(struct recording, 1);
     *recording = (struct recording){
-        .message = tailrace__recording__unpack(NULL, bytes->len, bytes->data),
+        .message = message_copy(&message->base),
         .where = where_parse(message->where, err),
         .interval_ns = CLAMP(message->sample_every_ns, POOL_INTERVAL_MIN_NS, POOL_INTERVAL_MAX_NS),
         .destination = message->flight ? TO_FLIGHT : TO_STREAM,

@@ -8,6 +8,10 @@
 
 #include <math.h>
 
+enum {
+    UNPACKED_BYTES_MAX = 4 << 20
+};
+
 struct link link_begin(struct spool *spool, const struct host *host, struct inbox *inbox)
 {
     spool_rewind(spool);
@@ -115,13 +119,9 @@ static Tailrace__Orders *new_empty_plan(void)
     return orders;
 }
 
-const char *link_receive(struct link *link, const uint8_t *data, size_t size, int64_t now_ns,
-                         int64_t wall_ns)
+static const char *take_down(struct link *link, const Tailrace__Down *down, int64_t now_ns,
+                             int64_t wall_ns)
 {
-    Tailrace__Down *down = tailrace__down__unpack(NULL, size, data);
-    if (down == NULL) {
-        return "it sent a malformed message";
-    }
     link->is_welcome = link->is_welcome || down->welcome != NULL;
     if (down->clock_probe != 0) {
         link->probe = down->clock_probe;
@@ -145,10 +145,21 @@ const char *link_receive(struct link *link, const uint8_t *data, size_t size, in
         spool_refuse(link->spool, (const void *)refusal->stream.data, refusal->sequence);
         link->has_progressed = true;
     }
-    if (down->welcome != NULL && !down->welcome->gives_orders && down->orders == NULL) {
-        down->orders = new_empty_plan();
+    Tailrace__Orders *orders = down->orders != NULL ? message_copy(&down->orders->base) : NULL;
+    if (down->welcome != NULL && !down->welcome->gives_orders && orders == NULL) {
+        orders = new_empty_plan();
     }
-    bool has_room = down->orders == NULL || inbox_put(link->inbox, g_steal_pointer(&down->orders));
-    tailrace__down__free_unpacked(down, NULL);
+    bool has_room = orders == NULL || inbox_put(link->inbox, orders);
     return has_room ? NULL : "it sent orders faster than they could be followed";
+}
+
+const char *link_receive(struct link *link, const uint8_t *data, size_t size, int64_t now_ns,
+                         int64_t wall_ns)
+{
+    struct arena *arena = arena_new(UNPACKED_BYTES_MAX);
+    const Tailrace__Down *down = message_unpack(arena, &tailrace__down__descriptor, data, size);
+    const char *fault = down != NULL ? take_down(link, down, now_ns, wall_ns)
+                                     : "it sent a message that is malformed, or over 4MiB decoded";
+    arena_free(arena);
+    return fault;
 }
