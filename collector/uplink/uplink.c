@@ -2,6 +2,7 @@
 
 #include "collector/uplink/backoff.h"
 #include "collector/uplink/link.h"
+#include "collector/uplink/lookup.h"
 #include "collector/uplink/trust.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -27,6 +28,11 @@ enum {
     ROSTER_SPACING_BYTES = 1 << 20,
     DESCRIPTORS = 16,
     CLOSE_CODE_BYTES = 2,
+    LOOKUP_POLL_US = 10000,
+    ANSWER_HEADERS_BYTES_MAX = 32 << 10, /* A proxy may add more than the library's 4 KiB. */
+    /* The library cuts a longer line of its request, with the line's end. */
+    AUTHORITY_BYTES_MAX = 119,
+    PATH_BYTES_MAX = 2000,
 };
 
 enum reading {
@@ -60,6 +66,7 @@ struct uplink {
 
     /* The thread's own. */
     char *token;
+    struct lookup *lookup; /* Until one of its addresses takes the connection. */
     struct lws *socket;
     bool is_attempting; /* From the start of a connection until its end is handled. */
     bool is_open;
@@ -79,6 +86,7 @@ struct uplink {
 };
 
 static void connect_now(lws_sorted_usec_list_t *timer);
+static void try_next_address(lws_sorted_usec_list_t *timer);
 
 static void set_status(struct uplink *uplink, bool is_up, const char *failure)
 {
@@ -94,6 +102,12 @@ static void on_connection_end(struct uplink *uplink, const char *failure)
     if (!uplink->is_attempting || atomic_load(&uplink->is_stopping)) {
         return;
     }
+    if (uplink->lookup != NULL && lookup_has_next(uplink->lookup)) {
+        uplink->socket = NULL;
+        lws_sul_schedule(uplink->context, 0, &uplink->connect_timer, try_next_address, 1);
+        return;
+    }
+    g_clear_pointer(&uplink->lookup, lookup_free);
     if (uplink->is_open) {
         log_warn("lost the link to %s: %s; spooling until it is back", uplink->url, failure);
     } else {
@@ -130,13 +144,12 @@ static bool read_credentials(struct uplink *uplink, enum reading reading, struct
            trust_read_ca(uplink->trust, err);
 }
 
-static void connect_now(lws_sorted_usec_list_t *timer)
+static void connect_to(struct uplink *uplink, const char *address)
 {
     static const lws_retry_bo_t keep_alive = {
         .secs_since_valid_ping = PING_AFTER_SECONDS,
         .secs_since_valid_hangup = HANG_UP_AFTER_SECONDS,
     };
-    struct uplink *uplink = lws_container_of(timer, struct uplink, connect_timer);
     int port = g_uri_get_port(uplink->uri);
     bool is_tls = uplink->trust != NULL;
     int usual_port = is_tls ? 443 : 80;
@@ -144,7 +157,7 @@ static void connect_now(lws_sorted_usec_list_t *timer)
     int tls_flags = is_tls ? LCCSCF_USE_SSL | LCCSCF_SKIP_SERVER_CERT_HOSTNAME_CHECK : 0;
     struct lws_client_connect_info info = {
         .context = uplink->context,
-        .address = g_uri_get_host(uplink->uri),
+        .address = address,
         .port = port < 0 ? usual_port : port,
         .path = uplink->path,
         .host = uplink->authority,
@@ -154,14 +167,39 @@ static void connect_now(lws_sorted_usec_list_t *timer)
         .retry_and_idle_policy = &keep_alive,
         .pwsi = &uplink->socket,
     };
+    if (lws_client_connect_via_info(&info) == NULL) {
+        on_connection_end(uplink, "no connection");
+    }
+}
+
+static void try_next_address(lws_sorted_usec_list_t *timer)
+{
+    struct uplink *uplink = lws_container_of(timer, struct uplink, connect_timer);
+    if (!lookup_is_done(uplink->lookup)) {
+        lws_sul_schedule(uplink->context, 0, timer, try_next_address, LOOKUP_POLL_US);
+    } else if (lookup_has_next(uplink->lookup)) {
+        /* A copy, since the lookup may end before the library returns. */
+        g_autofree char *address = g_strdup(lookup_next(uplink->lookup));
+        connect_to(uplink, address);
+    } else {
+        g_autofree char *failure =
+            g_strdup_printf("its name has no address (%s)", lookup_failure(uplink->lookup));
+        on_connection_end(uplink, failure);
+    }
+}
+
+static void connect_now(lws_sorted_usec_list_t *timer)
+{
+    struct uplink *uplink = lws_container_of(timer, struct uplink, connect_timer);
     uplink->is_attempting = true;
     uplink->attempted_ns = clock_steady_ns();
     uplink->close_reason[0] = '\0';
     struct error err;
     if (!read_credentials(uplink, READ_EACH_TIME, &err)) {
         on_connection_end(uplink, err.message);
-    } else if (lws_client_connect_via_info(&info) == NULL) {
-        on_connection_end(uplink, "no connection");
+    } else {
+        uplink->lookup = lookup_start(g_uri_get_host(uplink->uri));
+        try_next_address(timer);
     }
 }
 
@@ -324,6 +362,10 @@ static int on_event(struct lws *socket, enum lws_callback_reasons reason, void *
 {
     struct uplink *uplink = lws_context_user(lws_get_context(socket));
     switch (reason) {
+    case LWS_CALLBACK_WSI_CREATE:
+        /* For a client, this comes once TCP has connected. */
+        g_clear_pointer(&uplink->lookup, lookup_free);
+        return 0;
     case LWS_CALLBACK_CLIENT_APPEND_HANDSHAKE_HEADER:
         return add_token(uplink, socket, data, size);
     case LWS_CALLBACK_CLIENT_ESTABLISHED:
@@ -390,6 +432,12 @@ static bool parse_url(struct uplink *uplink, const char *url, struct error *err)
     const char *authority = strstr(uplink->url, "://") + strlen("://");
     uplink->authority = g_strndup(authority, strcspn(authority, "/#"));
     uplink->path = g_build_path("/", "/", g_uri_get_path(uplink->uri), ROUTE, NULL);
+    if (strlen(uplink->authority) > AUTHORITY_BYTES_MAX || strlen(uplink->path) > PATH_BYTES_MAX) {
+        return error_set(err, ERROR_INVALID,
+                         "--url is past the limit of %d bytes for its host and port, or of %d for "
+                         "its path",
+                         AUTHORITY_BYTES_MAX, PATH_BYTES_MAX);
+    }
     if (g_strv_contains((const char *[]){"http", "ws", NULL}, g_uri_get_scheme(uplink->uri))) {
         return true;
     }
@@ -438,6 +486,7 @@ bool uplink_start(struct uplink *uplink, struct spool *spool, const struct host 
         .gid = -1,
         .uid = -1,
         .fd_limit_per_thread = DESCRIPTORS,
+        .max_http_header_data = ANSWER_HEADERS_BYTES_MAX,
         .timeout_secs = CONNECT_TIMEOUT_SECONDS,
         /* Left unset, the library would send even loopback traffic to $http_proxy. */
         .http_proxy_address = "",
@@ -476,6 +525,7 @@ void uplink_free(struct uplink *uplink)
     g_byte_array_unref(uplink->down);
     g_clear_pointer(&uplink->roster.message, g_bytes_unref);
     g_clear_pointer(&uplink->notices.message, g_bytes_unref);
+    lookup_free(uplink->lookup);
     inbox_free(uplink->inbox);
     trust_free(uplink->trust);
     g_free(uplink->token);
