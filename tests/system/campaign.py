@@ -108,11 +108,13 @@ class Campaign(contextlib.ExitStack):
         hosts = [machine for machine in self.machines.values() if machine is not self.server]
         for host in hosts:
             host.stop_work()
+            self.wait_for(host.is_ready, f"{host.name} to start")
             host.start_flush()
         for host in hosts:
             self.wait_for(host.has_flushed, f"{host.name} to flush")
         if self.machines.pop(self.clone.name, None):
             self.clone.daemon.stop()
+        self.wait_for(self.server.is_ready, "the server")
         self.server.daemon.import_events([{"name": "end of round"}])
         events = self.subscriber.events
         self.wait_for(lambda: any(event.name == "end of round" for event in events[self.audited:]),
