@@ -3,7 +3,8 @@
 - No event is stored twice, none that was not written, and a program's events keep their order.
 - Written = stored + reported lost. A loss needs a cause that the host's faults can explain.
 - Only a power cut on its host excuses an event from that, and only if no `flush` had confirmed it,
-  it was too new to be synced, and no later event of its program is stored.
+  it was too new to be synced, and no later event of its program is stored. The last does not hold
+  for a pool that overflowed, whose count of losses may wait behind later events.
 """
 
 import collections
@@ -61,8 +62,9 @@ def unexplained(account, run, events):
     marks = [event.name for event in events if event.name.startswith("process.")]
     assert len(marks) == len(set(marks)), f"stored twice: {marks} of {run}"
 
-    due = max(run.confirmed, run.synced, reach) if run.is_cut else run.written
+    due = max(run.confirmed, run.synced) if run.is_cut else run.written
     if not account.may_overflow:
+        due = max(due, reach)
         missing = sorted(set(range(due)) - set(numbers))
         assert not missing, f"missing: {len(missing)} from {missing[0]} of {run}"
     explained = len(numbers) + sum(event.value for event in events if event.kind == "loss")

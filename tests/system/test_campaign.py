@@ -89,6 +89,17 @@ def test_the_books_show_a_spool_that_vanished_and_any_event_out_of_place(campaig
         with pytest.raises(AssertionError, match=complaint):
             audit(accounts, [*before, *planted, *after])
 
+    # A power cut excuses the last event only if nothing had promised it.
+    [run] = accounts[1].runs
+    accounts[1].note_power_cut()
+    cut = [event for event in events
+           if event.service != run.service or event.n not in (run.written - 1, run.written)]
+    run.confirmed = run.synced = 0
+    audit(accounts, cut)
+    for run.confirmed, run.synced in [(run.written, 0), (0, run.written)]:
+        with pytest.raises(AssertionError, match="missing: 1 "):
+            audit(accounts, cut)
+
     campaign.open_books()
     host = campaign.hosts[1]
     faults = [Fault(0, 0, "kill", machine, None) for machine in [SERVER, host.name]]
