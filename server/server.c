@@ -31,7 +31,6 @@ struct server {
     struct store *store;
     struct ingest *ingest;
     struct live live;
-    struct task wake_live;
     struct queries queries;
     struct exports exports;
     struct listings listings;
@@ -185,14 +184,14 @@ static struct http_route *make_routes(struct server *server)
 static void on_growth(void *context)
 {
     struct server *server = context;
-    mailbox_post(server->mailbox, &server->wake_live);
+    live_note_growth(&server->live);
     rules_wake(server->rules);
 }
 
 static bool open_store(struct server *server, const struct server_options *options,
                        struct error *err)
 {
-    server->wake_live = (struct task){.run = live_wake, .context = &server->live};
+    live_init(&server->live, server->mailbox);
     struct store_options store = {
         .path = options->data_dir,
         .limits = {options->roll_bytes, options->roll_every_ns, options->keep_bytes,
@@ -211,6 +210,7 @@ static bool start_workers(struct server *server, struct error *err)
         .name = "live", .count = CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX)};
     struct workers_options query = {"query", QUERY_WORKERS, .has_lanes = true, .gives_way = true};
     server->live.store = server->queries.store = server->store;
+    server->live.idle_workers = live.count;
     server->live.workers = workers_start(live, server->store, server->mailbox, err);
     if (server->live.workers == NULL) {
         return false;

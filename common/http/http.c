@@ -255,6 +255,7 @@ static bool set_up(struct http *http, struct error *err)
     if (http->epoll_fd < 0 || http->dead_fd < 0 ||
         !watch(http, http->listen_fd, EPOLLIN | EPOLLET, http) ||
         !watch(http, mailbox_fd(http->mailbox), EPOLLIN, http->mailbox) ||
+        !watch(http, mailbox_timer_fd(http->mailbox), EPOLLIN, http->mailbox) ||
         (http->tls != NULL && !watch(http, tls_fd(http->tls), EPOLLIN, http->tls))) {
         return error_from_errno(err, "cannot watch the listening socket");
     }

@@ -1,26 +1,31 @@
 #include "common/http/mailbox.h"
 
+#include "common/base/clock.h"
+
 #include <glib.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 struct mailbox {
     pthread_mutex_t lock;
     GQueue tasks;
     int fd;
+    GQueue put_off; /* The soonest first. */
+    int timer_fd;
 };
 
 struct mailbox *mailbox_new(struct error *err)
 {
-    int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (fd < 0) {
-        error_from_errno(err, "cannot create an event descriptor");
-        return NULL;
-    }
     struct mailbox *mailbox = g_new0(struct mailbox, 1);
     pthread_mutex_init(&mailbox->lock, NULL);
-    mailbox->fd = fd;
+    mailbox->fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    mailbox->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (mailbox->fd < 0 || mailbox->timer_fd < 0) {
+        error_from_errno(err, "cannot create an event descriptor");
+        g_clear_pointer(&mailbox, mailbox_free);
+    }
     return mailbox;
 }
 
@@ -28,6 +33,8 @@ void mailbox_free(struct mailbox *mailbox)
 {
     if (mailbox != NULL) {
         (void)close(mailbox->fd);
+        (void)close(mailbox->timer_fd);
+        g_queue_clear(&mailbox->put_off);
         pthread_mutex_destroy(&mailbox->lock);
         g_free(mailbox);
     }
@@ -36,6 +43,11 @@ void mailbox_free(struct mailbox *mailbox)
 int mailbox_fd(const struct mailbox *mailbox)
 {
     return mailbox->fd;
+}
+
+int mailbox_timer_fd(const struct mailbox *mailbox)
+{
+    return mailbox->timer_fd;
 }
 
 void mailbox_post(struct mailbox *mailbox, struct task *task)
@@ -52,8 +64,46 @@ void mailbox_post(struct mailbox *mailbox, struct task *task)
     }
 }
 
+/* This also makes the timer unreadable until then. */
+static void set_timer(struct mailbox *mailbox)
+{
+    const struct task *next = g_queue_peek_head(&mailbox->put_off);
+    struct itimerspec setting = {0};
+    if (next != NULL) {
+        int64_t left_ns = MAX(next->due_ns - clock_steady_ns(), 1);
+        setting.it_value = (struct timespec){left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND};
+    }
+    (void)timerfd_settime(mailbox->timer_fd, 0, &setting, NULL);
+}
+
+static int compare_due(const void *a, const void *b, void *context G_GNUC_UNUSED)
+{
+    return ((const struct task *)a)->due_ns <= ((const struct task *)b)->due_ns ? -1 : 1;
+}
+
+void mailbox_post_at(struct mailbox *mailbox, struct task *task, int64_t due_ns)
+{
+    if (task->due_ns == 0) {
+        task->due_ns = due_ns;
+        g_queue_insert_sorted(&mailbox->put_off, task, compare_due, NULL);
+        set_timer(mailbox);
+    }
+}
+
+static void post_due(struct mailbox *mailbox)
+{
+    for (struct task *task; (task = g_queue_peek_head(&mailbox->put_off)) != NULL &&
+                            task->due_ns <= clock_steady_ns();) {
+        g_queue_pop_head(&mailbox->put_off);
+        task->due_ns = 0;
+        mailbox_post(mailbox, task);
+        set_timer(mailbox);
+    }
+}
+
 void mailbox_run(struct mailbox *mailbox)
 {
+    post_due(mailbox);
     eventfd_t ignored;
     (void)eventfd_read(mailbox->fd, &ignored);
     /* Only those here now, so that a task which others keep posting cannot starve the sockets. */

@@ -5,22 +5,29 @@
 
 #include "common/base/error.h"
 
+#include <stdint.h>
+
 struct task {
     void (*run)(void *context);
     void *context;
-    bool is_queued; /* The mailbox's. */
+    bool is_queued; /* The mailbox's, as is the next. */
+    int64_t due_ns;
 };
 
 struct mailbox;
 
 struct mailbox *mailbox_new(struct error *err);
-/* Accepts NULL. It must be empty. */
+/* Accepts NULL. It must be empty, but for tasks that are not due yet. */
 void mailbox_free(struct mailbox *mailbox);
 
-/* Readable when tasks are waiting. */
+/* One or the other is readable when tasks are waiting. */
 int mailbox_fd(const struct mailbox *mailbox);
+int mailbox_timer_fd(const struct mailbox *mailbox);
 /* Any thread; it does not block. Does nothing if the task is already waiting. */
 void mailbox_post(struct mailbox *mailbox, struct task *task);
+/* On the HTTP thread: posts it once the steady clock has reached `due_ns`. Does nothing if the task
+ * is already put off. */
+void mailbox_post_at(struct mailbox *mailbox, struct task *task, int64_t due_ns);
 /* Runs the tasks that are waiting, in order. */
 void mailbox_run(struct mailbox *mailbox);
 

@@ -1,10 +1,16 @@
-/* Makes one subscriber's messages from the log, one at a time, on a worker. */
+/* Makes subscribers' messages from the log, on a worker. Those that are near each other in it go as
+ * a party, for which each frame or block is read and decoded once. */
 #ifndef SERVER_LIVE_FEED_H
 #define SERVER_LIVE_FEED_H
 
 #include "common/filter/filter.h"
 #include "server/live/throttle.h"
 #include "server/query/workers.h"
+
+enum {
+    /* A party gives way to others after about this much searching. */
+    FEED_STRETCH_EVENTS = 200000
+};
 
 struct feed {
     struct filter *filter;
@@ -17,13 +23,14 @@ struct feed {
 
     bool has_seen_events;
     GHashTable *warned; /* The sentences sent so far. NULL before the first. */
-};
 
-struct feed_request {
-    uint64_t end; /* Read no further than this. */
+    /* What is asked of its next read. */
     bool must_send;
-    bool may_warn;  /* If it reaches `end`. */
-    int64_t now_ns; /* On the steady clock. */
+    bool may_warn; /* If it reaches the end. */
+
+    /* What came of the last. */
+    GString *message; /* The bytes to send, or NULL if there is nothing to say. */
+    bool goes_alone;  /* Next time, since it would hold a party up or gain nothing from one. */
 };
 
 static inline bool feed_has_rate(const struct feed *feed)
@@ -31,10 +38,10 @@ static inline bool feed_has_rate(const struct feed *feed)
     return feed->throttle.rate > 0;
 }
 
-/* Moves the feed on by one message, or by a bounded amount of searching for one. Sets `*message`,
- * which the caller frees, to the bytes to send, or to NULL if there is nothing to say. */
-bool feed_next(struct feed *feed, struct bench *bench, struct feed_request request,
-               GString **message, struct error *err);
+/* Moves each feed on by one message, or by a bounded amount of searching for one, but not past
+ * `end`. Only a party of one can fail; a larger one breaks up instead. */
+bool feeds_read(struct feed *const *feeds, size_t count, struct bench *bench, uint64_t end,
+                struct error *err);
 void feed_clear(struct feed *feed);
 
 #endif

@@ -3,15 +3,22 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "server/live/cursor.h"
-#include "server/live/feed.h"
+#include "server/live/party.h"
 #include "server/query/parameters.h"
 
+/* Growth gathers for so long, so that a busy log does not cost each subscriber a read and a message
+ * for every frame. */
+#define GATHER_NS_PER_SUBSCRIBER (250 * NS_PER_US)
+#define GATHER_NS_MAX (50 * NS_PER_MS)
+
 enum {
-    HEARTBEAT_SECONDS = 10
+    HEARTBEAT_SECONDS = 10,
+    SUBSCRIBERS_MAX = 2000,
 };
 
 enum subscriber_state {
     SUBSCRIBER_IDLE,
+    SUBSCRIBER_WAITING,  /* For a worker. */
     SUBSCRIBER_READING,  /* A worker has its feed. */
     SUBSCRIBER_SENDING,  /* It has a message, and waits for the socket. */
     SUBSCRIBER_DRAINING, /* It waits for that message to have left. */
@@ -19,6 +26,7 @@ enum subscriber_state {
 };
 
 struct subscriber {
+    struct feed feed; /* First, so that each converts to the other. */
     struct live *live;
     struct http_conn *conn; /* NULL once closed. */
     GList link;             /* In live->subscribers. */
@@ -29,27 +37,28 @@ struct subscriber {
     bool may_warn;
     bool is_ending;
     unsigned seconds;
+};
 
-    /* The worker's, while reading. */
+/* One job: the feeds that are read together. */
+struct party {
+    struct live *live;
     struct job job;
-    struct feed feed;
-    struct feed_request request;
-    GString *message;
+    uint64_t end;
+    struct feed *feeds[PARTY_FEEDS_MAX];
+    size_t count;
     bool has_failed;
     struct error err;
 };
 
 static void subscriber_free(struct subscriber *subscriber)
 {
-    if (subscriber->message != NULL) {
-        g_string_free(subscriber->message, TRUE);
-    }
     feed_clear(&subscriber->feed);
     g_free(subscriber);
 }
 
-static void read_if_due(struct subscriber *subscriber, uint64_t end)
+static void read_if_due(struct subscriber *subscriber)
 {
+    struct live *live = subscriber->live;
     if (subscriber->state != SUBSCRIBER_IDLE) {
         return;
     }
@@ -57,61 +66,62 @@ static void read_if_due(struct subscriber *subscriber, uint64_t end)
         subscriber->owes_message = true;
     }
     subscriber->owes_count = false;
-    if (subscriber->feed.place.position >= end && !subscriber->owes_message) {
-        return;
+    if (subscriber->is_ending) {
+        live->end = store_bounds(live->store).end;
     }
-    subscriber->request = (struct feed_request){
-        /* The first message is only a cursor, so that it comes at once. */
-        .end = subscriber->is_new ? 0 : end,
-        .must_send = subscriber->owes_message,
-        .may_warn = subscriber->may_warn,
-    };
-    subscriber->is_new = false;
-    subscriber->owes_message = false;
-    subscriber->state = SUBSCRIBER_READING;
-    workers_submit(subscriber->live->workers, &subscriber->job);
+    if (subscriber->feed.place.position < live->end || subscriber->owes_message) {
+        subscriber->state = SUBSCRIBER_WAITING;
+        g_queue_push_tail(&live->waiting, &subscriber->feed);
+        /* Not at once, so that those which become due in one turn can go together. */
+        mailbox_post(live->mailbox, &live->dispatch);
+    }
 }
 
 static void become_idle(struct subscriber *subscriber)
 {
     subscriber->state = SUBSCRIBER_IDLE;
-    read_if_due(subscriber, store_bounds(subscriber->live->store).end);
+    read_if_due(subscriber);
     if (subscriber->is_ending && subscriber->state == SUBSCRIBER_IDLE) {
         subscriber->state = SUBSCRIBER_ENDED;
         http_close(subscriber->conn, CLOSE_GOING_AWAY, "the server is stopping");
     }
 }
 
-void live_wake(void *context)
+static void wake(void *context)
 {
     struct live *live = context;
     if (live->subscribers.length == 0) {
         return;
     }
-    uint64_t end = store_bounds(live->store).end;
+    int64_t now_ns = clock_steady_ns();
+    int64_t gather_ns = (live->subscribers.length - 1) * GATHER_NS_PER_SUBSCRIBER;
+    int64_t due_ns = live->woken_ns + MIN(gather_ns, GATHER_NS_MAX);
+    if (now_ns < due_ns) {
+        mailbox_post_at(live->mailbox, &live->wake, due_ns);
+        return;
+    }
+    live->woken_ns = now_ns;
+    live->end = store_bounds(live->store).end;
     for (GList *link = live->subscribers.head; link != NULL; link = link->next) {
-        read_if_due(link->data, end);
+        read_if_due(link->data);
     }
 }
 
 static void work(void *context, struct bench *bench)
 {
-    struct subscriber *subscriber = context;
-    subscriber->request.now_ns = clock_steady_ns();
-    subscriber->has_failed = !feed_next(&subscriber->feed, bench, subscriber->request,
-                                        &subscriber->message, &subscriber->err);
+    struct party *party = context;
+    party->has_failed = !feeds_read(party->feeds, party->count, bench, party->end, &party->err);
 }
 
-static void finish_reading(void *context)
+static void finish_reading(struct subscriber *subscriber, const struct party *party)
 {
-    struct subscriber *subscriber = context;
     if (subscriber->conn == NULL) {
         subscriber_free(subscriber);
-    } else if (subscriber->has_failed) {
-        log_warn("closing a subscription: %s", subscriber->err.message);
+    } else if (party->has_failed) {
+        log_warn("closing a subscription: %s", party->err.message);
         subscriber->state = SUBSCRIBER_DRAINING;
-        http_close(subscriber->conn, CLOSE_SERVER_FAILED, subscriber->err.message);
-    } else if (subscriber->message != NULL) {
+        http_close(subscriber->conn, CLOSE_SERVER_FAILED, party->err.message);
+    } else if (subscriber->feed.message != NULL) {
         subscriber->state = SUBSCRIBER_SENDING;
         http_want_write(subscriber->conn);
     } else {
@@ -119,11 +129,64 @@ static void finish_reading(void *context)
     }
 }
 
+static void finish_party(void *context)
+{
+    g_autofree struct party *party = context;
+    struct live *live = party->live;
+    for (size_t i = 0; i < party->count; i++) {
+        finish_reading((struct subscriber *)party->feeds[i], party);
+    }
+    live->idle_workers++;
+    if (live->waiting.length > 0) {
+        mailbox_post(live->mailbox, &live->dispatch);
+    }
+}
+
+static void start_party(struct live *live)
+{
+    struct party *party = g_new(struct party, 1);
+    *party =
+        (struct party){live, {work, {.run = finish_party, .context = party}}, .end = live->end};
+    party->count = party_choose(&live->waiting, live->turns++, live->end, party->feeds);
+    for (size_t i = 0; i < party->count; i++) {
+        struct subscriber *subscriber = (struct subscriber *)party->feeds[i];
+        subscriber->state = SUBSCRIBER_READING;
+        subscriber->feed.must_send = subscriber->owes_message;
+        subscriber->feed.may_warn = subscriber->may_warn;
+        /* The first message is only a cursor, so that it comes at once. */
+        party->end = subscriber->is_new ? 0 : party->end;
+        subscriber->owes_message = false;
+        subscriber->is_new = false;
+    }
+    live->idle_workers--;
+    workers_submit(live->workers, &party->job);
+}
+
+static void dispatch(void *context)
+{
+    struct live *live = context;
+    while (live->idle_workers > 0 && live->waiting.length > 0) {
+        start_party(live);
+    }
+}
+
+void live_init(struct live *live, struct mailbox *mailbox)
+{
+    *live = (struct live){.mailbox = mailbox,
+                          .wake = {.run = wake, .context = live},
+                          .dispatch = {.run = dispatch, .context = live}};
+}
+
+void live_note_growth(struct live *live)
+{
+    mailbox_post(live->mailbox, &live->wake);
+}
+
 static void on_writable(void *state)
 {
     struct subscriber *subscriber = state;
     if (subscriber->state == SUBSCRIBER_SENDING) {
-        g_autoptr(GString) message = g_steal_pointer(&subscriber->message);
+        g_autoptr(GString) message = g_steal_pointer(&subscriber->feed.message);
         http_send(subscriber->conn, message->str, message->len, subscriber->feed.is_proto);
         subscriber->state = SUBSCRIBER_DRAINING;
         http_want_write(subscriber->conn);
@@ -139,7 +202,7 @@ static void on_heartbeat(void *state)
     http_keep_alive(subscriber->conn);
     subscriber->may_warn = true;
     subscriber->owes_message = true;
-    read_if_due(subscriber, store_bounds(subscriber->live->store).end);
+    read_if_due(subscriber);
 }
 
 /* With a `rate`: a count that was held back may have no later message to go with. */
@@ -150,7 +213,7 @@ static void on_second(void *state)
     if (++subscriber->seconds % HEARTBEAT_SECONDS == 0) {
         on_heartbeat(subscriber);
     } else {
-        read_if_due(subscriber, store_bounds(subscriber->live->store).end);
+        read_if_due(subscriber);
     }
 }
 
@@ -169,6 +232,9 @@ static void on_closed(void *state)
     struct subscriber *subscriber = state;
     subscriber->conn = NULL;
     g_queue_unlink(&subscriber->live->subscribers, &subscriber->link);
+    if (subscriber->state == SUBSCRIBER_WAITING) {
+        g_queue_remove(&subscriber->live->waiting, &subscriber->feed);
+    }
     if (subscriber->state != SUBSCRIBER_READING) {
         subscriber_free(subscriber);
     }
@@ -232,7 +298,11 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
                                                           .tick = on_second,
                                                           .tick_seconds = 1};
     struct live *live = context;
-    struct feed feed = {0};
+    if (live->subscribers.length >= SUBSCRIBERS_MAX) {
+        return error_set(err, ERROR_BUSY, "the limit of %d subscriptions is reached; close some",
+                         SUBSCRIBERS_MAX);
+    }
+    struct feed feed = {.goes_alone = true};
     if (!parse_feed(conn, live->store, &feed, err)) {
         return false;
     }
@@ -245,7 +315,6 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
         .owes_message = true,
         /* Without history to judge by, a field gets until the first heartbeat to turn up. */
         .may_warn = http_parameter(conn, "from") != NULL,
-        .job = {work, {.run = finish_reading, .context = subscriber}},
         .feed = feed,
     };
     g_queue_push_tail_link(&live->subscribers, &subscriber->link);
@@ -253,6 +322,7 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
     if (feed.is_sse) {
         http_start_stream(conn, "text/event-stream");
     }
+    live->end = store_bounds(live->store).end;
     become_idle(subscriber);
     return true;
 }

@@ -9,13 +9,24 @@
 
 struct live {
     struct store *store;
+    struct mailbox *mailbox;
     struct workers *workers;
+    size_t idle_workers;
     GQueue subscribers;
+
+    uint64_t end; /* As far as they are to read for now. */
+    int64_t woken_ns;
+    struct task wake;
+    GQueue waiting; /* The feeds of those that wait for a worker. */
+    uint64_t turns;
+    struct task dispatch;
 };
 
+/* Before the store opens. The caller then sets `store`, `workers` and `idle_workers`. */
+void live_init(struct live *live, struct mailbox *mailbox);
 /* The route; its context is a struct live. */
 bool live_open(void *context, struct http_conn *conn, struct error *err);
-/* The task for when the log has grown; its context is a struct live. */
-void live_wake(void *context);
+/* From any thread. */
+void live_note_growth(struct live *live);
 
 #endif

@@ -23,9 +23,23 @@ static void pick(struct thinning *thinning, struct throttle *throttle, uint32_t 
     thinning->rows = matches;
 }
 
-static bool select_once(struct thinning *thinning, struct throttle *throttle, struct filter *filter,
-                        int64_t from_ns, struct bench *bench, struct store_entry *entry,
-                        struct error *err)
+static void match(struct thinning *thinning, struct throttle *throttle, struct filter *filter,
+                  int64_t from_ns, uint32_t *matches, uint32_t first_row)
+{
+    thinning->match_count = filter_select(filter, thinning->batch, from_ns, INT64_MAX, matches);
+    while (thinning->match_count > 0 && matches[0] < first_row) {
+        matches++;
+        thinning->match_count--;
+    }
+    thinning->count = 0;
+    if (thinning->match_count > 0) {
+        pick(thinning, throttle, matches);
+    }
+}
+
+static bool decode_and_match(struct thinning *thinning, struct throttle *throttle,
+                             struct filter *filter, int64_t from_ns, struct bench *bench,
+                             struct store_entry *entry, struct error *err)
 {
     struct batch_parts parts = *filter_parts(filter);
     parts.columns |= BATCH_PART(BATCH_TYPE);
@@ -34,16 +48,7 @@ static bool select_once(struct thinning *thinning, struct throttle *throttle, st
     if (thinning->batch == NULL) {
         return false;
     }
-    uint32_t *matches = bench->rows;
-    thinning->match_count = filter_select(filter, thinning->batch, from_ns, INT64_MAX, matches);
-    while (thinning->match_count > 0 && matches[0] < entry->row) {
-        matches++;
-        thinning->match_count--;
-    }
-    thinning->count = 0;
-    if (thinning->match_count > 0) {
-        pick(thinning, throttle, matches);
-    }
+    match(thinning, throttle, filter, from_ns, bench->rows, entry->row);
     if (thinning->count > 0) {
         parts = (struct batch_parts){
             .is_all = true, .rows = thinning->rows, .row_count = thinning->count};
@@ -56,17 +61,20 @@ bool thinning_select(struct thinning *thinning, struct throttle *throttle, struc
                      int64_t from_ns, struct bench *bench, struct store_entry *entry,
                      struct error *err)
 {
-    *thinning = (struct thinning){0};
     if (throttle_is_empty(throttle) && filter_matches_all(filter) &&
         entry->header.first_ns >= from_ns) {
         thinning->match_count = entry->header.events - entry->row;
         return true;
     }
+    if (thinning->batch != NULL) {
+        match(thinning, throttle, filter, from_ns, bench->rows, entry->row);
+        return true;
+    }
     bool was_hole = entry->is_hole;
-    bool done = select_once(thinning, throttle, filter, from_ns, bench, entry, err);
+    bool done = decode_and_match(thinning, throttle, filter, from_ns, bench, entry, err);
     /* A damaged column has turned the entry into one loss event, which the picks do not fit. */
     if (done && entry->is_hole && !was_hole) {
-        done = select_once(thinning, throttle, filter, from_ns, bench, entry, err);
+        done = decode_and_match(thinning, throttle, filter, from_ns, bench, entry, err);
     }
     return done;
 }

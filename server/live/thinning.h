@@ -17,7 +17,8 @@ struct thinning {
     uint32_t *picks;      /* For each of them, how many matches come before it. */
 };
 
-/* For the entry that was just read. Clear the result, also after a failure. */
+/* For the entry that was just read. `thinning` is zeroed, but for `batch` if the entry is decoded
+ * already. Clear it afterwards, also after a failure. */
 bool thinning_select(struct thinning *thinning, struct throttle *throttle, struct filter *filter,
                      int64_t from_ns, struct bench *bench, struct store_entry *entry,
                      struct error *err);

@@ -1,7 +1,8 @@
-/* `bench_fleet csv|ndjson|frames EVENTS HOSTS` writes the fleet workload of docs/performance.md to
- * standard output. Only `host` depends on HOSTS, and a longer run starts with a shorter one's
- * events. Text is in the order of time. Frames are each host's batch of the first second, then of
- * the next; a host's number is the start of its stream id. */
+/* `bench_fleet csv|ndjson|frames EVENTS HOSTS [GAP_NS]` writes the fleet workload of
+ * docs/performance.md to standard output, with a mean of GAP_NS between events. Only `host` depends
+ * on HOSTS, and a longer run starts with a shorter one's events. Text is in the order of time.
+ * Frames are each host's batch of the first second, then of the next; a host's number is the start
+ * of its stream id. */
 #include "common/base/timestamp.h"
 #include "proto/frame.h"
 
@@ -38,6 +39,7 @@ struct span {
 struct fleet {
     GRand *random;
     int64_t now_ns;
+    double mean_gap_ns;
     int host_count;
     double shares[NAMES]; /* Cumulative. */
     double medians_ns[NAMES];
@@ -80,7 +82,7 @@ static int draw_name(struct fleet *fleet)
 static struct span draw_span(struct fleet *fleet)
 {
     GRand *random = fleet->random;
-    fleet->now_ns += llround(MEAN_GAP_NS * draw_exponential(random));
+    fleet->now_ns += llround(fleet->mean_gap_ns * draw_exponential(random));
     struct span span = {.time_ns = fleet->now_ns, .name = draw_name(fleet)};
     /* Box and Muller's method gives two independent normal values. */
     double radius = sqrt(2 * draw_exponential(random));
@@ -199,16 +201,18 @@ static const struct format {
 int main(int argc, char **argv)
 {
     const struct format *format = formats;
-    while (argc == 4 && format->name != NULL && strcmp(format->name, argv[1]) != 0) {
+    bool has_arguments = argc == 4 || argc == 5;
+    while (has_arguments && format->name != NULL && strcmp(format->name, argv[1]) != 0) {
         format++;
     }
-    long host_count = argc == 4 ? strtol(argv[3], NULL, 10) : 0;
+    long host_count = has_arguments ? strtol(argv[3], NULL, 10) : 0;
     if (format->name == NULL || host_count < 1 || host_count > HOSTS_MAX) {
-        (void)fprintf(stderr, "usage: %s csv|ndjson|frames EVENTS HOSTS\n", argv[0]);
+        (void)fprintf(stderr, "usage: %s csv|ndjson|frames EVENTS HOSTS [GAP_NS]\n", argv[0]);
         return 2;
     }
     struct fleet fleet;
     fleet_init(&fleet, (int)host_count);
+    fleet.mean_gap_ns = argc == 5 ? strtod(argv[4], NULL) : MEAN_GAP_NS;
     format->write(&fleet, strtol(argv[2], NULL, 10));
     g_rand_free(fleet.random);
     return fflush(stdout) == 0 && !ferror(stdout) ? 0 : 1;

@@ -1,0 +1,32 @@
+/* One subscriber's next message, while a worker fills it. */
+#ifndef SERVER_LIVE_PARCEL_H
+#define SERVER_LIVE_PARCEL_H
+
+#include "server/live/feed.h"
+
+struct parcel {
+    struct feed *feed;
+    struct bench *bench;
+    bool has_gap;
+    bool is_full;
+
+    GString *text; /* JSON events; or, in the next three, batches. */
+    struct batch_builder *builder;
+    GByteArray *bytes;
+    GArray *batch_sizes;
+    GPtrArray *warnings;
+};
+
+/* One parcel at a time may own the bench's buffers. */
+void parcel_begin(struct parcel *parcel, struct feed *feed, struct bench *bench, bool owns_bench);
+size_t parcel_bytes(const struct parcel *parcel);
+/* Whether parcel_add() needs all of the entry decoded. */
+bool parcel_needs_whole(const struct parcel *parcel, const struct store_entry *entry);
+/* Adds the entry's matches, and sets the feed's place back to the first that does not fit.
+ * `decoded` is the whole entry, or NULL if that is not needed. False if the disk fails. */
+bool parcel_add(struct parcel *parcel, struct store_entry *entry, struct batch *decoded,
+                struct error *err);
+/* Returns the bytes to send, which the caller frees, or NULL if there is nothing to say. */
+GString *parcel_finish(struct parcel *parcel, uint64_t end, int64_t now_ns);
+
+#endif

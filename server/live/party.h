@@ -1,0 +1,18 @@
+/* Chooses which of the waiting feeds are read next, together. No I/O.
+ *
+ * Turns alternate between the feed that has waited longest, so that none starves, and the one that
+ * has least to go to reach another, so that scattered feeds gather. Read one by one, a hundred that
+ * had fallen behind a busy log would never catch up. */
+#ifndef SERVER_LIVE_PARTY_H
+#define SERVER_LIVE_PARTY_H
+
+#include "server/live/feed.h"
+
+enum {
+    PARTY_FEEDS_MAX = 128
+};
+
+/* Moves one or more feeds from `waiting`, whose oldest is first, to `party`. Returns how many. */
+size_t party_choose(GQueue *waiting, uint64_t turn, uint64_t end, struct feed **party);
+
+#endif
