@@ -1,6 +1,7 @@
 /* The sending side of a connection. */
 #include "common/http/conn.h"
 
+#include "common/base/clock.h"
 #include "common/base/json.h"
 
 #include <netinet/tcp.h>
@@ -10,7 +11,8 @@ enum {
     PIECE_BYTES = 256 << 10
 };
 
-struct http_conn *conn_new(struct http *http, struct lws *wsi, enum conn_mode mode)
+struct http_conn *conn_new(struct http *http, struct lws *wsi, struct tunnel *tunnel,
+                           enum conn_mode mode)
 {
     struct http_conn *conn = g_new0(struct http_conn, 1);
     conn->http = http;
@@ -19,7 +21,7 @@ struct http_conn *conn_new(struct http *http, struct lws *wsi, enum conn_mode mo
     conn->headers = g_string_new(NULL);
     conn->place.data = conn;
     g_queue_push_tail_link(&http->conns, &conn->place);
-    conn->tunnel = tunnel_hold(http->sockets[lws_get_socket_fd(wsi)].tunnel);
+    conn->tunnel = tunnel_hold(tunnel);
     if (conn->tunnel != NULL) {
         g_strlcpy(conn->peer, tunnel_peer(conn->tunnel), sizeof conn->peer);
     } else {
@@ -51,15 +53,46 @@ void conn_unwatch(struct http_conn *conn)
     }
 }
 
+static void stop_answering(struct http_conn *conn)
+{
+    if (conn->answering_place.data != NULL) {
+        g_queue_unlink(&conn->http->answering, &conn->answering_place);
+        conn->answering_place.data = NULL;
+    }
+}
+
+/* It takes no token to be answered, and so to hold a socket by not reading. */
+static void note_answering(struct http_conn *conn)
+{
+    struct http *http = conn->http;
+    stop_answering(conn);
+    conn->answered_ns = clock_steady_ns();
+    conn->answering_place.data = conn;
+    g_queue_push_tail_link(&http->answering, &conn->answering_place);
+    while (http->answering.length > http->unproven_max) {
+        struct http_conn *oldest = g_queue_peek_head(&http->answering);
+        if (conn->answered_ns - oldest->answered_ns < NS_PER_SECOND) {
+            break;
+        }
+        stop_answering(oldest);
+        conn_drop(oldest);
+    }
+}
+
+static void await_reader(struct http_conn *conn)
+{
+    note_answering(conn);
+    lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, STALL_SECONDS);
+    lws_callback_on_writable(conn->wsi);
+}
+
 void conn_free(struct http_conn *conn)
 {
     if (conn == NULL) {
         return;
     }
     lws_set_opaque_user_data(conn->wsi, NULL);
-    if (conn->old_wsi != NULL) {
-        lws_set_opaque_user_data(conn->old_wsi, NULL);
-    }
+    stop_answering(conn);
     lws_sul_cancel(&conn->stall);
     conn_unwatch(conn);
     if (conn->handler != NULL) {
@@ -126,6 +159,8 @@ const char *conn_status_phrase(unsigned status)
         return "Unsupported Media Type";
     case HTTP_STATUS_REQ_URI_TOO_LONG:
         return "URI Too Long";
+    case STATUS_HEAD_TOO_LARGE:
+        return "Request Header Fields Too Large";
     case HTTP_STATUS_SERVICE_UNAVAILABLE:
         return "Service Unavailable";
     case HTTP_STATUS_INTERNAL_SERVER_ERROR:
@@ -175,8 +210,7 @@ static void reply(struct http_conn *conn, unsigned status, const char *content_t
     }
     conn->body = body;
     conn->http->unsent_bytes += body->len;
-    lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, STALL_SECONDS);
-    lws_callback_on_writable(conn->wsi);
+    await_reader(conn);
 }
 
 void http_reply(struct http_conn *conn, const char *content_type, GString *body)
@@ -258,7 +292,7 @@ void http_start_stream(struct http_conn *conn, const char *content_type)
         (void)setsockopt(wire_fd(conn), IPPROTO_TCP, TCP_USER_TIMEOUT, &stall_ms, sizeof stall_ms);
         reset_on_close(conn, !conn->is_chunkable && !conn->is_head);
     }
-    if (!raw_adopt(conn)) {
+    if (!conn_watch(conn, EPOLLIN)) {
         conn_drop(conn);
         return;
     }
@@ -363,14 +397,7 @@ const char *http_peer(const struct http_conn *conn)
 
 static int end_reply(struct http_conn *conn)
 {
-    if (conn->is_raw) {
-        return raw_end_reply(conn);
-    }
-    struct lws *wsi = conn->wsi;
-    bool is_last = conn->is_last;
-    raw_note_reply(conn);
-    conn_free(conn);
-    return is_last || lws_http_transaction_completed(wsi) != 0 ? -1 : 0;
+    return conn->is_raw ? raw_end_reply(conn) : -1;
 }
 
 static int write_reply(struct http_conn *conn)
@@ -385,10 +412,9 @@ static int write_reply(struct http_conn *conn)
     flush(conn, LWS_WRITE_HTTP);
     if (!conn->is_broken && conn->body_sent == conn->body->len &&
         !lws_partial_buffered(conn->wsi)) {
-        return end_reply(conn); /* At once, or the library would read the next request ahead. */
+        return end_reply(conn);
     }
-    lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, STALL_SECONDS);
-    lws_callback_on_writable(conn->wsi);
+    await_reader(conn);
     return conn->is_broken ? -1 : 0;
 }
 

@@ -3,6 +3,7 @@
 #define COMMON_HTTP_CONN_H
 
 #include "common/http/body.h"
+#include "common/http/head.h"
 #include "common/http/http.h"
 #include "common/http/listener.h"
 #include "common/http/site.h"
@@ -15,13 +16,25 @@
 enum {
     RECEIVE_BYTES = 128 << 10,
     STALL_SECONDS = 60, /* For a client to send more of a body, or to take a piece of a reply. */
+    STATUS_HEAD_TOO_LARGE = 431,
     STATUSES = 600,
 };
 
-/* What is known of a socket that libwebsockets serves, until another has its number. */
-struct socket_note {
+/* A socket that waits for a request. */
+struct visitor {
+    GList place;
+    int fd;                /* -1 once a connection, or the library, has taken it. */
     struct tunnel *tunnel; /* NULL without TLS. */
-    uint64_t read_bytes;   /* When its last reply ended. */
+    struct head head;
+    int64_t deadline_ns;
+    bool is_idle; /* It has been answered, and has not begun another request. */
+};
+
+struct lobby {
+    int epoll_fd;
+    bool is_ready;   /* That descriptor. */
+    GQueue visitors; /* The oldest first. */
+    struct task sweep;
 };
 
 struct http {
@@ -45,8 +58,13 @@ struct http {
     int epoll_fd; /* The listener, the mailbox, and connections that wait for their reply. */
     int dead_fd;  /* A socket that is connected to nothing. */
     int fd_limit;
-    struct socket_note *sockets; /* By descriptor. */
+    /* Of the sockets that anybody can hold: so many may be in the lobby, and so many stalled in
+     * `answering`. */
+    unsigned unproven_max;
+    struct lobby lobby;
+    struct visitor *parsed; /* Whose head the library is parsing. */
     GQueue conns;
+    GQueue answering; /* Those with a whole reply, by when they last took a piece of it. */
     uint64_t answers[STATUSES];
     pthread_t thread;
     bool has_thread;
@@ -85,7 +103,6 @@ struct http_conn {
     GList place;           /* In http->conns. */
     struct tunnel *tunnel; /* NULL without TLS. */
     struct lws *wsi;
-    struct lws *old_wsi; /* After the move to a raw socket, until the library has closed it. */
     enum conn_mode mode;
     char peer[64];
     const struct http_handler *handler;
@@ -108,7 +125,7 @@ struct http_conn {
     bool is_chunkable; /* HTTP/1.0 has no chunks. */
     bool is_last;      /* No request may follow on this socket. */
     bool is_watched;
-    bool is_raw;
+    bool is_raw; /* All are, but for WebSockets and requests for one. */
 
     struct body upload;
     bool expects_continue; /* Until that is sent. */
@@ -119,13 +136,28 @@ struct http_conn {
     GString *head;    /* Until it is sent. */
     GString *body;
     size_t body_sent;
+    GList answering_place; /* Has data while it is in http->answering. */
+    int64_t answered_ns;
     bool is_broken;
     unsigned close_code; /* Not 0 once it should close. */
     char close_reason[124];
 };
 
-/* http.c: closes the socket if too many are open. */
+/* http.c */
+
+/* Closes the socket if too many are open. */
 bool http_keep_socket(const struct http *http, int fd);
+/* Opens the request of a tidy head, and takes the visitor's socket, unless the library cannot read
+ * it. Not from one of the library's callbacks. */
+void http_parse(struct http *http, struct visitor *visitor);
+
+/* lobby.c */
+void lobby_open(struct http *http);
+void lobby_close(struct http *http);
+/* Takes the socket, and the caller's hold on the tunnel. */
+void lobby_admit(struct http *http, int fd, struct tunnel *tunnel, bool is_new);
+/* Not from one of the library's callbacks. */
+void lobby_serve(struct http *http);
 
 /* settings.c */
 bool settings_read(struct http *http, struct error *err);
@@ -158,26 +190,24 @@ unsigned gate_drop_withdrawn(struct http *http);
 void session_read(struct http_conn *conn, const struct caller *caller);
 
 /* raw.c */
-bool raw_adopt(struct http_conn *conn);
-/* Call it as a reply ends and its connection waits for another request. */
-void raw_note_reply(const struct http_conn *conn);
-/* Whether the library read this request before that. Ask before raw_adopt(). */
-bool raw_was_read_ahead(const struct http_conn *conn);
+
+/* Takes the visitor's socket. NULL on failure. */
+struct http_conn *raw_open(struct http *http, struct visitor *visitor);
 bool raw_wants_body(const struct http_conn *conn);
 /* Once a POST's route has attached its handler. */
 void raw_begin_body(struct http_conn *conn);
-/* Bytes that came after the headers. It may overwrite them. */
-void raw_take(struct http_conn *conn, uint8_t *data, size_t size);
 void raw_read(struct http_conn *conn);
 void raw_pause(struct http_conn *conn, bool is_paused);
 /* Returns what a libwebsockets callback should. */
 int raw_end_reply(struct http_conn *conn);
 
-/* request.c: checks the request and opens its route. Whatever is wrong becomes the reply. */
-void request_open(struct http_conn *conn);
+/* request.c: checks the request that `wsi` has parsed, and opens its route. Whatever is wrong
+ * becomes the reply. */
+void request_open(struct http_conn *conn, struct lws *wsi);
 
 /* conn.c */
-struct http_conn *conn_new(struct http *http, struct lws *wsi, enum conn_mode mode);
+struct http_conn *conn_new(struct http *http, struct lws *wsi, struct tunnel *tunnel,
+                           enum conn_mode mode);
 /* Tells the handler. Accepts NULL. */
 void conn_free(struct http_conn *conn);
 /* The library closes it after this turn, so pointers to it stay good until then. */

@@ -1,12 +1,11 @@
 /* The thread, and what it takes to run libwebsockets 4.1 as a server:
- * - It does not notice that a client has left while a reply is pending, and spins on the readable
- *   socket. An epoll set, which it polls as one file, watches those sockets.
- * - It mishandles bodies and endless replies, which raw.c takes over.
- * - It does not say why it could not listen, so sockets are accepted here and handed to it.
- * - It drops a request that overflows its header buffer without a reply, so that buffer is larger
- *   than the limit that request.c states.
- * - It takes any offer of HTTP/2 in clear text, which curl and Java make and replies here cannot
- *   use. */
+ * - It does not say why it could not listen, so sockets are accepted here.
+ * - It gives no answer to a head that is too long or too slow, and misreads some. So lobby.c reads
+ *   each, and hands it over whole.
+ * - It mishandles bodies and endless replies, and keeps the socket of a CONNECT for ever. So it
+ *   parses a plain request on a dead socket, and raw.c serves the real one.
+ * - It does not notice that a client has left while a reply is pending. An epoll set, which it
+ *   polls as one file, watches those sockets. */
 #include "common/http/conn.h"
 
 #include "common/base/log.h"
@@ -22,8 +21,8 @@ enum {
     DESCRIPTORS = 65536, /* The library's tables have an entry for each that may be open. */
     DESCRIPTORS_SPARE = 64,
     SEND_BYTES = 2 << 20,
-    HEADER_BYTES = 65000,
-    IDLE_SECONDS = 60,
+    UNPROVEN_MAX = 2048,
+    DESCRIPTORS_PER_UNPROVEN = 8, /* Lobby and answers together, with TLS, then leave a quarter. */
     EVENTS_AT_ONCE = 64,
     STOP_TURN_US = 10000,
     STOP_TURNS = 200,
@@ -35,14 +34,30 @@ static const lws_retry_bo_t keep_alive = {
 };
 
 /* The store must always be able to open its files. */
+static bool is_affordable(const struct http *http, int fd)
+{
+    return fd < http->fd_limit - MIN(DESCRIPTORS_SPARE, http->fd_limit / 4);
+}
+
 bool http_keep_socket(const struct http *http, int fd)
 {
-    if (fd >= http->fd_limit - MIN(DESCRIPTORS_SPARE, http->fd_limit / 4)) {
-        log_warn("refused a connection: too many are open; raise the limit on open files");
-        (void)close(fd);
-        return false;
+    if (is_affordable(http, fd)) {
+        return true;
     }
-    return true;
+    log_warn("refused a connection: too many are open; raise the limit on open files");
+    (void)close(fd);
+    return false;
+}
+
+/* There is no descriptor to spare for a proper reply. */
+static void refuse_socket(const struct http *http, int fd)
+{
+    g_autofree char *answer = g_strdup_printf(
+        "HTTP/1.1 503 Service Unavailable\r\nContent-Type: " HTTP_JSON "\r\nRetry-After: 1\r\n"
+        "Connection: close\r\n\r\n{\"error\":{\"code\":\"busy\",\"message\":\"the server has "
+        "reached its limit of %d open files\"}}\n",
+        http->fd_limit);
+    (void)send(fd, answer, strlen(answer), MSG_NOSIGNAL);
 }
 
 static void adopt(struct http *http, int wire_fd)
@@ -58,14 +73,18 @@ static void adopt(struct http *http, int wire_fd)
             return;
         }
     }
-    tunnel_release(http->sockets[fd].tunnel);
-    http->sockets[fd] = (struct socket_note){.tunnel = tunnel};
-    (void)lws_adopt_socket_vhost(http->vhost, fd); /* Closes it on failure. */
+    lobby_admit(http, fd, tunnel, true);
 }
 
-static void accept_all(struct http *http)
+static bool watch(struct http *http, int fd, uint32_t events, void *source)
 {
-    while (!http->is_stopping) {
+    struct epoll_event event = {.events = events, .data.ptr = source};
+    return epoll_ctl(http->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+static void accept_some(struct http *http)
+{
+    for (int count = 0; count < EVENTS_AT_ONCE && !http->is_stopping; count++) {
         int fd = accept4(http->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno == ECONNABORTED) {
             continue;
@@ -76,10 +95,16 @@ static void accept_all(struct http *http)
             }
             return;
         }
+        if (!is_affordable(http, fd) && http->tls == NULL) {
+            refuse_socket(http, fd);
+        }
         if (http_keep_socket(http, fd)) {
             adopt(http, fd);
         }
     }
+    /* The rest wait for the next turn. The listener tells only of changes, so it is asked anew. */
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = http};
+    (void)epoll_ctl(http->epoll_fd, EPOLL_CTL_MOD, http->listen_fd, &event);
 }
 
 static void serve_epoll(struct http *http)
@@ -89,9 +114,11 @@ static void serve_epoll(struct http *http)
     for (int i = 0; i < count; i++) {
         void *source = events[i].data.ptr;
         if (source == http) {
-            accept_all(http);
+            accept_some(http);
         } else if (source == http->mailbox) {
             mailbox_run(http->mailbox);
+        } else if (source == &http->lobby) {
+            http->lobby.is_ready = true;
         } else if (source == http->tls) {
             tls_serve(http->tls);
         } else if (events[i].events == EPOLLIN) {
@@ -102,38 +129,37 @@ static void serve_epoll(struct http *http)
     }
 }
 
-static bool watch(struct http *http, int fd, uint32_t events, void *source)
+void http_parse(struct http *http, struct visitor *visitor)
 {
-    struct epoll_event event = {.events = events, .data.ptr = source};
-    return epoll_ctl(http->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+    const struct head *head = &visitor->head;
+    int fd = head->is_upgrade ? visitor->fd : fcntl(http->dead_fd, F_DUPFD_CLOEXEC, 0);
+    visitor->fd = head->is_upgrade ? -1 : visitor->fd;
+    if (fd >= 0) {
+        /* It calls back before it returns, and closes the socket on failure. */
+        http->parsed = visitor;
+        (void)lws_adopt_socket_vhost_readbuf(http->vhost, fd, head->text->str, head->text->len);
+        http->parsed = NULL;
+    }
 }
 
-static int open_request(struct http *http, struct lws *wsi)
+static void open_request(struct http *http, struct lws *parser)
 {
-    struct http_conn *conn = conn_new(http, wsi, CONN_WAITING);
-    request_open(conn);
-    if (conn->is_broken) {
-        return -1;
+    struct http_conn *conn = raw_open(http, g_steal_pointer(&http->parsed));
+    if (conn == NULL) {
+        return;
     }
-    if (conn->is_raw) {
-        /* The old socket stays only to hand over the start of the body. */
-        return raw_wants_body(conn) ? 0 : -1;
+    request_open(conn, parser);
+    if (conn->mode == CONN_WAITING && !conn->is_watched &&
+        !conn_watch(conn, EPOLLRDHUP | EPOLLONESHOT)) {
+        conn_drop(conn);
     }
-    if (conn->mode != CONN_WAITING) {
-        return 0;
-    }
-    lws_set_timeout(wsi, NO_PENDING_TIMEOUT, 0);
-    return conn_watch(conn, EPOLLRDHUP | EPOLLONESHOT) ? 0 : -1;
 }
 
-static int open_upgrade(struct http *http, struct lws *wsi, char *protocol)
+static int open_upgrade(struct http *http, struct lws *wsi)
 {
-    if (g_ascii_strcasecmp(protocol, "websocket") != 0) {
-        protocol[0] = '-'; /* The library then knows no such upgrade, and serves HTTP/1.1. */
-        return 0;
-    }
-    struct http_conn *conn = conn_new(http, wsi, CONN_UPGRADING);
-    request_open(conn);
+    const struct visitor *visitor = g_steal_pointer(&http->parsed);
+    struct http_conn *conn = conn_new(http, wsi, visitor->tunnel, CONN_UPGRADING);
+    request_open(conn, wsi);
     if (conn->mode == CONN_UPGRADING) {
         return 0;
     }
@@ -169,17 +195,6 @@ static void tell_handler(struct http_conn *conn, enum lws_callback_reasons reaso
     }
 }
 
-static int serve_old_socket(struct http_conn *conn, enum lws_callback_reasons reason, void *data,
-                            size_t size)
-{
-    if (reason == LWS_CALLBACK_HTTP_BODY) {
-        raw_take(conn, data, size);
-    } else if (reason == LWS_CALLBACK_CLOSED_HTTP || reason == LWS_CALLBACK_WSI_DESTROY) {
-        lws_set_opaque_user_data(g_steal_pointer(&conn->old_wsi), NULL);
-    }
-    return 0;
-}
-
 static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G_GNUC_UNUSED,
                  void *data, size_t size)
 {
@@ -188,17 +203,17 @@ static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G
     }
     struct http *http = lws_context_user(lws_get_context(wsi));
     struct http_conn *conn = lws_get_opaque_user_data(wsi);
-    if (conn != NULL && wsi == conn->old_wsi) {
-        return serve_old_socket(conn, reason, data, size);
-    }
     switch (reason) {
     case LWS_CALLBACK_RAW_RX_FILE:
         serve_epoll(http);
         return 0;
     case LWS_CALLBACK_HTTP:
-        return conn == NULL ? open_request(http, wsi) : -1;
+        if (http->parsed != NULL && !http->parsed->head.is_upgrade) {
+            open_request(http, wsi);
+        }
+        return -1;
     case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
-        return conn == NULL ? open_upgrade(http, wsi, data) : -1;
+        return http->parsed != NULL && http->parsed->head.is_upgrade ? open_upgrade(http, wsi) : -1;
     case LWS_CALLBACK_ESTABLISHED:
         g_assert(conn != NULL);
         conn->mode = CONN_WEBSOCKET;
@@ -249,11 +264,13 @@ static int set_descriptor_limit(void)
 static bool set_up(struct http *http, struct error *err)
 {
     http->fd_limit = set_descriptor_limit();
-    http->sockets = g_new0(struct socket_note, http->fd_limit);
+    http->unproven_max = CLAMP(http->fd_limit / DESCRIPTORS_PER_UNPROVEN, 1, UNPROVEN_MAX);
+    lobby_open(http);
     http->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     http->dead_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (http->epoll_fd < 0 || http->dead_fd < 0 ||
         !watch(http, http->listen_fd, EPOLLIN | EPOLLET, http) ||
+        !watch(http, http->lobby.epoll_fd, EPOLLIN, &http->lobby) ||
         !watch(http, mailbox_fd(http->mailbox), EPOLLIN, http->mailbox) ||
         !watch(http, mailbox_timer_fd(http->mailbox), EPOLLIN, http->mailbox) ||
         (http->tls != NULL && !watch(http, tls_fd(http->tls), EPOLLIN, http->tls))) {
@@ -268,8 +285,7 @@ static bool set_up(struct http *http, struct error *err)
         .gid = -1,
         .user = http,
         .pt_serv_buf_size = RECEIVE_BYTES,
-        .max_http_header_data = HEADER_BYTES,
-        .keepalive_timeout = IDLE_SECONDS,
+        .max_http_header_data2 = 4 * HEAD_BYTES_MAX, /* It adds 8 bytes to an unknown header. */
         .retry_and_idle_policy = &keep_alive,
     };
     http->context = lws_create_context(&info);
@@ -290,6 +306,7 @@ static void tear_down(struct http *http)
     if (http->context != NULL) {
         lws_context_destroy(http->context);
     }
+    lobby_close(http);
     if (http->epoll_fd >= 0) {
         (void)close(http->epoll_fd);
     }
@@ -302,10 +319,6 @@ static void tear_down(struct http *http)
     g_free(http->url);
     g_free(http->own_url);
     g_byte_array_unref(http->outgoing);
-    for (int fd = 0; fd < http->fd_limit; fd++) {
-        tunnel_release(http->sockets[fd].tunnel);
-    }
-    g_free(http->sockets);
     settings_free(http);
     g_free(http);
 }
@@ -345,6 +358,10 @@ static void *run(void *context)
     struct http *http = context;
     while (!http->has_stopped) {
         (void)lws_service(http->context, 0);
+        if (http->lobby.is_ready) {
+            http->lobby.is_ready = false;
+            lobby_serve(http);
+        }
     }
     return NULL;
 }
@@ -352,7 +369,7 @@ static void *run(void *context)
 struct http *http_new(const struct http_options *options, struct error *err)
 {
     struct http *http = g_new0(struct http, 1);
-    http->listen_fd = http->epoll_fd = http->dead_fd = -1;
+    http->listen_fd = http->epoll_fd = http->lobby.epoll_fd = http->dead_fd = -1;
     http->stop = (struct task){.run = stop, .context = http};
     http->outgoing = g_byte_array_set_size(g_byte_array_new(), LWS_PRE);
     http->options = *options;

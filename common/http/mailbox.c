@@ -90,14 +90,21 @@ void mailbox_post_at(struct mailbox *mailbox, struct task *task, int64_t due_ns)
     }
 }
 
+void mailbox_cancel(struct mailbox *mailbox, struct task *task)
+{
+    if (task->due_ns != 0) {
+        g_queue_remove(&mailbox->put_off, task);
+        task->due_ns = 0;
+        set_timer(mailbox);
+    }
+}
+
 static void post_due(struct mailbox *mailbox)
 {
     for (struct task *task; (task = g_queue_peek_head(&mailbox->put_off)) != NULL &&
                             task->due_ns <= clock_steady_ns();) {
-        g_queue_pop_head(&mailbox->put_off);
-        task->due_ns = 0;
+        mailbox_cancel(mailbox, task);
         mailbox_post(mailbox, task);
-        set_timer(mailbox);
     }
 }
 

@@ -28,6 +28,8 @@ void mailbox_post(struct mailbox *mailbox, struct task *task);
 /* On the HTTP thread: posts it once the steady clock has reached `due_ns`. Does nothing if the task
  * is already put off. */
 void mailbox_post_at(struct mailbox *mailbox, struct task *task, int64_t due_ns);
+/* Takes back a task that is put off, if it is. */
+void mailbox_cancel(struct mailbox *mailbox, struct task *task);
 /* Runs the tasks that are waiting, in order. */
 void mailbox_run(struct mailbox *mailbox);
 

@@ -1,88 +1,29 @@
-/* Streams, and requests with a body, leave libwebsockets' HTTP for a raw socket that is read here.
- * Such a connection serves no further request. The reasons, in version 4.1:
+/* libwebsockets only parses a plain request's head. The socket is a raw one to it, and is read
+ * here. The reasons, in version 4.1:
  * - It spins, until the reply ends, on any bytes after the request; pausing does not stop that.
  * - It hands over a chunked body with its framing, and calls it complete at 100 MiB.
  * - It waits for ever for the body of a POST that has none, and never says 100 Continue.
- * - It closes with a body unread, and the reset that follows can destroy an early answer.
- * - If it read a request before the previous reply had ended, it takes the headers for the body and
- *   may loop for ever. Such a body is refused. */
+ * - It closes with a body unread, and the reset that follows can destroy an early answer. */
 #include "common/http/conn.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/tcp.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
-static uint64_t received_bytes(const struct http_conn *conn)
+struct http_conn *raw_open(struct http *http, struct visitor *visitor)
 {
-    if (conn->tunnel != NULL) {
-        return tunnel_received_bytes(conn->tunnel);
+    lws_sock_file_fd_type socket = {.sockfd = visitor->fd};
+    visitor->fd = -1; /* The library closes it on failure. */
+    struct lws *wsi =
+        lws_adopt_descriptor_vhost(http->vhost, LWS_ADOPT_SOCKET, socket, HTTP_SUBPROTOCOL, NULL);
+    if (wsi == NULL) {
+        return NULL;
     }
-    struct tcp_info info = {0};
-    socklen_t size = sizeof info;
-    (void)getsockopt(lws_get_socket_fd(conn->wsi), IPPROTO_TCP, TCP_INFO, &info, &size);
-    return info.tcpi_bytes_received;
-}
-
-/* The library does not say what it holds, but the kernel says what it has read. */
-static uint64_t read_bytes(const struct http_conn *conn)
-{
-    for (;;) {
-        uint64_t received = received_bytes(conn);
-        int unread = 0;
-        (void)ioctl(lws_get_socket_fd(conn->wsi), FIONREAD, &unread);
-        if (received == received_bytes(conn)) {
-            return received - (uint64_t)unread;
-        }
-    }
-}
-
-static struct socket_note *note_of(const struct http_conn *conn)
-{
-    return &conn->http->sockets[lws_get_socket_fd(conn->wsi)];
-}
-
-void raw_note_reply(const struct http_conn *conn)
-{
-    note_of(conn)->read_bytes = read_bytes(conn);
-}
-
-bool raw_was_read_ahead(const struct http_conn *conn)
-{
-    return read_bytes(conn) <= note_of(conn)->read_bytes + 1; /* A FIN counts as a byte. */
-}
-
-/* The old socket's number is given to a dead one, so that the library can neither read from the
- * client nor shut it down. It still hands over what it has read, within this turn. */
-static bool move_socket(struct http_conn *conn)
-{
-    int old_fd = lws_get_socket_fd(conn->wsi);
-    lws_sock_file_fd_type copy = {.sockfd = fcntl(old_fd, F_DUPFD_CLOEXEC, 0)};
-    if (copy.sockfd < 0 || !http_keep_socket(conn->http, copy.sockfd)) {
-        return false;
-    }
-    struct lws *raw = lws_adopt_descriptor_vhost(conn->http->vhost, LWS_ADOPT_SOCKET, copy,
-                                                 HTTP_SUBPROTOCOL, NULL);
-    if (raw == NULL) {
-        return false;
-    }
-    conn->old_wsi = conn->wsi;
-    conn->wsi = raw;
+    struct http_conn *conn = conn_new(http, wsi, visitor->tunnel, CONN_WAITING);
     conn->is_raw = true;
-    lws_set_opaque_user_data(raw, conn);
     conn_stop_library_reads(conn, true);
-    lws_set_timeout(conn->old_wsi, PENDING_TIMEOUT_HTTP_CONTENT, LWS_TO_KILL_ASYNC);
-    return dup3(conn->http->dead_fd, old_fd, O_CLOEXEC) >= 0;
-}
-
-bool raw_adopt(struct http_conn *conn)
-{
-    if (conn->is_raw) {
-        return true;
-    }
-    conn_unwatch(conn);
-    return move_socket(conn) && conn_watch(conn, EPOLLIN);
+    return conn;
 }
 
 static void fail_body(struct http_conn *conn, unsigned status, const char *code,
@@ -140,7 +81,7 @@ void raw_begin_body(struct http_conn *conn)
     }
 }
 
-void raw_take(struct http_conn *conn, uint8_t *data, size_t size)
+static void take(struct http_conn *conn, uint8_t *data, size_t size)
 {
     if (!raw_wants_body(conn)) {
         return;
@@ -159,7 +100,7 @@ void raw_read(struct http_conn *conn)
     uint8_t *buffer = conn->http->incoming;
     ssize_t got = recv(lws_get_socket_fd(conn->wsi), buffer, RECEIVE_BYTES, 0);
     if (got > 0) {
-        raw_take(conn, buffer, (size_t)got);
+        take(conn, buffer, (size_t)got);
     } else if (got == 0 && conn->mode == CONN_REPLY) {
         conn_unwatch(conn); /* A client that has closed only its own side still reads. */
     } else if (got == 0 || errno != EAGAIN) {
@@ -179,14 +120,34 @@ void raw_pause(struct http_conn *conn, bool is_paused)
     }
 }
 
+/* The library is left a dead socket under the old number, so that it cannot shut this one down. */
+static void await_next_request(struct http_conn *conn)
+{
+    struct http *http = conn->http;
+    int old_fd = lws_get_socket_fd(conn->wsi);
+    conn_unwatch(conn);
+    int fd = fcntl(old_fd, F_DUPFD_CLOEXEC, 0);
+    if (fd >= 0 && http_keep_socket(http, fd)) {
+        (void)dup3(http->dead_fd, old_fd, O_CLOEXEC);
+        lobby_admit(http, fd, tunnel_hold(conn->tunnel), false);
+    }
+}
+
 int raw_end_reply(struct http_conn *conn)
 {
-    if (conn->upload.state == BODY_WHOLE || !conn->is_watched) {
+    int fd = lws_get_socket_fd(conn->wsi);
+    if (!conn->is_last) {
+        await_next_request(conn);
+        return -1;
+    }
+    int unread = 0;
+    (void)ioctl(fd, FIONREAD, &unread);
+    if ((conn->upload.state == BODY_WHOLE && unread == 0) || !conn_watch(conn, EPOLLIN)) {
         return -1;
     }
     /* Many clients read nothing until they have sent all, so the rest is taken and thrown away. */
     conn->mode = CONN_DRAINING;
-    (void)shutdown(lws_get_socket_fd(conn->wsi), SHUT_WR);
+    (void)shutdown(fd, SHUT_WR);
     lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, STALL_SECONDS);
     return 0;
 }

@@ -3,6 +3,8 @@
 
 #include "common/base/log.h"
 
+#include <sys/epoll.h>
+
 enum {
     QUERY_BYTES_MAX = 32 << 10
 };
@@ -216,13 +218,8 @@ static bool read_headers(struct http_conn *conn, struct lws *wsi, int method, st
     conn->last_event_id = copy_custom_header(wsi, "last-event-id:");
     conn->content_type = copy_header(wsi, WSI_TOKEN_HTTP_CONTENT_TYPE);
     conn->content_encoding = copy_header(wsi, WSI_TOKEN_HTTP_CONTENT_ENCODING);
-    /* The library ends the request's line at a line break that it has decoded, and the rest of the
-     * URL would go unseen. */
     if (version == NULL) {
-        return error_set(
-            err, ERROR_INVALID,
-            "the URL has a line break, %%0A or %%0D; in a filter, write a space between "
-            "terms and \\n inside quotes");
+        return error_set(err, ERROR_INVALID, "the request's line must end in HTTP/1.1");
     }
     return body_begin(&conn->upload, length, encoding, err);
 }
@@ -287,9 +284,14 @@ static void dispatch(struct http_conn *conn, struct lws *wsi, int method, char *
     }
 }
 
-void request_open(struct http_conn *conn)
+static bool asks_to_close(struct lws *wsi)
 {
-    struct lws *wsi = conn->wsi; /* It keeps the headers, also if the connection moves. */
+    g_autofree char *options = copy_header(wsi, WSI_TOKEN_CONNECTION);
+    return options != NULL && strcasestr(options, "close") != NULL;
+}
+
+void request_open(struct http_conn *conn, struct lws *wsi)
+{
     char *start = "";
     int size = 0;
     int method = lws_http_get_uri_and_method(wsi, &start, &size);
@@ -297,12 +299,9 @@ void request_open(struct http_conn *conn)
     struct error err;
     bool is_valid = read_headers(conn, wsi, method, &err);
     bool may_have_body = !is_reading(method) || conn->upload.state != BODY_WHOLE;
-    conn->is_last = may_have_body || !conn->is_chunkable || http_is_websocket(conn);
-    if (conn->is_post && conn->upload.state != BODY_WHOLE && raw_was_read_ahead(conn)) {
-        is_valid = error_set(&err, ERROR_BUSY,
-                             "a body cannot be sent before the previous answer; send it again");
-    }
-    if (may_have_body && !http_is_websocket(conn) && !raw_adopt(conn)) {
+    conn->is_last = may_have_body || !is_valid || !conn->is_chunkable || http_is_websocket(conn) ||
+                    asks_to_close(wsi);
+    if (may_have_body && conn->is_raw && !conn_watch(conn, EPOLLIN)) {
         conn_drop(conn);
     } else if (is_valid) {
         dispatch(conn, wsi, method, path);

@@ -33,7 +33,6 @@ struct tunnel {
     bool is_shaken;
     bool has_input_ended;
     bool has_output_ended;
-    uint64_t received_bytes;
     char peer[INET6_ADDRSTRLEN];
 };
 
@@ -91,11 +90,6 @@ int tunnel_wire_fd(const struct tunnel *tunnel)
 const char *tunnel_peer(const struct tunnel *tunnel)
 {
     return tunnel->peer;
-}
-
-uint64_t tunnel_received_bytes(const struct tunnel *tunnel)
-{
-    return tunnel->received_bytes;
 }
 
 static void close_tunnel(struct tunnel *tunnel)
@@ -210,7 +204,6 @@ static bool pass_input(struct tunnel *tunnel)
             tunnel->has_input_ended = errno != EAGAIN;
             return true;
         }
-        tunnel->received_bytes += (uint64_t)sent;
         (void)SSL_read(tunnel->session, record, (int)sent);
     }
     return true;

@@ -1,6 +1,6 @@
 /* TLS in front of libwebsockets. A tunnel joins a client's socket, the wire, to one end of a socket
  * pair, and the other end is served like any client without TLS. The library's own TLS would not
- * survive raw.c's taking a socket from it.
+ * survive the sockets' being read by lobby.c and raw.c.
  *
  * A tunnel has no buffer and no timer. It only peeks at what it cannot pass on yet, so a slow side
  * holds the other back; and it ends when the served end closes, so the server's timeouts cover a
@@ -37,7 +37,5 @@ void tunnel_release(struct tunnel *tunnel);
 /* -1 once it has closed. */
 int tunnel_wire_fd(const struct tunnel *tunnel);
 const char *tunnel_peer(const struct tunnel *tunnel);
-/* How much it has passed to the served end. */
-uint64_t tunnel_received_bytes(const struct tunnel *tunnel);
 
 #endif

@@ -1,0 +1,178 @@
+/* Sockets that wait for a request, new or between two. Anybody can open them, so they have a
+ * deadline, and the oldest makes room when there are too many. A head is read here up to its last
+ * byte and no further, so libwebsockets never holds a body or the next request. */
+#include "common/http/conn.h"
+
+#include "common/base/clock.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+
+enum {
+    HEAD_SECONDS = 10,
+    IDLE_SECONDS = 60,
+    PEEK_BYTES = 16 << 10,
+    EVENTS_AT_ONCE = 64,
+};
+
+static void leave(struct http *http, struct visitor *visitor)
+{
+    (void)epoll_ctl(http->lobby.epoll_fd, EPOLL_CTL_DEL, visitor->fd, NULL);
+    g_queue_unlink(&http->lobby.visitors, &visitor->place);
+}
+
+static void visitor_free(struct visitor *visitor)
+{
+    if (visitor->fd >= 0) {
+        (void)close(visitor->fd);
+    }
+    tunnel_release(visitor->tunnel);
+    g_string_free(visitor->head.text, TRUE);
+    g_free(visitor);
+}
+
+static void refuse(struct http *http, struct visitor *visitor, unsigned status, const char *code,
+                   const char *message)
+{
+    struct http_conn *conn = raw_open(http, visitor);
+    if (conn != NULL) {
+        conn->is_last = true;
+        conn->upload.state = BODY_DATA; /* More of the request may be on its way. */
+        conn_refuse(conn, status, code, message);
+    }
+}
+
+/* One that has not begun a request expects no answer. */
+static void turn_out(struct http *http, struct visitor *visitor, unsigned status, const char *code,
+                     const char *message)
+{
+    leave(http, visitor);
+    if (visitor->head.text->len > 0) {
+        refuse(http, visitor, status, code, message);
+    }
+    visitor_free(visitor);
+}
+
+static void sweep(void *context)
+{
+    struct http *http = context;
+    int64_t now_ns = clock_steady_ns();
+    for (GList *next = http->lobby.visitors.head; next != NULL;) {
+        struct visitor *visitor = next->data;
+        next = next->next;
+        if (now_ns >= visitor->deadline_ns) {
+            turn_out(http, visitor, HTTP_STATUS_REQUEST_TIMEOUT, "timeout",
+                     "the request's line and headers did not come within the limit of 10s");
+        }
+    }
+    if (http->lobby.visitors.length > 0) {
+        mailbox_post_at(http->mailbox, &http->lobby.sweep, now_ns + NS_PER_SECOND);
+    }
+}
+
+void lobby_admit(struct http *http, int fd, struct tunnel *tunnel, bool is_new)
+{
+    struct lobby *lobby = &http->lobby;
+    if (lobby->visitors.length >= http->unproven_max) {
+        g_autofree char *message = g_strdup_printf(
+            "the limit of %u connections that wait for a request is reached; send it faster",
+            http->unproven_max);
+        turn_out(http, lobby->visitors.head->data, HTTP_STATUS_SERVICE_UNAVAILABLE, "busy",
+                 message);
+    }
+    int64_t now_ns = clock_steady_ns();
+    struct visitor *visitor = g_new(struct visitor, 1);
+    *visitor = (struct visitor){
+        .place.data = visitor,
+        .fd = fd,
+        .tunnel = tunnel,
+        .head.text = g_string_new(NULL),
+        .deadline_ns = now_ns + (is_new ? HEAD_SECONDS : IDLE_SECONDS) * NS_PER_SECOND,
+        .is_idle = !is_new,
+    };
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = visitor};
+    if (epoll_ctl(lobby->epoll_fd, EPOLL_CTL_ADD, fd, &event) != 0) {
+        visitor_free(visitor);
+        return;
+    }
+    g_queue_push_tail_link(&lobby->visitors, &visitor->place);
+    mailbox_post_at(http->mailbox, &lobby->sweep, now_ns + NS_PER_SECOND);
+}
+
+static void refuse_head(struct http *http, struct visitor *visitor, const struct error *err)
+{
+    if (err->code == ERROR_LIMIT) {
+        refuse(http, visitor, STATUS_HEAD_TOO_LARGE, "limit", err->message);
+    } else {
+        refuse(http, visitor, HTTP_STATUS_BAD_REQUEST, "invalid", err->message);
+    }
+}
+
+static void hand_over(struct http *http, struct visitor *visitor)
+{
+    struct error err;
+    if (!head_tidy(&visitor->head, &err)) {
+        refuse_head(http, visitor, &err);
+        return;
+    }
+    http_parse(http, visitor);
+    if (visitor->fd >= 0) {
+        refuse(http, visitor, HTTP_STATUS_BAD_REQUEST, "invalid",
+               "the request has an unknown method, a URL that does not start with /, a % without "
+               "two hex digits, %00, or more than the limit of about 80 parameters and standard "
+               "headers");
+    }
+}
+
+static void listen_to(struct http *http, struct visitor *visitor)
+{
+    ssize_t got = recv(visitor->fd, http->incoming, PEEK_BYTES, MSG_PEEK);
+    if (got < 0 && errno == EAGAIN) {
+        return;
+    }
+    struct error err;
+    size_t taken = 0;
+    struct text bytes = {(const char *)http->incoming, (size_t)MAX(got, 0)};
+    bool is_valid = head_add(&visitor->head, bytes, &taken, &err);
+    bool is_open = got > 0 && recv(visitor->fd, http->incoming, taken, 0) == (ssize_t)taken;
+    if (is_open && is_valid && !visitor->head.is_whole) {
+        if (visitor->is_idle && visitor->head.text->len > 0) {
+            visitor->is_idle = false;
+            visitor->deadline_ns = clock_steady_ns() + HEAD_SECONDS * NS_PER_SECOND;
+        }
+        return;
+    }
+    leave(http, visitor);
+    if (is_open && is_valid) {
+        hand_over(http, visitor);
+    } else if (is_open) {
+        refuse_head(http, visitor, &err);
+    }
+    visitor_free(visitor);
+}
+
+void lobby_serve(struct http *http)
+{
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int count = epoll_wait(http->lobby.epoll_fd, events, EVENTS_AT_ONCE, 0);
+    for (int i = 0; i < count; i++) {
+        listen_to(http, events[i].data.ptr);
+    }
+}
+
+void lobby_open(struct http *http)
+{
+    http->lobby.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    http->lobby.sweep = (struct task){.run = sweep, .context = http};
+}
+
+void lobby_close(struct http *http)
+{
+    mailbox_cancel(http->mailbox, &http->lobby.sweep);
+    while (http->lobby.visitors.length > 0) {
+        visitor_free(g_queue_pop_head_link(&http->lobby.visitors)->data);
+    }
+    if (http->lobby.epoll_fd >= 0) {
+        (void)close(http->lobby.epoll_fd);
+    }
+}
