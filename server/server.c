@@ -287,7 +287,8 @@ static bool start(struct server *server, const struct server_options *options, s
         !start_control(server, options, err)) {
         return false;
     }
-    server->ingest = ingest_new(server->store, server->mailbox, server->control);
+    server->ingest =
+        ingest_new(server->store, server->mailbox, server->control, options->host_rate);
     server->listings = (struct listings){server->store, server->ingest, server->control};
     server->imports = (struct imports){
         .store = server->store, .mailbox = server->mailbox, .control = server->control};

@@ -19,6 +19,7 @@ struct server_options {
     int64_t keep_for_ns;
     int64_t query_timeout_ns;
     uint64_t query_memory_bytes;
+    uint64_t host_rate;     /* Events a second from one collector. 0 is no limit. */
     const char *public_url; /* For links that leave the server. May be NULL. */
     const struct dashboard_file *dashboard_files; /* The last has no name. May be NULL. */
     /* Appends more families to /metrics, but not the process's. It runs on a thread of the

@@ -131,6 +131,7 @@ static struct server *start_server(const struct options *options, struct daemons
         .keep_for_ns = options_number(options, FLAG_KEEP_FOR),
         .query_timeout_ns = options_number(options, FLAG_QUERY_TIMEOUT),
         .query_memory_bytes = (uint64_t)options_number(options, FLAG_QUERY_MEMORY),
+        .host_rate = (uint64_t)options_number(options, FLAG_HOST_RATE),
         .public_url = options_text(options, FLAG_PUBLIC_URL),
         .dashboard_files = dashboard_files,
         .write_metrics = write_collector_metrics,
@@ -242,7 +243,7 @@ static int run_up(const struct options *options)
 
 #define SERVER_FLAGS                                                                               \
     FLAG_DATA, FLAG_LISTEN, FLAG_ROLL_SIZE, FLAG_ROLL_EVERY, FLAG_KEEP_SIZE, FLAG_KEEP_FOR,        \
-        FLAG_QUERY_TIMEOUT, FLAG_QUERY_MEMORY, FLAG_PUBLIC_URL
+        FLAG_QUERY_TIMEOUT, FLAG_QUERY_MEMORY, FLAG_HOST_RATE, FLAG_PUBLIC_URL
 #define COLLECTOR_FLAGS                                                                            \
     FLAG_STATE, FLAG_RUN_DIR, FLAG_HOST, FLAG_HOST_LABELS, FLAG_FLUSH_EVERY, FLAG_SPOOL_SIZE,      \
         FLAG_CATEGORIES, FLAG_HOST_PROFILE, FLAG_PROCESS_PROVIDERS, FLAG_HOST_SAMPLE_EVERY,        \

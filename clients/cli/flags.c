@@ -39,6 +39,8 @@ const struct option_spec cli_flags[FLAG_COUNT] = {
         .help = "Refuse a query that takes longer than this", .fallback = "30s"},
     [FLAG_QUERY_MEMORY] = {"query-memory", OPTION_SIZE, OPTION_CONFIGURES, "SIZE",
         .help = "Memory that all queries share for their groups", .fallback = "256MiB"},
+    [FLAG_HOST_RATE] = {"host-rate", OPTION_COUNT, OPTION_CONFIGURES, "EVENTS",
+        .help = "Slow a collector to so many events a second; 0 is no limit", .fallback = "10000000"},
 
     [FLAG_PUBLIC_URL] = {"public-url", OPTION_TEXT, OPTION_CONFIGURES, "URL",
         .help = "How people reach the server, for the links in webhooks"},

@@ -83,7 +83,8 @@ static int compare_due(const void *a, const void *b, void *context G_GNUC_UNUSED
 
 void mailbox_post_at(struct mailbox *mailbox, struct task *task, int64_t due_ns)
 {
-    if (task->due_ns == 0) {
+    if (task->due_ns == 0 || due_ns < task->due_ns) {
+        g_queue_remove(&mailbox->put_off, task);
         task->due_ns = due_ns;
         g_queue_insert_sorted(&mailbox->put_off, task, compare_due, NULL);
         set_timer(mailbox);

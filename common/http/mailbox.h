@@ -25,8 +25,8 @@ int mailbox_fd(const struct mailbox *mailbox);
 int mailbox_timer_fd(const struct mailbox *mailbox);
 /* Any thread; it does not block. Does nothing if the task is already waiting. */
 void mailbox_post(struct mailbox *mailbox, struct task *task);
-/* On the HTTP thread: posts it once the steady clock has reached `due_ns`. Does nothing if the task
- * is already put off. */
+/* On the HTTP thread: posts it once the steady clock has reached `due_ns`. If it is put off
+ * already, the sooner time counts. */
 void mailbox_post_at(struct mailbox *mailbox, struct task *task, int64_t due_ns);
 /* Takes back a task that is put off, if it is. */
 void mailbox_cancel(struct mailbox *mailbox, struct task *task);

@@ -4,6 +4,8 @@
 #include "common/base/log.h"
 #include "server/ingest/link.h"
 
+#include <inttypes.h>
+
 enum {
     APPEND_BYTES = 1024, /* Charged for each, so that tiny ones are bounded too. */
     TICK_SECONDS = 2,    /* Well within the 15 s of silence after which a collector gives up. */
@@ -21,12 +23,20 @@ struct append {
     int64_t submitted_ns;
 };
 
-struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct control *control)
+static void resume(void *context)
+{
+    room_resume_links(context);
+}
+
+struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct control *control,
+                          uint64_t host_rate)
 {
     struct ingest *ingest = g_new0(struct ingest, 1);
     ingest->store = store;
     ingest->mailbox = mailbox;
     ingest->control = control;
+    ingest->resume = (struct task){.run = resume, .context = ingest};
+    ingest->host_rate = host_rate;
     ingest->arena = arena_new(UP_ARENA_BYTES);
     ingest->batch = batch_new();
     ingest->links_by_host =
@@ -315,6 +325,16 @@ static void read_clock(struct link *link, const Tailrace__ClockReading *reading)
     }
 }
 
+static void charge(struct link *link, size_t frame_bytes)
+{
+    const struct ingest *ingest = link->ingest;
+    if (pace_charge(&link->pace, ingest->host_rate, ingest->batch->count, frame_bytes,
+                    clock_steady_ns())) {
+        log_warn("slowing the host %s to --host-rate, %" PRIu64 " events a second",
+                 link->sender.host, ingest->host_rate);
+    }
+}
+
 static void take_message(struct link *link)
 {
     struct up up;
@@ -351,6 +371,7 @@ static void take_message(struct link *link)
     if (up.frame != NULL) {
         peer_note_frame(link->peer);
         lag_gauge_note_frame(&link->lag, ingest->batch, clock_wall_ns(), link->clock.offset);
+        charge(link, up.frame_bytes);
         submit_frame(link, &up);
     }
 }
@@ -393,7 +414,9 @@ static void on_received(void *state, const struct http_fragment *fragment)
     room_reserve(link, fragment);
     gather(link, fragment);
     if (fragment->is_last) {
+        int64_t start_ns = clock_steady_ns();
         take_message(link);
+        pace_note_work(&link->pace, start_ns, clock_steady_ns());
         room_end_message(link);
         room_pause_if_full(link);
     }

@@ -3,7 +3,8 @@
  * A link is paused while 8 MiB of its messages wait for the disk, or all links' take 64 MiB. A
  * message that is longer than one read reserves its share of that before more of it is read, and
  * may then always finish. Reservations leave a quarter to small messages, and one that is not being
- * filled goes to a link that waits. */
+ * filled goes to a link that waits. A link also rests between its turns, and while it is ahead of
+ * `host_rate` (pace.h). */
 #ifndef SERVER_INGEST_INGEST_H
 #define SERVER_INGEST_INGEST_H
 
@@ -15,7 +16,8 @@
 
 struct ingest;
 
-struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct control *control);
+struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct control *control,
+                          uint64_t host_rate);
 /* After the links have closed, the store has finished and the mailbox has run. Accepts NULL. */
 void ingest_free(struct ingest *ingest);
 

@@ -7,6 +7,7 @@
 #include "server/ingest/ingest.h"
 #include "server/ingest/lag_gauge.h"
 #include "server/ingest/message.h"
+#include "server/ingest/pace.h"
 
 enum {
     UNSENT_ACKS_MAX = 1024
@@ -20,7 +21,9 @@ struct ingest {
     struct batch *batch;
     GHashTable *links_by_host; /* Arrays of the open ones, oldest first; none is empty. */
     struct rosters *rosters;
-    GQueue paused; /* Links, the longest paused first. */
+    GQueue paused;      /* Links, the longest paused first. */
+    struct task resume; /* For those that only rest. */
+    uint64_t host_rate;
     size_t waiting_bytes;
     size_t reserved_bytes;
     struct ingest_counts counts;
@@ -40,6 +43,7 @@ struct link {
     unsigned stalled_ticks;
     size_t waiting_bytes;
     GList *pause; /* Its place in ingest->paused, or NULL. */
+    struct pace pace;
     unsigned ticks_without_hello;
     bool owes_welcome;
     bool owes_down; /* Even an empty one. */

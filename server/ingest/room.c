@@ -1,6 +1,8 @@
 /* Backpressure on the links. ingest.h has the rules. */
 #include "server/ingest/link.h"
 
+#include "common/base/clock.h"
+
 enum {
     LINK_WAITING_BYTES_MAX = 8 << 20,
     BUDGET_BYTES = 64 << 20,
@@ -17,6 +19,10 @@ static bool has_budget(const struct ingest *ingest)
 static bool take_room(struct link *link)
 {
     struct ingest *ingest = link->ingest;
+    if (clock_steady_ns() < link->pace.rests_until_ns) {
+        mailbox_post_at(ingest->mailbox, &ingest->resume, link->pace.rests_until_ns);
+        return false;
+    }
     if (link->waiting_bytes >= LINK_WAITING_BYTES_MAX || link->acks->len >= UNSENT_ACKS_MAX ||
         !has_budget(ingest) ||
         (link->wanted_bytes > 0 && ingest->reserved_bytes >= RESERVED_BYTES_MAX)) {

@@ -1,0 +1,33 @@
+#include "server/ingest/pace.h"
+
+#include "common/base/clock.h"
+
+#include <glib.h>
+
+#define TURN_NS NS_PER_MS
+#define BETWEEN_TURNS_NS (50 * NS_PER_US)
+#define BURST_NS (2 * NS_PER_SECOND)
+
+enum {
+    BYTES_PER_EVENT = 32
+};
+
+void pace_note_work(struct pace *pace, int64_t start_ns, int64_t end_ns)
+{
+    pace->turn_ns += end_ns - start_ns;
+    if (pace->turn_ns >= TURN_NS) {
+        pace->turn_ns = 0;
+        pace->rests_until_ns = MAX(pace->rests_until_ns, end_ns + BETWEEN_TURNS_NS);
+    }
+}
+
+bool pace_charge(struct pace *pace, uint64_t rate, uint32_t events, size_t bytes, int64_t now_ns)
+{
+    if (rate == 0) {
+        return false;
+    }
+    uint64_t cost = MAX(events, bytes / BYTES_PER_EVENT);
+    pace->paid_until_ns = MAX(pace->paid_until_ns, now_ns) + (int64_t)(cost * NS_PER_SECOND / rate);
+    pace->rests_until_ns = MAX(pace->rests_until_ns, pace->paid_until_ns - BURST_NS);
+    return pace->rests_until_ns > now_ns;
+}
