@@ -179,5 +179,9 @@ bool batch_decode(struct batch *batch, const uint8_t *data, size_t size, struct 
         return false;
     }
     batch->summary = batch_summarise(batch);
+    batch->all_have_dur = true;
+    for (size_t i = 0; i < batch->dictionary->n_types; i++) {
+        batch->all_have_dur &= batch->dictionary->types[i]->has_dur != 0;
+    }
     return true;
 }

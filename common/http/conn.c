@@ -92,6 +92,7 @@ void conn_free(struct http_conn *conn)
         return;
     }
     lws_set_opaque_user_data(conn->wsi, NULL);
+    conn->http->requests -= conn->is_request;
     stop_answering(conn);
     lws_sul_cancel(&conn->stall);
     conn_unwatch(conn);
@@ -291,6 +292,9 @@ void http_start_stream(struct http_conn *conn, const char *content_type)
         unsigned stall_ms = STALL_SECONDS * 1000;
         (void)setsockopt(wire_fd(conn), IPPROTO_TCP, TCP_USER_TIMEOUT, &stall_ms, sizeof stall_ms);
         reset_on_close(conn, !conn->is_chunkable && !conn->is_head);
+    } else {
+        conn->is_request = false;
+        conn->http->requests--;
     }
     if (!conn_watch(conn, EPOLLIN)) {
         conn_drop(conn);

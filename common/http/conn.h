@@ -64,7 +64,8 @@ struct http {
     struct lobby lobby;
     struct visitor *parsed; /* Whose head the library is parsing. */
     GQueue conns;
-    GQueue answering; /* Those with a whole reply, by when they last took a piece of it. */
+    unsigned requests; /* Of those, the ones that are neither WebSockets nor event streams. */
+    GQueue answering;  /* Those with a whole reply, by when they last took a piece of it. */
     uint64_t answers[STATUSES];
     pthread_t thread;
     bool has_thread;
@@ -125,7 +126,8 @@ struct http_conn {
     bool is_chunkable; /* HTTP/1.0 has no chunks. */
     bool is_last;      /* No request may follow on this socket. */
     bool is_watched;
-    bool is_raw; /* All are, but for WebSockets and requests for one. */
+    bool is_request; /* Counted in http->requests. */
+    bool is_raw;     /* All are, but for WebSockets and requests for one. */
 
     struct body upload;
     bool expects_continue; /* Until that is sent. */

@@ -8,12 +8,14 @@
  *   polls as one file, watches those sockets. */
 #include "common/http/conn.h"
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 
@@ -24,6 +26,9 @@ enum {
     UNPROVEN_MAX = 2048,
     DESCRIPTORS_PER_UNPROVEN = 8, /* Lobby and answers together, with TLS, then leave a quarter. */
     EVENTS_AT_ONCE = 64,
+    TURN_NS_PER_CONN = 3000,
+    TURN_NS_MIN = 300000, /* A shorter one is not worth a sleep. */
+    TURN_NS_MAX = 20000000,
     STOP_TURN_US = 10000,
     STOP_TURNS = 200,
 };
@@ -353,15 +358,31 @@ static void stop(void *context)
     await_quiet(&http->stop_timer);
 }
 
+/* In each turn the library polls every socket, and it does not wait at all for a timer that is due
+ * within a millisecond. So with many connections, messages gather for a moment, which also lets
+ * them share a sync. Requests are not kept waiting. */
+static void rest(const struct http *http, int64_t turn_start_ns)
+{
+    int64_t turn_ns = MIN((int64_t)http->conns.length * TURN_NS_PER_CONN, TURN_NS_MAX);
+    int64_t left_ns = turn_start_ns + turn_ns - clock_steady_ns();
+    if (turn_ns >= TURN_NS_MIN && left_ns > 0 && http->requests == 0) {
+        struct pollfd doors[] = {{.fd = http->listen_fd, .events = POLLIN},
+                                 {.fd = http->lobby.epoll_fd, .events = POLLIN}};
+        (void)ppoll(doors, G_N_ELEMENTS(doors), &(struct timespec){.tv_nsec = left_ns}, NULL);
+    }
+}
+
 static void *run(void *context)
 {
     struct http *http = context;
     while (!http->has_stopped) {
+        int64_t start_ns = clock_steady_ns();
         (void)lws_service(http->context, 0);
         if (http->lobby.is_ready) {
             http->lobby.is_ready = false;
             lobby_serve(http);
         }
+        rest(http, start_ns);
     }
     return NULL;
 }

@@ -22,6 +22,8 @@ struct http_conn *raw_open(struct http *http, struct visitor *visitor)
     }
     struct http_conn *conn = conn_new(http, wsi, visitor->tunnel, CONN_WAITING);
     conn->is_raw = true;
+    conn->is_request = true;
+    http->requests++;
     conn_stop_library_reads(conn, true);
     return conn;
 }

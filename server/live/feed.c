@@ -7,8 +7,10 @@
 
 enum {
     EVENTS_PER_FRAME = 200, /* What a frame costs, besides its events. */
-    /* A feed whose own work is so many times that of reading and decoding goes alone. */
+    /* A feed goes alone once its own work has been so many times that of reading and decoding, in
+     * so many reads in a row. One read alone may just have lost its core for a while. */
     OWN_WORK_MAX = 3,
+    COSTLY_READS_MAX = 3,
 };
 
 struct member {
@@ -174,8 +176,9 @@ bool feeds_read(struct feed *const *feeds, size_t count, struct bench *bench, ui
     bool done = go(&walk, end, err);
     for (size_t i = 0; i < count; i++) {
         feeds[i]->message = parcel_finish(&members[i].parcel, end, now_ns);
-        feeds[i]->goes_alone =
-            walk.breaks_up || members[i].own_ns > OWN_WORK_MAX * members[i].shared_ns;
+        bool is_costly = members[i].own_ns > OWN_WORK_MAX * members[i].shared_ns;
+        feeds[i]->costly_reads = is_costly ? MIN(feeds[i]->costly_reads + 1, COSTLY_READS_MAX) : 0;
+        feeds[i]->goes_alone = walk.breaks_up || feeds[i]->costly_reads == COSTLY_READS_MAX;
     }
     return done;
 }

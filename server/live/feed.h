@@ -29,8 +29,9 @@ struct feed {
     bool may_warn; /* If it reaches the end. */
 
     /* What came of the last. */
-    GString *message; /* The bytes to send, or NULL if there is nothing to say. */
-    bool goes_alone;  /* Next time, since it would hold a party up or gain nothing from one. */
+    GString *message;      /* The bytes to send, or NULL if there is nothing to say. */
+    unsigned costly_reads; /* In a row. */
+    bool goes_alone;       /* Next time, since it would hold a party up or gain nothing from one. */
 };
 
 static inline bool feed_has_rate(const struct feed *feed)
