@@ -2,6 +2,7 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
+#include <xxhash.h>
 
 /* PCRE2's own match limit misses whatever a repeat scans, so `[ab]+[ac]+\d` can take many seconds
  * on one long string within it. We count work at each item of the pattern, in bytes passed. */
@@ -11,6 +12,14 @@ enum {
     REFILL_WORK = 1 << 29,
     STACK_BYTES_MIN = 32 << 10,
     STACK_BYTES_MAX = 1 << 20,
+    MEMOS = 1024,
+};
+
+/* A short subject's result. Each frame has its own dictionary, mostly of the same names. */
+struct memo {
+    uint8_t size; /* 0 if it is unused. */
+    bool matches;
+    char subject[62];
 };
 
 struct regex {
@@ -22,6 +31,8 @@ struct regex {
     int64_t work_floor; /* What work_left may fall to on this subject. */
     size_t position;
     bool has_run_out;
+    size_t subjects;
+    struct memo *memos; /* NULL until it has had as many subjects. */
 };
 
 static int count_work(pcre2_callout_block *step, void *context)
@@ -129,18 +140,44 @@ void regex_free(struct regex *regex)
     pcre2_match_context_free(regex->context);
     pcre2_match_data_free(regex->match);
     pcre2_code_free(regex->code);
+    g_free(regex->memos);
     g_free(regex);
 }
 
-bool regex_matches(struct regex *regex, struct text subject)
+static int run(struct regex *regex, struct text subject)
 {
     regex->work_floor = MAX(0, regex->work_left - SUBJECT_WORK_MAX);
     regex->position = 0;
     const char *data = subject.size == 0 ? "" : subject.data;
-    int result = pcre2_match(regex->code, (PCRE2_SPTR)data, subject.size, 0, PCRE2_NO_UTF_CHECK,
-                             regex->match, regex->context);
+    return pcre2_match(regex->code, (PCRE2_SPTR)data, subject.size, 0, PCRE2_NO_UTF_CHECK,
+                       regex->match, regex->context);
+}
+
+/* Where its result is, or would be kept; or NULL. */
+static struct memo *find_memo(struct regex *regex, struct text subject)
+{
+    if (++regex->subjects == MEMOS) {
+        regex->memos = g_new0(struct memo, MEMOS);
+    }
+    if (regex->memos == NULL || subject.size == 0 || subject.size > sizeof regex->memos->subject) {
+        return NULL;
+    }
+    return &regex->memos[XXH3_64bits(subject.data, subject.size) % MEMOS];
+}
+
+bool regex_matches(struct regex *regex, struct text subject)
+{
+    struct memo *memo = find_memo(regex, subject);
+    if (memo != NULL && text_equal(subject, (struct text){memo->subject, memo->size})) {
+        return memo->matches;
+    }
+    int result = run(regex, subject);
     if (result < 0 && result != PCRE2_ERROR_NOMATCH) {
         regex->has_run_out = true;
+    } else if (memo != NULL) {
+        memo->size = (uint8_t)subject.size;
+        memo->matches = result >= 0;
+        memcpy(memo->subject, subject.data, subject.size);
     }
     return result >= 0;
 }

@@ -10,7 +10,7 @@ enum verdict {
 
 enum {
     /* With this many rows to an entry, judging every entry costs little beside the rows. */
-    ROWS_PER_ENTRY_MIN = 8,
+    ROWS_PER_ENTRY_MIN = 4,
     RECENT_NUMBERS = 61,
 };
 
@@ -190,9 +190,8 @@ static bool judge_spans(struct scan *scan, uint64_t index)
     return false;
 }
 
-/* Judges only the entries that rows in the mask have. */
-static void keep_entries(struct scan *scan, uint8_t *verdicts, judge_function *judge,
-                         const uint64_t *indexes, size_t count, uint8_t *mask)
+static void keep_few_entries(struct scan *scan, uint8_t *verdicts, judge_function *judge,
+                             const uint64_t *indexes, size_t count, uint8_t *mask)
 {
     for (size_t i = 0; i < count; i++) {
         uint8_t verdict = verdicts[indexes[i]];
@@ -201,6 +200,20 @@ static void keep_entries(struct scan *scan, uint8_t *verdicts, judge_function *j
         }
         mask[i] &= verdict;
     }
+}
+
+/* Judges only the entries that rows in the mask have. After another term, most rows are out. */
+static void keep_entries(struct scan *scan, uint8_t *verdicts, judge_function *judge,
+                         const uint64_t *indexes, size_t count, uint8_t *mask)
+{
+    size_t at = 0;
+    for (uint64_t rows = 0; at + sizeof rows <= count; at += sizeof rows) {
+        memcpy(&rows, mask + at, sizeof rows);
+        if (rows != 0) {
+            keep_few_entries(scan, verdicts, judge, indexes + at, sizeof rows, mask + at);
+        }
+    }
+    keep_few_entries(scan, verdicts, judge, indexes + at, count - at, mask + at);
 }
 
 static void keep_known_entries(const uint8_t *restrict verdicts, const uint64_t *restrict indexes,

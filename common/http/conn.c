@@ -71,7 +71,7 @@ static void note_answering(struct http_conn *conn)
     g_queue_push_tail_link(&http->answering, &conn->answering_place);
     while (http->answering.length > http->unproven_max) {
         struct http_conn *oldest = g_queue_peek_head(&http->answering);
-        if (conn->answered_ns - oldest->answered_ns < NS_PER_SECOND) {
+        if (oldest->mode == CONN_REPLY && conn->answered_ns - oldest->answered_ns < NS_PER_SECOND) {
             break;
         }
         stop_answering(oldest);

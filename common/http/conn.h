@@ -149,6 +149,8 @@ struct http_conn {
 
 /* Closes the socket if too many are open. */
 bool http_keep_socket(const struct http *http, int fd);
+/* Sends a 503, if the socket takes it at once, to one that there is no room to keep any longer. */
+void http_turn_away(int fd, unsigned limit, const char *of_what);
 /* Opens the request of a tidy head, and takes the visitor's socket, unless the library cannot read
  * it. Not from one of the library's callbacks. */
 void http_parse(struct http *http, struct visitor *visitor);

@@ -71,6 +71,10 @@ bool head_tidy(struct head *head, struct error *err)
                          "the URL has a line break, %%0A or %%0D; in a filter, write a space "
                          "between terms and \\n inside quotes");
     }
+    /* After a slash, it ends the path there. */
+    if (strstr(lines[0], "%00") != NULL) {
+        return error_set(err, ERROR_INVALID, "the URL has %%00");
+    }
     bool is_get = g_str_has_prefix(lines[0], "GET ");
     g_string_truncate(head->text, 0);
     for (char **line = lines; line[2] != NULL; line++) { /* Up to the blank line. */

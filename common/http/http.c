@@ -54,14 +54,15 @@ bool http_keep_socket(const struct http *http, int fd)
     return false;
 }
 
-/* There is no descriptor to spare for a proper reply. */
-static void refuse_socket(const struct http *http, int fd)
+void http_turn_away(int fd, unsigned limit, const char *of_what)
 {
     g_autofree char *answer = g_strdup_printf(
         "HTTP/1.1 503 Service Unavailable\r\nContent-Type: " HTTP_JSON "\r\nRetry-After: 1\r\n"
         "Connection: close\r\n\r\n{\"error\":{\"code\":\"busy\",\"message\":\"the server has "
-        "reached its limit of %d open files\"}}\n",
-        http->fd_limit);
+        "reached its limit of %u %s\"}}\n",
+        limit, of_what);
+    /* To close with bytes unread would reset the connection. */
+    (void)recv(fd, (char[4096]){0}, 4096, 0);
     (void)send(fd, answer, strlen(answer), MSG_NOSIGNAL);
 }
 
@@ -89,7 +90,9 @@ static bool watch(struct http *http, int fd, uint32_t events, void *source)
 
 static void accept_some(struct http *http)
 {
-    for (int count = 0; count < EVENTS_AT_ONCE && !http->is_stopping; count++) {
+    /* So few that each is listened to before later ones can push it out of the lobby. */
+    unsigned most = CLAMP(http->unproven_max / 4, 1, EVENTS_AT_ONCE);
+    for (unsigned count = 0; count < most && !http->is_stopping; count++) {
         int fd = accept4(http->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno == ECONNABORTED) {
             continue;
@@ -101,7 +104,7 @@ static void accept_some(struct http *http)
             return;
         }
         if (!is_affordable(http, fd) && http->tls == NULL) {
-            refuse_socket(http, fd);
+            http_turn_away(fd, (unsigned)http->fd_limit, "open files");
         }
         if (http_keep_socket(http, fd)) {
             adopt(http, fd);

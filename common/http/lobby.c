@@ -42,15 +42,25 @@ static void refuse(struct http *http, struct visitor *visitor, unsigned status, 
     }
 }
 
-/* One that has not begun a request expects no answer. */
-static void turn_out(struct http *http, struct visitor *visitor, unsigned status, const char *code,
-                     const char *message)
+static void time_out(struct http *http, struct visitor *visitor)
 {
     leave(http, visitor);
+    /* One that has not begun a request expects no answer. */
     if (visitor->head.text->len > 0) {
-        refuse(http, visitor, status, code, message);
+        refuse(http, visitor, HTTP_STATUS_REQUEST_TIMEOUT, "timeout",
+               "the request's line and headers did not come within the limit of 10s");
     }
     visitor_free(visitor);
+}
+
+static void make_room(struct http *http)
+{
+    struct visitor *oldest = g_queue_peek_head(&http->lobby.visitors);
+    leave(http, oldest);
+    if (oldest->head.text->len > 0) {
+        http_turn_away(oldest->fd, http->unproven_max, "connections that wait for a request");
+    }
+    visitor_free(oldest);
 }
 
 static void sweep(void *context)
@@ -61,8 +71,7 @@ static void sweep(void *context)
         struct visitor *visitor = next->data;
         next = next->next;
         if (now_ns >= visitor->deadline_ns) {
-            turn_out(http, visitor, HTTP_STATUS_REQUEST_TIMEOUT, "timeout",
-                     "the request's line and headers did not come within the limit of 10s");
+            time_out(http, visitor);
         }
     }
     if (http->lobby.visitors.length > 0) {
@@ -74,11 +83,7 @@ void lobby_admit(struct http *http, int fd, struct tunnel *tunnel, bool is_new)
 {
     struct lobby *lobby = &http->lobby;
     if (lobby->visitors.length >= http->unproven_max) {
-        g_autofree char *message = g_strdup_printf(
-            "the limit of %u connections that wait for a request is reached; send it faster",
-            http->unproven_max);
-        turn_out(http, lobby->visitors.head->data, HTTP_STATUS_SERVICE_UNAVAILABLE, "busy",
-                 message);
+        make_room(http);
     }
     int64_t now_ns = clock_steady_ns();
     struct visitor *visitor = g_new(struct visitor, 1);
@@ -119,7 +124,7 @@ static void hand_over(struct http *http, struct visitor *visitor)
     if (visitor->fd >= 0) {
         refuse(http, visitor, HTTP_STATUS_BAD_REQUEST, "invalid",
                "the request has an unknown method, a URL that does not start with /, a % without "
-               "two hex digits, %00, or more than the limit of about 80 parameters and standard "
+               "two hex digits, or more than the limit of about 80 parameters and standard "
                "headers");
     }
 }

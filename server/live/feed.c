@@ -3,7 +3,7 @@
 #include "common/base/clock.h"
 #include "server/live/parcel.h"
 
-#define STRETCH_NS (25 * NS_PER_MS)
+#define STRETCH_NS (50 * NS_PER_MS)
 
 enum {
     EVENTS_PER_FRAME = 200, /* What a frame costs, besides its events. */

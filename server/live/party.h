@@ -9,7 +9,8 @@
 #include "server/live/feed.h"
 
 enum {
-    PARTY_FEEDS_MAX = 128
+    /* Decoding is then a sixth of the work, and a large crowd is shared among the workers. */
+    PARTY_FEEDS_MAX = 50
 };
 
 /* Moves one or more feeds from `waiting`, whose oldest is first, to `party`. Returns how many. */

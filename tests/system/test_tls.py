@@ -197,11 +197,12 @@ def test_one_session_serves_queries_and_then_an_upload(secure_server):
     assert answer["events"] == 1000 and len(ports) == 1
 
 
-def test_a_body_sent_before_the_previous_answer_is_refused(secure_server):
+def test_a_body_sent_before_the_previous_answer_is_taken(secure_server):
     client = connect(secure_server)
     client.sendall(f"GET /healthz HTTP/1.1\r\n\r\nPOST /api/v1/import HTTP/1.1\r\n{ADMIN}"
                    'Content-Length: 12\r\n\r\n{"name":"a"}'.encode())
-    assert b"before the previous answer" in client.makefile("rb").read()
+    assert client.makefile("rb").read().count(b"HTTP/1.1 200 ") == 2
+    assert [event["name"] for event in secure_server.events()] == ["a"]
 
 
 def test_a_refusal_reaches_a_client_that_sends_all_first(secure_server):

@@ -1,5 +1,6 @@
 #include "common/filter/filter.h"
 
+#include "common/filter/regex.h"
 #include "tests/unit/formats/samples.h"
 
 #define NOW_NS INT64_C(1798195424000000000) /* 2026-12-25T10:43:44Z */
@@ -191,6 +192,21 @@ TEST(a_field_that_no_event_in_the_range_has_draws_one_warning)
                  "no event in the range has the field 'late'\n");
     CHECK_CONTAINS(run("Host=a", events, 2, 3).warnings, "did you mean 'host'?");
     CHECK_CONTAINS(run("duration>1s", events, 2, 3).warnings, "did you mean 'dur'?");
+}
+
+TEST(a_regex_gives_the_same_answers_once_it_remembers_them)
+{
+    struct error err;
+    size_t offset = 0;
+    struct regex *regex = regex_new(text_of("^x*\\d*7$"), false, &offset, &err);
+    for (int i = 0; i < 50000; i++) {
+        int number = g_rand_int_range(unit_random(), 0, 3000);
+        g_autofree char *padding = g_strnfill(number % 70, 'x');
+        g_autofree char *subject = g_strdup_printf("%s%d", padding, number);
+        CHECK_INT(regex_matches(regex, text_of(subject)), number % 10 == 7);
+        CHECK(!regex_matches(regex, text_of("")));
+    }
+    regex_free(regex);
 }
 
 TEST(a_regex_that_runs_away_is_stopped_with_a_warning)
