@@ -26,7 +26,8 @@ def subscribe_at_once(server, all_parameters):
 def values_in(encoded):
     batch = batch_pb2.Batch.FromString(encoded)
     column = batch.value
-    planes = zstandard.decompress(column.planes, batch.count * column.width) if column.width else b""
+    size = batch.count * column.width
+    planes = zstandard.decompress(column.planes, size) if size else b""
     value = column.origin
     for row in range(batch.count):
         item, = struct.unpack("<Q", planes[row::batch.count].ljust(8, b"\0"))

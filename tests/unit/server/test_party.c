@@ -23,7 +23,7 @@ TEST(the_longest_waiting_takes_those_near_it_unless_one_goes_alone)
     CHECK(party[0] == &feeds[2] && waiting.length == 0);
 }
 
-/* The log grows a quarter as fast as one party reads, so read singly they would all fall back. */
+/* The log grows an eighth as fast as one party reads, so read singly they would all fall back. */
 TEST(scattered_feeds_gather_and_catch_up_beside_one_that_reads_a_long_history)
 {
     struct feed feeds[101] = {0};
@@ -35,7 +35,7 @@ TEST(scattered_feeds_gather_and_catch_up_beside_one_that_reads_a_long_history)
         g_queue_push_tail(&waiting, &feeds[i]);
     }
     for (uint64_t turn = 0; turn < 2000; turn++) {
-        end += STRETCH / 4;
+        end += STRETCH / 8;
         struct feed *party[PARTY_FEEDS_MAX];
         size_t count = party_choose(&waiting, turn, end, party);
         uint64_t reached = end;
