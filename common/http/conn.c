@@ -8,7 +8,8 @@
 #include <sys/epoll.h>
 
 enum {
-    PIECE_BYTES = 256 << 10
+    PIECE_BYTES = 256 << 10,
+    UNSENT_BYTES_MAX = 256 << 20,
 };
 
 struct http_conn *conn_new(struct http *http, struct lws *wsi, struct tunnel *tunnel,
@@ -262,9 +263,13 @@ void http_reply_error(struct http_conn *conn, const struct error *err)
     conn_refuse(conn, answers[err->code].status, answers[err->code].code, err->message);
 }
 
-size_t http_unsent_bytes(const struct http_conn *conn)
+bool http_check_room(const struct http_conn *conn, size_t bytes, struct error *err)
 {
-    return conn->http->unsent_bytes;
+    return conn->http->unsent_bytes + bytes <= UNSENT_BYTES_MAX ||
+           error_set(err, ERROR_BUSY,
+                     "the answers that wait for their clients are at the limit of %dMiB; ask for "
+                     "less, or try again",
+                     UNSENT_BYTES_MAX >> 20);
 }
 
 static int wire_fd(const struct http_conn *conn)

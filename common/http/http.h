@@ -133,10 +133,9 @@ void http_reply_error(struct http_conn *conn, const struct error *err);
 /* For a protocol whose refusals have a form of their own. Takes the body. */
 void http_reply_status(struct http_conn *conn, enum http_refusal status, const char *content_type,
                        GString *body);
-/* A route with large replies refuses them once the next function returns more than this. */
-#define HTTP_UNSENT_BYTES_MAX (256 << 20)
-/* The bytes of all replies that their clients have yet to take. */
-size_t http_unsent_bytes(const struct http_conn *conn);
+/* For a route with large replies: fails if so many more bytes, and those of all the replies that
+ * their clients have yet to take, are too many. */
+bool http_check_room(const struct http_conn *conn, size_t bytes, struct error *err);
 
 /* Streams and WebSockets. */
 

@@ -24,18 +24,13 @@ static GString *render(const struct control *control, const struct snapshot *sna
     return g_string_append_c(body, '\n');
 }
 
-static bool check_room(const struct http_conn *conn, struct error *err)
-{
-    return http_unsent_bytes(conn) <= HTTP_UNSENT_BYTES_MAX ||
-           error_set(err, ERROR_BUSY, "too many large answers wait for their clients; try again");
-}
-
 bool snapshots_open_list(void *context, struct http_conn *conn, struct error *err)
 {
     const struct control *control = context;
     const GPtrArray *list = control->album.list;
     size_t limit = ALBUM_SNAPSHOTS_MAX;
-    if (!parameter_limit(conn, ALBUM_SNAPSHOTS_MAX, &limit, err) || !check_room(conn, err)) {
+    if (!parameter_limit(conn, ALBUM_SNAPSHOTS_MAX, &limit, err) ||
+        !http_check_room(conn, 0, err)) {
         return false;
     }
     struct snapshot_moment moment = peers_moment(control, clock_wall_ns());
@@ -66,7 +61,7 @@ bool snapshots_open_one(void *context, struct http_conn *conn, struct error *err
         return error_set(err, ERROR_NOT_FOUND, "there is no snapshot '%.100s'%s", digits,
                          is_id ? "; only the newest are remembered" : "; an id is 16 hex digits");
     }
-    if (!check_room(conn, err)) {
+    if (!http_check_room(conn, 0, err)) {
         return false;
     }
     http_reply(conn, HTTP_JSON, render(control, snapshot));

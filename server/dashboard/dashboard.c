@@ -52,8 +52,8 @@ static const struct dashboard_file *find_file(const struct dashboard *dashboard,
 static bool reply_file(struct http_conn *conn, const struct dashboard_file *file, struct error *err)
 {
     /* Each reply holds a copy until it is taken, and anyone may ask. */
-    if (http_unsent_bytes(conn) > HTTP_UNSENT_BYTES_MAX) {
-        return error_set(err, ERROR_BUSY, "too many answers wait for their clients; try again");
+    if (!http_check_room(conn, 0, err)) {
+        return false;
     }
     http_add_header(conn, "Content-Security-Policy", policy);
     /* With no-referrer, the page's own POSTs would have the Origin `null`. */

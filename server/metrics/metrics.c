@@ -98,11 +98,10 @@ static void finish(void *context)
 {
     struct scrape *scrape = context;
     g_autoptr(GString) page = scrape->page;
-    if (scrape->conn != NULL && http_unsent_bytes(scrape->conn) <= HTTP_UNSENT_BYTES_MAX) {
+    struct error err;
+    if (scrape->conn != NULL && http_check_room(scrape->conn, 0, &err)) {
         http_reply(scrape->conn, METRICS_CONTENT_TYPE, g_steal_pointer(&page));
     } else if (scrape->conn != NULL) {
-        struct error err;
-        error_set(&err, ERROR_BUSY, "too many large answers wait for their clients; try again");
         http_reply_error(scrape->conn, &err);
     }
     scrape->metrics->count--;

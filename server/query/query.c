@@ -170,13 +170,6 @@ static void query_free(struct query *query)
     g_free(query);
 }
 
-static bool has_room_for(const struct http_conn *conn, const GString *body, struct error *err)
-{
-    return http_unsent_bytes(conn) + body->len <= HTTP_UNSENT_BYTES_MAX ||
-           error_set(err, ERROR_BUSY,
-                     "too many large answers wait for their clients; lower the limit or try again");
-}
-
 static enum query_result result_of(const struct error *err)
 {
     switch (err->code) {
@@ -196,7 +189,8 @@ static void finish(void *context)
     struct query *query = context;
     g_autoptr(GString) body = query->answer;
     enum query_result result = QUERY_CANCELLED;
-    if (query->conn != NULL && body != NULL && has_room_for(query->conn, body, &query->err)) {
+    if (query->conn != NULL && body != NULL &&
+        http_check_room(query->conn, body->len, &query->err)) {
         const struct query_kind *kind = query->kind;
         const char *type = kind->add_headers ? kind->add_headers(query, query->conn) : HTTP_JSON;
         http_reply(query->conn, type, g_steal_pointer(&body));

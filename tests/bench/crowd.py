@@ -199,8 +199,9 @@ def main():
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     machine()
-    with tempfile.TemporaryDirectory() as directory, concurrent.futures.ProcessPoolExecutor(
-            3, multiprocessing.get_context("fork")) as pool:
+    # Not /tmp, which may be memory, where a sync costs nothing.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as directory, \
+            concurrent.futures.ProcessPoolExecutor(3, multiprocessing.get_context("fork")) as pool:
         world = World(pathlib.Path(directory), pathlib.Path(directory) / "run")
         try:
             measure(world, pool, arguments.seconds)

@@ -129,7 +129,7 @@ def main():
         lttng = None
         try:
             lttng = Lttng(world)
-            server = world.server()
+            server = world.server(host_rate=0)
             collector = world.collector(server, categories="bench,test")
             measure_recording(world, lttng)
             peer = measure_streaming(world, collector, lttng)

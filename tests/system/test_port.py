@@ -163,6 +163,17 @@ def test_subscriptions_are_limited_and_so_is_the_memory_of_all_who_wait(server):
     assert SANITIZED or memory_kib(server.pid, "VmHWM") < 200 << 10
 
 
+def test_answers_that_nobody_takes_are_limited(server):
+    store(server, [{"name": "x" * 100_000}] * 300)
+    for _ in range(30):
+        answer = connect(server, b"GET /api/v1/events?limit=300 HTTP/1.1\r\n\r\n").recv(1000)
+        if b" 200 " not in answer:
+            break
+    assert b" 503 " in answer and b"limit of 256MiB" in answer
+    assert SANITIZED or memory_kib(server.pid, "VmHWM") < 400 << 10
+    assert len(server.get("/api/v1/events", limit=1)["events"]) == 1
+
+
 def test_a_request_behind_an_unread_answer_costs_nothing_and_is_served_next(server):
     store(server, *(numbered(100 * i, 100, padding=4000) for i in range(20)))
     client = connect(server, b"GET /api/v1/events?limit=2000 HTTP/1.1\r\n\r\n"
