@@ -61,11 +61,11 @@ struct http {
     /* Of the sockets that anybody can hold: so many may be in the lobby, and so many stalled in
      * `answering`. */
     unsigned unproven_max;
+    unsigned requests; /* The connections that are neither WebSockets nor event streams. */
     struct lobby lobby;
     struct visitor *parsed; /* Whose head the library is parsing. */
     GQueue conns;
-    unsigned requests; /* Of those, the ones that are neither WebSockets nor event streams. */
-    GQueue answering;  /* Those with a whole reply, by when they last took a piece of it. */
+    GQueue answering; /* Those with a whole reply, by when they last took a piece of it. */
     uint64_t answers[STATUSES];
     pthread_t thread;
     bool has_thread;

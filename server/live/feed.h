@@ -18,11 +18,10 @@ struct feed {
     bool is_proto;
     bool is_sse;
     bool with_frames;
+    bool has_seen_events;
     struct store_place place;
     struct throttle throttle; /* Zeroed if it has no `rate`. */
-
-    bool has_seen_events;
-    GHashTable *warned; /* The sentences sent so far. NULL before the first. */
+    GHashTable *warned;       /* The sentences sent so far. NULL before the first. */
 
     /* What is asked of its next read. */
     bool must_send;
