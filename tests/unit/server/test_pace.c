@@ -14,6 +14,15 @@ TEST(a_turn_ends_after_a_millisecond_of_work_in_all)
     CHECK_INT(pace.turn_ns, 0);
 }
 
+TEST(a_costly_message_is_followed_by_a_rest_nine_times_its_excess_within_a_second)
+{
+    struct pace pace = {0};
+    pace_note_work(&pace, START_NS - 55 * NS_PER_MS, START_NS);
+    CHECK_INT(pace.rests_until_ns, START_NS + 450 * NS_PER_MS);
+    pace_note_work(&pace, START_NS, 2 * START_NS);
+    CHECK_INT(pace.rests_until_ns, 2 * START_NS + NS_PER_SECOND);
+}
+
 TEST(two_seconds_worth_may_come_at_once_however_long_it_was_quiet)
 {
     struct pace pace = {0};
