@@ -1,5 +1,6 @@
 // Profiles itself with Pyroscope's SDK: `pyroscope.js URL`.
-import { setTimeout } from "node:timers/promises";
+import { stat } from "node:fs/promises";
+import { setImmediate, setTimeout } from "node:timers/promises";
 import Pyroscope from "@pyroscope/nodejs";
 
 Pyroscope.init({
@@ -28,5 +29,9 @@ for (let round = 0; round < 10; round++) {
   Pyroscope.wrapWithLabels({ route: "cart" }, () => spin(100));
   await setTimeout(20);
 }
+// The SDK's timer queues a round that throws if stop() gets in before it. After I/O, an immediate
+// runs behind any such round.
+await stat(".");
+await setImmediate();
 await Pyroscope.stop();
 process.stdout.write(`${kept.length * 10000 * 8}\n`);
