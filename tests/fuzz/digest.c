@@ -29,9 +29,7 @@ static uint64_t of_value(struct value value)
 
 static void add_member(GHashTable *members, struct text key, uint64_t value)
 {
-    void *hash = GSIZE_TO_POINTER(of_texts(&key, 1));
-    bool repeats = g_hash_table_contains(members, hash);
-    g_hash_table_insert(members, hash, GSIZE_TO_POINTER(repeats ? 0 : value));
+    g_hash_table_insert(members, GSIZE_TO_POINTER(of_texts(&key, 1)), GSIZE_TO_POINTER(value));
 }
 
 /* Empties the table. */

@@ -4,7 +4,7 @@
 
 #include "proto/event.h"
 
-/* The order of attributes and labels does not count, nor do the values of a key that repeats. */
+/* The order of attributes and labels does not count, but of two with one key the later does. */
 uint64_t digest_event(const struct event *event);
 uint64_t digest_add(uint64_t digest, uint64_t number);
 

@@ -23,8 +23,10 @@ static bool is_json(const GString *text)
 static void export_as(const struct file_format *format, struct batch *batch)
 {
     g_autoptr(GString) out = g_string_new(NULL);
-    struct file_preface preface = {
-        .with_frames = true, .origin_ns = batch->summary.first_ns, .has_spans = true};
+    struct file_preface preface = {.with_frames = true,
+                                   .origin_ns = batch->summary.first_ns,
+                                   .has_spans = true,
+                                   .has_samples = true};
     void *writer = format->open(&preface, out);
     format->begin(writer, batch);
     for (uint32_t row = 0; row < MIN(batch->count, USED_ROWS_MAX); row++) {

@@ -15,7 +15,8 @@ from test_import_nettrace import shop
 def ndjson(chance):
     yield from (ndjson_lines(chance, 2) for _ in range(30))
     yield ('\ufeff{"name":"\\ud83d\\ude00\\u0000","dur":"1.5ms","time":"5m"}\r\n\n'
-           '{"kind":"counter","name":"a","value":"NaN","attrs":{"a":null,"b":1e-7}}')
+           '{"kind":"counter","name":"a","value":"NaN","attrs":{"a":null,"b":1e-7,'
+           '"c":[1,{"d":"e"}]}}')
 
 
 def chrome(_):
@@ -55,6 +56,8 @@ def pprof(_):
         5: [{1: 1, 2: 3, 4: 5}, {1: 9, 3: 4}],
         6: ["", "samples", "count", "thread", "ab12", "/bin/shop"],
         11: {1: 1, 2: 2}, 12: 100, 13: [3], 14: 1})
+    # Too large to store, once its stack is unfolded.
+    yield make_pprof([("cpu", "count")], [(";".join(["f" * 1500] * 200), [1], {"a": "b"})])
 
 
 def folded(_):
