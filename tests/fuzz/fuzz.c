@@ -8,7 +8,7 @@
 
 static GHashTable *targets;
 static void (*chosen)(struct text input);
-static char directory[] = "/dev/shm/tailrace-fuzz-XXXXXX";
+static char *directory;
 
 void fuzz_add(const char *name, void (*target)(struct text input))
 {
@@ -63,10 +63,9 @@ static void remove_directory(void)
 
 const char *fuzz_directory(void)
 {
-    static bool is_made;
-    if (!is_made) {
-        is_made = true;
-        REQUIRE(mkdtemp(directory) != NULL);
+    if (directory == NULL) {
+        directory = g_dir_make_tmp("tailrace-fuzz-XXXXXX", NULL);
+        REQUIRE(directory != NULL);
         REQUIRE(atexit(remove_directory) == 0);
     }
     return directory;

@@ -33,7 +33,7 @@ _Noreturn void fuzz_fail(const char *what, const char *cause, const char *file, 
 struct text fuzz_take_part(struct text *rest);
 uint8_t fuzz_take_byte(struct text *rest);
 
-/* A directory of this process's own, in memory. It is removed at exit. */
+/* A directory of this process's own, in TMPDIR. It is removed at exit. */
 const char *fuzz_directory(void);
 /* Accepts a path that is not there. */
 void fuzz_remove_tree(const char *path);

@@ -21,7 +21,9 @@ static void make_frame(void)
     if (count > 0) {
         g_autoptr(GByteArray) frame = g_byte_array_new();
         frame_encode(frame, &(struct frame_name){0}, builder);
-        REQUIRE(use_frame(frame->data, frame->len)->count == count);
+        struct batch *batch = use_frame(frame->data, frame->len);
+        REQUIRE(batch->count == count);
+        use_for_import(batch);
     }
 }
 

@@ -1,7 +1,9 @@
 #include "tests/fuzz/use.h"
 
 #include "common/filter/filter.h"
+#include "common/formats/event_json.h"
 #include "common/formats/file_format.h"
+#include "common/formats/ndjson.h"
 #include "proto/block_builder.h"
 #include "proto/block_reader.h"
 #include "proto/frame.h"
@@ -46,6 +48,28 @@ void use_for_export(struct batch *batch)
     export_as(&ndjson_format, batch);
     export_as(&csv_format, batch);
     export_as(&chrome_format, batch);
+}
+
+void use_for_import(struct batch *batch)
+{
+    enum {
+        ROWS_MAX = 4
+    };
+    static struct event_json *writer;
+    static struct ndjson *reader;
+    if (writer == NULL) {
+        writer = event_json_new(true);
+        reader = ndjson_new();
+    }
+    g_autoptr(GString) line = g_string_new(NULL);
+    event_json_begin(writer, batch);
+    for (uint32_t row = 0; row < MIN(batch->count, ROWS_MAX); row++) {
+        event_json_append(writer, row, g_string_truncate(line, 0));
+        struct text text = {line->str, line->len};
+        struct event event;
+        struct error err;
+        REQUIRE_OK(ndjson_read_line(reader, text, 0, &event, &err) == NDJSON_EVENT, err);
+    }
 }
 
 void use_for_filters(struct batch *batch)

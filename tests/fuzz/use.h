@@ -15,6 +15,9 @@ void use_for_filters(struct batch *batch);
 /* It must read the same from a sealed block. */
 void use_for_block(struct batch *batch);
 
+/* Import must take what export writes of it. */
+void use_for_import(struct batch *batch);
+
 /* The frame must be one that a server takes. The batch lasts until the next call. */
 struct batch *use_frame(const uint8_t *frame, size_t size);
 

@@ -106,7 +106,7 @@ static void use_entry(struct store_reader *reader, struct store_entry *entry)
     use_for_export(batch);
 }
 
-/* Every position must come once, as an event or in a hole. */
+/* Every position must come once, as an event or in a hole, up to any frame of a newer format. */
 static void read_events(const struct disk *disk, struct store_reader *reader)
 {
     struct store_bounds bounds = catalog_bounds(disk->catalog);
@@ -116,6 +116,9 @@ static void read_events(const struct disk *disk, struct store_reader *reader)
         struct store_entry entry;
         struct error err = {0};
         enum store_read read = store_read(reader, &place, bounds.end, TIME_RANGE_ALL, &entry, &err);
+        if (read == STORE_READ_FAILED && err.code == ERROR_UNSUPPORTED) {
+            return;
+        }
         REQUIRE_OK(read == STORE_READ_ENTRY, err);
         REQUIRE(entry.first + entry.row == position && entry.end > position);
         use_entry(reader, &entry);
