@@ -59,13 +59,14 @@ def floods():
 
 def send(address, frames, start_ns, seconds):
     loop = Loop(address)
-    hosts = [Collector(loop, n, Template(frame), start_ns) for n, frame in enumerate(frames)]
+    notes = array.array("q")
+    hosts = [Collector(loop, n, Template(frame), start_ns, notes) for n, frame in enumerate(frames)]
     for host in hosts:
         host.flush_until(seconds)
     deadline_ns = start_ns + (seconds + 60) * SECOND_NS
     loop.run(lambda: time.time_ns() > deadline_ns or
              all(host.acknowledged == seconds for host in reversed(hosts)))
-    return sum(host.acknowledged for host in hosts)
+    return notes
 
 
 class Flooder(Collector):
@@ -76,7 +77,7 @@ class Flooder(Collector):
 def flood(address, frame):
     """Returns the events a second that the server took."""
     loop = Loop(address)
-    host = Flooder(loop, 0, Template(frame), 0, "flood")
+    host = Flooder(loop, 0, Template(frame), 0, [], "flood")
     end_ns = time.time_ns() + FLOOD_S * SECOND_NS
 
     def keep_full():
@@ -140,10 +141,10 @@ def report_peak(what, server):
     row(what, f"{peak_mib:.0f} MiB", "< 512 MiB", peak_mib < 512)
 
 
-def measure(world, pool, steady_s):
+def measure(world, pool, steady_s, host_rate):
     frames = one_second(world)
     flood_frames = floods()
-    server = world.server(keep_size="2GiB")
+    server = world.server(keep_size="2GiB", host_rate=host_rate)
     address = server.options["listen"]
     seconds = steady_s + OUTAGE_S + RECOVERY_S + len(flood_frames) * (FLOOD_S + CALM_S)
     start_ns = (time.time_ns() // SECOND_NS + 3) * SECOND_NS
@@ -167,9 +168,10 @@ def measure(world, pool, steady_s):
         flood_times[kind] = from_ns, pool.submit(flood, address, frame).result()
         time.sleep(CALM_S)
 
-    acknowledged = sending.result()
+    acks = sending.result()
     notes, counts = subscribing.result()
     report_peak("Its peak after the floods", server)
+    report_latency("From flush to acknowledgement", acks, start_ns, killed_ns - SECOND_NS)
     report_latency("From flush to subscriber", notes, start_ns, killed_ns - SECOND_NS)
     late_ns = max((at for at, delay, _ in zip(*[iter(notes)] * 3)
                    if at < flooded_ns and delay > SECOND_NS), default=restarted_ns)
@@ -178,9 +180,11 @@ def measure(world, pool, steady_s):
         caught_up_s < 30)
     report_latency("From 30 s after the restart", notes, restarted_ns + 30 * SECOND_NS, flooded_ns)
     for kind, (from_ns, rate) in flood_times.items():
-        row(f"One host floods with {kind}", f"{rate / 1e6:.1f} M events/s")
-        report_latency("  the others' events meanwhile", notes, from_ns,
-                       from_ns + FLOOD_S * SECOND_NS)
+        row(f"One host floods with {kind}", f"{rate / 1e6:.2f} M events/s")
+        for what, noted in [("acknowledgement", acks), ("subscriber", notes)]:
+            report_latency(f"  the others' flush to {what}", noted, from_ns,
+                           from_ns + FLOOD_S * SECOND_NS)
+    acknowledged = len(acks) // 3
     row("Frames acknowledged", f"{acknowledged:,}", f"{HOSTS * seconds:,}",
         acknowledged == HOSTS * seconds)
     # Any one second holds each host's frame exactly once.
@@ -195,6 +199,7 @@ def measure(world, pool, steady_s):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=1200, help="of steady load")
+    parser.add_argument("--host-rate", type=int, default=200_000, help="the server's")
     arguments = parser.parse_args()
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -204,7 +209,7 @@ def main():
             concurrent.futures.ProcessPoolExecutor(3, multiprocessing.get_context("fork")) as pool:
         world = World(pathlib.Path(directory), pathlib.Path(directory) / "run")
         try:
-            measure(world, pool, arguments.seconds)
+            measure(world, pool, arguments.seconds, arguments.host_rate)
         finally:
             world.close(shows_logs=False)
 

@@ -156,12 +156,14 @@ class Template:
 
 
 class Collector(Client):
-    """Host N flushes N ms after each second, and keeps what is not acknowledged."""
+    """Host N flushes N ms after each second, and keeps what is not acknowledged. It notes, for each
+    frame, when it was acknowledged, how long after its flush, and its events."""
 
-    def __init__(self, loop, number, template, start_ns, name=None):
+    def __init__(self, loop, number, template, start_ns, notes, name=None):
         super().__init__(loop)
         self.name = name or f"host-{number:03}"
         self.template = template
+        self.notes = notes
         self.stream = os.urandom(16)
         self.start_ns = start_ns + number * MS_NS
         self.flushed = self.sent = self.acknowledged = 0
@@ -201,6 +203,10 @@ class Collector(Client):
         if down.clock_probe:
             self.up(clock={"probe": down.clock_probe, "wall_ns": time.time_ns()})
         for ack in down.acks:
+            now_ns = time.time_ns()
+            for sequence in range(self.acknowledged + 1, ack.sequence + 1):
+                flush_ns = self.start_ns + sequence * SECOND_NS
+                self.notes.extend((now_ns, now_ns - flush_ns, self.template.events))
             self.acknowledged = ack.sequence
 
 
