@@ -22,15 +22,10 @@ struct rationed_filter {
     bool is_cut_short;
 };
 
-static int64_t cpu_ns(void)
-{
-    return clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-}
-
 static bool goes_on(void *context)
 {
     struct rationed_filter *filter = context;
-    int64_t now_ns = cpu_ns();
+    int64_t now_ns = clock_thread_cpu_ns();
     if (filter->began_ns == 0) {
         filter->began_ns = now_ns;
     }
@@ -73,7 +68,8 @@ bool rationed_filter_select(struct rationed_filter *filter, const struct batch *
     g_array_set_size(
         rows, filter_select(filter->filter, batch, INT64_MIN, INT64_MAX, (uint32_t *)rows->data));
     if (filter->began_ns != 0) {
-        int64_t excess_ns = cpu_ns() - filter->began_ns - (int64_t)batch->count * FREE_NS_PER_EVENT;
+        int64_t excess_ns =
+            clock_thread_cpu_ns() - filter->began_ns - (int64_t)batch->count * FREE_NS_PER_EVENT;
         filter->paid_ns =
             MAX(filter->paid_ns, steady_ns) + MAX(excess_ns, 0) * TIME_PARTS * sharers;
     }

@@ -31,4 +31,10 @@ static inline int64_t clock_steady_ns(void)
     return clock_read_ns(CLOCK_MONOTONIC);
 }
 
+/* The calling thread's. Unlike the others, it takes a system call. */
+static inline int64_t clock_thread_cpu_ns(void)
+{
+    return clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
 #endif

@@ -9,6 +9,7 @@
 
 enum {
     PIECE_BYTES = 256 << 10,
+    LONG_MESSAGE_BYTES = 64 << 10, /* More is likely to follow at once. */
     UNSENT_BYTES_MAX = 256 << 20,
 };
 
@@ -82,6 +83,7 @@ static void note_answering(struct http_conn *conn)
 
 static void await_reader(struct http_conn *conn)
 {
+    http_hurry(conn->http);
     note_answering(conn);
     lws_set_timeout(conn->wsi, PENDING_TIMEOUT_HTTP_CONTENT, STALL_SECONDS);
     lws_callback_on_writable(conn->wsi);
@@ -93,7 +95,6 @@ void conn_free(struct http_conn *conn)
         return;
     }
     lws_set_opaque_user_data(conn->wsi, NULL);
-    conn->http->requests -= conn->is_request;
     stop_answering(conn);
     lws_sul_cancel(&conn->stall);
     conn_unwatch(conn);
@@ -297,9 +298,6 @@ void http_start_stream(struct http_conn *conn, const char *content_type)
         unsigned stall_ms = STALL_SECONDS * 1000;
         (void)setsockopt(wire_fd(conn), IPPROTO_TCP, TCP_USER_TIMEOUT, &stall_ms, sizeof stall_ms);
         reset_on_close(conn, !conn->is_chunkable && !conn->is_head);
-    } else {
-        conn->is_request = false;
-        conn->http->requests--;
     }
     if (!conn_watch(conn, EPOLLIN)) {
         conn_drop(conn);
@@ -349,6 +347,9 @@ static void put_head(struct http_conn *conn)
 
 void http_send(struct http_conn *conn, const void *data, size_t size, bool is_binary)
 {
+    if (size >= LONG_MESSAGE_BYTES) {
+        http_hurry(conn->http);
+    }
     if (conn->mode == CONN_WEBSOCKET) {
         put(conn, data, size);
         flush(conn, is_binary ? LWS_WRITE_BINARY : LWS_WRITE_TEXT);

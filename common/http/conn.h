@@ -26,8 +26,8 @@ struct visitor {
     int fd;                /* -1 once a connection, or the library, has taken it. */
     struct tunnel *tunnel; /* NULL without TLS. */
     struct head head;
-    int64_t deadline_ns;
-    bool is_idle; /* It has been answered, and has not begun another request. */
+    int64_t since_ns; /* It came, was answered, or began its next request. */
+    bool is_idle;     /* It has been answered, and has not begun another request. */
 };
 
 struct lobby {
@@ -61,7 +61,6 @@ struct http {
     /* Of the sockets that anybody can hold: so many may be in the lobby, and so many stalled in
      * `answering`. */
     unsigned unproven_max;
-    unsigned requests; /* The connections that are neither WebSockets nor event streams. */
     struct lobby lobby;
     struct visitor *parsed; /* Whose head the library is parsing. */
     GQueue conns;
@@ -69,6 +68,8 @@ struct http {
     uint64_t answers[STATUSES];
     pthread_t thread;
     bool has_thread;
+    int64_t hurried_ns;
+    struct task accept; /* For connections that were left in the backlog. */
     struct task stop;
     bool is_stopping;
     bool has_stopped;
@@ -126,8 +127,7 @@ struct http_conn {
     bool is_chunkable; /* HTTP/1.0 has no chunks. */
     bool is_last;      /* No request may follow on this socket. */
     bool is_watched;
-    bool is_request; /* Counted in http->requests. */
-    bool is_raw;     /* All are, but for WebSockets and requests for one. */
+    bool is_raw; /* All are, but for WebSockets and requests for one. */
 
     struct body upload;
     bool expects_continue; /* Until that is sent. */
@@ -147,6 +147,8 @@ struct http_conn {
 
 /* http.c */
 
+/* Keeps the thread from resting between its turns for a moment, since somebody waits for it. */
+void http_hurry(struct http *http);
 /* Closes the socket if too many are open. */
 bool http_keep_socket(const struct http *http, int fd);
 /* Sends a 503, if the socket takes it at once, to one that there is no room to keep any longer. */
@@ -158,6 +160,8 @@ void http_parse(struct http *http, struct visitor *visitor);
 /* lobby.c */
 void lobby_open(struct http *http);
 void lobby_close(struct http *http);
+/* Whether a new socket would push out only one that has had time for its request. */
+bool lobby_has_room(const struct http *http);
 /* Takes the socket, and the caller's hold on the tunnel. */
 void lobby_admit(struct http *http, int fd, struct tunnel *tunnel, bool is_new);
 /* Not from one of the library's callbacks. */

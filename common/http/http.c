@@ -33,6 +33,9 @@ enum {
     STOP_TURNS = 200,
 };
 
+#define HURRY_NS (50 * NS_PER_MS)
+#define ACCEPT_RETRY_NS (10 * NS_PER_MS)
+
 static const lws_retry_bo_t keep_alive = {
     .secs_since_valid_ping = 10,
     .secs_since_valid_hangup = 30,
@@ -52,6 +55,11 @@ bool http_keep_socket(const struct http *http, int fd)
     log_warn("refused a connection: too many are open; raise the limit on open files");
     (void)close(fd);
     return false;
+}
+
+void http_hurry(struct http *http)
+{
+    http->hurried_ns = clock_steady_ns();
 }
 
 void http_turn_away(int fd, unsigned limit, const char *of_what)
@@ -88,11 +96,17 @@ static bool watch(struct http *http, int fd, uint32_t events, void *source)
     return epoll_ctl(http->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
-static void accept_some(struct http *http)
+/* The listener tells only of new connections, so any that are left need a reminder. */
+static void accept_some(void *context)
 {
-    /* So few that each is listened to before later ones can push it out of the lobby. */
-    unsigned most = CLAMP(http->unproven_max / 4, 1, EVENTS_AT_ONCE);
-    for (unsigned count = 0; count < most && !http->is_stopping; count++) {
+    struct http *http = context;
+    http_hurry(http);
+    for (int count = 0; !http->is_stopping; count++) {
+        if (count == EVENTS_AT_ONCE || !lobby_has_room(http)) {
+            int64_t wait_ns = count == EVENTS_AT_ONCE ? 0 : ACCEPT_RETRY_NS;
+            mailbox_post_at(http->mailbox, &http->accept, clock_steady_ns() + wait_ns);
+            return;
+        }
         int fd = accept4(http->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno == ECONNABORTED) {
             continue;
@@ -110,9 +124,6 @@ static void accept_some(struct http *http)
             adopt(http, fd);
         }
     }
-    /* The rest wait for the next turn. The listener tells only of changes, so it is asked anew. */
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = http};
-    (void)epoll_ctl(http->epoll_fd, EPOLL_CTL_MOD, http->listen_fd, &event);
 }
 
 static void serve_epoll(struct http *http)
@@ -127,8 +138,11 @@ static void serve_epoll(struct http *http)
             mailbox_run(http->mailbox);
         } else if (source == &http->lobby) {
             http->lobby.is_ready = true;
+            http_hurry(http);
         } else if (source == http->tls) {
-            tls_serve(http->tls);
+            if (tls_serve(http->tls)) {
+                http_hurry(http);
+            }
         } else if (events[i].events == EPOLLIN) {
             raw_read(source);
         } else {
@@ -315,6 +329,7 @@ static void tear_down(struct http *http)
         lws_context_destroy(http->context);
     }
     lobby_close(http);
+    mailbox_cancel(http->mailbox, &http->accept);
     if (http->epoll_fd >= 0) {
         (void)close(http->epoll_fd);
     }
@@ -363,12 +378,12 @@ static void stop(void *context)
 
 /* In each turn the library polls every socket, and it does not wait at all for a timer that is due
  * within a millisecond. So with many connections, messages gather for a moment, which also lets
- * them share a sync. Requests are not kept waiting. */
+ * them share a sync. A request waits for at most one such rest. */
 static void rest(const struct http *http, int64_t turn_start_ns)
 {
     int64_t turn_ns = MIN((int64_t)http->conns.length * TURN_NS_PER_CONN, TURN_NS_MAX);
     int64_t left_ns = turn_start_ns + turn_ns - clock_steady_ns();
-    if (turn_ns >= TURN_NS_MIN && left_ns > 0 && http->requests == 0) {
+    if (turn_ns >= TURN_NS_MIN && left_ns > 0 && turn_start_ns - http->hurried_ns >= HURRY_NS) {
         struct pollfd doors[] = {{.fd = http->listen_fd, .events = POLLIN},
                                  {.fd = http->lobby.epoll_fd, .events = POLLIN}};
         (void)ppoll(doors, G_N_ELEMENTS(doors), &(struct timespec){.tv_nsec = left_ns}, NULL);
@@ -394,6 +409,7 @@ struct http *http_new(const struct http_options *options, struct error *err)
 {
     struct http *http = g_new0(struct http, 1);
     http->listen_fd = http->epoll_fd = http->lobby.epoll_fd = http->dead_fd = -1;
+    http->accept = (struct task){.run = accept_some, .context = http};
     http->stop = (struct task){.run = stop, .context = http};
     http->outgoing = g_byte_array_set_size(g_byte_array_new(), LWS_PRE);
     http->options = *options;

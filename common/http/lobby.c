@@ -4,6 +4,7 @@
 #include "common/http/conn.h"
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
@@ -11,6 +12,7 @@
 enum {
     HEAD_SECONDS = 10,
     IDLE_SECONDS = 60,
+    SAFE_SECONDS = 2, /* So that a crowd of honest clients does not push itself out. */
     PEEK_BYTES = 16 << 10,
     EVENTS_AT_ONCE = 64,
 };
@@ -57,6 +59,10 @@ static void make_room(struct http *http)
 {
     struct visitor *oldest = g_queue_peek_head(&http->lobby.visitors);
     leave(http, oldest);
+    if (!oldest->is_idle) {
+        log_warn("closed a connection that had sent no request, since %u were waiting",
+                 http->unproven_max);
+    }
     if (oldest->head.text->len > 0) {
         http_turn_away(oldest->fd, http->unproven_max, "connections that wait for a request");
     }
@@ -70,13 +76,23 @@ static void sweep(void *context)
     for (GList *next = http->lobby.visitors.head; next != NULL;) {
         struct visitor *visitor = next->data;
         next = next->next;
-        if (now_ns >= visitor->deadline_ns) {
+        int64_t seconds = visitor->is_idle ? IDLE_SECONDS : HEAD_SECONDS;
+        if (now_ns - visitor->since_ns >= seconds * NS_PER_SECOND) {
             time_out(http, visitor);
         }
     }
     if (http->lobby.visitors.length > 0) {
         mailbox_post_at(http->mailbox, &http->lobby.sweep, now_ns + NS_PER_SECOND);
     }
+}
+
+bool lobby_has_room(const struct http *http)
+{
+    if (http->lobby.visitors.length < http->unproven_max) {
+        return true;
+    }
+    const struct visitor *oldest = http->lobby.visitors.head->data;
+    return oldest->is_idle || clock_steady_ns() - oldest->since_ns >= SAFE_SECONDS * NS_PER_SECOND;
 }
 
 void lobby_admit(struct http *http, int fd, struct tunnel *tunnel, bool is_new)
@@ -92,7 +108,7 @@ void lobby_admit(struct http *http, int fd, struct tunnel *tunnel, bool is_new)
         .fd = fd,
         .tunnel = tunnel,
         .head.text = g_string_new(NULL),
-        .deadline_ns = now_ns + (is_new ? HEAD_SECONDS : IDLE_SECONDS) * NS_PER_SECOND,
+        .since_ns = now_ns,
         .is_idle = !is_new,
     };
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = visitor};
@@ -143,7 +159,7 @@ static void listen_to(struct http *http, struct visitor *visitor)
     if (is_open && is_valid && !visitor->head.is_whole) {
         if (visitor->is_idle && visitor->head.text->len > 0) {
             visitor->is_idle = false;
-            visitor->deadline_ns = clock_steady_ns() + HEAD_SECONDS * NS_PER_SECOND;
+            visitor->since_ns = clock_steady_ns();
         }
         return;
     }

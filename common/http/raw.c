@@ -22,8 +22,6 @@ struct http_conn *raw_open(struct http *http, struct visitor *visitor)
     }
     struct http_conn *conn = conn_new(http, wsi, visitor->tunnel, CONN_WAITING);
     conn->is_raw = true;
-    conn->is_request = true;
-    http->requests++;
     conn_stop_library_reads(conn, true);
     return conn;
 }
@@ -102,6 +100,7 @@ void raw_read(struct http_conn *conn)
     uint8_t *buffer = conn->http->incoming;
     ssize_t got = recv(lws_get_socket_fd(conn->wsi), buffer, RECEIVE_BYTES, 0);
     if (got > 0) {
+        http_hurry(conn->http);
         take(conn, buffer, (size_t)got);
     } else if (got == 0 && conn->mode == CONN_REPLY) {
         conn_unwatch(conn); /* A client that has closed only its own side still reads. */
@@ -128,7 +127,7 @@ static void await_next_request(struct http_conn *conn)
     struct http *http = conn->http;
     int old_fd = lws_get_socket_fd(conn->wsi);
     conn_unwatch(conn);
-    int fd = fcntl(old_fd, F_DUPFD_CLOEXEC, 0);
+    int fd = lobby_has_room(http) ? fcntl(old_fd, F_DUPFD_CLOEXEC, 0) : -1;
     if (fd >= 0 && http_keep_socket(http, fd)) {
         (void)dup3(http->dead_fd, old_fd, O_CLOEXEC);
         lobby_admit(http, fd, tunnel_hold(conn->tunnel), false);

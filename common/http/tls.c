@@ -279,7 +279,7 @@ static bool pass(struct tunnel *tunnel, uint32_t events)
     return (events & (EPOLLHUP | EPOLLERR)) == 0 || may_linger(tunnel);
 }
 
-void tls_serve(struct tls *tls)
+bool tls_serve(struct tls *tls)
 {
     struct epoll_event events[EVENTS_AT_ONCE];
     int count = epoll_wait(tls->epoll_fd, events, EVENTS_AT_ONCE, 0);
@@ -294,6 +294,7 @@ void tls_serve(struct tls *tls)
         }
         tunnel_release(tunnel);
     }
+    return count == EVENTS_AT_ONCE;
 }
 
 void tls_free(struct tls *tls)

@@ -18,7 +18,8 @@ void tls_free(struct tls *tls);
 
 /* Readable when tls_serve() has work. */
 int tls_fd(const struct tls *tls);
-void tls_serve(struct tls *tls);
+/* Returns whether it may have left some. */
+bool tls_serve(struct tls *tls);
 
 /* Whether any tunnel has output that the kernel has yet to take. Accepts NULL. */
 bool tls_has_output(const struct tls *tls);

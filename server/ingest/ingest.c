@@ -414,9 +414,9 @@ static void on_received(void *state, const struct http_fragment *fragment)
     room_reserve(link, fragment);
     gather(link, fragment);
     if (fragment->is_last) {
-        int64_t start_ns = clock_steady_ns();
+        int64_t cpu_ns = clock_thread_cpu_ns();
         take_message(link);
-        pace_note_work(&link->pace, start_ns, clock_steady_ns());
+        pace_note_work(&link->pace, clock_thread_cpu_ns() - cpu_ns, clock_steady_ns());
         room_end_message(link);
         room_pause_if_full(link);
     }

@@ -16,13 +16,13 @@ enum {
     REST_PER_LONG_WORK = 9,
 };
 
-void pace_note_work(struct pace *pace, int64_t start_ns, int64_t end_ns)
+void pace_note_work(struct pace *pace, int64_t cpu_ns, int64_t now_ns)
 {
-    pace->turn_ns += end_ns - start_ns;
+    pace->turn_ns += cpu_ns;
     if (pace->turn_ns >= TURN_NS) {
         int64_t long_rest_ns = (pace->turn_ns - LONG_TURN_NS) * REST_PER_LONG_WORK;
         int64_t rest_ns = CLAMP(long_rest_ns, BETWEEN_TURNS_NS, LONG_REST_NS_MAX);
-        pace->rests_until_ns = MAX(pace->rests_until_ns, end_ns + rest_ns);
+        pace->rests_until_ns = MAX(pace->rests_until_ns, now_ns + rest_ns);
         pace->turn_ns = 0;
     }
 }

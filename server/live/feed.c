@@ -4,6 +4,9 @@
 #include "server/live/parcel.h"
 
 #define STRETCH_NS (50 * NS_PER_MS)
+/* A feed that one entry keeps busy for so long goes alone for a while, whatever comes between. */
+#define STALL_NS (10 * NS_PER_MS)
+#define SHUN_NS (60 * NS_PER_SECOND)
 
 enum {
     EVENTS_PER_FRAME = 200, /* What a frame costs, besides its events. */
@@ -66,6 +69,7 @@ static bool offer(struct walk *walk, const struct store_entry *entry, struct bat
                   struct error *err)
 {
     int64_t shared_ns = lap_ns(walk);
+    int64_t cpu_ns = clock_thread_cpu_ns();
     for (struct member *member = walk->members; member < walk->members + walk->count; member++) {
         struct feed *feed = member->parcel.feed;
         if (!is_behind(walk, &member->parcel)) {
@@ -83,7 +87,11 @@ static bool offer(struct walk *walk, const struct store_entry *entry, struct bat
             member->shared_ns += shared_ns;
             walk->unfilled -= member->parcel.is_full;
         }
-        member->own_ns += lap_ns(walk);
+        int64_t own_ns = lap_ns(walk);
+        member->own_ns += own_ns;
+        if (own_ns >= STALL_NS && clock_thread_cpu_ns() - cpu_ns >= STALL_NS) {
+            feed->shunned_until_ns = walk->clock_ns + SHUN_NS;
+        }
     }
     return true;
 }
@@ -178,7 +186,8 @@ bool feeds_read(struct feed *const *feeds, size_t count, struct bench *bench, ui
         feeds[i]->message = parcel_finish(&members[i].parcel, end, now_ns);
         bool is_costly = members[i].own_ns > OWN_WORK_MAX * members[i].shared_ns;
         feeds[i]->costly_reads = is_costly ? MIN(feeds[i]->costly_reads + 1, COSTLY_READS_MAX) : 0;
-        feeds[i]->goes_alone = walk.breaks_up || feeds[i]->costly_reads == COSTLY_READS_MAX;
+        feeds[i]->goes_alone = walk.breaks_up || feeds[i]->costly_reads == COSTLY_READS_MAX ||
+                               now_ns < feeds[i]->shunned_until_ns;
     }
     return done;
 }

@@ -116,14 +116,20 @@ def test_a_head_has_ten_seconds_however_it_trickles(server):
 def test_sockets_that_send_no_request_give_way_to_those_that_do(cramped):
     with Link(cramped) as link:
         oldest = connect(cramped, b"GET /")
-        for _ in range(30):
-            for _ in range(20):
-                connect(cramped, b"GET /")
-            assert cramped.get("/healthz") == {"status": "ok"}
+        for _ in range(80):
+            connect(cramped, b"GET /")
+        assert cramped.get("/healthz") == {"status": "ok"}
         assert_refused(oldest, 503, "limit of 32 connections")
         link.store(numbered(0, 1))
     store(cramped, numbered(1, 1))
     assert numbers(cramped.events()) == [0, 1]
+
+
+def test_a_crowd_that_is_larger_than_the_room_for_waiting_is_all_served(cramped):
+    clients = [connect(cramped) for _ in range(100)]
+    for client in clients:
+        client.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+    assert [last_answer(client)[0] for client in clients] == [200] * 100
 
 
 def test_sockets_that_stall_in_an_answer_give_way(cramped):

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import pathlib
 import signal
 import struct
 
@@ -9,7 +10,7 @@ import zstandard
 
 from test_port import connect
 from test_store import RECORD_COLUMN, corrupt_record, files
-from wire import T0, Link, batch_pb2, losses, numbered, numbers
+from wire import T0, Link, batch, batch_pb2, losses, numbered, numbers
 
 
 def subscribe_at_once(server, all_parameters):
@@ -86,6 +87,48 @@ def test_any_mix_of_filters_forms_rates_and_places_gets_its_own_events(world, ch
         got = read(lines, parameters, len(expected))
         kept = set(got) if "rate" in parameters else set(expected)
         assert got == [n for n in expected if n in kept], parameters
+
+
+def live_seconds(server):
+    tasks = pathlib.Path(f"/proc/{server.pid}/task").iterdir()
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks
+               if (task / "comm").read_text() == "live\n") / 10**9
+
+
+def test_forty_subscribers_cost_far_less_than_forty_times_one(server):
+    # Costly to decode, and cheap to filter.
+    events = [{"name": "a", "attrs": {"text": f"{n}" * 20}} for n in range(5000)]
+    body = batch(events)
+
+    def cost_of(count):
+        streams = subscribe_at_once(server, [{"q": "kind=counter"}] * count)
+        for lines in streams:
+            next(lines)
+        before = live_seconds(server)
+        with Link(server) as link:
+            for _ in range(100):
+                link.up(frame=link.source.frame(events, body=body))
+            link.store(numbered(0, 1))
+        assert all(read(lines, {"format": "json"}, 1) == [0] for lines in streams)
+        return live_seconds(server) - before
+
+    one = cost_of(1)
+    assert cost_of(39) < 20 * one
+
+
+def test_a_filter_that_stalls_on_some_frames_soon_holds_up_nobody_else(server):
+    slow = server.subscribe(q=" or ".join([r'name=~"[ab]+[ac]+\\d"'] * 4))
+    quick = server.subscribe(q="value=1")
+    with Link(server) as link:
+        for _ in range(2):
+            link.store(numbered(2, 2000))
+            link.store([{"name": "a" * 3000 + f"x{n}", "value": 1} for n in range(100)])
+            quick.take(100)
+            before = live_seconds(server)
+            link.store(numbered(0, 1, name="ac1"))
+            slow.take(1)
+    # The second time, the slow one still had its work before it when the quick one was served.
+    assert live_seconds(server) - before > 0.02
 
 
 def test_each_is_told_of_a_hole_from_its_own_place_and_in_its_own_range(world):

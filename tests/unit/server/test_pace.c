@@ -7,17 +7,17 @@ static const int64_t START_NS = 100 * NS_PER_SECOND;
 TEST(a_turn_ends_after_a_millisecond_of_work_in_all)
 {
     struct pace pace = {0};
-    pace_note_work(&pace, START_NS, START_NS + NS_PER_MS - 1);
+    pace_note_work(&pace, NS_PER_MS - 1, START_NS);
     CHECK_INT(pace.rests_until_ns, 0);
-    pace_note_work(&pace, 2 * START_NS, 2 * START_NS + 1);
-    CHECK(pace.rests_until_ns > 2 * START_NS + 1);
+    pace_note_work(&pace, 1, 2 * START_NS);
+    CHECK(pace.rests_until_ns > 2 * START_NS);
     CHECK_INT(pace.turn_ns, 0);
 }
 
 TEST(a_costly_message_is_followed_by_a_rest_nine_times_its_excess_within_a_second)
 {
     struct pace pace = {0};
-    pace_note_work(&pace, START_NS - 55 * NS_PER_MS, START_NS);
+    pace_note_work(&pace, 55 * NS_PER_MS, START_NS);
     CHECK_INT(pace.rests_until_ns, START_NS + 450 * NS_PER_MS);
     pace_note_work(&pace, START_NS, 2 * START_NS);
     CHECK_INT(pace.rests_until_ns, 2 * START_NS + NS_PER_SECOND);
