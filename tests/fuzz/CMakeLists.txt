@@ -11,12 +11,13 @@ endif()
 set(parts
     collector/attach/proc.c collector/clock/*.c collector/drain/*.c collector/profilers/*.c
     collector/recordings/*.c collector/spool/*.c collector/state_file.c collector/symbols/*.c
-    common/http/body.c server/import/intake.c server/store/*.c)
+    collector/control/caller.c common/http/body.c common/http/head.c
+    server/import/intake.c server/store/*.c)
 list(TRANSFORM parts PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB parts CONFIGURE_DEPENDS ${parts})
 add_library(fuzzed STATIC ${parts})
 target_link_libraries(fuzzed PUBLIC tailrace_filter tailrace_formats PkgConfig::DW PkgConfig::XXHASH
-                      PkgConfig::OPENSSL PkgConfig::ZLIB PkgConfig::ZSTD iberty)
+                      PkgConfig::LWS PkgConfig::OPENSSL PkgConfig::ZLIB PkgConfig::ZSTD iberty)
 
 add_executable(fuzz_seeds seeds/stored.c)
 target_link_libraries(fuzz_seeds fuzzed unit_main)

@@ -31,6 +31,16 @@ def chunked(_):
     yield joined("3", "", "hello")
 
 
+def head(_):
+    yield "\r\nPOST /a?b=%20 HTTP/1.1\r\nHost: x\r\nX-Auth: y\r\nContent-Length: 1\r\n\r\nz"
+    yield "GET / HTTP/1.1\nUpgrade: h2c\nupgrade: WebSocket \nUri-Args: a\n\n"
+
+
+def caller(_):
+    yield b"\0SP\0\0\x30\0\0" + b"".join(
+        b"\1" + size.to_bytes(8, "big") + b"\x80" * size for size in [4, 30, 300])
+
+
 def frame(chance):
     for count in [1, 2, 3, 5] * 8:
         batch = wire.batch_pb2.Batch.FromString(wire.batch(Story(chance).tell(count)))
@@ -59,4 +69,4 @@ def segment(_):
            record(33, body=zstandard.compress(dictionary)) + record(34, block) + values + strings)
 
 
-TARGETS = [filter, chunked, frame, segment]
+TARGETS = [caller, head, filter, chunked, frame, segment]
