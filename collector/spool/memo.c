@@ -13,7 +13,8 @@
 
 enum {
     SAVED_EMITS = 24,
-    REMEMBERED_EMITS = 1024,
+    /* A repeated request may wait behind all of the local socket's callers and its backlog. */
+    REMEMBERED_EMITS = 16384,
     FILE_BYTES_MAX = 512, /* One sector, which a power cut does not tear. */
 };
 
