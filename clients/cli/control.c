@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define DRAIN_WAIT_NS (2 * NS_PER_SECOND)
+#define OVERDUE_NS NS_PER_SECOND
 
 enum {
     RECEIVE_SLICE_MS = 50,
@@ -25,10 +26,12 @@ enum {
 struct control {
     const char *run_dir;
     int dir_fd;
-    int socket;
+    int socket; /* -1 between requests, so that we hold none of the collector's places. */
     char *address;
     bool has_answered;
+    GByteArray *request;
     int64_t sent_ns;
+    int64_t repeat_ns;
     struct arena *arena;
 };
 
@@ -97,15 +100,17 @@ struct control *control_open(const char *run_dir, struct error *err)
     control->dir_fd = dir_fd;
     control->address = g_strdup_printf("ipc://" RUN_DIR_SOCKET_PATH, dir_fd);
     control->arena = arena_new(REPLY_BYTES_MAX);
-    control->socket = nn_socket(AF_SP, NN_REQ);
-    if (control->socket < 0 || !set_option(control, NN_RCVTIMEO, RECEIVE_SLICE_MS) ||
-        !set_option(control, NN_RCVMAXSIZE, REPLY_BYTES_MAX) ||
-        nn_connect(control->socket, control->address) < 0) {
-        fail_in_nanomsg(err);
-        control_close(control);
-        return NULL;
-    }
+    control->request = g_byte_array_sized_new(1);
+    control->socket = -1;
     return control;
+}
+
+static void hang_up(struct control *control)
+{
+    if (control->socket >= 0) {
+        (void)nn_close(control->socket);
+        control->socket = -1;
+    }
 }
 
 void control_close(struct control *control)
@@ -113,21 +118,37 @@ void control_close(struct control *control)
     if (control == NULL) {
         return;
     }
-    if (control->socket >= 0) {
-        (void)nn_close(control->socket);
-    }
+    hang_up(control);
+    g_byte_array_unref(control->request);
     (void)close(control->dir_fd);
     arena_free(control->arena);
     g_free(control->address);
     g_free(control);
 }
 
+/* nanomsg 1.1.5 may miss that its peer closed just after the greetings, and then waits for ever.
+ * Only a new socket helps. Each wait is twice the last, since a repeat loses its place in the
+ * backlog, and a slow drain must get its chance to end. */
+static bool send_on_new_socket(struct control *control, struct error *err)
+{
+    hang_up(control);
+    int64_t now_ns = clock_steady_ns();
+    control->repeat_ns = now_ns + OVERDUE_NS + (now_ns - control->sent_ns);
+    control->socket = nn_socket(AF_SP, NN_REQ);
+    if (control->socket < 0 || !set_option(control, NN_RCVTIMEO, RECEIVE_SLICE_MS) ||
+        !set_option(control, NN_RCVMAXSIZE, REPLY_BYTES_MAX) ||
+        nn_connect(control->socket, control->address) < 0 ||
+        nn_send(control->socket, control->request->data, control->request->len, 0) < 0) {
+        return fail_in_nanomsg(err);
+    }
+    return true;
+}
+
 bool control_send(struct control *control, const Tailrace__Request *request, struct error *err)
 {
-    g_autoptr(GByteArray) bytes = g_byte_array_sized_new(1);
-    message_append(bytes, &request->base);
+    message_append(g_byte_array_set_size(control->request, 0), &request->base);
     control->sent_ns = clock_steady_ns();
-    return nn_send(control->socket, bytes->data, bytes->len, 0) >= 0 || fail_in_nanomsg(err);
+    return send_on_new_socket(control, err);
 }
 
 static const Tailrace__Reply *unpack(struct control *control, void *bytes, size_t size,
@@ -137,6 +158,7 @@ static const Tailrace__Reply *unpack(struct control *control, void *bytes, size_
     const Tailrace__Reply *reply =
         message_unpack(control->arena, &tailrace__reply__descriptor, bytes, size);
     (void)nn_freemsg(bytes);
+    hang_up(control);
     control->has_answered = true;
     if (reply == NULL) {
         error_set(err, ERROR_IO, "cannot read the reply of the collector in '%s'",
@@ -172,6 +194,9 @@ const Tailrace__Reply *control_receive(struct control *control, int64_t wait_ns,
             return NULL;
         }
         if (!control->has_answered && !is_listening(control, err)) {
+            return NULL;
+        }
+        if (clock_steady_ns() >= control->repeat_ns && !send_on_new_socket(control, err)) {
             return NULL;
         }
     } while (clock_steady_ns() - start_ns < wait_ns);

@@ -16,7 +16,8 @@ struct control *control_open(const char *run_dir, struct error *err);
 /* Accepts NULL. */
 void control_close(struct control *control);
 
-/* Does not block. It replaces a request that is still unanswered. */
+/* Does not block. It replaces a request that is still unanswered. The collector may get it more
+ * than once, and is connected to only until it replies. */
 bool control_send(struct control *control, const Tailrace__Request *request, struct error *err);
 
 /* The reply lasts until the next one. ERROR_BUSY if none came in `wait_ns`, after which the caller

@@ -16,7 +16,10 @@ struct caller {
     bool is_sending;         /* Until that is done, nothing is read. */
     GByteArray *bytes;       /* As long as what is being sent or read. */
     size_t done_bytes;
-    GList place; /* For its owner. */
+
+    /* For its owner. */
+    GList place;
+    int64_t active_ns;
 };
 
 /* Takes the descriptor, which does not block. */

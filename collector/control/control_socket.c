@@ -1,30 +1,38 @@
 #include "collector/control/control_socket.h"
 
 #include "collector/control/caller.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "proto/run_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/timerfd.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-/* Past a limit, the caller that has been quiet longest gives way. That costs it nothing, since
- * nanomsg connects again and repeats its request. */
+/* At the limit, newcomers wait in the backlog until a caller has been quiet this long. That one is
+ * closed, and its nanomsg connects again. Any sooner, idle callers would chase each other out, and
+ * nanomsg 1.1.5 may never connect again if it is closed just after the greetings. */
+#define QUIET_NS (1500 * NS_PER_MS)
+
 enum {
     CALLERS_MIN = 8,
-    CALLERS_MAX = 256,
-    SHARE_OF_FDS = 16,
+    CALLERS_MAX = 4096,
+    SHARE_OF_FDS = 4, /* The pools may take half, and the spool needs some. */
     HELD_BYTES_MAX = 32 << 20,
+    FAIR_BYTES = HELD_BYTES_MAX / CALLERS_MAX,
     STEPS_MAX = 64, /* Then the pools have their turn. */
 };
 
 struct control_socket {
     int listener;
+    int timer_fd; /* For when a newcomer may have a place. */
     int epoll_fd;
     int dir_fd; /* Our own, since the directory may have been replaced when we close. */
     bool is_bound;
@@ -40,12 +48,22 @@ static bool watch_listener(const struct control_socket *control, int operation)
     return epoll_ctl(control->epoll_fd, operation, control->listener, &event) == 0;
 }
 
+/* Like the listener, it has us try to accept. Setting it clears it, so it is never read. */
+static bool open_timer(struct control_socket *control)
+{
+    struct epoll_event event = {EPOLLIN | EPOLLET, {.ptr = NULL}};
+    control->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    return control->timer_fd >= 0 &&
+           epoll_ctl(control->epoll_fd, EPOLL_CTL_ADD, control->timer_fd, &event) == 0;
+}
+
 static bool start_listening(struct control_socket *control, int dir_fd)
 {
     control->dir_fd = openat(dir_fd, ".", O_PATH | O_CLOEXEC);
     control->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     control->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (control->dir_fd < 0 || control->epoll_fd < 0 || control->listener < 0) {
+    if (control->dir_fd < 0 || control->epoll_fd < 0 || control->listener < 0 ||
+        !open_timer(control)) {
         return false;
     }
     if (unlinkat(control->dir_fd, RUN_DIR_SOCKET, 0) != 0 && errno != ENOENT) {
@@ -63,6 +81,7 @@ static bool start_listening(struct control_socket *control, int dir_fd)
 struct control_socket *control_socket_open(int dir_fd, struct error *err)
 {
     struct control_socket *control = g_new0(struct control_socket, 1);
+    control->timer_fd = -1;
     struct rlimit files = {0};
     (void)getrlimit(RLIMIT_NOFILE, &files);
     control->callers_max = CLAMP(files.rlim_cur / SHARE_OF_FDS, CALLERS_MIN, CALLERS_MAX);
@@ -77,6 +96,7 @@ struct control_socket *control_socket_open(int dir_fd, struct error *err)
 
 static void list_caller(struct control_socket *control, struct caller *caller)
 {
+    caller->active_ns = clock_steady_ns();
     g_queue_push_tail_link(&control->callers, &caller->place);
     control->held_bytes += caller->bytes->len;
 }
@@ -114,6 +134,7 @@ void control_socket_free(struct control_socket *control)
     while (control->callers.length > 0) {
         drop_caller(control, g_queue_peek_head(&control->callers));
     }
+    close_if_open(control->timer_fd);
     close_if_open(control->epoll_fd);
     close_if_open(control->dir_fd);
     g_free(control);
@@ -130,14 +151,46 @@ static bool watch_caller(const struct control_socket *control, struct caller *ca
     return epoll_ctl(control->epoll_fd, operation, caller->fd, &event) == 0;
 }
 
+/* If not, it sees to it that we try again. */
+static bool may_close_quietest(struct control_socket *control)
+{
+    const struct caller *caller = g_queue_peek_head(&control->callers);
+    int64_t left_ns = caller->active_ns + QUIET_NS - clock_steady_ns();
+    if (left_ns > 0) {
+        struct itimerspec timer = {.it_value = {left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND}};
+        (void)timerfd_settime(control->timer_fd, 0, &timer, NULL);
+        return false;
+    }
+    /* It only seems quiet if we have been busy, and it is about to be served. */
+    struct pollfd wait = {caller->fd, caller->is_sending ? POLLOUT : POLLIN, 0};
+    if (poll(&wait, 1, 0) == 1) {
+        (void)watch_listener(control, EPOLL_CTL_MOD);
+        return false;
+    }
+    return true;
+}
+
+static bool is_full(const struct control_socket *control)
+{
+    return control->callers.length >= control->callers_max;
+}
+
 static void accept_caller(struct control_socket *control)
 {
+    if (is_full(control) && !may_close_quietest(control)) {
+        return;
+    }
     int fd = accept4(control->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0) {
         if (errno != EAGAIN) {
             log_warn("cannot take a connection to the local socket: %s", g_strerror(errno));
         }
         return;
+    }
+    if (is_full(control)) {
+        log_warn("the local socket is at its limit of %u connections; closing the quietest",
+                 control->callers_max);
+        drop_caller(control, g_queue_peek_head(&control->callers));
     }
     struct caller *caller = caller_new(fd);
     list_caller(control, caller);
@@ -147,13 +200,19 @@ static void accept_caller(struct control_socket *control)
     (void)watch_listener(control, EPOLL_CTL_MOD); /* It is ready again if more are waiting. */
 }
 
-static void keep_to_limits(struct control_socket *control)
+/* Only a caller in the middle of a large message is closed, and its request is then repeated. */
+static void limit_held_bytes(struct control_socket *control)
 {
-    while (control->callers.length > control->callers_max || control->held_bytes > HELD_BYTES_MAX) {
-        log_warn("the local socket is past its limit of %u connections or of %dMiB for them; "
-                 "closing the quietest",
-                 control->callers_max, HELD_BYTES_MAX >> 20);
-        drop_caller(control, g_queue_peek_head(&control->callers));
+    GList *next = control->callers.head;
+    while (control->held_bytes > HELD_BYTES_MAX && next != NULL) {
+        struct caller *caller = next->data;
+        next = next->next;
+        if (caller->bytes->len > FAIR_BYTES) {
+            log_warn("the local socket is past its limit of %dMiB for messages; closing the "
+                     "quietest connection with a large one",
+                     HELD_BYTES_MAX >> 20);
+            drop_caller(control, caller);
+        }
     }
 }
 
@@ -166,6 +225,9 @@ static bool serve_caller(struct control_socket *control, struct caller *caller,
     bool is_there = caller_serve(caller, answer, context, &has_answered);
     list_caller(control, caller);
     if (!is_there || !watch_caller(control, caller, EPOLL_CTL_MOD)) {
+        if (is_full(control)) {
+            (void)watch_listener(control, EPOLL_CTL_MOD); /* A newcomer may have its place. */
+        }
         drop_caller(control, caller);
     }
     return has_answered;
@@ -184,6 +246,6 @@ void control_socket_serve(struct control_socket *control, control_answer *answer
         } else {
             has_answered = serve_caller(control, event.data.ptr, answer, context);
         }
-        keep_to_limits(control);
+        limit_held_bytes(control);
     }
 }

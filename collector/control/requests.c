@@ -137,7 +137,9 @@ void requests_answer(void *context, const uint8_t *data, size_t size, GByteArray
     Tailrace__Progress progress = TAILRACE__PROGRESS__INIT;
     struct error err;
 
-    if (request == NULL) {
+    if (request == NULL && arena_has_run_out(arena)) {
+        reply.error = (char *)"the request is past the limit of 16MiB decoded";
+    } else if (request == NULL) {
         reply.error = (char *)"the request is malformed";
     } else if (request->emit != NULL && !emit_spool(request->emit, requests->outbox, requests->host,
                                                     requests->drain->run_dir->recordings, &err)) {

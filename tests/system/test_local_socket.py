@@ -2,9 +2,11 @@
 
 import contextlib
 import resource
+import select
 import socket
 import struct
 import subprocess
+import time
 
 import pytest
 
@@ -51,14 +53,44 @@ def call(collector):
         yield connect
 
 
-def test_a_caller_that_breaks_the_protocol_is_closed_alone(collector, call):
-    for data, words in [(b"GET / HTTP/1.1\r\n\r\n", "not from a nanomsg REQ"),
-                        (ASKING + head(4, mark=2), "other than a request"),
-                        (ASKING + head(0), "other than a request"),
-                        (ASKING + head(2**20 + 1), "limit of 1MiB"),
-                        (ASKING + head(2**64 - 1), "limit of 1MiB")]:
-        assert is_closed(call(data)) and words in collector.log()
+def restart_with_open_files(collector, count):
+    collector.stop()
+    spawn = collector.world.spawn
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(collector.world, "spawn", lambda arguments, **keywords: spawn(
+            ["prlimit", f"--nofile={count}", *arguments], **keywords))
+        collector.start()
+
+
+def greeted(caller):
+    assert caller.recv(8) == ANSWERING
+    return caller
+
+
+def readable(callers):
+    return select.select(callers, [], [], 0)[0]
+
+
+def ask(caller, body):
+    caller.sendall(request(1, body))
+    with caller.makefile("rb") as file:
+        return read_reply(file)[1]
+
+
+# Each has a collector of its own, since the log holds back a warning that repeats.
+@pytest.mark.parametrize("data,words", [(b"GET / HTTP/1.1\r\n\r\n", "not from a nanomsg REQ"),
+                                        (ASKING + head(4, mark=2), "other than a request"),
+                                        (ASKING + head(0), "other than a request"),
+                                        (ASKING + head(2**20 + 1), "limit of 1MiB"),
+                                        (ASKING + head(2**64 - 1), "limit of 1MiB")],
+                         ids=["greeting", "mark", "empty", "large", "vast"])
+def test_a_caller_that_breaks_the_protocol_is_closed_alone(collector, call, data, words):
+    assert is_closed(call(data)) and words in collector.log()
     assert collector.status()["host"] == "web1"
+
+
+def test_a_request_that_is_vast_once_decoded_is_told_the_limit(call):
+    assert b"limit of 16MiB decoded" in ask(greeted(call(ASKING)), message({1: b""}) * 500_000)
 
 
 def test_requests_are_answered_in_order_however_they_are_cut_and_read(collector, call):
@@ -75,22 +107,68 @@ def test_requests_are_answered_in_order_however_they_are_cut_and_read(collector,
     assert b"malformed" in replies[0][1] and all(b"web1" in body for _, body in replies[1:])
 
 
-@pytest.mark.parametrize("count,data", [(300, ASKING), (40, ASKING + head(2**20) + bytes(1000))],
-                         ids=["connections", "bytes"])
-def test_the_quietest_give_way_and_an_emit_among_them_loses_nothing(world, server, collector, call,
-                                                                    count, data):
-    emit = world.spawn([TAILRACE, "emit"], stdin=subprocess.PIPE, bufsize=0)
+def test_past_32_mib_the_quietest_large_request_gives_way(collector, call):
+    idle = greeted(call(ASKING))
+    large = []
+    for _ in range(31):
+        large.append(greeted(call(ASKING + head(2**20))))
+    large.append(greeted(call(ASKING + head(2**20 - 4096))))
+    assert collector.status()["host"] == "web1"
+    assert readable([idle, *large]) == []
+    call(ASKING + head(8192))
+    assert is_closed(large[0]) and "limit of 32MiB" in collector.log()
+    assert b"web1" in ask(idle, STATUS)
+    assert readable(large[1:]) == []
+
+
+def test_past_a_quarter_of_the_open_files_a_newcomer_waits_for_a_quiet_caller(collector, call):
+    restart_with_open_files(collector, 128)
+    start = time.monotonic()
+    callers = [greeted(call(ASKING)) for _ in range(32)]
+    assert b"web1" in ask(callers[0], STATUS)
+    before = cpu_seconds(collector.pid)
+    newcomer = greeted(call(ASKING))
+    assert time.monotonic() - start >= 1.5
+    assert cpu_seconds(collector.pid) - before < 0.5
+    assert b"web1" in ask(newcomer, STATUS)
+    assert readable(callers) == [callers[1]] and is_closed(callers[1])
+    assert "limit of 32 connections" in collector.log()
+
+
+def test_more_emits_than_connections_store_each_event_once(world, server, collector):
+    restart_with_open_files(collector, 128)
     stream = server.subscribe(q="kind=counter")
-    emit.stdin.write(b'{"kind":"counter","name":"n","value":1}\n')
-    stream.take(1)
-    before = len(open_files(collector.pid))
-    callers = [call(data) for _ in range(count)]
-    assert is_closed(callers[0]) and "closing the quietest" in collector.log()
-    wait_for(lambda: len(open_files(collector.pid)) < before + count - 5)
-    emit.communicate(b'{"kind":"counter","name":"n","value":2}\n', PATIENCE_S)
+    emits = [world.spawn([TAILRACE, "emit"], stdin=subprocess.PIPE, bufsize=0) for _ in range(80)]
+    for turn in range(3):
+        for number, emit in enumerate(emits):
+            emit.stdin.write(b'{"kind":"counter","name":"n","value":%d}\n' % (80 * turn + number))
+        stream.take(80)
+    wait_for(lambda: "socket:" not in " ".join(open_files(emits[0].pid).values()),
+             "an idle emit to hang up")
+    for emit in emits:
+        emit.stdin.close()
+    assert [emit.wait(PATIENCE_S) for emit in emits] == [0] * 80
     collector.flush()
-    assert emit.returncode == 0
-    assert [event["value"] for event in server.events("kind=counter")] == [1, 2]
+    assert sorted(event["value"] for event in server.events("kind=counter")) == list(range(240))
+
+
+def test_an_overdue_request_is_repeated_on_a_new_connection(world):
+    with socket.socket(socket.AF_UNIX) as listener, contextlib.ExitStack() as links:
+        listener.bind(str(world.run_dir / "collector.sock"))
+        listener.listen()
+        listener.settimeout(PATIENCE_S)
+        flush = world.spawn([TAILRACE, "flush"])
+        bodies = []
+        while len(bodies) < 2:
+            link = links.enter_context(listener.accept()[0])
+            link.settimeout(PATIENCE_S)
+            if link.recv(8) == ASKING:  # Otherwise it only looked whether we listen.
+                link.sendall(ANSWERING)
+                number, body = read_reply(links.enter_context(link.makefile("rb")))
+                bodies.append(body)
+        assert bodies[0] == bodies[1]
+        link.sendall(request(number, message({3: {4: 1}})))
+        assert flush.wait(PATIENCE_S) == 0
 
 
 def test_a_lack_of_descriptors_is_no_busy_loop_and_passes(server, collector, call):

@@ -1,6 +1,7 @@
 """The collector's link where its libraries would fail it: names, proxies and costly messages."""
 
 import base64
+import contextlib
 import hashlib
 import os
 import re
@@ -80,7 +81,13 @@ def test_a_resolver_that_hangs_holds_up_no_stop_and_is_waited_for(world, server)
     collector.stop()
     assert "leaving 1 frame" in collector.log()
     collector.start()
-    pipe.write_text("")
+
+    def release_reader():
+        with contextlib.suppress(OSError):  # Until the collector has opened it.
+            os.close(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK))
+            return True
+
+    wait_for(release_reader, "the collector to open the pipe")
     collector.flush()
     assert len(server.events("name=a")) == 1
 
