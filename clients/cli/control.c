@@ -17,6 +17,8 @@
 
 #define DRAIN_WAIT_NS (2 * NS_PER_SECOND)
 #define OVERDUE_NS NS_PER_SECOND
+/* A reply after this long ends a connection, since others may wait for its place. */
+#define TURN_NS (100 * NS_PER_MS)
 
 enum {
     RECEIVE_SLICE_MS = 50,
@@ -26,7 +28,8 @@ enum {
 struct control {
     const char *run_dir;
     int dir_fd;
-    int socket; /* -1 between requests, so that we hold none of the collector's places. */
+    int socket; /* Or -1. */
+    int64_t opened_ns;
     char *address;
     bool has_answered;
     GByteArray *request;
@@ -105,7 +108,7 @@ struct control *control_open(const char *run_dir, struct error *err)
     return control;
 }
 
-static void hang_up(struct control *control)
+void control_hang_up(struct control *control)
 {
     if (control->socket >= 0) {
         (void)nn_close(control->socket);
@@ -118,7 +121,7 @@ void control_close(struct control *control)
     if (control == NULL) {
         return;
     }
-    hang_up(control);
+    control_hang_up(control);
     g_byte_array_unref(control->request);
     (void)close(control->dir_fd);
     arena_free(control->arena);
@@ -126,29 +129,39 @@ void control_close(struct control *control)
     g_free(control);
 }
 
+static bool send_request(const struct control *control, struct error *err)
+{
+    return nn_send(control->socket, control->request->data, control->request->len, 0) >= 0 ||
+           fail_in_nanomsg(err);
+}
+
 /* nanomsg 1.1.5 may miss that its peer closed just after the greetings, and then waits for ever.
  * Only a new socket helps. Each wait is twice the last, since a repeat loses its place in the
  * backlog, and a slow drain must get its chance to end. */
 static bool send_on_new_socket(struct control *control, struct error *err)
 {
-    hang_up(control);
+    control_hang_up(control);
     int64_t now_ns = clock_steady_ns();
     control->repeat_ns = now_ns + OVERDUE_NS + (now_ns - control->sent_ns);
+    control->opened_ns = now_ns;
     control->socket = nn_socket(AF_SP, NN_REQ);
     if (control->socket < 0 || !set_option(control, NN_RCVTIMEO, RECEIVE_SLICE_MS) ||
         !set_option(control, NN_RCVMAXSIZE, REPLY_BYTES_MAX) ||
-        nn_connect(control->socket, control->address) < 0 ||
-        nn_send(control->socket, control->request->data, control->request->len, 0) < 0) {
+        nn_connect(control->socket, control->address) < 0) {
         return fail_in_nanomsg(err);
     }
-    return true;
+    return send_request(control, err);
 }
 
 bool control_send(struct control *control, const Tailrace__Request *request, struct error *err)
 {
     message_append(g_byte_array_set_size(control->request, 0), &request->base);
     control->sent_ns = clock_steady_ns();
-    return send_on_new_socket(control, err);
+    if (control->socket < 0) {
+        return send_on_new_socket(control, err);
+    }
+    control->repeat_ns = control->sent_ns + OVERDUE_NS;
+    return send_request(control, err);
 }
 
 static const Tailrace__Reply *unpack(struct control *control, void *bytes, size_t size,
@@ -158,7 +171,9 @@ static const Tailrace__Reply *unpack(struct control *control, void *bytes, size_
     const Tailrace__Reply *reply =
         message_unpack(control->arena, &tailrace__reply__descriptor, bytes, size);
     (void)nn_freemsg(bytes);
-    hang_up(control);
+    if (clock_steady_ns() - control->opened_ns > TURN_NS) {
+        control_hang_up(control);
+    }
     control->has_answered = true;
     if (reply == NULL) {
         error_set(err, ERROR_IO, "cannot read the reply of the collector in '%s'",

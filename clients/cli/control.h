@@ -17,13 +17,16 @@ struct control *control_open(const char *run_dir, struct error *err);
 void control_close(struct control *control);
 
 /* Does not block. It replaces a request that is still unanswered. The collector may get it more
- * than once, and is connected to only until it replies. */
+ * than once. */
 bool control_send(struct control *control, const Tailrace__Request *request, struct error *err);
 
 /* The reply lasts until the next one. ERROR_BUSY if none came in `wait_ns`, after which the caller
  * may wait again. Where no collector has answered yet and none is listening, it fails at once;
  * one that has answered before may be restarting, and gets the whole wait. */
 const Tailrace__Reply *control_receive(struct control *control, int64_t wait_ns, struct error *err);
+
+/* After a reply, gives up our place at the collector until the next request. */
+void control_hang_up(struct control *control);
 
 /* Sends and receives. */
 const Tailrace__Reply *control_call(struct control *control, const Tailrace__Request *request,

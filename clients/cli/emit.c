@@ -170,6 +170,9 @@ static bool pump(struct emit *emit, struct error *err)
         if (wait_ms == 0 && !send_pending(emit, err)) {
             return false;
         }
+        if (wait_ms < 0) {
+            control_hang_up(emit->control);
+        }
         struct text line;
         switch (lines_next(emit->lines, wait_ms, &line)) {
         case LINES_LINE:
