@@ -99,8 +99,8 @@ bool spool_acknowledge(struct spool *spool, const struct stream_id *stream, uint
 void spool_refuse(struct spool *spool, const struct stream_id *stream, uint64_t sequence);
 
 /* Syncs the files that were written before `before_ns` and are still here. A frame that the server
- * takes promptly so never costs a write to this host's disk. A file that fails is tried again by
- * the next call, and appends fail until then. */
+ * takes promptly so never costs a write to this host's disk. It stops at a file that fails. The
+ * next call goes on from that file, and appends fail until then. */
 void spool_sync(struct spool *spool, int64_t before_ns);
 
 #endif

@@ -11,36 +11,42 @@ static void keep_unsynced(struct spool *spool, struct spool_file *file)
 {
     pthread_mutex_lock(&spool->lock);
     file->unsynced_since_ns = 1;
-    /* Under the lock, since an append changes the second head. */
-    file->needs_rewrite = file->needs_rewrite && !spool_file_rewrite(spool->dir_fd, file);
     pthread_mutex_unlock(&spool->lock);
 }
 
-/* Returns 0, or the errno for which it must be tried again. */
-static int sync_file(struct spool *spool, struct spool_file *file)
+/* Returns 0, or the errno for which it must be tried again. That is no use for a file that is gone,
+ * or where nothing can be synced. */
+static int cause_to_retry(bool has_succeeded)
 {
-    int fd = openat(spool->dir_fd, spool_file_name(file->number).text, O_RDONLY | O_CLOEXEC);
-    bool is_synced = fd >= 0 && fdatasync(fd) == 0 && fsync(spool->dir_fd) == 0;
-    int cause = is_synced ? 0 : errno;
+    int cause = has_succeeded ? 0 : errno;
     if (cause != 0) {
         log_warn("cannot sync the spool: %s", g_strerror(cause));
     }
-    /* Trying again is no use for a file that is gone, or where nothing can be synced. */
-    if (cause == ENOENT || cause == EINVAL) {
-        file->needs_rewrite = false;
-        cause = 0;
+    return cause == ENOENT || cause == EINVAL ? 0 : cause;
+}
+
+static int sync_contents(struct spool *spool, struct spool_file *file)
+{
+    int fd = openat(spool->dir_fd, spool_file_name(file->number).text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        return cause_to_retry(false);
     }
-    if (fd >= 0) {
-        file->needs_rewrite = file->needs_rewrite || cause != 0;
-        (void)close(fd);
+    int cause = cause_to_retry(fdatasync(fd) == 0);
+    (void)close(fd);
+    if (cause == 0 && !file->needs_rewrite) {
+        return 0;
     }
-    if (cause == 0 && file->needs_rewrite) {
-        cause = EIO;
-    }
-    if (cause != 0) {
-        keep_unsynced(spool, file);
-    }
-    return cause;
+    /* Under the lock, since an append changes the second head. */
+    pthread_mutex_lock(&spool->lock);
+    file->needs_rewrite = !spool_file_rewrite(spool->dir_fd, file);
+    pthread_mutex_unlock(&spool->lock);
+    return cause != 0 ? cause : EIO;
+}
+
+static int sync_file(struct spool *spool, struct spool_file *file)
+{
+    int cause = sync_contents(spool, file);
+    return cause != 0 ? cause : cause_to_retry(fsync(spool->dir_fd) == 0);
 }
 
 void spool_sync(struct spool *spool, int64_t before_ns)
@@ -57,10 +63,15 @@ void spool_sync(struct spool *spool, int64_t before_ns)
     }
     pthread_mutex_unlock(&spool->lock);
 
+    /* Stops at the first failure, so that a failing disk costs the link one file a call. */
     int failure = 0;
     for (guint i = 0; i < due->len; i++) {
-        int cause = sync_file(spool, due->pdata[i]);
-        failure = cause != 0 ? cause : failure;
+        if (failure == 0) {
+            failure = sync_file(spool, due->pdata[i]);
+        }
+        if (failure != 0) {
+            keep_unsynced(spool, due->pdata[i]);
+        }
     }
     pthread_mutex_lock(&spool->lock);
     spool->sync_errno = failure;

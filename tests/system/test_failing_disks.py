@@ -3,6 +3,7 @@ disk, so nothing may rest on them."""
 
 import contextlib
 import itertools
+import json
 import os
 import time
 
@@ -76,6 +77,39 @@ def test_a_spool_whose_sync_fails_takes_no_more_until_it_is_on_the_disk(world, s
     server.start()
     assert_each_once(numbers(server, collector.start()), 10000)
     assert losses(server) == {}
+
+
+def test_a_failing_disk_has_one_file_of_a_backlog_written_again_at_a_time(world, server, disk):
+    server.stop()
+    collector = world.collector(server, state=disk.path / "state", spool_size="64KiB")
+    texts = [os.urandom(4000).hex() for _ in range(4)]
+    for text in texts:
+        collector.ask("emit", input=json.dumps({"name": "kept", "attrs": {"text": text}}) + "\n")
+    collector.kill()
+
+    # As if none of its files had reached the disk.
+    contents = {path: path.read_bytes() for path in sorted((disk.path / "state/spool").iterdir())}
+    for path in contents:
+        os.truncate(path, 0)
+    world.run(["sync", "--file-system", disk.path])
+    disk.fail_syncs()
+    for path, content in contents.items():
+        path.write_bytes(content)
+        os.utime(path, (0, 0))
+    oldest, *others = contents
+    collector.start()
+    for _ in range(2):
+        wait_for(lambda: oldest.stat().st_mtime > 0)
+        os.utime(oldest, (0, 0))
+    assert others and not any(path.stat().st_mtime for path in others)
+
+    # The others are still due, and nothing is spooled until all are synced.
+    disk.mend_syncs()
+    wait_for(lambda: collector.ask("emit", input='{"name":"later"}\n', check=False).returncode == 0)
+    disk.cut_power(collector)
+    server.start()
+    collector.start().flush()
+    assert [event["attrs"]["text"] for event in server.events("name=kept")] == texts
 
 
 def test_a_spool_that_cannot_be_synced_is_still_sent(world, server, disk):
