@@ -7,7 +7,7 @@ import time
 from campaign_books import audit
 from campaign_machines import Host, ServerMachine
 from campaign_network import Router
-from campaign_schedule import HOSTS, SERVER
+from campaign_schedule import HOSTS, SERVER, is_outage
 from campaign_subscriber import Subscriber, brief
 from harness import wait_for
 
@@ -75,8 +75,12 @@ class Campaign(contextlib.ExitStack):
     def end(self, fault):
         if fault.kind == "clone":
             self.clone.stop_work()
-        else:
-            self.machines[fault.machine].end(fault)
+            return
+        machine = self.machines[fault.machine]
+        if is_outage(fault):
+            self.wait_for(lambda: not machine.has_link(), f"{machine.name} to give its link up")
+            self.totals["outages"] += 1
+        machine.end(fault)
 
     def open_books(self):
         for host in self.hosts:
@@ -102,6 +106,7 @@ class Campaign(contextlib.ExitStack):
             run, count = host.program.run, host.program.run.begun
             self.wait_for(lambda: self.subscriber.highest[run.service] >= count,
                           f"{host.name} to deliver again")
+            host.note_recovery(host.past_faults())
 
     def close_books(self):
         """Returns the accounts, and the events that were stored since the last time."""

@@ -2,6 +2,8 @@
 
 - No event is stored twice, none that was not written, and a program's events keep their order.
 - Written = stored + reported lost. A loss needs a cause that the host's faults can explain.
+- A host with room to spare may lose only events that were exposed to a fault of its disk.
+- A loss with `at_least` stands in for a count only of events that were exposed to failed syncs.
 - Only a power cut on its host excuses an event from that, and only if no `flush` had confirmed it,
   it was too new to be synced, and no later event of its program is stored. The last does not hold
   for a pool that overflowed, whose count of losses may wait behind later events.
@@ -28,30 +30,49 @@ class Run:
 
 
 @dataclasses.dataclass
+class Exposure:
+    """The events within reach of a fault of the disk, in counts by service: from the last flush
+    that was confirmed before it began, until the host had recovered."""
+
+    kind: str
+    first: dict
+    end: dict = None
+
+    def numbers(self, run):
+        end = run.begun if self.end is None else self.end.get(run.service, 0)
+        return range(self.first.get(run.service, 0), end)
+
+
+@dataclasses.dataclass
 class Account:
     """What one host did and suffered in a round."""
 
     host: str
-    may_overflow: bool = False
+    may_overflow: bool = False  # Even on a sound disk.
     had_failed_syncs: bool = False
     had_power_cut: bool = False
     # The account of the host whose state directory this one began with.
     original: "Account" = None
     runs: list = dataclasses.field(default_factory=list)
+    exposures: list = dataclasses.field(default_factory=list)
 
     def note_power_cut(self):
         self.had_power_cut = True
         for run in self.runs:
             run.is_cut = True
 
+    def exposed(self, run, kind=None):
+        return {n for exposure in self.exposures if kind in (None, exposure.kind)
+                for n in exposure.numbers(run)}
+
     def causes(self):
-        causes = set(OVERFLOWS) if self.may_overflow else set()
+        causes = set(OVERFLOWS) if self.may_overflow or self.exposures else set()
         if self.had_power_cut or self.had_failed_syncs:
             causes.add("spool_corrupt")
         return causes
 
 
-def unexplained(account, run, events):
+def unexplained(account, run, events, is_open_ended):
     """The least and the most of the run's events that losses without a service must report."""
     numbers = [event.n for event in events if event.name == "numbered"]
     repeated = [n for n, times in collections.Counter(numbers).items() if times > 1]
@@ -64,31 +85,33 @@ def unexplained(account, run, events):
 
     due = max(run.confirmed, run.synced) if run.is_cut else run.written
     if not account.may_overflow:
-        due = max(due, reach)
-        missing = sorted(set(range(due)) - set(numbers))
+        missing = sorted(set(range(max(due, reach))) - set(numbers) - account.exposed(run))
         assert not missing, f"missing: {len(missing)} from {missing[0]} of {run}"
-    explained = len(numbers) + sum(event.value for event in events if event.kind == "loss")
+    uncounted = account.exposed(run, "failed_syncs") if is_open_ended else set()
+    owed = len(set(range(due)) - set(numbers) - uncounted)
+    lost = sum(event.value for event in events if event.kind == "loss")
+    explained = len(numbers) + lost
     assert explained <= run.begun, f"too much is reported lost: {explained} in all of {run}"
-    return max(due - explained, 0), run.begun - explained, MARKS_OF_A_RUN - len(marks)
+    return max(owed - lost, 0), run.begun - explained, MARKS_OF_A_RUN - len(marks)
 
 
 def balance(account, by_service, losses):
     """`losses` are those that name only the host."""
+    # A failed sync may take a file's count with its events. A power cut takes none that is due.
+    is_open_ended = any(loss.at_least and loss.name == "spool_corrupt" for loss in losses)
     least = most = 0
     for run in account.runs:
         events = by_service.pop(run.service, [])
         for event in events:
             assert event.host == account.host, event
             assert event.kind != "loss" or event.name in account.causes(), f"no cause for {event}"
-        run_least, run_most, missing_marks = unexplained(account, run, events)
+        run_least, run_most, missing_marks = unexplained(account, run, events, is_open_ended)
         least += run_least
         most += run_most + (missing_marks if "spool_corrupt" in account.causes() else 0)
     for loss in losses:
         assert loss.name in account.causes(), f"no cause for {loss}"
     reported = sum(loss.value for loss in losses if not loss.at_least)
-    # A failed sync may take a file's count with its events. A power cut takes none that is due.
-    is_open_ended = account.had_failed_syncs and any(loss.at_least for loss in losses)
-    assert reported >= least or is_open_ended, (
+    assert reported >= least, (
         f"missing: {least} of which {reported} are reported, in {account} with {losses}")
     assert reported <= most, f"too much is reported lost: {reported} for {most} in {account}"
 

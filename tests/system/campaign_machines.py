@@ -11,7 +11,7 @@ import signal
 import struct
 import subprocess
 
-from campaign_books import Account, Run
+from campaign_books import Account, Exposure, Run
 from disks import FaultyDisk
 from harness import TAILRACE, Collector, Server, flags
 from scenarios import SCENARIO
@@ -257,6 +257,10 @@ class Host(Machine):
     def open_account(self):
         self.account = Account(self.name, may_overflow=self.is_cramped)
         self.history.clear()
+        # The counts that the last confirmed flush left out of the reach of any fault.
+        self.settled = {}
+        # Each fault of the disk that the host has not yet recovered from, with its exposure.
+        self.exposures = {}
         self.is_working = True
         self.match_processes()
 
@@ -265,9 +269,21 @@ class Host(Machine):
         self.match_processes()
 
     def begin(self, fault):
-        self.account.may_overflow |= fault.kind in DISK_FAULTS
+        if fault.kind in DISK_FAULTS:
+            self.has_flushed()
+            self.exposures[fault] = Exposure(fault.kind, self.settled)
+            self.account.exposures.append(self.exposures[fault])
         self.account.had_failed_syncs |= fault.kind == "failed_syncs"
         super().begin(fault)
+
+    def past_faults(self):
+        return [fault for fault in self.exposures if fault not in self.faults]
+
+    def note_recovery(self, faults):
+        if self.program is not None:
+            self.program.count()
+        for fault in faults:
+            self.exposures.pop(fault).end = {run.service: run.begun for run in self.account.runs}
 
     def processes(self):
         return super().processes() + ([self.program.process] if self.program else [])
@@ -300,6 +316,8 @@ class Host(Machine):
 
     def start_flush(self):
         self.flushed = self.written()
+        self.settling = {run.service: run.written for run in self.account.runs}
+        self.outlasted = self.past_faults()
         self.flush = self.world.spawn(
             [TAILRACE, "flush", "--timeout", 0, "--run-dir", self.run_dir],
             stderr=subprocess.DEVNULL)
@@ -315,8 +333,11 @@ class Host(Machine):
             return False
         has_succeeded = self.flush.returncode == 0
         self.flush = None
-        for run, count in self.flushed if has_succeeded else []:
-            run.confirmed = max(run.confirmed, count)
+        if has_succeeded:
+            for run, count in self.flushed:
+                run.confirmed = max(run.confirmed, count)
+            self.settled = self.settling
+            self.note_recovery(self.outlasted)
         return has_succeeded
 
     def flush_now_and_then(self, now_s):
@@ -334,6 +355,9 @@ class Host(Machine):
         while self.history[0][0] <= now_s - SYNCED_AFTER_S:
             for run, count in self.history.popleft()[1]:
                 run.synced = count
+
+    def has_link(self):
+        return self.is_ready() and self.daemon.status()["link"]["connected"]
 
     def copy_state(self, other):
         """As a snapshot of the other's disk would."""

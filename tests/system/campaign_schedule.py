@@ -25,6 +25,7 @@ DECK = [(kind, machines) for kind in FORMS for machines in [[SERVER], HOSTS]
         if machines == HOSTS or kind not in ONLY_ON_HOSTS]
 # Past the 15 s after which a link is given up.
 LONG_S = 17
+OUTAGES = ["partition", "half_open"]
 
 Fault = collections.namedtuple("Fault", "start_s end_s kind machine form")
 
@@ -43,13 +44,33 @@ def deal(chance, count, gap_s, long_share):
     return faults
 
 
+def with_outage(chance, faults, kind):
+    """Makes the hosts' fault of that kind last until the collector gives its link up. So it comes
+    first, while the link is sure to be up, and strikes a collector that no other fault ends."""
+    ended = {fault.machine for fault in faults if fault.kind in ["kill", "power_cut"]}
+    host = chance.choice([host for host in HOSTS if host not in ended])
+    return sorted((fault._replace(start_s=0, end_s=LONG_S, machine=host)
+                   if fault.kind == kind and fault.machine != SERVER else fault
+                   for fault in faults), key=lambda fault: fault.start_s)
+
+
+def is_outage(fault):
+    return fault.kind in OUTAGES and fault.start_s == 0
+
+
 def rounds(seed, count):
-    """Lists of faults, `count` in all. The first has no long fault, so that it is quick, and every
-    other one is crowded."""
+    """Lists of faults, `count` in all. Every other one is crowded, and the rest have an outage.
+    The first has no other long fault, so that it is quick."""
     chance = random.Random(seed)
-    return [deal(chance, min(len(DECK), count - done), 0.7 if number % 2 else 2,
-                 0.06 if number else 0)
-            for number, done in enumerate(range(0, count, len(DECK)))]
+    dealt = []
+    for number, done in enumerate(range(0, count, len(DECK))):
+        is_crowded = number % 2 == 1
+        faults = deal(chance, min(len(DECK), count - done), 0.7 if is_crowded else 2,
+                      0.06 if number else 0)
+        if not is_crowded:
+            faults = with_outage(chance, faults, OUTAGES[number // 2 % len(OUTAGES)])
+        dealt.append(faults)
+    return dealt
 
 
 def describe(faults):

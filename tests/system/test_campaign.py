@@ -7,8 +7,9 @@ import time
 import pytest
 
 from campaign import Campaign
-from campaign_books import audit
-from campaign_schedule import DECK, SERVER, Fault, describe, rounds
+from campaign_books import Account, Exposure, Run, audit
+from campaign_schedule import DECK, SERVER, Fault, describe, is_outage, rounds
+from campaign_subscriber import Event
 from disks import disk_usage
 from harness import TAILRACE, flags
 from wire import Link, Source, numbered, numbers
@@ -41,6 +42,55 @@ def test_a_schedule_follows_from_its_seed_and_a_round_has_every_kind():
     [first] = rounds(7, len(DECK))
     assert first == rounds(7, 200)[0]
     assert len({(fault.kind, fault.machine == SERVER) for fault in first}) == len(DECK)
+
+
+def test_every_long_schedule_outlasts_a_link_in_both_ways():
+    for seed in range(50):
+        outages = [fault for faults in rounds(seed, 200) for fault in faults if is_outage(fault)]
+        assert {fault.kind for fault in outages} == {"partition", "half_open"}
+        assert all(fault.end_s > 15 for fault in outages)
+
+
+def books(missing, *losses, run=Run("s", 1000, 1000, 1000, 1000), **account):
+    """The arguments for an audit of one run that lacks those numbers."""
+    events = [Event(0, "instant", "numbered", "h", "s", None, n, False)
+              for n in range(run.written) if n not in missing]
+    return [Account("h", runs=[run], **account)], [*events, *losses]
+
+
+@pytest.mark.parametrize("may_overflow", [False, True])
+def test_an_open_ended_loss_excuses_only_what_a_failed_sync_could_reach(may_overflow):
+    loss = Event(0, "loss", "spool_corrupt", "h", None, 1, None, True)
+    host = {"may_overflow": may_overflow, "had_failed_syncs": True}
+    exposures = [Exposure("failed_syncs", {"s": 400}, {"s": 600}),
+                 Exposure("full_disk", {"s": 800}, {"s": 900})]
+    audit(*books(range(400, 600), loss, exposures=exposures, **host))
+    for planted in [
+        books(range(1000), loss, **host),
+        books(range(399, 600), loss, exposures=exposures, **host),
+        books(range(400, 601), loss, exposures=exposures, **host),
+        books([850], loss, exposures=exposures, **host),
+        books([500], exposures=exposures, **host),
+        books([500], loss._replace(name="spool_full"), exposures=exposures, **host),
+    ]:
+        with pytest.raises(AssertionError, match="missing"):
+            audit(*planted)
+
+
+def test_a_full_disk_excuses_no_loss_before_it_or_after_recovery():
+    loss = Event(0, "loss", "spool_full", "h", "s", 1, None, False)
+    exposures = [Exposure("full_disk", {"s": 400}, {"s": 600})]
+    audit(*books([400], loss, exposures=exposures))
+    for n in [399, 600]:
+        with pytest.raises(AssertionError, match=f"missing: 1 from {n}"):
+            audit(*books([n], loss, exposures=exposures))
+
+
+def test_events_that_outlived_a_power_cut_do_not_make_up_for_confirmed_ones():
+    host = {"run": Run("s", 1000, 1000, 500, 0, is_cut=True), "may_overflow": True}
+    audit(*books([500], **host))
+    with pytest.raises(AssertionError, match="missing: 1 "):
+        audit(*books([499], **host))
 
 
 @pytest.mark.root
