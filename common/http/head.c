@@ -75,7 +75,7 @@ bool head_tidy(struct head *head, struct error *err)
     if (strstr(lines[0], "%00") != NULL) {
         return error_set(err, ERROR_INVALID, "the URL has %%00");
     }
-    bool is_get = g_str_has_prefix(lines[0], "GET ");
+    bool is_get = g_str_has_prefix(g_strchomp(lines[0]), "GET ");
     g_string_truncate(head->text, 0);
     for (char **line = lines; line[2] != NULL; line++) { /* Up to the blank line. */
         g_strchomp(*line);
