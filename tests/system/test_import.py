@@ -304,8 +304,7 @@ def test_a_post_without_a_body_is_an_empty_file_and_bad_framing_is_refused(serve
 
 @pytest.mark.parametrize("is_chunked", [False, True])
 @pytest.mark.parametrize("count", [1, 20_000])
-def test_a_post_may_follow_a_get_on_its_connection_but_not_share_its_packet(server, is_chunked,
-                                                                            count):
+def test_a_post_may_follow_a_get_on_its_connection_even_in_its_packet(server, is_chunked, count):
     file = lines(count)
     request = (head(CHUNKED) + chunk(file) + chunk(b"") if is_chunked
                else head(f"Content-Length: {len(file)}") + file)
@@ -319,7 +318,9 @@ def test_a_post_may_follow_a_get_on_its_connection_but_not_share_its_packet(serv
             assert b'{"events":%d,' % count in client.makefile("rb").read()
         client = connect(server)
         client.sendall(get + request)
-        assert re.findall(rb"HTTP/1.1 (\d+)", client.makefile("rb").read()) == [b"200", b"503"]
+        answers = client.makefile("rb").read()
+        assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"200", b"200"]
+        assert b'{"events":%d,' % count in answers
 
 
 def test_bytes_after_a_body_are_ignored_and_no_socket_stays_open(server):
