@@ -28,10 +28,10 @@ struct feed {
     bool may_warn; /* If it reaches the end. */
 
     /* What came of the last. */
-    GString *message; /* The bytes to send, or NULL if there is nothing to say. */
-    int64_t shunned_until_ns;
-    unsigned costly_reads; /* In a row. */
     bool goes_alone;       /* Next time, since it would hold a party up or gain nothing from one. */
+    unsigned costly_reads; /* In a row. */
+    int64_t shunned_until_ns;
+    GString *message; /* The bytes to send, or NULL if there is nothing to say. */
 };
 
 static inline bool feed_has_rate(const struct feed *feed)
