@@ -124,7 +124,7 @@ def test_stacks_pass_through_signal_handlers_realigned_frames_and_the_vdso(profi
 def test_a_walk_that_ends_early_keeps_its_leaf_and_is_counted(profiler):
     profiler.run("cpu", "odd_stacks", 1000)
     deep = profiler.samples("cpu", "stack=recurse not stack=main")
-    assert len(deep) == approx(50, rel=0.15)
+    check_rate(deep, 50, rel=0.15)
     assert all(sample["attrs"]["tailrace.partial_stack"] for sample in deep)
     partial = profiler.count("cpu", "tailrace.partial_stack=true")
     assert profiler.report()["cpu.failed_walks"] == partial
