@@ -8,4 +8,5 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(tailrace_server STATIC ${sources})
 target_include_directories(tailrace_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tailrace_server PUBLIC tailrace_proto tailrace_filter tailrace_formats
-                      tailrace_http PRIVATE PkgConfig::CURL PkgConfig::XXHASH PkgConfig::ZLIB)
+                      tailrace_http PkgConfig::NATS
+                      PRIVATE PkgConfig::CURL PkgConfig::XXHASH PkgConfig::ZLIB)

@@ -232,7 +232,7 @@ bool definitions_put(struct definitions *definitions, const char *settings, int6
         return error_set(err, ERROR_LIMIT, "there are %zu %s, which is the limit; delete one",
                          kind->count_max, kind->plural);
     }
-    struct store_bounds bounds = store_bounds(definitions->store);
+    struct store_bounds bounds = store_bounds(definitions->store, 0);
     Tailrace__Definition item = {
         .name = name,
         .id = (uint64_t)g_random_int() << 32 | g_random_int(),

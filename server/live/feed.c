@@ -45,7 +45,7 @@ static void join(struct walk *walk, struct feed *feed)
     struct parcel *parcel = &walk->members[walk->count++].parcel;
     parcel_begin(parcel, feed, walk->bench, walk->count == 1);
     walk->unfilled++;
-    uint64_t first = store_bounds(walk->bench->store).first;
+    uint64_t first = store_bounds(walk->bench->store, 0).first;
     if (feed->place.position < first) {
         feed->place = (struct store_place){.position = first};
         parcel->has_gap = true;

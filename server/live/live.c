@@ -67,7 +67,7 @@ static void read_if_due(struct subscriber *subscriber)
     }
     subscriber->owes_count = false;
     if (subscriber->is_ending) {
-        live->end = store_bounds(live->store).end;
+        live->end = store_bounds(live->store, 0).end;
     }
     if (subscriber->feed.place.position < live->end || subscriber->owes_message) {
         subscriber->state = SUBSCRIBER_WAITING;
@@ -101,7 +101,7 @@ static void wake(void *context)
         return;
     }
     live->woken_ns = now_ns;
-    live->end = store_bounds(live->store).end;
+    live->end = store_bounds(live->store, 0).end;
     for (GList *link = live->subscribers.head; link != NULL; link = link->next) {
         read_if_due(link->data);
     }
@@ -272,7 +272,7 @@ static bool parse_feed(const struct http_conn *conn, struct store *store, struct
     if (!parse_format(http_parameter(conn, "format"), &feed->is_proto, err) ||
         !parameter_flag(conn, "frames", &feed->with_frames, err) ||
         !parameter_count(conn, "rate", THROTTLE_RATE_MAX, &rate, err) ||
-        !parse_start(conn, store_bounds(store), now_ns, &start, err)) {
+        !parse_start(conn, store_bounds(store, 0), now_ns, &start, err)) {
         return false;
     }
     if (rate > 0) {
@@ -322,7 +322,7 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
     if (feed.is_sse) {
         http_start_stream(conn, "text/event-stream");
     }
-    live->end = store_bounds(live->store).end;
+    live->end = store_bounds(live->store, 0).end;
     become_idle(subscriber);
     return true;
 }

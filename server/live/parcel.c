@@ -254,7 +254,7 @@ static GString *write_message(const struct parcel *parcel)
 {
     const struct feed *feed = parcel->feed;
     struct token_text cursor = cursor_encode((struct cursor){feed->place.position, feed->from_ns},
-                                             store_bounds(parcel->bench->store).id);
+                                             store_id(parcel->bench->store));
     GString *out = g_string_new(NULL);
     if (feed->is_sse) {
         g_string_append_printf(out, "id: %s\ndata: ", cursor.text);

@@ -64,14 +64,14 @@ static bool resume_page(struct events *events, const char *text, struct error *e
 {
     struct query *query = &events->query;
     uint64_t page[PAGE_NUMBERS];
-    if (!token_decode(&page_token, text, store_bounds(query->queries->store).id, page, err)) {
+    if (!token_decode(&page_token, text, store_id(query->queries->store), page, err)) {
         return false;
     }
     if (page[PAGE_QUERY] != events->hash) {
         return error_set(err, ERROR_INVALID,
                          "the page token is from a query with another q or sort; repeat them");
     }
-    query->end = page[PAGE_END];
+    query->ends.at[0] = page[PAGE_END];
     query->now_ns = (int64_t)page[PAGE_NOW];
     query->range = (struct time_range){(int64_t)page[PAGE_FROM], (int64_t)page[PAGE_TO]};
     /* A later page passes events by, so a field that it has not met may well be there. */
@@ -86,7 +86,7 @@ static struct token_text next_page(const struct events *events, struct rank last
     const struct query *query = &events->query;
     uint64_t page[PAGE_NUMBERS] = {
         [PAGE_QUERY] = events->hash,
-        [PAGE_END] = query->end,
+        [PAGE_END] = query->ends.at[0],
         [PAGE_NOW] = (uint64_t)query->now_ns,
         [PAGE_FROM] = (uint64_t)query->range.from_ns,
         [PAGE_TO] = (uint64_t)query->range.to_ns,
@@ -94,7 +94,7 @@ static struct token_text next_page(const struct events *events, struct rank last
         [PAGE_LOW] = last.low,
         [PAGE_TIE] = last.tie,
     };
-    return token_encode(&page_token, store_bounds(query->queries->store).id, page);
+    return token_encode(&page_token, store_id(query->queries->store), page);
 }
 
 static bool parse_paging(struct events *events, const struct http_conn *conn,

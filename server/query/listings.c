@@ -114,7 +114,7 @@ static void write_reach(struct json *json, const struct listings *listings, cons
         json_time(json, "last_time", all.last_ns);
     }
     json_int(json, "events", (int64_t)events);
-    json_int(json, "removed", (int64_t)store_bounds(listings->store).first);
+    json_int(json, "removed", (int64_t)store_bounds(listings->store, 0).first);
     json_int(json, "bytes", (int64_t)all.bytes);
     json_int(json, "keep_size", (int64_t)limits.keep_bytes);
     json_int(json, "keep_for", limits.keep_for_ns);

@@ -106,7 +106,7 @@ void query_aim(struct query *query, struct bench *bench, struct filter *filter,
     if (range.from_ns != query->range.from_ns || range.to_ns != query->range.to_ns) {
         store_reader_rest(bench->reader);
         store_view_free(query->view);
-        query->view = store_view_new(bench->store, range, query->end);
+        query->view = store_view_new(bench->store, range, &query->ends);
     }
     query->range = range;
     query->filter = filter;
@@ -146,7 +146,7 @@ static void work(void *context, struct bench *bench)
         query->must_restart = false;
         query->lost = 0;
         g_ptr_array_set_size(query->warnings, 0);
-        query->view = store_view_new(bench->store, query->range, query->end);
+        query->view = store_view_new(bench->store, query->range, &query->ends);
         g_autoptr(GString) out = g_string_new(NULL);
         if (answer(query, bench, out)) {
             query->answer = g_steal_pointer(&out);
@@ -243,7 +243,7 @@ bool query_open(struct queries *queries, const struct query_kind *kind, struct h
     query->queries = queries;
     query->now_ns = clock_wall_ns();
     query->range = TIME_RANGE_ALL;
-    query->end = store_bounds(queries->store).end;
+    query->ends = store_ends(queries->store);
     query->warnings = g_ptr_array_new_with_free_func(g_free);
     query->memory_advice = "group by less, or take a longer `step`";
     query->conn = conn;

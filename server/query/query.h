@@ -45,8 +45,8 @@ struct query {
     int64_t now_ns;
     struct filter *filter;
     struct time_range range;
-    uint64_t end; /* Later positions are not seen. */
-    bool clips;   /* The parameter `clip`, of the routes that take it. */
+    struct store_positions ends; /* Later positions are not seen. */
+    bool clips;                  /* The parameter `clip`, of the routes that take it. */
 
     /* For the worker. */
     struct store_view *view;

@@ -39,8 +39,9 @@ struct sweep *sweep_new(struct bench *bench, struct filter *filter, struct time_
     struct sweep *sweep = g_new(struct sweep, 1);
     bool overlaps = reach == SWEEP_OVERLAPPING;
     *sweep = (struct sweep){.selector = {filter, range, *BATCH_PARTS_ALL, overlaps}};
-    sweep->view = store_view_new(bench->store, overlaps ? selection_overlap_range(range) : range,
-                                 store_bounds(bench->store).end);
+    struct store_positions ends = store_ends(bench->store);
+    sweep->view =
+        store_view_new(bench->store, overlaps ? selection_overlap_range(range) : range, &ends);
     store_reader_use(bench->reader, sweep->view);
     *outline = (struct sweep_outline){0};
     for (size_t i = 0; i < store_view_count(sweep->view); i++) {

@@ -191,7 +191,7 @@ void walk_look_back(struct query *query, struct bench *bench)
 {
     store_reader_rest(bench->reader);
     store_view_free(query->view);
-    query->view = store_view_new(bench->store, selection_overlap_range(query->range), query->end);
+    query->view = store_view_new(bench->store, selection_overlap_range(query->range), &query->ends);
 }
 
 bool walk_events(struct query *query, struct bench *bench, const struct visitor *visitor,

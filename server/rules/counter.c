@@ -54,7 +54,7 @@ struct counter *counter_new(struct store *store, const GPtrArray *definitions,
     counter->rules = new_rule_list();
     counter->keys = g_array_new(FALSE, FALSE, sizeof(struct text));
     counter->workshop.page.bytes_max = PAGE_BYTES_MAX;
-    struct store_bounds bounds = store_bounds(store);
+    struct store_bounds bounds = store_bounds(store, 0);
     /* For counts that were lost. Counting the log again would show as a drop and then a burst. */
     Tailrace__RuleCounts afresh = {.store = bounds.id, .position = bounds.end, .since_ns = now_ns};
     for (size_t i = 0; i < definitions->len; i++) {
@@ -110,7 +110,7 @@ bool counter_adopt(struct counter *counter, const GPtrArray *definitions)
         const Tailrace__Definition *definition = definitions->pdata[i];
         struct rule *rule = take_rule(former, definition->id);
         if (rule == NULL) {
-            rule = rule_new(definition, NULL, store_bounds(counter->store), &counter->workshop);
+            rule = rule_new(definition, NULL, store_bounds(counter->store, 0), &counter->workshop);
             has_new = true;
         }
         g_ptr_array_add(counter->rules, rule);

@@ -95,7 +95,7 @@ enum progress {
 
 static enum progress catch_up(struct rules *rules, int64_t deadline_ns)
 {
-    uint64_t end = store_bounds(rules->store).end;
+    uint64_t end = store_bounds(rules->store, 0).end;
     enum progress progress = PROGRESS_DONE;
     while (progress == PROGRESS_DONE && counter_position(rules->counter) < end) {
         rules->is_unsaved = true;
@@ -214,7 +214,7 @@ static void await_fresh_counts(struct rules *rules, int64_t deadline_ns)
 
 void rules_write_metrics(struct rules *rules, int64_t deadline_ns, GString *out)
 {
-    uint64_t end = store_bounds(rules->store).end;
+    uint64_t end = store_bounds(rules->store, 0).end;
     g_mutex_lock(&rules->lock);
     await_fresh_counts(rules, deadline_ns);
     g_autoptr(GPtrArray) shown = g_ptr_array_ref(rules->shown);

@@ -42,7 +42,8 @@ struct disk *disk_open(const char *path, uint64_t keep_bytes, struct error *err)
         disk_free(disk);
         return NULL;
     }
-    disk->files = segment_files_new(disk->segments_fd, keep_bytes);
+    g_autofree char *segments = g_build_filename(path, SEGMENT_DIRECTORY, NULL);
+    disk->files = segment_files_new(disk->segments_fd, segments, keep_bytes);
     disk->dictionaries = dictionary_cache_new();
     return disk;
 }

@@ -7,7 +7,7 @@
 
 struct store_import {
     const struct disk *disk;
-    struct writer_door door;
+    struct import_target target;
     struct batch_builder *builder;
     /* With a draft: the other builder, whose events the relay is adding to that. */
     struct batch_builder *spare;
@@ -19,12 +19,12 @@ struct store_import {
     void *see_context;
 };
 
-struct store_import *importer_new(const struct disk *disk, struct writer_door door)
+struct store_import *importer_new(const struct disk *disk, struct import_target target)
 {
     struct store_import *import = g_new(struct store_import, 1);
     *import = (struct store_import){
         .disk = disk,
-        .door = door,
+        .target = target,
         .builder = batch_builder_new(),
         .encoded = g_byte_array_new(),
         .batch = batch_new(),
@@ -129,7 +129,7 @@ static bool commit_frame(struct store_import *import, struct error *err)
     }
     show_batch(import, import->batch);
     struct imported_frame frame = {import->encoded->data, import->batch->summary.lost};
-    return writer_call(import->door, writer_import_frame, &frame, err);
+    return import->target.add_frame(import->target.context, &frame, err);
 }
 
 static bool commit_draft(struct store_import *import, struct error *err)
@@ -139,7 +139,7 @@ static bool commit_draft(struct store_import *import, struct error *err)
         !draft_finish(import->draft, NULL, clock_wall_ns(), 0, &sealed, err)) {
         return false;
     }
-    bool done = writer_call(import->door, writer_adopt_import, &sealed, err);
+    bool done = import->target.add_segment(import->target.context, &sealed, err);
     segment_free(sealed.segment);
     return done;
 }

@@ -10,7 +10,8 @@
 #define CORRUPT_CAUSE "segment_corrupt"
 
 struct store_reader {
-    const struct disk *disk;
+    struct catalog *const *catalogs;
+    size_t partitions;
     const struct store_view *view;
     struct sealed_reader *sealed;
     struct arena *arena;
@@ -32,10 +33,11 @@ struct store_reader {
     GByteArray *loss_frame;
 };
 
-struct store_reader *reader_new(const struct disk *disk)
+struct store_reader *reader_new(struct catalog *const *catalogs, size_t partitions)
 {
     struct store_reader *reader = g_new0(struct store_reader, 1);
-    reader->disk = disk;
+    reader->catalogs = catalogs;
+    reader->partitions = partitions;
     reader->sealed = sealed_reader_new();
     reader->arena = arena_new(SEGMENT_META_BYTES_MAX);
     reader->data = g_byte_array_new();
@@ -75,6 +77,11 @@ void store_reader_free(struct store_reader *reader)
     g_free(reader);
 }
 
+static struct catalog *catalog_of(const struct store_reader *reader, uint64_t position)
+{
+    return reader->catalogs[partition_of(position, reader->partitions)];
+}
+
 static enum store_read find_chunk(struct store_reader *reader, uint64_t *position)
 {
     if (reader->view != NULL) {
@@ -91,7 +98,7 @@ static enum store_read find_chunk(struct store_reader *reader, uint64_t *positio
             return STORE_READ_ENTRY;
         }
     }
-    return catalog_find(reader->disk->catalog, position, reader->end, reader->range,
+    return catalog_find(catalog_of(reader, *position), position, reader->end, reader->range,
                         &reader->chunk);
 }
 
@@ -148,10 +155,9 @@ static int64_t loss_time(struct time_range range, int64_t first_ns, int64_t last
 static void note_missing(struct store_reader *reader, uint64_t first, uint64_t count)
 {
     reader->missing += count;
-    if (catalog_note_missing(reader->disk->catalog, &reader->chunk, reader->missing)) {
-        log_warn("'%s/" SEGMENT_DIRECTORY "/%s' is corrupt: %" PRIu64
-                 " events from position %" PRIu64 " are lost",
-                 reader->disk->path, segment_file_name(reader->chunk.run->file), count, first);
+    if (catalog_note_missing(catalog_of(reader, first), &reader->chunk, reader->missing)) {
+        log_warn("'%s' is corrupt: %" PRIu64 " events from position %" PRIu64 " are lost",
+                 segment_file_path(reader->chunk.run->file), count, first);
     }
 }
 
@@ -177,9 +183,7 @@ static void make_loss(struct store_reader *reader, struct store_entry *entry, ui
 static enum store_read refuse_newer(const struct store_reader *reader, const struct record *record,
                                     struct error *err)
 {
-    g_autofree char *path = g_build_filename(reader->disk->path, SEGMENT_DIRECTORY,
-                                             segment_file_name(reader->chunk.run->file), NULL);
-    (void)record_check_version(record, path, err);
+    (void)record_check_version(record, segment_file_path(reader->chunk.run->file), err);
     return STORE_READ_FAILED;
 }
 
@@ -268,7 +272,8 @@ static void step_block(struct store_reader *reader, struct store_place *place,
 static bool has_place(const struct store_reader *reader, const struct store_place *place)
 {
     return place->position >= reader->next_position && place->position < reader->chunk.extent.end &&
-           (reader->view != NULL || place->position >= catalog_bounds(reader->disk->catalog).first);
+           (reader->view != NULL ||
+            place->position >= catalog_bounds(catalog_of(reader, place->position)).first);
 }
 
 enum store_read store_read(struct store_reader *reader, struct store_place *place, uint64_t end,
@@ -344,9 +349,8 @@ const struct summary *store_read_summary(struct store_reader *reader, uint64_t p
     struct error err;
     const struct summary *summary = sealed_reader_summary(reader->sealed, run, &err);
     if (summary == NULL && err.code == ERROR_NONE && !atomic_exchange(&run->is_damaged, true)) {
-        log_warn("'%s/" SEGMENT_DIRECTORY
-                 "/%s' has a corrupt summary; queries read its events instead",
-                 reader->disk->path, segment_file_name(run->file));
+        log_warn("'%s' has a corrupt summary; queries read its events instead",
+                 segment_file_path(run->file));
     }
     return summary;
 }

@@ -1,10 +1,10 @@
-/* The store_reader of store.h, on a local directory. */
+/* The store_reader of store.h. */
 #ifndef SERVER_STORE_READER_H
 #define SERVER_STORE_READER_H
 
-#include "server/store/disk.h"
+#include "server/store/catalog.h"
 
-/* Borrows the recovered disk. */
-struct store_reader *reader_new(const struct disk *disk);
+/* Borrows the array, which has a catalog for each partition. */
+struct store_reader *reader_new(struct catalog *const *catalogs, size_t partitions);
 
 #endif

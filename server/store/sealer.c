@@ -41,7 +41,7 @@ struct sealer *sealer_new(const struct disk *disk, struct writer_door door)
     struct sealer *sealer = g_new0(struct sealer, 1);
     sealer->disk = disk;
     sealer->door = door;
-    sealer->reader = reader_new(disk);
+    sealer->reader = reader_new(&disk->catalog, 1);
     return sealer;
 }
 

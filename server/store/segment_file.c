@@ -14,6 +14,7 @@ enum {
 
 struct segment_files {
     int dir_fd;
+    char *path;
     pthread_mutex_t lock; /* For what follows, and the same in every file. */
     GQueue retired;       /* Those with a descriptor, oldest first. */
     uint64_t retired_bytes;
@@ -22,17 +23,19 @@ struct segment_files {
 
 struct segment_file {
     struct segment_files *files;
-    char *name;
+    char *path;
+    const char *name; /* The end of it. */
     bool has_name;
     int fd;     /* Without a name, -1 means that it was given up. */
     GList link; /* In `retired`, if it has data. */
     uint64_t bytes;
 };
 
-struct segment_files *segment_files_new(int dir_fd, uint64_t keep_bytes)
+struct segment_files *segment_files_new(int dir_fd, const char *path, uint64_t keep_bytes)
 {
     struct segment_files *files = g_new0(struct segment_files, 1);
     files->dir_fd = dir_fd;
+    files->path = g_strdup(path);
     files->retired_bytes_max = MAX(keep_bytes / 4, RETIRED_BYTES_MIN);
     pthread_mutex_init(&files->lock, NULL);
     return files;
@@ -42,6 +45,7 @@ void segment_files_free(struct segment_files *files)
 {
     if (files != NULL) {
         pthread_mutex_destroy(&files->lock);
+        g_free(files->path);
         g_free(files);
     }
 }
@@ -49,7 +53,9 @@ void segment_files_free(struct segment_files *files)
 struct segment_file *segment_file_new_held(struct segment_files *files, const char *name, int fd)
 {
     struct segment_file *file = g_atomic_rc_box_new(struct segment_file);
-    *file = (struct segment_file){.files = files, .name = g_strdup(name), .fd = fd};
+    *file = (struct segment_file){.files = files, .fd = fd};
+    file->path = g_strconcat(files->path, "/", name, NULL);
+    file->name = file->path + strlen(files->path) + 1;
     return file;
 }
 
@@ -103,7 +109,7 @@ static void release(void *box)
 {
     struct segment_file *file = box;
     let_go(file, false);
-    g_free(file->name);
+    g_free(file->path);
 }
 
 void segment_file_unref(struct segment_file *file)
@@ -143,9 +149,9 @@ void segment_file_retire(struct segment_file *file, uint64_t bytes)
     }
 }
 
-const char *segment_file_name(const struct segment_file *file)
+const char *segment_file_path(const struct segment_file *file)
 {
-    return file->name;
+    return file->path;
 }
 
 bool segment_file_is_given_up(struct segment_file *file)

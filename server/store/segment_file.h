@@ -14,7 +14,7 @@ struct segment_files;
 
 /* Borrows the directory. Removed files that are still read may take a quarter of `keep_bytes`, or
  * 256 MiB if that is more; past that the oldest are given up. */
-struct segment_files *segment_files_new(int dir_fd, uint64_t keep_bytes);
+struct segment_files *segment_files_new(int dir_fd, const char *path, uint64_t keep_bytes);
 void segment_files_free(struct segment_files *files);
 
 struct segment_file;
@@ -31,7 +31,8 @@ void segment_file_settle(struct segment_file *file);
 /* Call before its name is removed or given to another. */
 void segment_file_retire(struct segment_file *file, uint64_t bytes);
 
-const char *segment_file_name(const struct segment_file *file);
+/* For messages. */
+const char *segment_file_path(const struct segment_file *file);
 bool segment_file_is_given_up(struct segment_file *file);
 
 /* Reads into `data`. `*fd` starts as -1, and is the caller's to close when it has read enough. A

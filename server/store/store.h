@@ -1,7 +1,7 @@
 /* The log, as ingest, live and query see it: append, read from a position, list what it holds.
- * import.h adds whole files. proto/store.proto and proto/sealed.proto describe it on disk. Any
- * thread may call anything here. Only readers, store_view_free(), and opening and closing wait for
- * the disk. */
+ * import.h adds whole files. It lies in a directory (proto/store.proto, proto/sealed.proto) or in a
+ * cluster (server/cluster). Any thread may call anything here. Only readers, store_catch_up(),
+ * store_view_free(), and opening and closing wait for the disk or the network. */
 #ifndef SERVER_STORE_STORE_H
 #define SERVER_STORE_STORE_H
 
@@ -19,7 +19,7 @@ struct store_limits {
 struct store_options {
     const char *path;
     struct store_limits limits;
-    /* Called on the store's thread when there are new positions to read. It must not block. */
+    /* Called on a thread of the store's when there are new positions to read. It must not block. */
     void (*grew)(void *context);
     void *context;
 };
@@ -49,7 +49,7 @@ struct store_append {
     struct frame_name name; /* Of the frame, or of the one that follows the Skip. */
     const char *cause;      /* Of the Skip, or NULL. */
 
-    /* Called once, on the store's thread, and in order for one sender. It must not block. */
+    /* Called once, on a thread of the store's, and in order for one stream. It must not block. */
     void (*done)(struct store_append *append);
     bool taken;        /* If not, sender->failure says why. */
     bool is_duplicate; /* Of a frame that was taken before. */
@@ -96,15 +96,58 @@ struct store_health {
 
 struct store_health store_health(struct store *store);
 
-/* Listing. Ranges of positions include `first` and exclude `end`. */
+/* Listing. Ranges of positions include `first` and exclude `end`.
+ *
+ * A log has a fixed number of partitions; in a directory, one. Each is a series of positions of its
+ * own, from partition_start() on, so a position alone says which event it is. A collector's events
+ * are in one partition, in the order sent. */
 
-struct store_bounds {
-    uint64_t id; /* Tells this store from any other. */
-    uint64_t first;
-    uint64_t end; /* All below it is synced. */
+enum {
+    STORE_PARTITIONS_MAX = 64,
+    PARTITION_POSITION_BITS = 56,
 };
 
-struct store_bounds store_bounds(struct store *store);
+static inline uint64_t partition_start(size_t partition)
+{
+    return (uint64_t)partition << PARTITION_POSITION_BITS;
+}
+
+static inline size_t partition_of(uint64_t position, size_t partitions)
+{
+    return MIN(position >> PARTITION_POSITION_BITS, partitions - 1);
+}
+
+size_t store_partitions(const struct store *store);
+/* Tells this store from any other. */
+uint64_t store_id(const struct store *store);
+
+/* Of one partition. */
+struct store_bounds {
+    uint64_t id; /* That of store_id(). */
+    uint64_t first;
+    uint64_t end; /* All below it is durable. */
+};
+
+struct store_bounds store_bounds(struct store *store, size_t partition);
+
+/* One for each partition. */
+struct store_positions {
+    size_t count;
+    uint64_t at[STORE_PARTITIONS_MAX];
+};
+
+struct store_positions store_firsts(struct store *store);
+struct store_positions store_ends(struct store *store);
+
+/* Whether other servers write to it too. This one then learns of their appends a moment later. */
+bool store_is_shared(const struct store *store);
+/* Returns once the ends cover all that any server had acknowledged at the call, or fails within
+ * seconds with ERROR_BUSY and the cause. Whoever answers for all the data calls it first. If the
+ * store is not shared it does nothing. */
+bool store_catch_up(struct store *store, struct error *err);
+/* Fails likewise if some partition's news has not reached this server for a while. It does not
+ * wait. */
+bool store_is_in_touch(struct store *store, struct error *err);
 
 enum segment_state {
     SEGMENT_ACTIVE,
@@ -127,7 +170,7 @@ struct store_segment {
     int64_t arrived_ns; /* Of its last frame. */
 };
 
-/* Of struct store_segment, oldest first. The caller frees it. */
+/* Of struct store_segment, by position. The caller frees it. */
 GArray *store_list_segments(struct store *store);
 
 /* Since when the store has kept what arrived, given its oldest segment. Unlike that segment's
@@ -166,11 +209,12 @@ struct store_extent {
     bool may_have_losses;
 };
 
-/* The extents below `end` that meet `range`, in order, as they are at one moment. They stay
+/* The extents below `ends` that meet `range`, by position, as they are at one moment. They stay
  * readable through sealing and retention, within the limits of segment_file.h. */
 struct store_view;
 
-struct store_view *store_view_new(struct store *store, struct time_range range, uint64_t end);
+struct store_view *store_view_new(struct store *store, struct time_range range,
+                                  const struct store_positions *ends);
 /* Accepts NULL. */
 void store_view_free(struct store_view *view);
 
@@ -223,7 +267,8 @@ void store_reader_use(struct store_reader *reader, const struct store_view *view
 void store_reader_rest(struct store_reader *reader);
 
 /* Finds the first entry from `place` on that starts below `end` and meets `range`, and moves
- * `place` past it. To read part of it again, set place->position back. */
+ * `place` past it. It never leaves the place's partition. To read part of the entry again, set
+ * place->position back. */
 enum store_read store_read(struct store_reader *reader, struct store_place *place, uint64_t end,
                            struct time_range range, struct store_entry *entry, struct error *err);
 

@@ -237,7 +237,7 @@ bool verify_store(const char *data_dir, verify_report *report, void *context, st
         .context = context,
         .is_served = is_served,
         .batch = batch_new(),
-        .files = segment_files_new(-1, 0),
+        .files = segment_files_new(-1, SEGMENT_DIRECTORY, 0),
         .dictionaries = dictionary_cache_new(),
         .problems = g_ptr_array_new_with_free_func(g_free),
         .end = UINT64_MAX,

@@ -1,18 +1,21 @@
 #include "server/store/view.h"
 
 struct store_view {
-    uint64_t end;
+    struct store_positions ends;
     GArray *chunks;  /* The first frames after a draft's blocks may overlap the last of those. */
     GPtrArray *runs; /* References, for the chunks. */
 };
 
-struct store_view *view_new(struct catalog *catalog, struct time_range range, uint64_t end)
+struct store_view *view_new(struct catalog *const *catalogs, struct time_range range,
+                            const struct store_positions *ends)
 {
     struct store_view *view = g_new(struct store_view, 1);
-    view->end = end;
+    view->ends = *ends;
     view->chunks = g_array_new(FALSE, FALSE, sizeof(struct chunk));
     view->runs = g_ptr_array_new_with_free_func((GDestroyNotify)run_unref);
-    catalog_list_chunks(catalog, range, end, view->chunks, view->runs);
+    for (size_t i = 0; i < ends->count; i++) {
+        catalog_list_chunks(catalogs[i], range, ends->at[i], view->chunks, view->runs);
+    }
     return view;
 }
 
@@ -30,6 +33,11 @@ static const struct chunk *chunk_at(const struct store_view *view, size_t index)
     return &g_array_index(view->chunks, struct chunk, index);
 }
 
+static uint64_t end_for(const struct store_view *view, const struct chunk *chunk)
+{
+    return view->ends.at[partition_of(chunk->extent.first, view->ends.count)];
+}
+
 size_t store_view_count(const struct store_view *view)
 {
     return view->chunks->len;
@@ -40,7 +48,7 @@ struct store_extent store_view_extent(const struct store_view *view, size_t inde
     const struct chunk *chunk = chunk_at(view, index);
     struct store_extent extent = chunk->extent;
     extent.first = index == 0 ? extent.first : MAX(extent.first, chunk[-1].extent.end);
-    extent.end = MIN(extent.end, view->end);
+    extent.end = MIN(extent.end, end_for(view, chunk));
     return extent;
 }
 
@@ -52,7 +60,7 @@ size_t store_view_summarised(const struct store_view *view, size_t index)
         return 0;
     }
     const struct chunk *last = first + count - 1;
-    return last->run == first->run && last->extent.end <= view->end ? count : 0;
+    return last->run == first->run && last->extent.end <= end_for(view, last) ? count : 0;
 }
 
 const struct chunk *view_find(const struct store_view *view, uint64_t position)

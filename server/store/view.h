@@ -4,7 +4,8 @@
 
 #include "server/store/catalog.h"
 
-struct store_view *view_new(struct catalog *catalog, struct time_range range, uint64_t end);
+struct store_view *view_new(struct catalog *const *catalogs, struct time_range range,
+                            const struct store_positions *ends);
 
 /* The first chunk that ends past `position`, or NULL. Borrowed from the view. */
 const struct chunk *view_find(const struct store_view *view, uint64_t position);

@@ -384,7 +384,7 @@ bool writer_adopt_sealed(struct writer *writer, void *argument, int64_t now_ns G
     return disk_replace(writer->disk, sealed, err);
 }
 
-bool writer_adopt_import(struct writer *writer, void *argument, int64_t now_ns, struct error *err)
+static bool adopt_import(struct writer *writer, void *argument, int64_t now_ns, struct error *err)
 {
     struct disk *disk = writer->disk;
     const struct segment *segment = ((struct sealed_file *)argument)->segment;
@@ -404,7 +404,7 @@ static void ignore_append(struct store_append *append G_GNUC_UNUSED)
 {
 }
 
-bool writer_import_frame(struct writer *writer, void *argument, int64_t now_ns, struct error *err)
+static bool import_frame(struct writer *writer, void *argument, int64_t now_ns, struct error *err)
 {
     const struct imported_frame *frame = argument;
     struct store_sender sender = {0};
@@ -418,4 +418,19 @@ bool writer_import_frame(struct writer *writer, void *argument, int64_t now_ns, 
         return false;
     }
     return true;
+}
+
+static bool call_for_frame(void *door, struct imported_frame *frame, struct error *err)
+{
+    return writer_call(*(struct writer_door *)door, import_frame, frame, err);
+}
+
+static bool call_for_segment(void *door, struct sealed_file *sealed, struct error *err)
+{
+    return writer_call(*(struct writer_door *)door, adopt_import, sealed, err);
+}
+
+struct import_target writer_import_target(struct writer_door *door)
+{
+    return (struct import_target){call_for_frame, call_for_segment, door};
 }

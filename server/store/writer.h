@@ -3,7 +3,7 @@
 #ifndef SERVER_STORE_WRITER_H
 #define SERVER_STORE_WRITER_H
 
-#include "server/store/disk.h"
+#include "server/store/importer.h"
 
 struct writer;
 
@@ -46,16 +46,10 @@ static inline bool writer_call(struct writer_door door, writer_errand *errand, v
 /* Makes room for the sealer's draft to grow to so many bytes, a uint64_t. Until something new
  * has been stored it removes nothing for that, and fails with ERROR_BUSY. */
 writer_errand writer_reserve_draft;
-/* The argument of these two is a struct sealed_file; see disk_replace() and disk_adopt(). */
+/* The argument is a struct sealed_file; see disk_replace(). */
 writer_errand writer_adopt_sealed;
-writer_errand writer_adopt_import;
 
-struct imported_frame {
-    const uint8_t *data; /* Its sequence is 0, since it belongs to no stream. */
-    uint64_t lost;
-};
-
-/* Appends and commits a struct imported_frame. */
-writer_errand writer_import_frame;
+/* Borrows the door. */
+struct import_target writer_import_target(struct writer_door *door);
 
 #endif

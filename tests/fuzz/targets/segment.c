@@ -127,7 +127,8 @@ static void read_events(const struct disk *disk, struct store_reader *reader)
 
 static void read_summaries(const struct disk *disk, struct store_reader *reader)
 {
-    struct store_view *view = view_new(disk->catalog, TIME_RANGE_ALL, UINT64_MAX);
+    struct store_view *view =
+        view_new(&disk->catalog, TIME_RANGE_ALL, &(struct store_positions){1, {UINT64_MAX}});
     store_reader_use(reader, view);
     for (size_t i = 0; i < store_view_count(view); i++) {
         const struct summary *summary =
@@ -180,7 +181,7 @@ FUZZ_TARGET(segment)
     struct disk *disk = disk_open(path, options.limits.keep_bytes, &err);
     REQUIRE_OK(disk != NULL, err);
     if (recover_disk(disk, &err)) {
-        struct store_reader *reader = reader_new(disk);
+        struct store_reader *reader = reader_new(&disk->catalog, 1);
         read_events(disk, reader);
         read_summaries(disk, reader);
         store_reader_free(reader);

@@ -21,6 +21,7 @@ struct rig {
     int64_t now_ns;
     struct disk *disk;
     struct writer *writer;
+    struct writer_door door;
     struct store_sender sender;
     struct frame_name next; /* Of the next new frame. Its tally is the next event's number. */
     size_t padding_bytes;   /* Of an attribute on each event, which resists compression. */
@@ -159,7 +160,7 @@ static inline struct reading rig_read(const struct rig *rig)
 {
     struct store_bounds bounds = catalog_bounds(rig->disk->catalog);
     struct reading reading = {.first = bounds.first};
-    struct store_reader *reader = reader_new(rig->disk);
+    struct store_reader *reader = reader_new(&rig->disk->catalog, 1);
     struct store_place place = {.position = bounds.first};
     struct store_entry entry;
     struct error err;

@@ -21,7 +21,8 @@ static inline struct sealer *rig_sealer(struct rig *rig)
 
 static inline struct store_import *rig_import(struct rig *rig)
 {
-    return importer_new(rig->disk, (struct writer_door){rig_call, rig});
+    rig->door = (struct writer_door){rig_call, rig};
+    return importer_new(rig->disk, writer_import_target(&rig->door));
 }
 
 static inline void rig_catch_up(struct sealer *sealer)

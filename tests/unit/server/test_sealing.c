@@ -123,7 +123,7 @@ static uint64_t mix_event(uint64_t hash, const struct event *event)
 /* Of all the view's events and their positions, read as a query reads them. */
 static uint64_t digest_view(const struct rig *rig, const struct store_view *view)
 {
-    struct store_reader *reader = reader_new(rig->disk);
+    struct store_reader *reader = reader_new(&rig->disk->catalog, 1);
     store_reader_use(reader, view);
     uint64_t hash = 0;
     for (size_t i = 0; i < store_view_count(view); i++) {
@@ -148,7 +148,8 @@ static uint64_t digest_view(const struct rig *rig, const struct store_view *view
 
 static struct store_view *view_all(const struct rig *rig)
 {
-    return view_new(rig->disk->catalog, TIME_RANGE_ALL, catalog_bounds(rig->disk->catalog).end);
+    struct store_positions ends = {1, {catalog_bounds(rig->disk->catalog).end}};
+    return view_new(&rig->disk->catalog, TIME_RANGE_ALL, &ends);
 }
 
 static uint64_t digest(const struct rig *rig)

@@ -163,7 +163,7 @@ TEST(a_reader_that_retention_overtakes_gets_a_gap_and_no_loss)
 {
     struct rig rig = rig_start(ROOMY);
     rig_store(&rig, 2, 10);
-    struct store_reader *reader = reader_new(rig.disk);
+    struct store_reader *reader = reader_new(&rig.disk->catalog, 1);
     struct store_place place = {0};
     struct time_range all = {INT64_MIN, INT64_MAX};
     struct store_entry entry;
@@ -184,7 +184,7 @@ TEST(reading_from_any_position_and_time_finds_the_frame_that_holds_it)
     struct rig rig = rig_start(ROOMY);
     rig.padding_bytes = 5000;
     rig_store(&rig, 100, 7);
-    struct store_reader *reader = reader_new(rig.disk);
+    struct store_reader *reader = reader_new(&rig.disk->catalog, 1);
     struct store_place place = {0};
     for (int i = 0; i < 500; i++) {
         int position = g_rand_int_range(unit_random(), 0, 700);

@@ -1,0 +1,17 @@
+/* A connection to NATS, with its credentials and TLS. */
+#ifndef SERVER_CLUSTER_CONNECTION_H
+#define SERVER_CLUSTER_CONNECTION_H
+
+#include "common/base/error.h"
+#include "server/cluster/options.h"
+
+#include <nats/nats.h>
+
+/* Tries each URL once. A wrong setting or a refusal is ERROR_INVALID, and no answer ERROR_BUSY.
+ * From then on it finds another node by itself whenever one is lost or silent for some seconds, and
+ * never gives up. While it has none, publishing fails at once. */
+natsConnection *connection_open(const struct nats_options *options, struct error *err);
+/* Once its subscriptions are destroyed. Accepts NULL. */
+void connection_close(natsConnection *connection);
+
+#endif
