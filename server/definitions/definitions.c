@@ -160,6 +160,8 @@ static void add_copy(GPtrArray *list, const Tailrace__Definition *item)
     copy->base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&tailrace__definition__descriptor);
     copy->name = g_strdup(item->name);
     copy->settings = g_strdup(item->settings);
+    copy->later_positions =
+        g_memdup2(item->later_positions, item->n_later_positions * sizeof *item->later_positions);
     g_ptr_array_add(list, copy);
 }
 
@@ -232,13 +234,18 @@ bool definitions_put(struct definitions *definitions, const char *settings, int6
         return error_set(err, ERROR_LIMIT, "there are %zu %s, which is the limit; delete one",
                          kind->count_max, kind->plural);
     }
-    struct store_bounds bounds = store_bounds(definitions->store, 0);
+    if (!store_catch_up(definitions->store, err)) {
+        return false;
+    }
+    struct store_positions ends = store_ends(definitions->store);
     Tailrace__Definition item = {
         .name = name,
         .id = (uint64_t)g_random_int() << 32 | g_random_int(),
         .created_ns = now_ns,
-        .store = bounds.id,
-        .position = bounds.end,
+        .store = store_id(definitions->store),
+        .position = ends.at[0],
+        .n_later_positions = ends.count - 1,
+        .later_positions = ends.at + 1,
     };
     MESSAGE_SET(&item, ends_ns, read_end_ns(definitions, settings, now_ns));
     if (old != NULL && !item.has_ends_ns && has_meaning(definitions, old, meaning)) {
