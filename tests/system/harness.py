@@ -249,6 +249,8 @@ class World:
         self.processes = []
         self.streams = []
         self.mounts = []
+        # What must outlast the processes.
+        self.afterwards = contextlib.ExitStack()
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("TAILRACE_")}
         self.env.update(
             DEBUGINFOD_URLS="",
@@ -315,5 +317,6 @@ class World:
                 subprocess.run(["umount", "--lazy", "--quiet", target], check=False)
             for daemon in self.daemons if shows_logs else []:
                 print(f"--- {daemon.log_path.name}\n{daemon.log()[-8000:]}")
+            self.afterwards.close()
         for daemon in self.daemons:
             assert not re.search(r"Sanitizer|runtime error|CRITICAL", daemon.log())

@@ -1,0 +1,49 @@
+"""One NATS of three nodes and one S3 serve all tests. Each test's cluster has its own name."""
+
+import importlib.util
+import pathlib
+import sys
+
+import pytest
+
+SYSTEM = pathlib.Path(__file__).resolve().parents[1] / "system"
+sys.path.append(str(SYSTEM))
+
+from clusters import Cluster  # noqa: E402
+from jetstream import Nats  # noqa: E402
+from seaweed import Seaweed  # noqa: E402
+
+# The system tests' fixtures and their mark `root` serve here too.
+spec = importlib.util.spec_from_file_location("system_conftest", SYSTEM / "conftest.py")
+system = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(system)
+world, authority, chance = system.world, system.authority, system.chance
+pytest_configure, pytest_runtest_setup = system.pytest_configure, system.pytest_runtest_setup
+
+
+@pytest.fixture(scope="session")
+def nats(tmp_path_factory):
+    with Nats(tmp_path_factory.mktemp("nats")) as nats:
+        yield nats
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with Seaweed(tmp_path_factory.mktemp("s3")) as s3:
+        yield s3
+    for volume in s3.path.glob("*.dat"):
+        volume.unlink()
+
+
+@pytest.fixture
+def cluster(world, nats, s3):
+    """cluster(3, roll_size="1MiB") starts so many servers with these flags, and returns their
+    Cluster. Nodes of NATS that the test leaves dead or paused are brought back after it."""
+    def start(count=3, **options):
+        made = Cluster(world, nats, s3, **options)
+        world.afterwards.callback(made.remove)
+        for _ in range(count):
+            made.add()
+        return made
+
+    return start
