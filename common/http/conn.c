@@ -4,6 +4,7 @@
 #include "common/base/clock.h"
 #include "common/base/json.h"
 
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 
@@ -53,6 +54,18 @@ void conn_unwatch(struct http_conn *conn)
         (void)epoll_ctl(conn->http->epoll_fd, EPOLL_CTL_DEL, lws_get_socket_fd(conn->wsi), NULL);
         conn->is_watched = false;
     }
+}
+
+int conn_take_socket(struct http_conn *conn)
+{
+    int old_fd = lws_get_socket_fd(conn->wsi);
+    conn_unwatch(conn);
+    int fd = fcntl(old_fd, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0 || !http_keep_socket(conn->http, fd)) {
+        return -1;
+    }
+    (void)dup3(conn->http->dead_fd, old_fd, O_CLOEXEC);
+    return fd;
 }
 
 static void stop_answering(struct http_conn *conn)

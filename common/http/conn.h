@@ -28,6 +28,7 @@ struct visitor {
     struct head head;
     int64_t since_ns; /* It came, was answered, or began its next request. */
     bool is_idle;     /* It has been answered, and has not begun another request. */
+    uint64_t round;   /* Of http_put_off(), or 0. */
 };
 
 struct lobby {
@@ -35,6 +36,9 @@ struct lobby {
     bool is_ready;   /* That descriptor. */
     GQueue visitors; /* The oldest first. */
     struct task sweep;
+    GQueue put_off; /* Visitors with a whole head. */
+    uint64_t resumed_round;
+    bool has_resumed; /* Some of them may be due. */
 };
 
 struct http {
@@ -121,12 +125,14 @@ struct http_conn {
     char *last_event_id;
     char *content_type;
     char *content_encoding;
+    uint64_t round; /* That it is to wait for, or has waited for. */
     bool is_head;
     bool is_post;
     bool is_pprof;     /* The client looks like `go tool pprof`. */
     bool is_chunkable; /* HTTP/1.0 has no chunks. */
     bool is_last;      /* No request may follow on this socket. */
     bool is_watched;
+    bool is_put_off;
     bool is_raw; /* All are, but for WebSockets and requests for one. */
 
     struct body upload;
@@ -166,6 +172,10 @@ bool lobby_has_room(const struct http *http);
 void lobby_admit(struct http *http, int fd, struct tunnel *tunnel, bool is_new);
 /* Not from one of the library's callbacks. */
 void lobby_serve(struct http *http);
+/* Takes the socket of a connection that is put off. The caller has the library close the rest. */
+void lobby_put_off(struct http_conn *conn, const struct head *head);
+/* Opens again the requests that are due. Not from one of the library's callbacks. */
+void lobby_resume(struct http *http);
 
 /* settings.c */
 bool settings_read(struct http *http, struct error *err);
@@ -223,6 +233,9 @@ void conn_drop(struct http_conn *conn);
 /* Sets the epoll events that it waits for. */
 bool conn_watch(struct http_conn *conn, uint32_t events);
 void conn_unwatch(struct http_conn *conn);
+/* Returns its socket under a new number, or -1. The library is left a dead one under the old, so
+ * that it cannot shut this one down. */
+int conn_take_socket(struct http_conn *conn);
 void conn_schedule_tick(const struct http_conn *conn);
 void conn_stop_library_reads(struct http_conn *conn, bool is_stopped);
 /* NULL for a status that is never sent. */

@@ -166,13 +166,18 @@ void http_parse(struct http *http, struct visitor *visitor)
 
 static void open_request(struct http *http, struct lws *parser)
 {
-    struct http_conn *conn = raw_open(http, g_steal_pointer(&http->parsed));
+    struct visitor *visitor = g_steal_pointer(&http->parsed);
+    struct http_conn *conn = raw_open(http, visitor);
     if (conn == NULL) {
         return;
     }
+    conn->round = visitor->round;
     request_open(conn, parser);
-    if (conn->mode == CONN_WAITING && !conn->is_watched &&
-        !conn_watch(conn, EPOLLRDHUP | EPOLLONESHOT)) {
+    if (conn->is_put_off) {
+        lobby_put_off(conn, &visitor->head);
+        conn_drop(conn);
+    } else if (conn->mode == CONN_WAITING && !conn->is_watched &&
+               !conn_watch(conn, EPOLLRDHUP | EPOLLONESHOT)) {
         conn_drop(conn);
     }
 }
@@ -181,7 +186,12 @@ static int open_upgrade(struct http *http, struct lws *wsi)
 {
     const struct visitor *visitor = g_steal_pointer(&http->parsed);
     struct http_conn *conn = conn_new(http, wsi, visitor->tunnel, CONN_UPGRADING);
+    conn->round = visitor->round;
     request_open(conn, wsi);
+    if (conn->is_put_off) {
+        lobby_put_off(conn, &visitor->head);
+        return -1;
+    }
     if (conn->mode == CONN_UPGRADING) {
         return 0;
     }
@@ -372,6 +382,7 @@ static void stop(void *context)
             conn->handler->stopping(conn->state);
         }
     }
+    http_resume(http, UINT64_MAX); /* To be refused. */
     http->stop_turns_left = STOP_TURNS;
     await_quiet(&http->stop_timer);
 }
@@ -399,6 +410,10 @@ static void *run(void *context)
         if (http->lobby.is_ready) {
             http->lobby.is_ready = false;
             lobby_serve(http);
+        }
+        if (http->lobby.has_resumed) {
+            http->lobby.has_resumed = false;
+            lobby_resume(http);
         }
         rest(http, start_ns);
     }

@@ -74,6 +74,8 @@ void http_stop(struct http *http);
 
 /* On the HTTP thread. */
 void http_write_metrics(const struct http *http, GString *out);
+/* See http_put_off(). */
+void http_resume(struct http *http, uint64_t round);
 
 /* While a route opens. */
 
@@ -92,6 +94,12 @@ bool http_has_tokens(const struct http_conn *conn);
 bool http_sign_in(struct http_conn *conn);
 /* Has the reply clear that cookie, which no longer counts for http_has_role(). */
 void http_sign_out(struct http_conn *conn);
+/* For a GET that cannot be judged yet, a WebSocket's before its upgrade. Call it last, and return
+ * its result. The route is opened anew for the request after http_resume() of this `round`, which
+ * is above 0, or of a later one. It is refused if too many wait. */
+bool http_put_off(struct http_conn *conn, uint64_t round, struct error *err);
+/* The round that the request has waited for, or 0. */
+uint64_t http_awaited_round(const struct http_conn *conn);
 
 /* A piece of a WebSocket's message, or of a POST's body. */
 struct http_fragment {

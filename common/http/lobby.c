@@ -129,19 +129,24 @@ static void refuse_head(struct http *http, struct visitor *visitor, const struct
     }
 }
 
-static void hand_over(struct http *http, struct visitor *visitor)
+static void parse(struct http *http, struct visitor *visitor)
 {
-    struct error err;
-    if (!head_tidy(&visitor->head, &err)) {
-        refuse_head(http, visitor, &err);
-        return;
-    }
     http_parse(http, visitor);
     if (visitor->fd >= 0) {
         refuse(http, visitor, HTTP_STATUS_BAD_REQUEST, "invalid",
                "the request has an unknown method, a URL that does not start with /, a % without "
                "two hex digits, or more than the limit of about 80 parameters and standard "
                "headers");
+    }
+}
+
+static void hand_over(struct http *http, struct visitor *visitor)
+{
+    struct error err;
+    if (head_tidy(&visitor->head, &err)) {
+        parse(http, visitor);
+    } else {
+        refuse_head(http, visitor, &err);
     }
 }
 
@@ -181,6 +186,59 @@ void lobby_serve(struct http *http)
     }
 }
 
+bool http_put_off(struct http_conn *conn, uint64_t round, struct error *err)
+{
+    const struct http *http = conn->http;
+    conn->is_put_off = http->lobby.put_off.length < http->unproven_max;
+    conn->round = round;
+    return error_set(err, ERROR_BUSY, "%u requests are waiting; try again shortly",
+                     http->lobby.put_off.length);
+}
+
+uint64_t http_awaited_round(const struct http_conn *conn)
+{
+    return conn->round;
+}
+
+void lobby_put_off(struct http_conn *conn, const struct head *head)
+{
+    int fd = conn_take_socket(conn);
+    if (fd < 0) {
+        return;
+    }
+    struct visitor *visitor = g_new(struct visitor, 1);
+    *visitor = (struct visitor){
+        .place.data = visitor,
+        .fd = fd,
+        .tunnel = tunnel_hold(conn->tunnel),
+        .head = *head,
+        .round = conn->round,
+    };
+    visitor->head.text = g_string_new_len(head->text->str, (gssize)head->text->len);
+    g_queue_push_tail_link(&conn->http->lobby.put_off, &visitor->place);
+}
+
+void http_resume(struct http *http, uint64_t round)
+{
+    http->lobby.resumed_round = MAX(http->lobby.resumed_round, round);
+    http->lobby.has_resumed = true;
+    http_hurry(http);
+}
+
+void lobby_resume(struct http *http)
+{
+    struct lobby *lobby = &http->lobby;
+    for (guint left = lobby->put_off.length; left > 0; left--) {
+        struct visitor *visitor = g_queue_pop_head_link(&lobby->put_off)->data;
+        if (visitor->round <= lobby->resumed_round) {
+            parse(http, visitor);
+            visitor_free(visitor);
+        } else {
+            g_queue_push_tail_link(&lobby->put_off, &visitor->place);
+        }
+    }
+}
+
 void lobby_open(struct http *http)
 {
     http->lobby.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -192,6 +250,9 @@ void lobby_close(struct http *http)
     mailbox_cancel(http->mailbox, &http->lobby.sweep);
     while (http->lobby.visitors.length > 0) {
         visitor_free(g_queue_pop_head_link(&http->lobby.visitors)->data);
+    }
+    while (http->lobby.put_off.length > 0) {
+        visitor_free(g_queue_pop_head_link(&http->lobby.put_off)->data);
     }
     if (http->lobby.epoll_fd >= 0) {
         (void)close(http->lobby.epoll_fd);

@@ -7,7 +7,6 @@
 #include "common/http/conn.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
@@ -121,16 +120,11 @@ void raw_pause(struct http_conn *conn, bool is_paused)
     }
 }
 
-/* The library is left a dead socket under the old number, so that it cannot shut this one down. */
 static void await_next_request(struct http_conn *conn)
 {
-    struct http *http = conn->http;
-    int old_fd = lws_get_socket_fd(conn->wsi);
-    conn_unwatch(conn);
-    int fd = lobby_has_room(http) ? fcntl(old_fd, F_DUPFD_CLOEXEC, 0) : -1;
-    if (fd >= 0 && http_keep_socket(http, fd)) {
-        (void)dup3(http->dead_fd, old_fd, O_CLOEXEC);
-        lobby_admit(http, fd, tunnel_hold(conn->tunnel), false);
+    int fd = lobby_has_room(conn->http) ? conn_take_socket(conn) : -1;
+    if (fd >= 0) {
+        lobby_admit(conn->http, fd, tunnel_hold(conn->tunnel), false);
     }
 }
 

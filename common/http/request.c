@@ -252,8 +252,9 @@ static void open_route(struct http_conn *conn, struct lws *wsi, const struct htt
     conn->parameters = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     read_path_parameter(conn, route, path);
     struct error err;
-    if (!check_transport(conn, route, &err) || !read_parameters(conn, wsi, route, &err) ||
-        !route->open(route->context, conn, &err)) {
+    bool is_open = check_transport(conn, route, &err) && read_parameters(conn, wsi, route, &err) &&
+                   route->open(route->context, conn, &err);
+    if (!is_open && !conn->is_put_off) {
         http_reply_error(conn, &err);
     }
     g_clear_pointer(&conn->parameters, g_hash_table_unref);
