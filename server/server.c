@@ -15,6 +15,7 @@
 #include "server/push/routes.h"
 #include "server/query/listings.h"
 #include "server/query/routes.h"
+#include "server/query/segments.h"
 #include "server/timeline/route.h"
 
 #include <unistd.h>
@@ -30,6 +31,7 @@ struct server {
     struct mailbox *mailbox;
     struct store *store;
     struct ingest *ingest;
+    struct barrier barrier;
     struct live live;
     struct queries queries;
     struct exports exports;
@@ -170,8 +172,8 @@ static struct http_route *make_routes(struct server *server)
          none, snapshots_open_one, server->control},
         {"/api/v1/hosts", "The hosts that have connected", HTTP_PLAIN, ROLE_READ, none,
          listings_open_hosts, &server->listings},
-        {"/api/v1/segments", "The files of the log", HTTP_PLAIN, ROLE_READ, none,
-         listings_open_segments, &server->listings},
+        {"/api/v1/segments", "The files of the log", HTTP_PLAIN, ROLE_READ, none, segments_open,
+         &server->barrier},
         {"/api/v1/ingest", "The collectors' WebSocket", HTTP_WEBSOCKET, ROLE_INGEST, none,
          ingest_open, server->ingest},
         {"/api/v1/openapi.json", "All routes, described", HTTP_PLAIN, ROLE_READ, none, openapi_open,
@@ -210,6 +212,7 @@ static bool start_workers(struct server *server, struct error *err)
         .name = "live", .count = CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX)};
     struct workers_options query = {"query", QUERY_WORKERS, .has_lanes = true, .gives_way = true};
     server->live.store = server->queries.store = server->store;
+    server->live.barrier = &server->barrier;
     server->live.idle_workers = live.count;
     server->live.workers = workers_start(live, server->store, server->mailbox, err);
     if (server->live.workers == NULL) {
@@ -217,7 +220,8 @@ static bool start_workers(struct server *server, struct error *err)
     }
     server->queries.workers = workers_start(query, server->store, server->mailbox, err);
     server->exports.workers = server->queries.workers;
-    return server->queries.workers != NULL;
+    return server->queries.workers != NULL &&
+           barrier_start(&server->barrier, server->store, server->http, server->mailbox, err);
 }
 
 /* Before anything can be stored. */
@@ -323,6 +327,7 @@ void server_stop(struct server *server)
     }
     /* With the connections closed, the tasks that are left only free what they belong to. */
     http_stop(server->http);
+    barrier_stop(&server->barrier);
     imports_stop(&server->imports);
     workers_stop(server->pushes.workers);
     workers_stop(server->metrics.workers);

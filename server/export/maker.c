@@ -11,6 +11,10 @@ static void start_sweeps(struct maker *maker, struct bench *bench)
 {
     enum sweep_reach reach = maker->format->is_timeline ? SWEEP_OVERLAPPING : SWEEP_STARTING;
     struct sweep_outline later;
+    if (!store_catch_up(bench->store, &maker->err)) {
+        maker->stage = MAKER_FAILED;
+        return;
+    }
     maker->earliest_ns = INT64_MAX;
     if (maker->format->is_timeline) {
         filter_study_samples(maker->filter, NULL);

@@ -3,16 +3,15 @@
 #define SERVER_LIVE_CURSOR_H
 
 #include "server/query/token.h"
-#include "server/store/store.h"
 
 struct cursor {
-    uint64_t position; /* Of the next event. */
-    int64_t from_ns;   /* The subscription's `from`, which late events must still meet. */
+    struct store_positions positions; /* Of the next event in each partition. */
+    int64_t from_ns; /* The subscription's `from`, which late events must still meet. */
 };
 
-struct token_text cursor_encode(struct cursor cursor, uint64_t store);
-/* Refuses what token_decode() does, and a cursor past the end of the log. */
-bool cursor_decode(const char *text, struct store_bounds bounds, struct cursor *cursor,
-                   struct error *err);
+struct token_text cursor_encode(const struct cursor *cursor, uint64_t store);
+/* Refuses what token_decode() does, and a cursor past any of the ends. */
+bool cursor_decode(const char *text, uint64_t store, const struct store_positions *ends,
+                   struct cursor *cursor, struct error *err);
 
 #endif

@@ -20,6 +20,8 @@ struct member {
     struct parcel parcel;
     int64_t own_ns;
     int64_t shared_ns; /* For the entries that it had a use for. */
+    size_t visits;     /* To partitions in which it had events to read, and room for them. */
+    size_t last_visited;
 };
 
 struct walk {
@@ -29,7 +31,10 @@ struct walk {
     size_t unfilled;
     struct store_place place;
     struct time_range range;
+    size_t work;
+    int64_t deadline_ns;
     int64_t clock_ns; /* When time was last accounted for. */
+    bool is_over;
     bool breaks_up;
 };
 
@@ -40,28 +45,26 @@ static int64_t lap_ns(struct walk *walk)
     return walk->clock_ns - before_ns;
 }
 
-static void join(struct walk *walk, struct feed *feed)
+static void join(struct walk *walk, struct feed *feed, const struct store_positions *firsts)
 {
     struct parcel *parcel = &walk->members[walk->count++].parcel;
     parcel_begin(parcel, feed, walk->bench, walk->count == 1);
     walk->unfilled++;
-    uint64_t first = store_bounds(walk->bench->store, 0).first;
-    if (feed->place.position < first) {
-        feed->place = (struct store_place){.position = first};
-        parcel->has_gap = true;
+    for (size_t i = 0; i < firsts->count; i++) {
+        if (feed->places[i].position < firsts->at[i]) {
+            feed->places[i] = (struct store_place){.position = firsts->at[i]};
+            parcel->has_gap = true;
+        }
     }
     if (feed_has_rate(feed)) {
         throttle_refill(&feed->throttle, walk->clock_ns);
-    }
-    if (feed->place.position < walk->place.position) {
-        walk->place = feed->place;
     }
     walk->range.from_ns = MIN(walk->range.from_ns, feed->from_ns);
 }
 
 static bool is_behind(const struct walk *walk, const struct parcel *parcel)
 {
-    return !parcel->is_full && parcel->feed->place.position < walk->place.position;
+    return !parcel->is_full && parcel->place->position < walk->place.position;
 }
 
 /* A feed may be ahead of the entry's start, since a party's members are only near each other. */
@@ -76,10 +79,11 @@ static bool offer(struct walk *walk, const struct store_entry *entry, struct bat
             continue;
         }
         struct store_entry own = *entry;
-        if (feed->place.position > entry->first + entry->row) {
-            own.row = (uint32_t)(feed->place.position - entry->first);
+        struct store_place *place = member->parcel.place;
+        if (place->position > entry->first + entry->row) {
+            own.row = (uint32_t)(place->position - entry->first);
         }
-        feed->place = walk->place;
+        *place = walk->place;
         if (entry->header.last_ns >= feed->from_ns) {
             if (!parcel_add(&member->parcel, &own, decoded, err)) {
                 return false;
@@ -126,7 +130,7 @@ static bool pass_gap(struct walk *walk)
         return false;
     }
     parcel->has_gap = true;
-    parcel->feed->place = walk->place;
+    *parcel->place = walk->place;
     return true;
 }
 
@@ -135,32 +139,50 @@ static void reach_end(struct walk *walk)
 {
     for (size_t i = 0; i < walk->count; i++) {
         if (is_behind(walk, &walk->members[i].parcel)) {
-            walk->members[i].parcel.feed->place = walk->place;
+            *walk->members[i].parcel.place = walk->place;
         }
     }
 }
 
-static bool go(struct walk *walk, uint64_t end, struct error *err)
+/* Goes to the place of the hindmost that has room. */
+static void enter(struct walk *walk, size_t partition, uint64_t end)
 {
-    int64_t deadline_ns = walk->clock_ns + STRETCH_NS;
-    for (size_t work = 0;
-         work < FEED_STRETCH_EVENTS && walk->unfilled > 0 && walk->clock_ns < deadline_ns;) {
+    walk->place = (struct store_place){.position = UINT64_MAX};
+    for (struct member *member = walk->members; member < walk->members + walk->count; member++) {
+        struct store_place *place = &member->parcel.feed->places[partition];
+        member->parcel.place = place;
+        if (member->parcel.is_full || place->position >= end) {
+            continue;
+        }
+        member->visits++;
+        member->last_visited = partition;
+        if (place->position < walk->place.position) {
+            walk->place = *place;
+        }
+    }
+}
+
+static bool goes_on(const struct walk *walk)
+{
+    return !walk->is_over && walk->work < FEED_STRETCH_EVENTS && walk->unfilled > 0 &&
+           walk->clock_ns < walk->deadline_ns;
+}
+
+static bool go_through(struct walk *walk, uint64_t end, struct error *err)
+{
+    while (walk->place.position < end && goes_on(walk)) {
         struct store_entry entry = {0};
         enum store_read result =
             store_read(walk->bench->reader, &walk->place, end, walk->range, &entry, err);
-        work += EVENTS_PER_FRAME + entry.header.events;
+        walk->work += EVENTS_PER_FRAME + entry.header.events;
         if (result == STORE_READ_END) {
             reach_end(walk);
             break;
         }
         if (walk->count > 1) {
-            if (!share(walk, result, &entry)) {
-                break;
-            }
+            walk->is_over = !share(walk, result, &entry);
         } else if (result == STORE_READ_GAP) {
-            if (!pass_gap(walk)) {
-                break;
-            }
+            walk->is_over = !pass_gap(walk);
         } else if (result == STORE_READ_FAILED || !take_alone(walk, &entry, err)) {
             return false;
         }
@@ -168,22 +190,62 @@ static bool go(struct walk *walk, uint64_t end, struct error *err)
     return true;
 }
 
-bool feeds_read(struct feed *const *feeds, size_t count, struct bench *bench, uint64_t end,
-                struct error *err)
+static bool go_round(struct walk *walk, size_t start, const struct store_positions *ends,
+                     struct error *err)
+{
+    for (size_t i = 0; i < ends->count && goes_on(walk); i++) {
+        size_t partition = (start + i) % ends->count;
+        enter(walk, partition, ends->at[partition]);
+        if (!go_through(walk, ends->at[partition], err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static size_t choose_start(struct feed *const *feeds, size_t count)
+{
+    const struct feed *neediest = feeds[0];
+    for (size_t i = 1; i < count; i++) {
+        if (feeds[i]->missed_turns > neediest->missed_turns) {
+            neediest = feeds[i];
+        }
+    }
+    return neediest->turn;
+}
+
+/* A partition that got only what others had left of a message is the first in the next. */
+static void pass_turn(const struct member *member, size_t start, const struct store_positions *ends)
+{
+    struct feed *feed = member->parcel.feed;
+    if (feed->turn != start && feed_lag(feed, ends) > 0) {
+        feed->missed_turns++;
+    } else if (member->visits > 0) {
+        feed->missed_turns = 0;
+        feed->turn = (member->last_visited + (member->visits == 1)) % ends->count;
+    }
+}
+
+bool feeds_read(struct feed *const *feeds, size_t count, struct bench *bench,
+                const struct store_positions *ends, struct error *err)
 {
     int64_t now_ns = clock_steady_ns();
     g_autofree struct member *members = g_new0(struct member, count);
     struct walk walk = {.bench = bench,
                         .members = members,
-                        .place.position = UINT64_MAX,
                         .range = {INT64_MAX, INT64_MAX},
+                        .deadline_ns = now_ns + STRETCH_NS,
                         .clock_ns = now_ns};
+    struct store_positions firsts = store_firsts(bench->store);
     for (size_t i = 0; i < count; i++) {
-        join(&walk, feeds[i]);
+        join(&walk, feeds[i], &firsts);
     }
-    bool done = go(&walk, end, err);
+    size_t start = choose_start(feeds, count);
+    bool done = go_round(&walk, start, ends, err);
     for (size_t i = 0; i < count; i++) {
-        feeds[i]->message = parcel_finish(&members[i].parcel, end, now_ns);
+        pass_turn(&members[i], start, ends);
+        feeds[i]->message =
+            parcel_finish(&members[i].parcel, feed_lag(feeds[i], ends) == 0, now_ns);
         bool is_costly = members[i].own_ns > OWN_WORK_MAX * members[i].shared_ns;
         feeds[i]->costly_reads = is_costly ? MIN(feeds[i]->costly_reads + 1, COSTLY_READS_MAX) : 0;
         feeds[i]->goes_alone = walk.breaks_up || feeds[i]->costly_reads == COSTLY_READS_MAX ||
@@ -197,6 +259,7 @@ void feed_clear(struct feed *feed)
     if (feed->message != NULL) {
         g_string_free(feed->message, TRUE);
     }
+    g_clear_pointer(&feed->places, g_free);
     g_clear_pointer(&feed->filter, filter_free);
     g_clear_pointer(&feed->warned, g_hash_table_unref);
 }

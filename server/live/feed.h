@@ -1,5 +1,8 @@
 /* Makes subscribers' messages from the log, on a worker. Those that are near each other in it go as
- * a party, for which each frame or block is read and decoded once. */
+ * a party, for which each frame or block is read and decoded once.
+ *
+ * A read goes round the partitions until the messages are full. Each feed's next read starts where
+ * that one could not get to, so no partition starves another. */
 #ifndef SERVER_LIVE_FEED_H
 #define SERVER_LIVE_FEED_H
 
@@ -19,9 +22,9 @@ struct feed {
     bool is_sse;
     bool with_frames;
     bool has_seen_events;
-    struct store_place place;
-    struct throttle throttle; /* Zeroed if it has no `rate`. */
-    GHashTable *warned;       /* The sentences sent so far. NULL before the first. */
+    struct store_place *places; /* One for each partition. */
+    struct throttle throttle;   /* Zeroed if it has no `rate`. */
+    GHashTable *warned;         /* The sentences sent so far. NULL before the first. */
 
     /* What is asked of its next read. */
     bool must_send;
@@ -30,6 +33,8 @@ struct feed {
     /* What came of the last. */
     bool goes_alone;       /* Next time, since it would hold a party up or gain nothing from one. */
     unsigned costly_reads; /* In a row. */
+    unsigned turn;         /* The partition at which it would start. */
+    unsigned missed_turns; /* Reads in a row that started elsewhere, and left it behind. */
     int64_t shunned_until_ns;
     GString *message; /* The bytes to send, or NULL if there is nothing to say. */
 };
@@ -39,10 +44,20 @@ static inline bool feed_has_rate(const struct feed *feed)
     return feed->throttle.rate > 0;
 }
 
+/* How many events it has yet to read. */
+static inline uint64_t feed_lag(const struct feed *feed, const struct store_positions *ends)
+{
+    uint64_t lag = 0;
+    for (size_t i = 0; i < ends->count; i++) {
+        lag += ends->at[i] - MIN(feed->places[i].position, ends->at[i]);
+    }
+    return lag;
+}
+
 /* Moves each feed on by one message, or by a bounded amount of searching for one, but not past
- * `end`. Only a party of one can fail; a larger one breaks up instead. */
-bool feeds_read(struct feed *const *feeds, size_t count, struct bench *bench, uint64_t end,
-                struct error *err);
+ * `ends`. Only a party of one can fail; a larger one breaks up instead. */
+bool feeds_read(struct feed *const *feeds, size_t count, struct bench *bench,
+                const struct store_positions *ends, struct error *err);
 void feed_clear(struct feed *feed);
 
 #endif

@@ -43,7 +43,7 @@ struct subscriber {
 struct party {
     struct live *live;
     struct job job;
-    uint64_t end;
+    struct store_positions ends;
     struct feed *feeds[PARTY_FEEDS_MAX];
     size_t count;
     bool has_failed;
@@ -67,9 +67,9 @@ static void read_if_due(struct subscriber *subscriber)
     }
     subscriber->owes_count = false;
     if (subscriber->is_ending) {
-        live->end = store_bounds(live->store, 0).end;
+        live->ends = store_ends(live->store);
     }
-    if (subscriber->feed.place.position < live->end || subscriber->owes_message) {
+    if (feed_lag(&subscriber->feed, &live->ends) > 0 || subscriber->owes_message) {
         subscriber->state = SUBSCRIBER_WAITING;
         g_queue_push_tail(&live->waiting, &subscriber->feed);
         /* Not at once, so that those which become due in one turn can go together. */
@@ -101,7 +101,7 @@ static void wake(void *context)
         return;
     }
     live->woken_ns = now_ns;
-    live->end = store_bounds(live->store, 0).end;
+    live->ends = store_ends(live->store);
     for (GList *link = live->subscribers.head; link != NULL; link = link->next) {
         read_if_due(link->data);
     }
@@ -110,7 +110,7 @@ static void wake(void *context)
 static void work(void *context, struct bench *bench)
 {
     struct party *party = context;
-    party->has_failed = !feeds_read(party->feeds, party->count, bench, party->end, &party->err);
+    party->has_failed = !feeds_read(party->feeds, party->count, bench, &party->ends, &party->err);
 }
 
 static void finish_reading(struct subscriber *subscriber, const struct party *party)
@@ -146,15 +146,17 @@ static void start_party(struct live *live)
 {
     struct party *party = g_new(struct party, 1);
     *party =
-        (struct party){live, {work, {.run = finish_party, .context = party}}, .end = live->end};
-    party->count = party_choose(&live->waiting, live->turns++, live->end, party->feeds);
+        (struct party){live, {work, {.run = finish_party, .context = party}}, .ends = live->ends};
+    party->count = party_choose(&live->waiting, live->turns++, &live->ends, party->feeds);
     for (size_t i = 0; i < party->count; i++) {
         struct subscriber *subscriber = (struct subscriber *)party->feeds[i];
         subscriber->state = SUBSCRIBER_READING;
         subscriber->feed.must_send = subscriber->owes_message;
         subscriber->feed.may_warn = subscriber->may_warn;
         /* The first message is only a cursor, so that it comes at once. */
-        party->end = subscriber->is_new ? 0 : party->end;
+        if (subscriber->is_new) {
+            party->ends = (struct store_positions){.count = live->ends.count};
+        }
         subscriber->owes_message = false;
         subscriber->is_new = false;
     }
@@ -198,6 +200,13 @@ static void on_writable(void *state)
 static void on_heartbeat(void *state)
 {
     struct subscriber *subscriber = state;
+    struct error err;
+    /* Silence would say that nothing happens, while another server may know better. */
+    if (!store_is_in_touch(subscriber->live->store, &err)) {
+        log_warn("closing a subscription: %s", err.message);
+        http_close(subscriber->conn, CLOSE_TRY_LATER, err.message);
+        return;
+    }
     /* One that has paused answers no ping. TCP finds a dead one by the messages that it misses. */
     http_keep_alive(subscriber->conn);
     subscriber->may_warn = true;
@@ -247,12 +256,13 @@ static bool parse_format(const char *format, bool *is_proto, struct error *err)
            error_set(err, ERROR_INVALID, "format is '%.100s'; it must be json or proto", format);
 }
 
-static bool parse_start(const struct http_conn *conn, struct store_bounds bounds, int64_t now_ns,
+static bool parse_start(const struct http_conn *conn, struct store *store, int64_t now_ns,
                         struct cursor *start, struct error *err)
 {
-    *start = (struct cursor){bounds.end, INT64_MIN};
+    struct store_positions ends = store_ends(store);
+    *start = (struct cursor){ends, INT64_MIN};
     if (http_parameter(conn, "from") != NULL) {
-        start->position = bounds.first;
+        start->positions = store_firsts(store);
     }
     /* A browser that reconnects repeats its first URL, and adds the header. */
     const char *cursor = http_last_event_id(conn);
@@ -260,7 +270,7 @@ static bool parse_start(const struct http_conn *conn, struct store_bounds bounds
         cursor = http_parameter(conn, "cursor");
     }
     return parameter_time(conn, "from", now_ns, &start->from_ns, err) &&
-           (cursor == NULL || cursor_decode(cursor, bounds, start, err));
+           (cursor == NULL || cursor_decode(cursor, store_id(store), &ends, start, err));
 }
 
 static bool parse_feed(const struct http_conn *conn, struct store *store, struct feed *feed,
@@ -272,7 +282,7 @@ static bool parse_feed(const struct http_conn *conn, struct store *store, struct
     if (!parse_format(http_parameter(conn, "format"), &feed->is_proto, err) ||
         !parameter_flag(conn, "frames", &feed->with_frames, err) ||
         !parameter_count(conn, "rate", THROTTLE_RATE_MAX, &rate, err) ||
-        !parse_start(conn, store_bounds(store, 0), now_ns, &start, err)) {
+        !parse_start(conn, store, now_ns, &start, err)) {
         return false;
     }
     if (rate > 0) {
@@ -280,9 +290,15 @@ static bool parse_feed(const struct http_conn *conn, struct store *store, struct
     }
     feed->is_sse = !http_is_websocket(conn);
     feed->from_ns = start.from_ns;
-    feed->place.position = start.position;
     feed->filter = parameter_filter(conn, now_ns, err);
-    return feed->filter != NULL;
+    if (feed->filter == NULL) {
+        return false;
+    }
+    feed->places = g_new0(struct store_place, start.positions.count);
+    for (size_t i = 0; i < start.positions.count; i++) {
+        feed->places[i].position = start.positions.at[i];
+    }
+    return true;
 }
 
 bool live_open(void *context, struct http_conn *conn, struct error *err)
@@ -303,7 +319,8 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
                          SUBSCRIBERS_MAX);
     }
     struct feed feed = {.goes_alone = true};
-    if (!parse_feed(conn, live->store, &feed, err)) {
+    if (!store_is_in_touch(live->store, err) || !barrier_pass(live->barrier, conn, err) ||
+        !parse_feed(conn, live->store, &feed, err)) {
         return false;
     }
     struct subscriber *subscriber = g_new(struct subscriber, 1);
@@ -322,7 +339,7 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
     if (feed.is_sse) {
         http_start_stream(conn, "text/event-stream");
     }
-    live->end = store_bounds(live->store, 0).end;
+    live->ends = store_ends(live->store);
     become_idle(subscriber);
     return true;
 }

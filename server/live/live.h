@@ -4,17 +4,17 @@
 #ifndef SERVER_LIVE_LIVE_H
 #define SERVER_LIVE_LIVE_H
 
-#include "common/http/http.h"
-#include "server/query/workers.h"
+#include "server/query/barrier.h"
 
 struct live {
     struct store *store;
+    struct barrier *barrier;
     struct mailbox *mailbox;
     struct workers *workers;
     size_t idle_workers;
     GQueue subscribers;
 
-    uint64_t end; /* As far as they are to read for now. */
+    struct store_positions ends; /* As far as they are to read for now. */
     int64_t woken_ns;
     struct task wake;
     GQueue waiting; /* The feeds of those that wait for a worker. */
@@ -22,7 +22,7 @@ struct live {
     struct task dispatch;
 };
 
-/* Before the store opens. The caller then sets `store`, `workers` and `idle_workers`. */
+/* Before the store opens. The caller then sets `store`, `barrier`, `workers` and `idle_workers`. */
 void live_init(struct live *live, struct mailbox *mailbox);
 /* The route; its context is a struct live. */
 bool live_open(void *context, struct http_conn *conn, struct error *err);

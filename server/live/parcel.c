@@ -121,7 +121,7 @@ static bool add_unchanged(struct parcel *parcel, const struct store_entry *entry
     finish_rebuilt(parcel);
     size_t size = entry->header.length - sizeof entry->header;
     if (parcel_bytes(parcel) + size > payload_bytes_max(parcel->feed)) {
-        parcel->feed->place.position = entry->first;
+        parcel->place->position = entry->first;
         return false;
     }
     g_byte_array_append(parcel->bytes, entry->frame + sizeof entry->header, size);
@@ -145,7 +145,7 @@ static bool add_selected(struct parcel *parcel, const struct store_entry *entry,
     }
     uint32_t taken = (feed->is_proto ? add_rebuilt : add_json)(parcel, batch, rows, count);
     if (taken < count) {
-        feed->place.position = entry->first + rows[taken];
+        parcel->place->position = entry->first + rows[taken];
     }
     return taken == count;
 }
@@ -162,7 +162,7 @@ static bool add_thinned(struct parcel *parcel, const struct store_entry *entry,
     }
     thinning_settle(thinning, &feed->throttle, taken);
     if (taken < thinning->count) {
-        feed->place.position = entry->first + thinning->rows[taken];
+        parcel->place->position = entry->first + thinning->rows[taken];
     }
     return taken == thinning->count;
 }
@@ -250,11 +250,19 @@ static void write_proto(const struct parcel *parcel, char *cursor, GString *out)
     }
 }
 
+static struct token_text write_cursor(const struct feed *feed, const struct store *store)
+{
+    struct cursor cursor = {{.count = store_partitions(store)}, feed->from_ns};
+    for (size_t i = 0; i < cursor.positions.count; i++) {
+        cursor.positions.at[i] = feed->places[i].position;
+    }
+    return cursor_encode(&cursor, store_id(store));
+}
+
 static GString *write_message(const struct parcel *parcel)
 {
     const struct feed *feed = parcel->feed;
-    struct token_text cursor = cursor_encode((struct cursor){feed->place.position, feed->from_ns},
-                                             store_id(parcel->bench->store));
+    struct token_text cursor = write_cursor(feed, parcel->bench->store);
     GString *out = g_string_new(NULL);
     if (feed->is_sse) {
         g_string_append_printf(out, "id: %s\ndata: ", cursor.text);
@@ -280,10 +288,9 @@ static bool is_worth_sending(const struct parcel *parcel, bool has_caught_up, in
     return has_caught_up && throttle_claim_message(&feed->throttle, now_ns);
 }
 
-GString *parcel_finish(struct parcel *parcel, uint64_t end, int64_t now_ns)
+GString *parcel_finish(struct parcel *parcel, bool has_caught_up, int64_t now_ns)
 {
     struct feed *feed = parcel->feed;
-    bool has_caught_up = feed->place.position >= end;
     finish_rebuilt(parcel);
     if (feed->may_warn && feed->has_seen_events && has_caught_up) {
         add_new_warnings(parcel);

@@ -7,6 +7,7 @@
 struct parcel {
     struct feed *feed;
     struct bench *bench;
+    struct store_place *place; /* The feed's, in the partition that is being read. */
     bool has_gap;
     bool is_full;
 
@@ -27,6 +28,6 @@ bool parcel_needs_whole(const struct parcel *parcel, const struct store_entry *e
 bool parcel_add(struct parcel *parcel, struct store_entry *entry, struct batch *decoded,
                 struct error *err);
 /* Returns the bytes to send, which the caller frees, or NULL if there is nothing to say. */
-GString *parcel_finish(struct parcel *parcel, uint64_t end, int64_t now_ns);
+GString *parcel_finish(struct parcel *parcel, bool has_caught_up, int64_t now_ns);
 
 #endif

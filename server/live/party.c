@@ -1,45 +1,61 @@
 #include "server/live/party.h"
 
-static int compare_positions(const void *a, const void *b)
+/* In the partition where they are furthest apart. If `b` is NULL, from `a` to the ends. */
+static uint64_t measure_distance(const struct feed *a, const struct feed *b,
+                                 const struct store_positions *ends)
 {
-    uint64_t first = (*(struct feed *const *)a)->place.position;
-    uint64_t second = (*(struct feed *const *)b)->place.position;
-    return (first > second) - (first < second);
+    uint64_t distance = 0;
+    for (size_t i = 0; i < ends->count; i++) {
+        uint64_t first = MIN(a->places[i].position, ends->at[i]);
+        uint64_t second = b == NULL ? ends->at[i] : MIN(b->places[i].position, ends->at[i]);
+        distance = MAX(distance, MAX(first, second) - MIN(first, second));
+    }
+    return distance;
 }
 
-static bool are_near(uint64_t a, uint64_t b)
+struct runner {
+    struct feed *feed;
+    uint64_t lag;
+};
+
+static int compare_lags(const void *a, const void *b)
 {
-    return MAX(a, b) - MIN(a, b) <= FEED_STRETCH_EVENTS;
+    uint64_t first = ((const struct runner *)a)->lag;
+    uint64_t second = ((const struct runner *)b)->lag;
+    return (first < second) - (first > second);
 }
 
 /* NULL if all are near the one ahead of them, or near the end. */
-static struct feed *find_closest_straggler(const GQueue *waiting, uint64_t end)
+static struct feed *find_closest_straggler(const GQueue *waiting,
+                                           const struct store_positions *ends)
 {
-    g_autoptr(GPtrArray) sociable = g_ptr_array_new();
+    g_autoptr(GArray) sociable = g_array_new(FALSE, FALSE, sizeof(struct runner));
     for (const GList *link = waiting->head; link != NULL; link = link->next) {
-        if (!((const struct feed *)link->data)->goes_alone) {
-            g_ptr_array_add(sociable, link->data);
+        struct runner runner = {link->data, feed_lag(link->data, ends)};
+        if (!runner.feed->goes_alone) {
+            g_array_append_val(sociable, runner);
         }
     }
-    g_ptr_array_sort(sociable, compare_positions);
+    g_array_sort(sociable, compare_lags);
     struct feed *closest = NULL;
     uint64_t least_gap = UINT64_MAX;
-    uint64_t ahead = end;
+    const struct feed *ahead = NULL;
     for (size_t i = sociable->len; i-- > 0;) {
-        struct feed *feed = sociable->pdata[i];
-        uint64_t position = MIN(feed->place.position, end);
-        if (!are_near(position, ahead) && ahead - position < least_gap) {
+        struct feed *feed = g_array_index(sociable, struct runner, i).feed;
+        uint64_t gap = measure_distance(feed, ahead, ends);
+        if (gap > FEED_STRETCH_EVENTS && gap < least_gap) {
             closest = feed;
-            least_gap = ahead - position;
+            least_gap = gap;
         }
-        ahead = position;
+        ahead = feed;
     }
     return closest;
 }
 
-size_t party_choose(GQueue *waiting, uint64_t turn, uint64_t end, struct feed **party)
+size_t party_choose(GQueue *waiting, uint64_t turn, const struct store_positions *ends,
+                    struct feed **party)
 {
-    struct feed *leader = turn % 2 == 1 ? find_closest_straggler(waiting, end) : NULL;
+    struct feed *leader = turn % 2 == 1 ? find_closest_straggler(waiting, ends) : NULL;
     if (leader == NULL) {
         leader = g_queue_peek_head(waiting);
     }
@@ -51,7 +67,7 @@ size_t party_choose(GQueue *waiting, uint64_t turn, uint64_t end, struct feed **
         GList *link = next;
         struct feed *feed = link->data;
         next = link->next;
-        if (!feed->goes_alone && are_near(feed->place.position, leader->place.position)) {
+        if (!feed->goes_alone && measure_distance(feed, leader, ends) <= FEED_STRETCH_EVENTS) {
             party[count++] = feed;
             g_queue_delete_link(waiting, link);
         }

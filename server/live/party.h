@@ -14,6 +14,7 @@ enum {
 };
 
 /* Moves one or more feeds from `waiting`, whose oldest is first, to `party`. Returns how many. */
-size_t party_choose(GQueue *waiting, uint64_t turn, uint64_t end, struct feed **party);
+size_t party_choose(GQueue *waiting, uint64_t turn, const struct store_positions *ends,
+                    struct feed **party);
 
 #endif

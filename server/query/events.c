@@ -26,7 +26,7 @@ enum {
     PAGE_NUMBERS,
 };
 
-static const struct token_kind page_token = {'p', "page token", PAGE_NUMBERS};
+static const struct token_kind page_token = {'p', "page token", PAGE_NUMBERS, PAGE_END};
 
 struct events {
     struct query query;
@@ -63,15 +63,17 @@ static bool parse_sort(const char *text, struct sort *sort, struct error *err)
 static bool resume_page(struct events *events, const char *text, struct error *err)
 {
     struct query *query = &events->query;
-    uint64_t page[PAGE_NUMBERS];
-    if (!token_decode(&page_token, text, store_id(query->queries->store), page, err)) {
+    const struct store *store = query->queries->store;
+    struct token token = {.positions.count = store_partitions(store)};
+    if (!token_decode(&page_token, text, store_id(store), &token, err)) {
         return false;
     }
+    const uint64_t *page = token.numbers;
     if (page[PAGE_QUERY] != events->hash) {
         return error_set(err, ERROR_INVALID,
                          "the page token is from a query with another q or sort; repeat them");
     }
-    query->ends.at[0] = page[PAGE_END];
+    query->ends = token.positions;
     query->now_ns = (int64_t)page[PAGE_NOW];
     query->range = (struct time_range){(int64_t)page[PAGE_FROM], (int64_t)page[PAGE_TO]};
     /* A later page passes events by, so a field that it has not met may well be there. */
@@ -84,17 +86,17 @@ static bool resume_page(struct events *events, const char *text, struct error *e
 static struct token_text next_page(const struct events *events, struct rank last)
 {
     const struct query *query = &events->query;
-    uint64_t page[PAGE_NUMBERS] = {
-        [PAGE_QUERY] = events->hash,
-        [PAGE_END] = query->ends.at[0],
-        [PAGE_NOW] = (uint64_t)query->now_ns,
-        [PAGE_FROM] = (uint64_t)query->range.from_ns,
-        [PAGE_TO] = (uint64_t)query->range.to_ns,
-        [PAGE_HIGH] = last.high,
-        [PAGE_LOW] = last.low,
-        [PAGE_TIE] = last.tie,
-    };
-    return token_encode(&page_token, store_id(query->queries->store), page);
+    struct token token = {.positions = query->ends,
+                          .numbers = {
+                              [PAGE_QUERY] = events->hash,
+                              [PAGE_NOW] = (uint64_t)query->now_ns,
+                              [PAGE_FROM] = (uint64_t)query->range.from_ns,
+                              [PAGE_TO] = (uint64_t)query->range.to_ns,
+                              [PAGE_HIGH] = last.high,
+                              [PAGE_LOW] = last.low,
+                              [PAGE_TIE] = last.tie,
+                          }};
+    return token_encode(&page_token, store_id(query->queries->store), &token);
 }
 
 static bool parse_paging(struct events *events, const struct http_conn *conn,

@@ -10,8 +10,7 @@ struct listings {
     const struct control *control;
 };
 
-/* Their context is a struct listings. */
+/* Its context is a struct listings. */
 bool listings_open_hosts(void *context, struct http_conn *conn, struct error *err);
-bool listings_open_segments(void *context, struct http_conn *conn, struct error *err);
 
 #endif

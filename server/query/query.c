@@ -142,6 +142,13 @@ static bool answer(struct query *query, struct bench *bench, GString *out)
 static void work(void *context, struct bench *bench)
 {
     struct query *query = context;
+    /* One that has waited too long for its turn does not wait for the other servers as well. */
+    if (!query_goes_on(query, &query->err) || !store_catch_up(bench->store, &query->err)) {
+        return;
+    }
+    if (query->ends.count == 0) {
+        query->ends = store_ends(bench->store);
+    }
     do {
         query->must_restart = false;
         query->lost = 0;
@@ -243,7 +250,6 @@ bool query_open(struct queries *queries, const struct query_kind *kind, struct h
     query->queries = queries;
     query->now_ns = clock_wall_ns();
     query->range = TIME_RANGE_ALL;
-    query->ends = store_ends(queries->store);
     query->warnings = g_ptr_array_new_with_free_func(g_free);
     query->memory_advice = "group by less, or take a longer `step`";
     query->conn = conn;

@@ -45,7 +45,7 @@ struct query {
     int64_t now_ns;
     struct filter *filter;
     struct time_range range;
-    struct store_positions ends; /* Later positions are not seen. */
+    struct store_positions ends; /* Later positions are not seen. The worker's to set, if empty. */
     bool clips;                  /* The parameter `clip`, of the routes that take it. */
 
     /* For the worker. */

@@ -1,4 +1,4 @@
-/* The events that match a query, in the order of the log, a batch at a time and in constant memory.
+/* The events that match a query, by position, a batch at a time and in constant memory.
  * It sees the store as it was at its start. One worker at a time, not always the same; every call
  * may wait for the disk, sweep_free() too. */
 #ifndef SERVER_QUERY_SWEEP_H

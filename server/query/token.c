@@ -1,28 +1,73 @@
 #include "server/query/token.h"
 
-#include <glib.h>
 #include <xxhash.h>
 
 #define VERSION '1'
 
-struct token_text token_encode(const struct token_kind *kind, uint64_t store,
-                               const uint64_t *numbers)
+enum {
+    DIGIT_BITS = 7,
+    MORE_DIGITS = 1 << DIGIT_BITS,
+};
+
+static void append_word(GByteArray *out, uint64_t word)
 {
-    uint64_t words[TOKEN_NUMBERS_MAX + 2] = {store};
-    memcpy(words + 1, numbers, kind->count * sizeof *numbers);
-    words[kind->count + 1] = XXH3_64bits(words, (kind->count + 1) * sizeof *words);
-    g_autofree char *digits =
-        g_base64_encode((const guchar *)words, (kind->count + 2) * sizeof *words);
+    g_byte_array_append(out, (const uint8_t *)&word, sizeof word);
+}
+
+static void append_later_positions(GByteArray *out, const struct store_positions *positions)
+{
+    size_t count = positions->count;
+    while (count > 1 && positions->at[count - 1] == partition_start(count - 1)) {
+        count--;
+    }
+    for (size_t i = 1; i < count; i++) {
+        uint64_t rest = positions->at[i] - partition_start(i);
+        do {
+            uint8_t digit = rest % MORE_DIGITS + (rest >= MORE_DIGITS ? MORE_DIGITS : 0);
+            g_byte_array_append(out, &digit, 1);
+            rest /= MORE_DIGITS;
+        } while (rest > 0);
+    }
+}
+
+struct token_text token_encode(const struct token_kind *kind, uint64_t store,
+                               const struct token *token)
+{
+    g_autoptr(GByteArray) bytes = g_byte_array_sized_new(TOKEN_BYTES_MAX);
+    append_word(bytes, store);
+    for (size_t i = 0; i < kind->count; i++) {
+        append_word(bytes, i == kind->position_index ? token->positions.at[0] : token->numbers[i]);
+    }
+    append_later_positions(bytes, &token->positions);
+    append_word(bytes, XXH3_64bits(bytes->data, bytes->len));
+    g_autofree char *digits = g_base64_encode(bytes->data, bytes->len);
     g_strdelimit(digits, "+", '-');
     g_strdelimit(digits, "/", '_');
     digits[strcspn(digits, "=")] = '\0';
 
-    struct token_text token = {{kind->letter, VERSION}};
-    g_strlcat(token.text, digits, sizeof token.text);
-    return token;
+    struct token_text text = {{kind->letter, VERSION}};
+    g_strlcat(text.text, digits, sizeof text.text);
+    return text;
 }
 
-static bool decode_words(const struct token_kind *kind, const char *text, uint64_t *words)
+/* Fills every partition that there can be. What it misreads does not encode to the same text. */
+static void read_later_positions(const uint8_t *next, const uint8_t *end,
+                                 struct store_positions *positions)
+{
+    positions->count = STORE_PARTITIONS_MAX;
+    for (size_t i = 1; i < positions->count; i++) {
+        positions->at[i] = partition_start(i);
+        bool has_more = true;
+        for (unsigned shift = 0; has_more && next < end && shift < PARTITION_POSITION_BITS;
+             shift += DIGIT_BITS) {
+            positions->at[i] += (uint64_t)(*next % MORE_DIGITS) << shift;
+            has_more = *next++ >= MORE_DIGITS;
+        }
+    }
+}
+
+static bool read_token(const struct token_kind *kind, const char *text, uint64_t *store,
+                       struct token *token)
 {
     if (strlen(text) < 2) {
         return false;
@@ -32,16 +77,30 @@ static bool decode_words(const struct token_kind *kind, const char *text, uint64
     g_strdelimit(digits, "_", '/');
     gsize size = 0;
     g_autofree guchar *bytes = g_base64_decode(digits, &size);
-    if (size != (kind->count + 2) * sizeof *words) {
+    size_t word = sizeof(uint64_t);
+    if (size < (kind->count + 2) * word) {
         return false;
     }
-    memcpy(words, bytes, size);
+    memcpy(store, bytes, word);
+    memcpy(token->numbers, bytes + word, kind->count * word);
+    token->positions.at[0] = token->numbers[kind->position_index];
+    read_later_positions(bytes + (kind->count + 1) * word, bytes + size - word, &token->positions);
     /* This checks the letter, the checksum and the spelling at once. */
-    return strcmp(token_encode(kind, words[0], words + 1).text, text) == 0;
+    return strcmp(token_encode(kind, *store, token).text, text) == 0;
+}
+
+static bool has_only(const struct store_positions *positions, size_t partitions)
+{
+    for (size_t i = partitions; i < positions->count; i++) {
+        if (positions->at[i] != partition_start(i)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 bool token_decode(const struct token_kind *kind, const char *text, uint64_t store,
-                  uint64_t *numbers, struct error *err)
+                  struct token *token, struct error *err)
 {
     g_autofree char *trimmed = g_strstrip(g_strdup(text));
     if (trimmed[0] == kind->letter && trimmed[1] > VERSION && trimmed[1] <= '9') {
@@ -49,16 +108,17 @@ bool token_decode(const struct token_kind *kind, const char *text, uint64_t stor
                          "the %s has version %c, and this Tailrace reads version %c", kind->name,
                          trimmed[1], VERSION);
     }
-    uint64_t words[TOKEN_NUMBERS_MAX + 2];
-    if (!decode_words(kind, trimmed, words)) {
+    size_t partitions = token->positions.count;
+    uint64_t its_store = 0;
+    if (!read_token(kind, trimmed, &its_store, token)) {
         return error_set(err, ERROR_INVALID,
                          "'%.120s' is not a %s; pass one exactly as the server gave it", trimmed,
                          kind->name);
     }
-    if (words[0] != store) {
+    if (its_store != store || !has_only(&token->positions, partitions)) {
         return error_set(err, ERROR_INVALID, "the %s is from another store; start again without it",
                          kind->name);
     }
-    memcpy(numbers, words + 1, kind->count * sizeof *numbers);
+    token->positions.count = partitions;
     return true;
 }
