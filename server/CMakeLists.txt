@@ -9,4 +9,4 @@ add_library(tailrace_server STATIC ${sources})
 target_include_directories(tailrace_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tailrace_server PUBLIC tailrace_proto tailrace_filter tailrace_formats
                       tailrace_http PkgConfig::NATS
-                      PRIVATE PkgConfig::CURL PkgConfig::XXHASH PkgConfig::ZLIB)
+                      PRIVATE PkgConfig::CURL PkgConfig::OPENSSL PkgConfig::XXHASH PkgConfig::ZLIB)

@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/http/options.h"
+#include "server/cluster/options.h"
 #include "server/dashboard/file.h"
 
 #include <glib.h>
@@ -21,6 +22,7 @@ struct server_options {
     uint64_t query_memory_bytes;
     uint64_t host_rate;     /* Events a second from one collector. 0 is no limit. */
     const char *public_url; /* For links that leave the server. May be NULL. */
+    struct cluster_options cluster;
     const struct dashboard_file *dashboard_files; /* The last has no name. May be NULL. */
     /* Appends more families to /metrics, but not the process's. It runs on a thread of the
      * server's, one call at a time, until server_stop() returns. May be NULL. */

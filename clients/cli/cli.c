@@ -4,6 +4,23 @@
 
 #include <sys/resource.h>
 
+struct cluster_options cli_cluster(const struct options *options)
+{
+    return (struct cluster_options){
+        .nats.urls = options_text(options, FLAG_NATS),
+        .nats.creds_path = options_text(options, FLAG_NATS_CREDS),
+        .nats.ca_path = options_text(options, FLAG_NATS_CA),
+        .nats.certificate_path = options_text(options, FLAG_NATS_CERT),
+        .nats.key_path = options_text(options, FLAG_NATS_KEY),
+        .s3_url = options_text(options, FLAG_S3),
+        .name = options_text(options, FLAG_CLUSTER),
+        .replicas = (uint64_t)options_number(options, FLAG_REPLICAS),
+        .partitions = (uint64_t)options_number(options, FLAG_PARTITIONS),
+        .stream_bytes = (uint64_t)options_number(options, FLAG_STREAM_SIZE),
+        .cache_bytes = (uint64_t)options_number(options, FLAG_CACHE_SIZE),
+    };
+}
+
 int cli_fail(const struct options *options, struct error *err)
 {
     options_explain(options, err);

@@ -6,6 +6,7 @@
 
 #include "common/base/options.h"
 #include "common/http/credentials.h"
+#include "server/cluster/options.h"
 
 enum cli_status {
     CLI_DONE,
@@ -27,6 +28,17 @@ enum flag {
     FLAG_QUERY_MEMORY,
     FLAG_HOST_RATE,
     FLAG_PUBLIC_URL,
+    FLAG_NATS,
+    FLAG_NATS_CREDS,
+    FLAG_NATS_CA,
+    FLAG_NATS_CERT,
+    FLAG_NATS_KEY,
+    FLAG_S3,
+    FLAG_CLUSTER,
+    FLAG_REPLICAS,
+    FLAG_PARTITIONS,
+    FLAG_STREAM_SIZE,
+    FLAG_CACHE_SIZE,
     FLAG_TOKENS,
     FLAG_NO_AUTH,
     FLAG_TLS_CERT,
@@ -110,6 +122,10 @@ enum flag {
 
 /* Those of every command that talks to the server. */
 #define CLIENT_FLAGS FLAG_URL, FLAG_TOKEN, FLAG_TOKEN_FILE, FLAG_CA
+/* Those of every command that joins a cluster. */
+#define CLUSTER_FLAGS                                                                              \
+    FLAG_NATS, FLAG_NATS_CREDS, FLAG_NATS_CA, FLAG_NATS_CERT, FLAG_NATS_KEY, FLAG_S3,              \
+        FLAG_CLUSTER, FLAG_REPLICAS, FLAG_PARTITIONS, FLAG_STREAM_SIZE, FLAG_CACHE_SIZE
 
 extern const struct option_spec cli_flags[FLAG_COUNT];
 
@@ -136,6 +152,9 @@ extern const struct option_command verify_command;
 
 /* Borrows the options. Of --token and --token-file it takes the one from the earlier source. */
 struct credentials cli_credentials(const struct options *options);
+
+/* Reads CLUSTER_FLAGS, and borrows the options. cluster_options_check() comes next. */
+struct cluster_options cli_cluster(const struct options *options);
 
 /* Prints the failure, with where the options that it mentions were set, and returns the exit
  * status: ERROR_INVALID is wrong usage. */

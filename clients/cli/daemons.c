@@ -133,11 +133,12 @@ static struct server *start_server(const struct options *options, struct daemons
         .query_memory_bytes = (uint64_t)options_number(options, FLAG_QUERY_MEMORY),
         .host_rate = (uint64_t)options_number(options, FLAG_HOST_RATE),
         .public_url = options_text(options, FLAG_PUBLIC_URL),
+        .cluster = cli_cluster(options),
         .dashboard_files = dashboard_files,
         .write_metrics = write_collector_metrics,
         .metrics_context = daemons,
     };
-    return server_start(&settings, err);
+    return cluster_options_check(&settings.cluster, err) ? server_start(&settings, err) : NULL;
 }
 
 static struct collector *start_collector(const struct options *options, const char *url,
@@ -256,8 +257,8 @@ const struct option_command up_command = {
                "reads the sections [up], [server] and [collector].\n",
     .examples = "tailrace up\n"
                 "tailrace up --data ./traces --keep-size 1GiB\n",
-    .options = (const int[]){SERVER_FLAGS, PORT_FLAGS, COLLECTOR_FLAGS, FLAG_UP_URL, FLAG_TOKEN,
-                             FLAG_TOKEN_FILE, FLAG_CA, FLAG_CONFIG, FLAG_END},
+    .options = (const int[]){SERVER_FLAGS, PORT_FLAGS, CLUSTER_FLAGS, COLLECTOR_FLAGS, FLAG_UP_URL,
+                             FLAG_TOKEN, FLAG_TOKEN_FILE, FLAG_CA, FLAG_CONFIG, FLAG_END},
     .sections = (const char *const[]){"server", "collector", NULL},
     .run = run_up,
 };
@@ -267,11 +268,13 @@ const struct option_command server_command = {
     .summary = "Store the collectors' events, and serve subscriptions and queries",
     .details = "It runs until Ctrl-C or SIGTERM. One server holds a data directory at a time.\n"
                "Beyond loopback it needs --tokens or --no-auth. SIGHUP reloads the tokens and\n"
-               "the certificate.\n",
+               "the certificate. With --nats and --s3 it is one of several servers that share\n"
+               "all their data.\n",
     .examples = "tailrace server --data /var/lib/tailrace --keep-for 30d\n"
                 "tailrace server --listen :7717 --tokens tokens --tls-cert crt --tls-key key\n"
+                "tailrace server --nats nats://n1,nats://n2 --s3 https://s3.example.com/traces\n"
                 "tailrace server --config /etc/tailrace.ini\n",
-    .options = (const int[]){SERVER_FLAGS, PORT_FLAGS, FLAG_CONFIG, FLAG_END},
+    .options = (const int[]){SERVER_FLAGS, PORT_FLAGS, CLUSTER_FLAGS, FLAG_CONFIG, FLAG_END},
     .run = run_server,
 };
 

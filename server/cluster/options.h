@@ -2,10 +2,17 @@
 #ifndef SERVER_CLUSTER_OPTIONS_H
 #define SERVER_CLUSTER_OPTIONS_H
 
+#include "common/base/error.h"
+
 #include <stdint.h>
 
 struct nats_options {
     const char *urls; /* With commas between. NULL means that there is no cluster. */
+    /* Each may be NULL. */
+    const char *creds_path;
+    const char *ca_path;
+    const char *certificate_path;
+    const char *key_path;
 };
 
 /* Strings are borrowed for as long as the cluster is open. */
@@ -18,5 +25,9 @@ struct cluster_options {
     uint64_t stream_bytes; /* Of all partitions together. */
     uint64_t cache_bytes;
 };
+
+/* Whether they fit together and are in range, which they do without a cluster. It reads no file
+ * and sends nothing. A failure is ERROR_INVALID. */
+bool cluster_options_check(const struct cluster_options *options, struct error *err);
 
 #endif
