@@ -10,7 +10,7 @@ enum {
 struct counter {
     struct store *store;
     struct store_reader *reader;
-    struct store_place place;
+    struct store_place places[STORE_PARTITIONS_MAX];
     GPtrArray *rules;
     GArray *keys;
     struct batch_parts parts; /* What any rule needs. */
@@ -45,6 +45,11 @@ static const Tailrace__RuleCounts *find_saved(const struct kept *saved, uint64_t
     return NULL;
 }
 
+static struct rule_log read_log(struct store *store)
+{
+    return (struct rule_log){store_id(store), store_ends(store), store_is_shared(store)};
+}
+
 struct counter *counter_new(struct store *store, const GPtrArray *definitions,
                             const struct kept *saved, int64_t now_ns)
 {
@@ -54,16 +59,20 @@ struct counter *counter_new(struct store *store, const GPtrArray *definitions,
     counter->rules = new_rule_list();
     counter->keys = g_array_new(FALSE, FALSE, sizeof(struct text));
     counter->workshop.page.bytes_max = PAGE_BYTES_MAX;
-    struct store_bounds bounds = store_bounds(store, 0);
+    struct rule_log log = read_log(store);
     /* For counts that were lost. Counting the log again would show as a drop and then a burst. */
-    Tailrace__RuleCounts afresh = {.store = bounds.id, .position = bounds.end, .since_ns = now_ns};
+    Tailrace__RuleCounts afresh = {.store = log.id,
+                                   .position = log.ends.at[0],
+                                   .n_later_positions = log.ends.count - 1,
+                                   .later_positions = log.ends.at + 1,
+                                   .since_ns = now_ns};
     for (size_t i = 0; i < definitions->len; i++) {
         const Tailrace__Definition *definition = definitions->pdata[i];
         const Tailrace__RuleCounts *counts = find_saved(saved, definition->id);
         if (counts == NULL && saved->is_damaged) {
             counts = &afresh;
         }
-        g_ptr_array_add(counter->rules, rule_new(definition, counts, bounds, &counter->workshop));
+        g_ptr_array_add(counter->rules, rule_new(definition, counts, &log, &counter->workshop));
     }
     gather_parts(counter);
     return counter;
@@ -105,12 +114,13 @@ bool counter_adopt(struct counter *counter, const GPtrArray *definitions)
 {
     g_autoptr(GPtrArray) former = counter->rules;
     counter->rules = new_rule_list();
+    struct rule_log log = read_log(counter->store);
     bool has_new = false;
     for (size_t i = 0; i < definitions->len; i++) {
         const Tailrace__Definition *definition = definitions->pdata[i];
         struct rule *rule = take_rule(former, definition->id);
         if (rule == NULL) {
-            rule = rule_new(definition, NULL, store_bounds(counter->store, 0), &counter->workshop);
+            rule = rule_new(definition, NULL, &log, &counter->workshop);
             has_new = true;
         }
         g_ptr_array_add(counter->rules, rule);
@@ -119,11 +129,11 @@ bool counter_adopt(struct counter *counter, const GPtrArray *definitions)
     return has_new || former->len > 0;
 }
 
-uint64_t counter_position(const struct counter *counter)
+uint64_t counter_position(const struct counter *counter, size_t partition)
 {
     uint64_t least = UINT64_MAX;
     for (size_t i = 0; i < counter->rules->len; i++) {
-        least = MIN(least, rule_position(counter->rules->pdata[i]));
+        least = MIN(least, rule_position(counter->rules->pdata[i], partition));
     }
     return least;
 }
@@ -162,23 +172,24 @@ static bool count_entry(struct counter *counter, struct store_entry *entry, int6
     return true;
 }
 
-bool counter_step(struct counter *counter, int64_t now_ns)
+bool counter_step(struct counter *counter, size_t partition, int64_t now_ns)
 {
-    uint64_t position = counter_position(counter);
-    if (counter->place.position != position) {
-        counter->place = (struct store_place){.position = position};
+    uint64_t position = counter_position(counter, partition);
+    struct store_place *place = &counter->places[partition];
+    if (place->position != position) {
+        *place = (struct store_place){.position = position};
     }
     struct store_entry entry;
     struct error err;
     enum store_read result =
-        store_read(counter->reader, &counter->place, UINT64_MAX, TIME_RANGE_ALL, &entry, &err);
+        store_read(counter->reader, place, UINT64_MAX, TIME_RANGE_ALL, &entry, &err);
     if (result == STORE_READ_FAILED ||
         (result == STORE_READ_ENTRY && !count_entry(counter, &entry, now_ns, &err))) {
         log_warn("the rules cannot read the log for now: %s", err.message);
         return false;
     }
     if (result != STORE_READ_ENTRY) {
-        miss(counter, counter->place.position);
+        miss(counter, place->position);
     }
     return !counter->workshop.is_interrupted;
 }

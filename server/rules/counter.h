@@ -21,10 +21,10 @@ void counter_resume(struct counter *counter);
 bool counter_adopt(struct counter *counter, const GPtrArray *definitions);
 
 /* The least of the rules', or UINT64_MAX if there are none. */
-uint64_t counter_position(const struct counter *counter);
+uint64_t counter_position(const struct counter *counter, size_t partition);
 /* Takes the rules that are there through the next frame or block. Returns false if it was
- * interrupted, or the disk failed, which it logs. */
-bool counter_step(struct counter *counter, int64_t now_ns);
+ * interrupted, or could not read, which it logs. */
+bool counter_step(struct counter *counter, size_t partition, int64_t now_ns);
 /* Lets go of any file. */
 void counter_rest(struct counter *counter);
 

@@ -2,7 +2,7 @@
 
 #include "common/base/json.h"
 #include "common/base/metrics.h"
-#include "server/rules/series.h"
+#include "server/rules/rule.h"
 
 #include <math.h>
 
@@ -129,7 +129,8 @@ static const struct {
                       "Since when the rule has counted."},
 };
 
-static double read_figure(const Tailrace__RuleCounts *rule, enum figure figure, uint64_t end)
+static double read_figure(const Tailrace__RuleCounts *rule, enum figure figure,
+                          const struct store_positions *ends)
 {
     switch (figure) {
     case FIGURE_OVERFLOW:
@@ -139,7 +140,7 @@ static double read_figure(const Tailrace__RuleCounts *rule, enum figure figure, 
     case FIGURE_MISSED:
         return (double)rule->missed;
     case FIGURE_LAG:
-        return (double)(end - MIN(rule->position, end));
+        return (double)rule_saved_lag(rule, ends);
     case FIGURE_SERIES:
         return (double)rule->n_series;
     case FIGURE_MAX_SERIES:
@@ -149,7 +150,7 @@ static double read_figure(const Tailrace__RuleCounts *rule, enum figure figure, 
     }
 }
 
-void exposition_write(GString *out, const GPtrArray *rules, uint64_t end)
+void exposition_write(GString *out, const GPtrArray *rules, const struct store_positions *ends)
 {
     if (rules->len == 0) {
         return;
@@ -162,7 +163,7 @@ void exposition_write(GString *out, const GPtrArray *rules, uint64_t end)
         for (size_t i = 0; i < rules->len; i++) {
             const Tailrace__RuleCounts *rule = rules->pdata[i];
             metrics_sample(out, figures[figure].name, METRICS_LABELS("rule", rule->name),
-                           read_figure(rule, figure, end));
+                           read_figure(rule, figure, ends));
         }
     }
 }

@@ -3,10 +3,9 @@
 #ifndef SERVER_RULES_EXPOSITION_H
 #define SERVER_RULES_EXPOSITION_H
 
-#include <glib.h>
-#include <stdint.h>
+#include "server/store/store.h"
 
-/* `rules` is of Tailrace__RuleCounts. Their lag is how far they are behind the position `end`. */
-void exposition_write(GString *out, const GPtrArray *rules, uint64_t end);
+/* `rules` is of Tailrace__RuleCounts. Their lag is how far they are behind the ends. */
+void exposition_write(GString *out, const GPtrArray *rules, const struct store_positions *ends);
 
 #endif

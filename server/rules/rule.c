@@ -20,7 +20,7 @@ struct rule {
     struct sorter *sorter;
     int64_t since_ns;
     uint64_t store;
-    uint64_t position;
+    struct store_positions positions;
     uint64_t missed;
 };
 
@@ -43,23 +43,49 @@ static void read_settings(struct rule *rule, const Tailrace__Definition *definit
     filter_set_watch(rule->settings.filter, goes_on, rule->workshop);
 }
 
-/* The files may have been copied to another server, or be newer than a restored log. */
-static uint64_t place_in(struct store_bounds bounds, uint64_t store, uint64_t position)
+/* As kept.proto has them. */
+static struct store_positions read_positions(uint64_t first, const uint64_t *later,
+                                             size_t later_count, size_t partitions)
 {
-    return store == bounds.id ? MIN(position, bounds.end) : bounds.end;
+    struct store_positions positions = {partitions, {first}};
+    for (size_t i = 1; i < partitions; i++) {
+        positions.at[i] = i <= later_count ? later[i - 1] : partition_start(i);
+    }
+    return positions;
+}
+
+/* The files may have been copied to another server, or be newer than a restored log. */
+static struct store_positions place_in(const struct rule_log *log, uint64_t store,
+                                       struct store_positions positions)
+{
+    for (size_t i = 0; i < positions.count; i++) {
+        bool is_ours = store == log->id && positions.at[i] >> PARTITION_POSITION_BITS == i;
+        if (!is_ours || (positions.at[i] > log->ends.at[i] && !log->is_shared)) {
+            positions.at[i] = log->ends.at[i];
+        }
+    }
+    return positions;
+}
+
+static struct store_positions saved_positions(const Tailrace__RuleCounts *saved, size_t partitions)
+{
+    return read_positions(saved->position, saved->later_positions, saved->n_later_positions,
+                          partitions);
 }
 
 struct rule *rule_new(const Tailrace__Definition *definition, const Tailrace__RuleCounts *saved,
-                      struct store_bounds bounds, struct rule_workshop *workshop)
+                      const struct rule_log *log, struct rule_workshop *workshop)
 {
+    struct store_positions start = read_positions(definition->position, definition->later_positions,
+                                                  definition->n_later_positions, log->ends.count);
     struct rule *rule = g_new(struct rule, 1);
     *rule = (struct rule){
         .workshop = workshop,
         .id = definition->id,
         .name = g_strdup(definition->name),
         .since_ns = definition->created_ns,
-        .store = bounds.id,
-        .position = place_in(bounds, definition->store, definition->position),
+        .store = log->id,
+        .positions = place_in(log, definition->store, start),
     };
     read_settings(rule, definition);
     const struct rule_settings *settings = &rule->settings;
@@ -68,7 +94,7 @@ struct rule *rule_new(const Tailrace__Definition *definition, const Tailrace__Ru
     rule->sorter = sorter_new(settings, rule->table, &workshop->page);
     if (saved != NULL && series_table_load(rule->table, saved)) {
         rule->since_ns = saved->since_ns;
-        rule->position = place_in(bounds, saved->store, saved->position);
+        rule->positions = place_in(log, saved->store, saved_positions(saved, log->ends.count));
         rule->missed = saved->missed;
     } else if (saved != NULL) {
         log_warn("the saved counts of the rule '%s' have other buckets; counting again",
@@ -95,9 +121,9 @@ uint64_t rule_id(const struct rule *rule)
     return rule->id;
 }
 
-uint64_t rule_position(const struct rule *rule)
+uint64_t rule_position(const struct rule *rule, size_t partition)
 {
-    return rule->position;
+    return rule->positions.at[partition];
 }
 
 static void add_field_parts(const struct named_field *field, uint32_t *columns, GArray *keys)
@@ -198,10 +224,16 @@ static void renew_filter(struct rule *rule)
     filter_free(used);
 }
 
+static uint64_t *position_beside(struct rule *rule, uint64_t position)
+{
+    return &rule->positions.at[partition_of(position, rule->positions.count)];
+}
+
 void rule_count(struct rule *rule, struct batch *batch, uint64_t first, int64_t now_ns)
 {
     struct rule_workshop *workshop = rule->workshop;
-    if (rule->position >= first + batch->count || !goes_on(workshop)) {
+    uint64_t *position = position_beside(rule, first);
+    if (*position >= first + batch->count || !goes_on(workshop)) {
         return;
     }
     struct selection selection = {.batch = batch, .first = first, .rows = workshop->rows};
@@ -211,7 +243,7 @@ void rule_count(struct rule *rule, struct batch *batch, uint64_t first, int64_t 
         renew_filter(rule);
         return;
     }
-    while (selection.count > 0 && first + selection.rows[0] < rule->position) {
+    while (selection.count > 0 && first + selection.rows[0] < *position) {
         selection.rows++;
         selection.count--;
     }
@@ -219,14 +251,15 @@ void rule_count(struct rule *rule, struct batch *batch, uint64_t first, int64_t 
         sorter_sort(rule->sorter, &selection, now_ns, workshop->found);
         measure(rule, &selection);
     }
-    rule->position = first + batch->count;
+    *position = first + batch->count;
 }
 
 void rule_miss(struct rule *rule, uint64_t end)
 {
-    if (end > rule->position) {
-        rule->missed += end - rule->position;
-        rule->position = end;
+    uint64_t *position = position_beside(rule, end);
+    if (end > *position) {
+        rule->missed += end - *position;
+        *position = end;
     }
 }
 
@@ -242,7 +275,10 @@ Tailrace__RuleCounts *rule_save(const struct rule *rule)
     tailrace__rule_counts__init(counts);
     counts->id = rule->id;
     counts->store = rule->store;
-    counts->position = rule->position;
+    counts->position = rule->positions.at[0];
+    counts->n_later_positions = rule->positions.count - 1;
+    counts->later_positions =
+        g_memdup2(rule->positions.at + 1, counts->n_later_positions * sizeof(uint64_t));
     counts->since_ns = rule->since_ns;
     counts->missed = rule->missed;
     series_table_save(rule->table, counts);
@@ -252,4 +288,14 @@ Tailrace__RuleCounts *rule_save(const struct rule *rule)
     counts->bounds = g_memdup2(settings->buckets.bounds, counts->n_bounds * sizeof(double));
     counts->max_series = settings->max_series;
     return counts;
+}
+
+uint64_t rule_saved_lag(const Tailrace__RuleCounts *saved, const struct store_positions *ends)
+{
+    struct store_positions positions = saved_positions(saved, ends->count);
+    uint64_t lag = 0;
+    for (size_t i = 0; i < ends->count; i++) {
+        lag += ends->at[i] - MIN(positions.at[i], ends->at[i]);
+    }
+    return lag;
 }

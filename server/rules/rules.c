@@ -26,6 +26,7 @@ struct rules {
 
     /* The thread's. */
     struct counter *counter;
+    size_t partition; /* The next to be read. */
     bool is_unsaved;
     int64_t saved_ns;
 
@@ -90,23 +91,49 @@ static void adopt_definitions(struct rules *rules)
 enum progress {
     PROGRESS_DONE,
     PROGRESS_BEHIND,
-    PROGRESS_STOPPED, /* It was interrupted, or the disk failed. */
+    PROGRESS_STOPPED, /* It was interrupted, or could not read. */
 };
 
-static enum progress catch_up(struct rules *rules, int64_t deadline_ns)
+static enum progress count_partition(struct rules *rules, size_t partition, int64_t deadline_ns)
 {
-    uint64_t end = store_bounds(rules->store, 0).end;
-    enum progress progress = PROGRESS_DONE;
-    while (progress == PROGRESS_DONE && counter_position(rules->counter) < end) {
+    uint64_t end = store_bounds(rules->store, partition).end;
+    while (counter_position(rules->counter, partition) < end) {
         rules->is_unsaved = true;
         if (clock_steady_ns() > deadline_ns) {
-            progress = PROGRESS_BEHIND;
-        } else if (!counter_step(rules->counter, clock_wall_ns())) {
-            progress = PROGRESS_STOPPED;
+            return PROGRESS_BEHIND;
+        }
+        if (!counter_step(rules->counter, partition, clock_wall_ns())) {
+            return PROGRESS_STOPPED;
+        }
+    }
+    return PROGRESS_DONE;
+}
+
+/* One that is long, or cannot be read, does not hold the others back. */
+static enum progress count_partitions(struct rules *rules, int64_t deadline_ns)
+{
+    size_t partitions = store_partitions(rules->store);
+    enum progress progress = PROGRESS_DONE;
+    for (size_t i = 0; i < partitions && progress != PROGRESS_BEHIND; i++) {
+        enum progress own = count_partition(rules, rules->partition, deadline_ns);
+        progress = own == PROGRESS_DONE ? progress : own;
+        /* If the others have used up its time, it is the first in the next turn. */
+        if (own != PROGRESS_BEHIND || i == 0) {
+            rules->partition = (rules->partition + 1) % partitions;
         }
     }
     counter_rest(rules->counter);
     return progress;
+}
+
+/* Without the other servers' news, a scrape shows what this one has. */
+static void hear_from_others(struct rules *rules)
+{
+    struct error err;
+    if (rules->has_rules &&
+        (!store_is_in_touch(rules->store, &err) || !store_catch_up(rules->store, &err))) {
+        log_warn("the rules' counts may be behind: %s", err.message);
+    }
 }
 
 /* Counts that cannot be saved are shown all the same: the log has their events. */
@@ -147,8 +174,11 @@ static enum progress take_turn(struct rules *rules, struct turn turn)
             save(rules, clock_steady_ns());
         }
     }
+    if (turn.is_asked && !turn.is_last) {
+        hear_from_others(rules);
+    }
     enum progress progress =
-        turn.is_last ? PROGRESS_DONE : catch_up(rules, clock_steady_ns() + TURN_NS);
+        turn.is_last ? PROGRESS_DONE : count_partitions(rules, clock_steady_ns() + TURN_NS);
     int64_t now_ns = clock_steady_ns();
     if (rules->is_unsaved &&
         (turn.is_asked || turn.is_last || now_ns - rules->saved_ns >= SAVE_EVERY_NS)) {
@@ -214,7 +244,7 @@ static void await_fresh_counts(struct rules *rules, int64_t deadline_ns)
 
 void rules_write_metrics(struct rules *rules, int64_t deadline_ns, GString *out)
 {
-    uint64_t end = store_bounds(rules->store, 0).end;
+    struct store_positions ends = store_ends(rules->store);
     g_mutex_lock(&rules->lock);
     await_fresh_counts(rules, deadline_ns);
     g_autoptr(GPtrArray) shown = g_ptr_array_ref(rules->shown);
@@ -226,7 +256,7 @@ void rules_write_metrics(struct rules *rules, int64_t deadline_ns, GString *out)
                     "Failures to save the rules' counts.", (double)save_failures);
     metrics_gauge(out, "tailrace_rules_damaged_files",
                   "Files of the rules that were set aside at this start.", rules->damaged_files);
-    exposition_write(out, shown, end);
+    exposition_write(out, shown, &ends);
 }
 
 struct definitions *rules_definitions(const struct rules *rules)

@@ -17,11 +17,11 @@ static struct rule *rule_of(struct rule_workshop *workshop, const char *settings
                             const Tailrace__RuleCounts *saved)
 {
     Tailrace__Definition definition = {.name = "r", .settings = (char *)settings};
-    return rule_new(&definition, saved, (struct store_bounds){.end = UINT64_MAX}, workshop);
+    return rule_new(&definition, saved, &(struct rule_log){.ends = {1, {UINT64_MAX}}}, workshop);
 }
 
 /* A span for each letter, named after it. */
-static void feed(struct rule *rule, const char *names, int64_t minute)
+static void feed_at(struct rule *rule, uint64_t first, const char *names, int64_t minute)
 {
     struct batch_builder *builder = batch_builder_new();
     for (const char *name = names; *name != '\0'; name++) {
@@ -32,9 +32,14 @@ static void feed(struct rule *rule, const char *names, int64_t minute)
     struct batch *batch = batch_new();
     struct error err;
     CHECK(batch_decode(batch, data->data, data->len, &err));
-    rule_count(rule, batch, rule_position(rule), minute * MINUTE_NS);
+    rule_count(rule, batch, first, minute * MINUTE_NS);
     batch_free(batch);
     batch_builder_free(builder);
+}
+
+static void feed(struct rule *rule, const char *names, int64_t minute)
+{
+    feed_at(rule, rule_position(rule, 0), names, minute);
 }
 
 static void check_counts(const struct rule *rule, const char *expected)
@@ -116,6 +121,74 @@ TEST(a_greedy_rule_leaves_room_on_the_page_for_a_later_one)
     check_counts(later, "x=1 overflow=0 retired=0");
     rule_free(greedy);
     rule_free(later);
+}
+
+static struct rule_log log_of_three(uint64_t events, bool is_shared)
+{
+    return (struct rule_log){
+        7, {3, {events, partition_start(1) + events, partition_start(2) + events}}, is_shared};
+}
+
+TEST(a_rule_counts_each_partition_from_its_own_position_also_after_saving)
+{
+    g_autofree struct rule_workshop *workshop = workshop_new(SIZE_MAX);
+    struct rule_log log = log_of_three(10, true);
+    uint64_t later[] = {partition_start(1) + 2, partition_start(2)};
+    Tailrace__Definition definition = {.name = "r",
+                                       .settings = "{\"by\":[\"name\"]}",
+                                       .store = log.id,
+                                       .position = 1,
+                                       .n_later_positions = 2,
+                                       .later_positions = later};
+    struct rule *rule = rule_new(&definition, NULL, &log, workshop);
+    feed_at(rule, partition_start(2), "ccc", 0);
+    feed_at(rule, 0, "xa", 0);
+    feed_at(rule, partition_start(1), "xxbb", 0);
+    rule_miss(rule, partition_start(1) + 9);
+    Tailrace__RuleCounts *saved = rule_save(rule);
+    rule_free(rule);
+    CHECK_INT(saved->missed, 5);
+    CHECK_INT(rule_saved_lag(saved, &log.ends), 8 + 1 + 7);
+
+    rule = rule_new(&definition, saved, &log, workshop);
+    tailrace__rule_counts__free_unpacked(saved, NULL);
+    feed_at(rule, partition_start(2), "cccc", 0);
+    feed_at(rule, 0, "xa", 0);
+    check_counts(rule, "c=4 a=1 b=2 overflow=0 retired=0");
+    rule_free(rule);
+}
+
+static void check_start(const Tailrace__Definition *definition, struct rule_log log,
+                        const char *expected)
+{
+    g_autofree struct rule_workshop *workshop = workshop_new(SIZE_MAX);
+    struct rule *rule = rule_new(definition, NULL, &log, workshop);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; i < log.ends.count; i++) {
+        g_string_append_printf(text, "%" G_GUINT64_FORMAT " ",
+                               rule_position(rule, i) - partition_start(i));
+    }
+    rule_free(rule);
+    CHECK_STRING(text->str, expected);
+}
+
+TEST(a_position_past_the_end_stays_only_where_the_server_may_be_behind)
+{
+    uint64_t later[] = {partition_start(1) + 20, partition_start(2) + 5};
+    Tailrace__Definition definition = {.name = "r",
+                                       .settings = "{}",
+                                       .store = 7,
+                                       .position = 30,
+                                       .n_later_positions = 2,
+                                       .later_positions = later};
+    check_start(&definition, log_of_three(10, true), "30 20 5 ");
+    check_start(&definition, log_of_three(10, false), "10 10 5 ");
+    later[1] = 5; /* Not of its partition. */
+    check_start(&definition, log_of_three(10, true), "30 20 10 ");
+    definition.n_later_positions = 0;
+    check_start(&definition, log_of_three(10, true), "30 0 0 ");
+    definition.store++;
+    check_start(&definition, log_of_three(10, true), "10 10 10 ");
 }
 
 static int64_t random_integer(void)
