@@ -46,9 +46,11 @@ static void *unpack(const struct record *record, enum record_type type,
                : protobuf_c_message_unpack(descriptor, NULL, record->meta_bytes, record->meta);
 }
 
-static bool parse(const uint8_t *data, const char *path, enum kept_file file, struct kept *kept,
-                  struct error *err)
+bool kept_decode(const uint8_t *data, size_t size, const char *path, enum kept_file file,
+                 struct kept *kept, struct error *err)
 {
+    kept->is_there = true;
+    kept->bytes = size;
     uint64_t promised = UINT64_MAX;
     uint64_t sound_bytes = 0;
     struct record record;
@@ -82,9 +84,7 @@ bool kept_read(const char *data_dir, enum kept_file file, struct kept *kept, str
     if (!g_file_get_contents(path, &data, &size, &cause)) {
         return cause->code == G_FILE_ERROR_NOENT || error_set(err, ERROR_IO, "%s", cause->message);
     }
-    kept->is_there = true;
-    kept->bytes = size;
-    return parse((const uint8_t *)data, path, file, kept, err);
+    return kept_decode((const uint8_t *)data, size, path, file, kept, err);
 }
 
 /* A second name needs no room, and leaves no moment at which the intact items are nowhere. */
@@ -119,16 +119,22 @@ bool kept_load(struct store *store, enum kept_file file, struct kept *kept, stru
     return !kept->is_damaged || set_aside(store, file, kept, err);
 }
 
-bool kept_save(struct store *store, enum kept_file file, const GPtrArray *items, struct error *err)
+GByteArray *kept_encode(enum kept_file file, const GPtrArray *items)
 {
-    struct disk *disk = store_disk(store);
-    g_autoptr(GByteArray) data = g_byte_array_new();
+    GByteArray *data = g_byte_array_new();
     Tailrace__KeptHead head = TAILRACE__KEPT_HEAD__INIT;
     MESSAGE_SET(&head, items, items->len);
     record_append(data, RECORD_KEPT_HEAD, &head.base, NULL, 0);
     for (size_t i = 0; i < items->len; i++) {
         record_append(data, files[file].type, items->pdata[i], NULL, 0);
     }
+    return data;
+}
+
+bool kept_save(struct store *store, enum kept_file file, const GPtrArray *items, struct error *err)
+{
+    struct disk *disk = store_disk(store);
+    g_autoptr(GByteArray) data = kept_encode(file, items);
     if (!file_replace(disk->dir_fd, files[file].name, data->data, data->len, SEGMENT_FILE_MODE,
                       FILE_DURABLE, err)) {
         return false;

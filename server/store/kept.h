@@ -31,7 +31,13 @@ struct kept {
 /* Changes nothing. Fails if the file cannot be read, or is from a newer Tailrace. */
 bool kept_read(const char *data_dir, enum kept_file file, struct kept *kept, struct error *err);
 
-/* The same for a store that is open. It logs a damaged file, and sets it aside. */
+/* A file's bytes, for a copy that lies elsewhere. These two do not wait. The caller frees the
+ * bytes, and makes kept->items; `path` is for messages. */
+GByteArray *kept_encode(enum kept_file file, const GPtrArray *items);
+bool kept_decode(const uint8_t *data, size_t size, const char *path, enum kept_file file,
+                 struct kept *kept, struct error *err);
+
+/* As kept_read(), for a store that is open. It logs a damaged file, and sets it aside. */
 bool kept_load(struct store *store, enum kept_file file, struct kept *kept, struct error *err);
 /* Durably. After a failure the file is as it was. */
 bool kept_save(struct store *store, enum kept_file file, const GPtrArray *items, struct error *err);
