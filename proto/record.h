@@ -55,6 +55,13 @@ enum record_type {
     RECORD_RECORDING = 51,
     RECORD_TRIGGER = 52,
     RECORD_SNAPSHOT = 53,
+    /* A cluster's, in cluster.proto. */
+    RECORD_CLUSTER = 96,
+    RECORD_PACKET = 97,
+    RECORD_PACKET_ENTRY = 98,
+    RECORD_MANIFEST = 99,
+    RECORD_PRESENCE = 100,
+    RECORD_LEASE = 101,
 };
 
 struct record_header {

@@ -2,6 +2,7 @@
 #include "server/server.h"
 
 #include "common/base/log.h"
+#include "server/cluster/cluster.h"
 #include "server/control/routes.h"
 #include "server/dashboard/dashboard.h"
 #include "server/dashboard/session.h"
@@ -201,7 +202,9 @@ static bool open_store(struct server *server, const struct server_options *optio
         .grew = on_growth,
         .context = server,
     };
-    server->store = store_open(&store, err);
+    server->store = options->cluster.nats.urls == NULL
+                        ? store_open(&store, err)
+                        : cluster_open(&store, &options->cluster, options->query_timeout_ns, err);
     return server->store != NULL;
 }
 
@@ -290,6 +293,9 @@ static bool start(struct server *server, const struct server_options *options, s
         !start_workers(server, err) || !start_rules(server, err) ||
         !start_control(server, options, err)) {
         return false;
+    }
+    if (store_is_shared(server->store)) {
+        cluster_announce_growth(server->store);
     }
     server->ingest =
         ingest_new(server->store, server->mailbox, server->control, options->host_rate);

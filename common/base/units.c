@@ -7,10 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define NS_PER_MINUTE (60 * NS_PER_SECOND)
-#define NS_PER_HOUR (60 * NS_PER_MINUTE)
-#define NS_PER_DAY (24 * NS_PER_HOUR)
-
 struct unit {
     const char *spellings; /* Separated by spaces. Case does not matter. */
     uint64_t scale;

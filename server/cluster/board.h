@@ -18,6 +18,13 @@ enum {
 };
 
 struct board;
+struct jetstream;
+
+/* Makes the store if there is none, and returns once it has read it. Borrows the connection. */
+struct board *board_open(struct jetstream *jetstream, const char *name, uint64_t replicas,
+                         struct error *err);
+/* After jetstream_cancel(). Accepts NULL. */
+void board_close(struct board *board);
 
 struct board_entry {
     const char *key;
@@ -39,8 +46,8 @@ enum board_write {
 /* Writes entry->value, or removes the key if that is NULL, provided that the key is still at
  * entry->revision. It then sets that to the new one. */
 enum board_write board_put(struct board *board, struct board_entry *entry, struct error *err);
-/* A removed key still takes room. This forgets all of a key's writes up to that revision, and tells
- * no watcher. */
+/* A removed key still takes room. This forgets the key's write at that revision, and tells no
+ * watcher. One that has been away since before that write never learns of it. */
 bool board_forget(struct board *board, const char *key, uint64_t revision, struct error *err);
 
 /* Calls see() with the entry of each key that begins with `start`, and from then on with each

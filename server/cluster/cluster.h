@@ -15,6 +15,9 @@ struct store *cluster_open(const struct store_options *store, const struct clust
 
 /* The rest is for a store that store_is_shared(). What they return lasts as long as it does. */
 
+/* The log grows before anything is appended here, so grew() is called only from now on. */
+void cluster_announce_growth(struct store *store);
+
 struct board *cluster_board(struct store *store);
 struct bucket *cluster_bucket(struct store *store);
 

@@ -6,10 +6,6 @@
 #include "common/base/clock.h"
 #include "server/definitions/json_body.h"
 
-#define NS_PER_MINUTE (60 * NS_PER_SECOND)
-#define NS_PER_HOUR (60 * NS_PER_MINUTE)
-#define NS_PER_DAY (24 * NS_PER_HOUR)
-
 #define BEFORE_DEFAULT_NS (30 * NS_PER_SECOND)
 #define BEFORE_MAX_NS NS_PER_DAY
 #define AFTER_MAX_NS NS_PER_HOUR

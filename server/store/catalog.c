@@ -1,19 +1,4 @@
-#include "server/store/catalog.h"
-
-#include <pthread.h>
-
-enum {
-    DIRECTORY_ENTRY_BYTES = 96 /* Generous, since directories grow in half-empty blocks. */
-};
-
-struct catalog {
-    pthread_mutex_t lock;
-    struct store_bounds bounds;
-    GPtrArray *segments; /* They cover the bounds, in order. */
-    uint64_t closed_disk_bytes;
-    struct segment_files *files;
-    struct dictionary_cache *dictionaries;
-};
+#include "server/store/catalog_state.h"
 
 struct catalog *catalog_new(uint64_t store, uint64_t first, struct segment_files *files,
                             struct dictionary_cache *dictionaries)
@@ -36,11 +21,6 @@ void catalog_free(struct catalog *catalog)
     }
 }
 
-static struct segment *segment_at(const struct catalog *catalog, size_t index)
-{
-    return catalog->segments->pdata[index];
-}
-
 /* The index of the first segment that ends past `position`, or their count. */
 static size_t search_segments(const struct catalog *catalog, uint64_t position)
 {
@@ -56,8 +36,7 @@ static size_t search_segments(const struct catalog *catalog, uint64_t position)
     return low;
 }
 
-/* NULL if none starts there. */
-static struct segment *segment_from(const struct catalog *catalog, uint64_t first)
+struct segment *catalog_segment_from(const struct catalog *catalog, uint64_t first)
 {
     size_t index = search_segments(catalog, first);
     bool is_there =
@@ -204,7 +183,7 @@ bool catalog_find_unsealed(struct catalog *catalog, uint64_t *position, struct s
 void catalog_add_draft_block(struct catalog *catalog, uint64_t first, const struct chunk *block)
 {
     pthread_mutex_lock(&catalog->lock);
-    struct segment *segment = segment_from(catalog, first);
+    struct segment *segment = catalog_segment_from(catalog, first);
     if (segment != NULL) {
         if (segment->draft == NULL) {
             segment->draft = segment_new(first, SEGMENT_CLOSED);
@@ -217,15 +196,10 @@ void catalog_add_draft_block(struct catalog *catalog, uint64_t first, const stru
 struct segment *catalog_take_draft(struct catalog *catalog, uint64_t first)
 {
     pthread_mutex_lock(&catalog->lock);
-    struct segment *segment = segment_from(catalog, first);
+    struct segment *segment = catalog_segment_from(catalog, first);
     struct segment *draft = segment == NULL ? NULL : g_steal_pointer(&segment->draft);
     pthread_mutex_unlock(&catalog->lock);
     return draft;
-}
-
-static uint64_t closed_cost(const struct segment *segment)
-{
-    return segment_disk_bytes(segment->info.bytes) + DIRECTORY_ENTRY_BYTES;
 }
 
 void catalog_add(struct catalog *catalog, struct segment *segment)
@@ -309,7 +283,7 @@ struct segment *catalog_take_oldest(struct catalog *catalog)
 const struct segment *catalog_find_source(struct catalog *catalog, const struct segment *sealed)
 {
     pthread_mutex_lock(&catalog->lock);
-    const struct segment *source = segment_from(catalog, sealed->info.first);
+    const struct segment *source = catalog_segment_from(catalog, sealed->info.first);
     pthread_mutex_unlock(&catalog->lock);
     return source;
 }

@@ -62,6 +62,26 @@ struct segment *catalog_replace(struct catalog *catalog, struct segment *sealed)
 /* What the closed segments and their names take on disk. */
 uint64_t catalog_closed_disk_bytes(struct catalog *catalog);
 
+/* For a cluster, whose log is remote segments and then a tail of local ones. Any thread. */
+
+/* Starts a new active segment on the file, which it takes. Those before it may be active too. */
+void catalog_open_active(struct catalog *catalog, struct segment_file *file);
+/* Closes all that are active. */
+void catalog_close_all(struct catalog *catalog);
+/* Makes `remote`, whose segments it takes, all that lies below `end`, where those end. It leaves
+ * out the ones that it has dropped, and keeps those that it has. */
+void catalog_settle(struct catalog *catalog, GPtrArray *remote, uint64_t end);
+/* The same, but it also forgets all that lies past `end`, in one step. */
+void catalog_restart(struct catalog *catalog, GPtrArray *remote, uint64_t end);
+/* Drops the segments that end at `position` or before. */
+void catalog_drop_up_to(struct catalog *catalog, uint64_t position);
+/* Finds the newest whose index is unread, as catalog_find() does. */
+bool catalog_find_unread(struct catalog *catalog, uint64_t end, struct chunk *found);
+/* Takes `indexed` in place of the segment of that run, if that is still there. */
+void catalog_fill(struct catalog *catalog, const struct run *unread, struct segment *indexed);
+/* Whether the segment of that run is still there. */
+bool catalog_has_unread(struct catalog *catalog, const struct chunk *unread);
+
 /* A file's size in whole blocks. */
 static inline uint64_t disk_bytes(uint64_t bytes)
 {

@@ -268,8 +268,9 @@ bool draft_finish(struct draft *draft, const struct marks *marks, int64_t arrive
     }
     segment->info.arrived_ns = arrived_ns;
     segment->info.frames = frames;
+    segment->index_offset = file_bytes(draft);
     sealed_index_encode(draft->unwritten, segment, store, draft->options.has_position,
-                        file_bytes(draft));
+                        segment->index_offset);
     if (!write_out(draft, err)) {
         return false;
     }

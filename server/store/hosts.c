@@ -14,6 +14,7 @@ struct hosts {
     GQueue by_use;       /* Of struct store_host, the longest silent first. */
     GHashTable *by_name; /* To the links of by_use. */
     uint64_t bytes;
+    size_t limit;
     uint64_t limit_bytes;
 };
 
@@ -35,11 +36,12 @@ static uint64_t host_bytes(const struct store_host *host)
     return bytes;
 }
 
-struct hosts *hosts_new(uint64_t limit_bytes)
+struct hosts *hosts_new(size_t limit, uint64_t limit_bytes)
 {
     struct hosts *hosts = g_new0(struct hosts, 1);
     pthread_mutex_init(&hosts->lock, NULL);
     hosts->by_name = g_hash_table_new(hash_str, g_str_equal);
+    hosts->limit = limit;
     hosts->limit_bytes = limit_bytes;
     return hosts;
 }
@@ -74,7 +76,7 @@ static struct store_host *use(struct hosts *hosts, const char *name)
 
 static void evict(struct hosts *hosts)
 {
-    while (hosts->by_use.length > HOSTS_MAX ||
+    while (hosts->by_use.length > hosts->limit ||
            (hosts->by_use.length > 1 && hosts->bytes > hosts->limit_bytes)) {
         struct store_host *host = g_queue_pop_head(&hosts->by_use);
         g_hash_table_remove(hosts->by_name, host->name);
@@ -108,6 +110,19 @@ void hosts_note(struct hosts *hosts, const struct store_host *host)
     }
     evict(hosts);
     pthread_mutex_unlock(&hosts->lock);
+}
+
+void hosts_add_all(struct hosts *hosts, struct hosts *from)
+{
+    pthread_mutex_lock(&from->lock);
+    for (const GList *link = from->by_use.head; link != NULL; link = link->next) {
+        struct store_host host = *(const struct store_host *)link->data;
+        if (host.version == NULL && host.labels[0] == NULL) {
+            host.labels = NULL; /* It is known only by its frames. */
+        }
+        hosts_note(hosts, &host);
+    }
+    pthread_mutex_unlock(&from->lock);
 }
 
 GPtrArray *hosts_list(struct hosts *hosts)

@@ -38,7 +38,7 @@ struct marks *marks_new(uint64_t keep_bytes)
     struct marks *marks = g_new0(struct marks, 1);
     marks->by_id = g_hash_table_new(hash_id, equal_ids);
     marks->capacity = CLAMP(share_bytes / STREAM_BYTES, MARKS_STREAMS_MIN, MARKS_STREAMS_MAX);
-    marks->hosts = hosts_new(MIN(share_bytes, HOSTS_BYTES_MAX));
+    marks->hosts = hosts_new(HOSTS_MAX, MIN(share_bytes, HOSTS_BYTES_MAX));
     return marks;
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/base/log.h"
 #include "server/store/sealed_reader.h"
+#include "server/store/unread.h"
 #include "server/store/view.h"
 
 #include <inttypes.h>
@@ -82,7 +83,26 @@ static struct catalog *catalog_of(const struct store_reader *reader, uint64_t po
     return reader->catalogs[partition_of(position, reader->partitions)];
 }
 
-static enum store_read find_chunk(struct store_reader *reader, uint64_t *position)
+static enum store_read find_in_catalog(struct store_reader *reader, uint64_t *position,
+                                       struct error *err)
+{
+    struct catalog *catalog = catalog_of(reader, *position);
+    for (;;) {
+        enum store_read result =
+            catalog_find(catalog, position, reader->end, reader->range, &reader->chunk);
+        if (result != STORE_READ_ENTRY || !chunk_is_unread(&reader->chunk)) {
+            return result;
+        }
+        bool is_fetched = unread_fetch(catalog, &reader->chunk, err);
+        forget_chunk(reader);
+        if (!is_fetched) {
+            return STORE_READ_FAILED;
+        }
+    }
+}
+
+static enum store_read find_chunk(struct store_reader *reader, uint64_t *position,
+                                  struct error *err)
 {
     if (reader->view != NULL) {
         const struct chunk *chunk = view_find(reader->view, *position);
@@ -92,14 +112,13 @@ static enum store_read find_chunk(struct store_reader *reader, uint64_t *positio
         }
         *position = MAX(*position, chunk->extent.first);
         /* If it was given up after sealing, the store has the same events elsewhere. */
-        if (!segment_file_is_given_up(chunk->run->file)) {
+        if (!chunk_is_unread(chunk) && !segment_file_is_given_up(chunk->run->file)) {
             reader->chunk = *chunk;
             run_ref(chunk->run);
             return STORE_READ_ENTRY;
         }
     }
-    return catalog_find(catalog_of(reader, *position), position, reader->end, reader->range,
-                        &reader->chunk);
+    return find_in_catalog(reader, position, err);
 }
 
 static bool read_frames(struct store_reader *reader, const struct store_place *place,
@@ -129,7 +148,7 @@ static enum store_read load_chunk(struct store_reader *reader, struct store_plac
                                   struct error *err)
 {
     forget_chunk(reader);
-    enum store_read result = find_chunk(reader, &place->position);
+    enum store_read result = find_chunk(reader, &place->position, err);
     if (result != STORE_READ_ENTRY) {
         return result;
     }

@@ -172,7 +172,7 @@ static bool set_foreign_aside(const struct survey *survey, struct error *err)
     return true;
 }
 
-static void remove_drafts(const struct disk *disk)
+void recover_remove_drafts(const struct disk *disk)
 {
     g_autofree char *path = g_build_filename(disk->path, SEGMENT_DIRECTORY, NULL);
     g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
@@ -229,7 +229,7 @@ static bool recover(struct recovery *recovery, struct error *err)
     if (!set_foreign_aside(survey, err)) {
         return false;
     }
-    remove_drafts(recovery->disk);
+    recover_remove_drafts(recovery->disk);
     load_marks(recovery->disk, survey);
     struct survey_segment **files = (struct survey_segment **)survey->segments->pdata;
     size_t count = survey->segments->len;

@@ -8,5 +8,7 @@
 /* Fills the catalog and the marks, and logs any damage. Damage is never a failure; files that
  * cannot be opened or synced, or are from a newer Tailrace, are. */
 bool recover_disk(struct disk *disk, struct error *err);
+/* A part of that. */
+void recover_remove_drafts(const struct disk *disk);
 
 #endif

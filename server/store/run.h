@@ -9,12 +9,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* Where a record is. It has no bytes if there is none. */
-struct file_span {
-    uint64_t offset;
-    uint32_t bytes;
-};
-
 /* Keeps the dictionaries that were used last, up to 96 MiB. It must outlive their runs. */
 struct dictionary_cache;
 
@@ -23,6 +17,8 @@ void dictionary_cache_free(struct dictionary_cache *cache);
 
 struct run {
     bool has_blocks;
+    /* If it has bytes, the run stands for a whole remote segment whose index is still to fetch. */
+    struct file_span unread_index;
     /* Set before readers learn of the run. */
     struct segment_file *file;
     struct dictionary_cache *cache;

@@ -131,6 +131,34 @@ static struct chunk unsealed_chunk(const struct segment *segment, uint64_t end, 
                           .run = segment->runs->pdata[0]};
 }
 
+struct segment *segment_new_unread(const struct store_segment *info, uint64_t index_offset,
+                                   struct segment_file *file)
+{
+    struct segment *segment = segment_new(info->first, SEGMENT_CLOSED);
+    struct chunk whole = unsealed_chunk(segment, info->end, info->first_ns, info->last_ns);
+    whole.run->unread_index = (struct file_span){index_offset, info->bytes - index_offset};
+    segment_add_chunk(segment, &whole);
+    segment->info = *info;
+    set_name(&segment->info);
+    segment->index_offset = index_offset;
+    segment->file = file;
+    return segment;
+}
+
+void segment_cut_front(struct segment *segment, uint64_t first)
+{
+    g_array_remove_range(segment->chunks, 0, chunks_search(segment->chunks, first));
+    segment_chunk(segment, 0)->extent.first = first;
+    struct store_segment *info = &segment->info;
+    info->first = first;
+    set_name(info);
+    info->first_ns = INT64_MAX;
+    info->last_ns = INT64_MIN;
+    for (size_t i = 0; i < segment->chunks->len; i++) {
+        cover(segment, &segment_chunk(segment, i)->extent);
+    }
+}
+
 /* The last chunk, if a record at `offset` may join it. */
 static struct chunk *growing_chunk(struct segment *segment, uint64_t offset)
 {

@@ -34,6 +34,7 @@ struct segment {
     GArray *chunks;            /* Of struct chunk. They cover its positions, in order. */
     GPtrArray *runs;           /* The first is for frames and holes. */
     struct segment_file *file; /* NULL until it is bound. */
+    uint64_t index_offset;     /* If it was written as a draft, or is known by its index. */
     struct file_span marks;    /* Of a sealed one. */
     struct segment *draft;     /* Blocks for its first positions, while it is being sealed. */
 };
@@ -59,6 +60,9 @@ struct segment_frame {
 };
 
 struct segment *segment_new(uint64_t first, enum segment_state state);
+/* A closed one that is known only from outside. Takes the file, which is remote. */
+struct segment *segment_new_unread(const struct store_segment *info, uint64_t index_offset,
+                                   struct segment_file *file);
 /* Accepts NULL. */
 void segment_free(struct segment *segment);
 bool segment_parse_name(const char *name, uint64_t *first);
@@ -68,6 +72,9 @@ void segment_bind(struct segment *segment, struct segment_files *files,
 bool segment_has_damaged_run(const struct segment *segment);
 /* Moves one that is not bound to other positions, and names it after them. */
 void segment_move(struct segment *segment, uint64_t first);
+
+/* Forgets its frames below `first`, which is where one starts. */
+void segment_cut_front(struct segment *segment, uint64_t first);
 
 /* It must start at the segment's end. */
 void segment_add_chunk(struct segment *segment, const struct chunk *chunk);

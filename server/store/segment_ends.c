@@ -69,6 +69,7 @@ static void read_index(struct end_reader *reader, uint64_t first, uint64_t file_
     ends->has_store |= index != NULL || sealed != NULL;
     if (ends->indexed != NULL) {
         ends->indexed->info.bytes = file_bytes;
+        ends->indexed->index_offset = end->index_offset;
     }
 }
 
@@ -91,4 +92,36 @@ bool segment_read_ends(int fd, const char *path, uint64_t first, uint64_t file_b
     }
     arena_free(reader.arena);
     return !reader.is_newer;
+}
+
+struct segment *segment_from_index(const GByteArray *data, const char *path,
+                                   const struct store_extent *positions, uint64_t index_offset,
+                                   struct error *err)
+{
+    struct record record = {0};
+    size_t at = 0;
+    if (record_next(data->data, data->len, &at, &record) &&
+        !record_check_version(&record, path, err)) {
+        return NULL;
+    }
+    struct end_reader reader = {.arena = arena_new(ARENA_BYTES)};
+    const Tailrace__SegmentIndex *index =
+        unpack(&reader, record, RECORD_SEGMENT_INDEX, &tailrace__segment_index__descriptor);
+    const Tailrace__SealedIndex *sealed =
+        unpack(&reader, record, RECORD_SEALED_INDEX, &tailrace__sealed_index__descriptor);
+    struct segment *segment = NULL;
+    if (index != NULL) {
+        segment = segment_decode_index(index, positions->first, index_offset);
+    } else if (sealed != NULL && (segment = sealed_index_decode(sealed, sealed->first)) != NULL) {
+        segment_move(segment, positions->first);
+    }
+    arena_free(reader.arena);
+    if (segment == NULL || segment->info.end != positions->end) {
+        segment_free(segment);
+        error_set(err, ERROR_IO, "the index of '%s' is corrupt", path);
+        return NULL;
+    }
+    segment->index_offset = index_offset;
+    segment->info.bytes = index_offset + data->len;
+    return segment;
 }

@@ -16,4 +16,10 @@ struct segment_ends {
 bool segment_read_ends(int fd, const char *path, uint64_t first, uint64_t file_bytes,
                        struct segment_ends *ends, struct error *err);
 
+/* For a remote segment that should have these positions, from the bytes that begin with its index.
+ * A sealed one may have been written for other positions. The caller frees it. */
+struct segment *segment_from_index(const GByteArray *data, const char *path,
+                                   const struct store_extent *positions, uint64_t index_offset,
+                                   struct error *err);
+
 #endif

@@ -23,6 +23,7 @@ struct segment_files {
 
 struct segment_file {
     struct segment_files *files;
+    const struct segment_remote *remote; /* May be NULL. */
     char *path;
     const char *name; /* The end of it. */
     bool has_name;
@@ -50,13 +51,35 @@ void segment_files_free(struct segment_files *files)
     }
 }
 
-struct segment_file *segment_file_new_held(struct segment_files *files, const char *name, int fd)
+static struct segment_file *make_file(struct segment_files *files, const char *directory,
+                                      const char *name, int fd)
 {
     struct segment_file *file = g_atomic_rc_box_new(struct segment_file);
     *file = (struct segment_file){.files = files, .fd = fd};
-    file->path = g_strconcat(files->path, "/", name, NULL);
-    file->name = file->path + strlen(files->path) + 1;
+    file->path = g_strconcat(directory, "/", name, NULL);
+    file->name = file->path + strlen(directory) + 1;
     return file;
+}
+
+struct segment_file *segment_file_new_held(struct segment_files *files, const char *name, int fd)
+{
+    return make_file(files, files->path, name, fd);
+}
+
+struct segment_file *segment_file_new_remote(struct segment_files *files,
+                                             const struct segment_remote *remote, const char *name,
+                                             uint64_t bytes)
+{
+    struct segment_file *file = make_file(files, remote->path, name, -1);
+    file->remote = remote;
+    file->bytes = bytes;
+    file->has_name = true;
+    return file;
+}
+
+bool segment_file_is_remote(const struct segment_file *file)
+{
+    return file->remote != NULL;
 }
 
 struct segment_file *segment_file_new(struct segment_files *files, const char *name)
@@ -193,9 +216,27 @@ static int open_file(struct segment_file *file)
     return held;
 }
 
+static bool read_remote(const struct segment_file *file, struct file_span part, bool is_once,
+                        GByteArray *data, struct error *err)
+{
+    g_byte_array_set_size(data, 0);
+    part.bytes = part.offset < file->bytes ? MIN(part.bytes, file->bytes - part.offset) : 0;
+    return part.bytes == 0 || file->remote->read(file->remote->context, file->name, file->bytes,
+                                                 part, is_once, data, err);
+}
+
+bool segment_file_read_once(struct segment_file *file, struct file_span part, GByteArray *data,
+                            struct error *err)
+{
+    return read_remote(file, part, true, data, err);
+}
+
 bool segment_file_read(struct segment_file *file, int *fd, uint64_t offset, size_t bytes,
                        GByteArray *data, struct error *err)
 {
+    if (file->remote != NULL) {
+        return read_remote(file, (struct file_span){offset, bytes}, false, data, err);
+    }
     g_byte_array_set_size(data, bytes);
     if (*fd < 0) {
         *fd = open_file(file);

@@ -9,6 +9,12 @@
 #include <glib.h>
 #include <stdint.h>
 
+/* Where a record is. It has no bytes if there is none. */
+struct file_span {
+    uint64_t offset;
+    uint32_t bytes;
+};
+
 /* The files of one directory. It must outlive them. */
 struct segment_files;
 
@@ -22,6 +28,22 @@ struct segment_file;
 struct segment_file *segment_file_new(struct segment_files *files, const char *name);
 /* Takes `fd`, which serves until segment_file_settle(). */
 struct segment_file *segment_file_new_held(struct segment_files *files, const char *name, int fd);
+
+/* Where files lie that are not in the directory. They never change. */
+struct segment_remote {
+    /* Gives exactly that part, which is within the file. `is_once` if it will not be read again. */
+    bool (*read)(void *context, const char *name, uint64_t file_bytes, struct file_span part,
+                 bool is_once, GByteArray *data, struct error *err);
+    void *context;
+    const char *path; /* For messages. */
+};
+
+/* Borrows `remote`. */
+struct segment_file *segment_file_new_remote(struct segment_files *files,
+                                             const struct segment_remote *remote, const char *name,
+                                             uint64_t bytes);
+bool segment_file_is_remote(const struct segment_file *file);
+
 struct segment_file *segment_file_ref(struct segment_file *file);
 /* Accepts NULL. The last one may wait for the disk. */
 void segment_file_unref(struct segment_file *file);
@@ -37,8 +59,12 @@ bool segment_file_is_given_up(struct segment_file *file);
 
 /* Reads into `data`. `*fd` starts as -1, and is the caller's to close when it has read enough. A
  * file that is gone, short or unreadable gives fewer bytes, and so damage. Only what may pass, such
- * as a lack of descriptors, and a file that was given up are failures. */
+ * as a lack of descriptors, a file that was given up, and a remote one that is out of reach are
+ * failures. */
 bool segment_file_read(struct segment_file *file, int *fd, uint64_t offset, size_t bytes,
                        GByteArray *data, struct error *err);
+/* The same for a part of a remote file that is not worth a place in any cache. */
+bool segment_file_read_once(struct segment_file *file, struct file_span part, GByteArray *data,
+                            struct error *err);
 
 #endif

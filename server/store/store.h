@@ -39,6 +39,11 @@ struct store_sender {
     char *host; /* NULL for a request's own frames, which have no name and are all taken. */
     /* The store's to write. ERROR_INVALID is a frame out of order, any other a disk's failure. */
     struct error failure;
+
+    /* A cluster's own, and zero at first: where its last stream went. */
+    bool has_partition;
+    size_t partition;
+    struct stream_id stream;
 };
 
 /* A frame or a Skip; link.proto has the rules. */
@@ -91,7 +96,7 @@ struct store_health {
 
     uint64_t used_bytes; /* Against keep_bytes. */
     uint64_t free_bytes; /* Of the file system. */
-    char trouble[128];   /* Why it cannot store now, without a path. Empty if it can. */
+    char trouble[256];   /* Why it cannot store now, without a path. Empty if it can. */
 };
 
 struct store_health store_health(struct store *store);

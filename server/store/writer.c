@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "server/store/health.h"
+#include "server/store/sequence.h"
 
 #include <inttypes.h>
 
@@ -69,14 +70,6 @@ void writer_free(struct writer *writer)
 
 /* Commits. */
 
-static void fail_sender(struct store_append *append, const struct error *err)
-{
-    if (append->sender->failure.code == ERROR_NONE) {
-        append->sender->failure = *err;
-    }
-    append->taken = false;
-}
-
 static void finish_pending(struct writer *writer)
 {
     for (size_t i = 0; i < writer->pending->len; i++) {
@@ -99,7 +92,7 @@ static void abandon(struct writer *writer, const struct error *err)
         if (append->taken && append->mark != pending->before.sequence) {
             marks_set(writer->disk->marks, &append->name.stream, pending->before);
         }
-        fail_sender(append, err);
+        sequence_fail(append, err);
     }
     finish_pending(writer);
 }
@@ -285,23 +278,15 @@ static bool write_frame(struct writer *writer, struct pending *pending, const ui
     return true;
 }
 
-/* It takes the name of the last frame skipped, so that recovery finds the mark in it. */
-static bool write_loss(struct writer *writer, struct pending *pending, int64_t now_ns,
-                       struct error *err)
+static bool write_loss(struct writer *writer, struct pending *pending, uint64_t lost,
+                       int64_t now_ns, struct error *err)
 {
-    const struct store_append *skip = pending->append;
-    uint64_t tally = pending->before.tally;
-    uint64_t lost = skip->name.tally > tally ? MIN(skip->name.tally - tally, INT64_MAX) : 1;
-    struct event loss = event_loss(skip->cause, (int64_t)lost, now_ns);
-    loss.process.host = text_of(skip->sender->host);
-    batch_builder_add(writer->builder, &loss);
-    struct frame_name name = {skip->name.stream, skip->name.sequence - 1, tally};
-    g_byte_array_set_size(writer->loss_frame, 0);
-    frame_encode(writer->loss_frame, &name, writer->builder);
+    sequence_encode_loss(pending->append, pending->before, now_ns, writer->builder,
+                         writer->loss_frame);
     return write_frame(writer, pending, writer->loss_frame->data, lost, now_ns, err);
 }
 
-/* Applies the rules of link.proto. Fails only if the disk does. */
+/* Fails only if the disk does. */
 static bool take(struct writer *writer, struct pending *pending, int64_t now_ns, struct error *err)
 {
     struct store_append *append = pending->append;
@@ -309,32 +294,17 @@ static bool take(struct writer *writer, struct pending *pending, int64_t now_ns,
         append->taken = write_frame(writer, pending, append->frame, append->lost, now_ns, err);
         return append->taken;
     }
-    uint64_t mark = pending->before.sequence;
-    uint64_t previous = append->name.sequence - 1;
-    struct mark after = pending->before;
-    if (append->frame != NULL && previous > mark) {
-        error_set(err, ERROR_INVALID, "frame %" PRIu64 " is out of order: %" PRIu64 " is next",
-                  append->name.sequence, mark + 1);
-        fail_sender(append, err);
-        return true;
+    struct sequence_verdict verdict = sequence_judge(append, pending->before);
+    if ((verdict.step == SEQUENCE_FRAME &&
+         !write_frame(writer, pending, append->frame, append->lost, now_ns, err)) ||
+        (verdict.step == SEQUENCE_LOSS &&
+         !write_loss(writer, pending, verdict.lost, now_ns, err))) {
+        return false;
     }
-    if (append->frame != NULL && previous == mark) {
-        if (!write_frame(writer, pending, append->frame, append->lost, now_ns, err)) {
-            return false;
-        }
-        after = mark_after(&pending->frame.header);
-    } else if (append->frame == NULL && previous > mark) {
-        if (append->cause != NULL && !write_loss(writer, pending, now_ns, err)) {
-            return false;
-        }
-        after = (struct mark){previous, append->name.tally};
+    if (verdict.step != SEQUENCE_OUT_OF_ORDER && verdict.after.sequence > 0) {
+        marks_set(writer->disk->marks, &append->name.stream, verdict.after);
     }
-    if (after.sequence > 0) {
-        marks_set(writer->disk->marks, &append->name.stream, after);
-    }
-    append->taken = true;
-    append->is_duplicate = append->frame != NULL && previous < mark;
-    append->mark = after.sequence;
+    sequence_answer(append, verdict);
     return true;
 }
 

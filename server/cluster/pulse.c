@@ -1,0 +1,121 @@
+#include "common/base/log.h"
+#include "server/cluster/state.h"
+
+#define RETRY_NS (250 * NS_PER_MS)
+/* A server whose sealing has failed leaves it to others for so long. */
+#define UNFIT_NS (30 * NS_PER_SECOND)
+#define STUCK_NS (3 * NS_PER_SECOND)
+
+enum {
+    BEATS_PER_LOOK = 3
+};
+
+/* Asks the leaders of those that are not known yet. Returns the first failure, or NULL. */
+static const struct error *look(struct cluster *cluster, struct stream_state *states,
+                                int64_t wait_ms)
+{
+    const char *streams[STORE_PARTITIONS_MAX];
+    uint64_t sequences[STORE_PARTITIONS_MAX];
+    size_t numbers[STORE_PARTITIONS_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < cluster->store.partitions; i++) {
+        if (states[i].err.code != ERROR_NONE) {
+            streams[count] = cluster->partitions[i]->stream;
+            sequences[count] = cluster->partitions[i]->sequence;
+            numbers[count++] = i;
+        }
+    }
+    g_autofree struct stream_state *answers = g_new(struct stream_state, count);
+    jetstream_ask_states(&cluster->jetstream, streams, count, wait_ms, answers);
+    const struct error *failure = NULL;
+    for (size_t i = count; i-- > 0;) {
+        struct stream_state *state = &states[numbers[i]];
+        *state = answers[i];
+        partition_note_state(cluster->partitions[numbers[i]], sequences[i], state);
+        if (state->err.code != ERROR_NONE) {
+            error_prefix(&state->err, "partition %zu is out of reach", numbers[i]);
+            failure = &state->err;
+        }
+    }
+    return failure;
+}
+
+static struct stream_state *unknown_states(const struct cluster *cluster)
+{
+    struct stream_state *states = g_new(struct stream_state, cluster->store.partitions);
+    for (size_t i = 0; i < cluster->store.partitions; i++) {
+        states[i].err.code = ERROR_BUSY;
+    }
+    return states;
+}
+
+bool pulse_catch_up(struct cluster *cluster, int64_t patience_ns, struct error *err)
+{
+    int64_t deadline_ns = clock_steady_ns() + patience_ns;
+    g_autofree struct stream_state *states = unknown_states(cluster);
+    for (;;) {
+        int64_t retry_ns = clock_steady_ns() + RETRY_NS;
+        const struct error *failure =
+            look(cluster, states, MIN(patience_ns / NS_PER_MS, JETSTREAM_WAIT_MS));
+        if (failure == NULL) {
+            break;
+        }
+        if (clock_steady_ns() + RETRY_NS > deadline_ns) {
+            return error_set(err, ERROR_BUSY, "%s", failure->message);
+        }
+        g_usleep(MAX(retry_ns - clock_steady_ns(), 0) / NS_PER_US);
+    }
+    for (size_t i = 0; i < cluster->store.partitions; i++) {
+        if (!partition_await(cluster->partitions[i], states[i].last_sequence, deadline_ns, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool pulse_is_in_touch(struct cluster *cluster, struct error *err)
+{
+    for (size_t i = 0; i < cluster->store.partitions; i++) {
+        if (!partition_is_in_touch(cluster->partitions[i], err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool can_seal(struct cluster *cluster)
+{
+    for (size_t i = 0; i < cluster->store.partitions; i++) {
+        bool is_rewound = false;
+        if (partition_stuck_ns(cluster->partitions[i], &is_rewound) > STUCK_NS) {
+            return false;
+        }
+    }
+    int64_t failed_ns = cluster->failed_ns;
+    struct error ignored;
+    return (failed_ns == 0 || clock_steady_ns() - failed_ns > UNFIT_NS) &&
+           pulse_is_in_touch(cluster, &ignored);
+}
+
+void *pulse_run(void *context)
+{
+    struct cluster *cluster = context;
+    for (uint64_t beat = 1; bell_wait(&cluster->pulse_bell, beat == 1 ? 0 : next_second_ns());
+         beat++) {
+        struct error err;
+        if (cluster->leases != NULL && !leases_renew(cluster->leases, can_seal(cluster), &err)) {
+            log_warn("cannot renew the leases for now: %s", err.message);
+        }
+        if (beat % BEATS_PER_LOOK == 0) {
+            g_autofree struct stream_state *states = unknown_states(cluster);
+            (void)look(cluster, states, JETSTREAM_WAIT_MS);
+        }
+        cluster->free_bytes = disk_free_bytes(cluster->store.disk);
+        retention_apply(cluster);
+        bell_ring(&cluster->archive_bell);
+    }
+    if (cluster->leases != NULL) {
+        leases_leave(cluster->leases);
+    }
+    return NULL;
+}
