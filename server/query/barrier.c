@@ -21,8 +21,12 @@ static void end_round(void *context)
 {
     struct barrier *barrier = context;
     if (barrier->http != NULL) {
-        barrier->ended_round++;
         barrier->outcome = barrier->running;
+        /* A failure is news enough for those that came meanwhile, so none waits for two. */
+        if (barrier->outcome.code != ERROR_NONE) {
+            barrier->started_round = barrier->wanted_round;
+        }
+        barrier->ended_round = barrier->started_round;
         http_resume(barrier->http, barrier->ended_round);
         start_round_if_due(barrier);
     }

@@ -2,26 +2,20 @@
 
 #include "common/base/json.h"
 
+/* Retention takes the oldest of all partitions first, so one that begins later was only quiet. */
 int64_t segments_kept_since_ns(const GArray *segments, size_t partitions, int64_t roll_every_ns)
 {
-    int64_t earliest_ns = INT64_MAX;
-    int64_t trimmed_ns = INT64_MIN;
+    int64_t since_ns = INT64_MAX;
     size_t former = SIZE_MAX;
     for (size_t i = 0; i < segments->len; i++) {
         const struct store_segment *segment = &g_array_index(segments, struct store_segment, i);
         size_t partition = partition_of(segment->first, partitions);
-        if (partition == former) {
-            continue;
+        if (partition != former) {
+            since_ns = MIN(since_ns, store_kept_since_ns(segment, roll_every_ns));
         }
         former = partition;
-        int64_t since_ns = store_kept_since_ns(segment, roll_every_ns);
-        earliest_ns = MIN(earliest_ns, since_ns);
-        /* One that has lost nothing only began late. */
-        if (segment->first > partition_start(partition)) {
-            trimmed_ns = MAX(trimmed_ns, since_ns);
-        }
     }
-    return MAX(earliest_ns, trimmed_ns);
+    return since_ns;
 }
 
 static void write_segment(struct json *json, const struct store_segment *segment,
