@@ -149,6 +149,7 @@ extern const struct option_command emit_command;
 extern const struct option_command flush_command;
 extern const struct option_command status_command;
 extern const struct option_command verify_command;
+extern const struct option_command migrate_command;
 
 /* Borrows the options. Of --token and --token-file it takes the one from the earlier source. */
 struct credentials cli_credentials(const struct options *options);

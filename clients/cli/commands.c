@@ -3,13 +3,17 @@
 #include "clients/cli/cli.h"
 
 static const struct option_command *const commands[] = {
-    &up_command,        &server_command,  &collector_command,
-    &run_command,       &attach_command,  &tail_command,
-    &query_command,     &stats_command,   &top_command,
-    &diff_command,      &export_command,  &import_command,
-    &recording_command, &trigger_command, &snapshot_command,
-    &rule_command,      &emit_command,    &flush_command,
-    &status_command,    &verify_command,  NULL,
+    &up_command,        &server_command,
+    &collector_command, &run_command,
+    &attach_command,    &tail_command,
+    &query_command,     &stats_command,
+    &top_command,       &diff_command,
+    &export_command,    &import_command,
+    &recording_command, &trigger_command,
+    &snapshot_command,  &rule_command,
+    &emit_command,      &flush_command,
+    &status_command,    &verify_command,
+    &migrate_command,   NULL,
 };
 
 const struct option_program cli_program = {

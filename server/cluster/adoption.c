@@ -1,7 +1,7 @@
 /* Imports. A large one goes to the bucket, and only its description through the stream. */
 #include "server/cluster/state.h"
+#include "server/store/draft.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 bool adoption_add(struct cluster *cluster, int fd, const struct segment *segment,
@@ -34,10 +34,9 @@ static bool add_frame(void *context, struct imported_frame *frame, struct error 
 static bool add_segment(void *context, struct sealed_file *sealed, struct error *err)
 {
     struct cluster *cluster = context;
-    const struct disk *disk = cluster->store.disk;
-    int fd = openat(disk->segments_fd, sealed->draft_name, O_RDONLY | O_CLOEXEC);
+    int fd = draft_open(cluster->store.disk, sealed, err);
     if (fd < 0) {
-        return error_from_errno(err, "cannot read in '%s'", disk->path);
+        return false;
     }
     bool done = adoption_add(cluster, fd, sealed->segment, NULL, err);
     (void)close(fd);

@@ -4,6 +4,7 @@
 #include "server/cluster/state.h"
 #include "server/store/recover.h"
 
+#define CLUSTER_DIRECTORY "cluster"
 #define CATCH_UP_NS (6 * NS_PER_SECOND)
 #define BRIEF_CATCH_UP_NS NS_PER_SECOND
 
@@ -194,14 +195,14 @@ static void catch_up_briefly(void *context)
 static bool open_disk(struct cluster *cluster, const struct cluster_options *options,
                       struct error *err)
 {
-    g_autofree char *path = g_build_filename(cluster->options.path, CLUSTER_DIRECTORY, NULL);
+    const char *path = cluster->options.path;
     cluster->store.disk = disk_open(path, cluster->options.limits.keep_bytes, err);
     if (cluster->store.disk == NULL) {
         return false;
     }
     recover_remove_drafts(cluster->store.disk);
     cluster->free_bytes = disk_free_bytes(cluster->store.disk);
-    g_autofree char *cache_path = g_build_filename(path, "cache", NULL);
+    g_autofree char *cache_path = g_build_filename(path, CACHE_DIRECTORY, NULL);
     cluster->cache = cache_open(cache_path, options->cache_bytes, cluster->bucket, err);
     return cluster->cache != NULL;
 }
@@ -342,14 +343,17 @@ struct cluster *cluster_start(const struct store_options *store,
 struct store *cluster_open(const struct store_options *store, const struct cluster_options *options,
                            int64_t linger_ns, struct error *err)
 {
-    g_autofree char *own = g_build_filename(store->path, SEGMENT_DIRECTORY, NULL);
-    if (g_file_test(own, G_FILE_TEST_IS_DIR)) {
+    g_autofree char *segments = g_build_filename(store->path, SEGMENT_DIRECTORY, NULL);
+    if (g_file_test(segments, G_FILE_TEST_IS_DIR)) {
         log_warn(
             "'%s' has a single server's data, which a cluster leaves alone; `tailrace migrate` "
             "brings it in",
             store->path);
     }
-    return (struct store *)cluster_start(store, options, linger_ns, false, err);
+    g_autofree char *path = g_build_filename(store->path, CLUSTER_DIRECTORY, NULL);
+    struct store_options own = *store;
+    own.path = path;
+    return (struct store *)cluster_start(&own, options, linger_ns, false, err);
 }
 
 void cluster_announce_growth(struct store *store)

@@ -242,6 +242,18 @@ struct mark partition_mark(struct partition *partition, const struct stream_id *
     return mark;
 }
 
+bool partitions_find_stream(struct partition *const *partitions, size_t count,
+                            const struct stream_id *stream, size_t *found)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (partition_mark(partitions[i], stream).sequence > 0) {
+            *found = i;
+            return true;
+        }
+    }
+    return false;
+}
+
 void partition_add_hosts(struct partition *partition, struct hosts *hosts)
 {
     struct follower *follower = (struct follower *)partition;

@@ -75,6 +75,9 @@ bool partition_is_in_touch(struct partition *partition, struct error *err);
 int64_t partition_stuck_ns(struct partition *partition, bool *is_rewound);
 
 struct mark partition_mark(struct partition *partition, const struct stream_id *stream);
+/* Sets `*found` only if one of them has a mark for the stream. */
+bool partitions_find_stream(struct partition *const *partitions, size_t count,
+                            const struct stream_id *stream, size_t *found);
 /* Adds its hosts to those. It does not wait. */
 void partition_add_hosts(struct partition *partition, struct hosts *hosts);
 

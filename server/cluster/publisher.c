@@ -64,18 +64,6 @@ static void news_free(void *item)
 
 /* Choosing a partition. */
 
-static bool find_stream(const struct publisher *publisher, const struct stream_id *stream,
-                        size_t *found)
-{
-    for (size_t i = 0; i < publisher->options.partition_count; i++) {
-        if (partition_mark(publisher->options.partitions[i], stream).sequence > 0) {
-            *found = i;
-            return true;
-        }
-    }
-    return false;
-}
-
 /* By its host, so that a host's streams follow each other in order. But a stream stays where it is,
  * so that no frame is stored twice when its host comes back under another name. */
 static bool place_stream(struct publisher *publisher, const struct news *news, size_t *partition,
@@ -83,7 +71,8 @@ static bool place_stream(struct publisher *publisher, const struct news *news, s
 {
     const struct publisher_options *options = &publisher->options;
     const struct store_append *append = news->append;
-    if (find_stream(publisher, &append->name.stream, partition)) {
+    if (partitions_find_stream(options->partitions, options->partition_count, &append->name.stream,
+                               partition)) {
         return true;
     }
     for (size_t i = 0; i < options->partition_count; i++) {
@@ -96,7 +85,8 @@ static bool place_stream(struct publisher *publisher, const struct news *news, s
     if (append->name.sequence > 1 && publisher->caught_up_ns <= news->posted_ns) {
         publisher->caught_up_ns = clock_steady_ns();
         options->catch_up(options->context);
-        if (find_stream(publisher, &append->name.stream, partition)) {
+        if (partitions_find_stream(options->partitions, options->partition_count,
+                                   &append->name.stream, partition)) {
             return true;
         }
     }

@@ -97,6 +97,16 @@ static bool can_seal(struct cluster *cluster)
            pulse_is_in_touch(cluster, &ignored);
 }
 
+static void reload_if_wiped(struct cluster *cluster)
+{
+    if (segment_files_lost_a_copy(cluster->store.disk->files)) {
+        log_warn("files in '%s' are gone; reading the streams again", cluster->store.disk->path);
+        for (size_t i = 0; i < cluster->store.partitions; i++) {
+            partition_reload(cluster->partitions[i]);
+        }
+    }
+}
+
 void *pulse_run(void *context)
 {
     struct cluster *cluster = context;
@@ -110,6 +120,7 @@ void *pulse_run(void *context)
             g_autofree struct stream_state *states = unknown_states(cluster);
             (void)look(cluster, states, JETSTREAM_WAIT_MS);
         }
+        reload_if_wiped(cluster);
         cluster->free_bytes = disk_free_bytes(cluster->store.disk);
         retention_apply(cluster);
         bell_ring(&cluster->archive_bell);

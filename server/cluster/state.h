@@ -10,7 +10,7 @@
 #include "server/store/backend.h"
 #include "server/store/importer.h"
 
-#define CLUSTER_DIRECTORY "cluster"
+#define CACHE_DIRECTORY "cache"
 
 enum {
     ARCHIVERS_MAX = 4,
@@ -27,8 +27,8 @@ struct duty {
 };
 
 struct cluster {
-    struct store store; /* First, so that each converts to the other. */
-    struct store_options options;
+    struct store store;           /* First, so that each converts to the other. */
+    struct store_options options; /* Its path lasts only while it opens. */
     int64_t linger_ns;
     uint64_t server;
     atomic_bool is_announcing;
@@ -60,7 +60,8 @@ struct cluster {
     size_t thread_count;
 };
 
-/* cluster.c. As cluster_open(). A guest only reads and writes: it holds no lease and drops nothing.
+/* cluster.c. As cluster_open(), but the path is its own. A guest only reads and writes: it holds no
+ * lease and drops nothing.
  */
 struct cluster *cluster_start(const struct store_options *store,
                               const struct cluster_options *options, int64_t linger_ns,

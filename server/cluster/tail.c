@@ -2,8 +2,10 @@
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "server/store/draft.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 /* Queries read frames slowly, so a segment of many small ones rolls early. */
 #define MANY_FRAMES_NS (30 * NS_PER_SECOND)
@@ -42,8 +44,19 @@ void tail_init(struct tail *tail, const struct tail_options *options)
     g_array_set_clear_func(tail->adopted, clear_adopted);
 }
 
+/* The next frame starts a new file, and a new active segment. */
+static void end_file(struct tail *tail)
+{
+    if (tail->fd >= 0) {
+        (void)close(tail->fd);
+    }
+    tail->fd = -1;
+    tail->file_bytes = 0;
+}
+
 void tail_clear(struct tail *tail)
 {
+    end_file(tail);
     manifest_unref(tail->manifest);
     g_bytes_unref(tail->cut.marks);
     g_array_unref(tail->adopted);
@@ -104,7 +117,7 @@ void tail_restart(struct tail *tail, struct manifest *manifest, struct marks *ma
     tail->stream_bytes = manifest->says->stream_bytes;
     tail->rolled_bytes = tail->stream_bytes;
     tail->frames = 0;
-    tail->fd = -1;
+    end_file(tail);
     g_clear_pointer(&tail->cut.marks, g_bytes_unref);
     g_array_set_size(tail->adopted, 0);
     g_array_set_size(tail->unlisted, 0);
@@ -119,7 +132,7 @@ void tail_settle(struct tail *tail, struct manifest *manifest)
         tail->rolled_bytes = says->stream_bytes;
         tail->opened_ns = says->stored_ns;
         tail->frames = 0;
-        tail->fd = -1;
+        end_file(tail);
     }
     if (says->sequence >= tail->cut.place.sequence) {
         g_clear_pointer(&tail->cut.marks, g_bytes_unref);
@@ -137,7 +150,7 @@ void tail_settle(struct tail *tail, struct manifest *manifest)
 static void close_segments(struct tail *tail)
 {
     catalog_close_all(tail->options.catalog);
-    tail->fd = -1;
+    end_file(tail);
 }
 
 void tail_roll(struct tail *tail)
@@ -188,7 +201,7 @@ struct taking {
 static void add_frame(struct taking *taking, const uint8_t *data, const char *host, uint64_t lost)
 {
     struct tail *tail = taking->tail;
-    uint64_t start = tail->fd < 0 ? 0 : tail->file_bytes;
+    uint64_t start = tail->file_bytes;
     struct segment_frame frame = {.offset = start + tail->unwritten->len,
                                   .position = taking->end,
                                   .lost = lost,
@@ -203,28 +216,31 @@ static void add_frame(struct taking *taking, const uint8_t *data, const char *ho
     tail->frames++;
 }
 
+/* Like a draft, it is removed at the next start. */
+static struct segment_file *create_file(struct tail *tail)
+{
+    const struct disk *disk = tail->options.disk;
+    g_autofree char *unique = g_uuid_string_random();
+    g_autofree char *name = g_strconcat(unique, ".tail" DRAFT_SUFFIX, NULL);
+    tail->fd =
+        openat(disk->segments_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, SEGMENT_FILE_MODE);
+    return segment_file_new_copy(disk->files, name);
+}
+
 static bool write_out(struct tail *tail, struct error *err)
 {
     if (tail->unlisted->len == 0) {
         return true;
     }
-    const struct disk *disk = tail->options.disk;
-    bool is_new = tail->fd < 0;
-    if (is_new) {
-        tail->fd =
-            openat(disk->segments_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, SEGMENT_FILE_MODE);
-        tail->file_bytes = 0;
-    }
-    struct segment_file *file =
-        is_new && tail->fd >= 0 ? segment_file_new_held(disk->files, "(unsealed)", tail->fd) : NULL;
+    struct segment_file *created = tail->fd < 0 ? create_file(tail) : NULL;
     if (tail->fd < 0 || !file_write_at(tail->fd, tail->unwritten->data, tail->unwritten->len,
                                        (off_t)tail->file_bytes)) {
-        error_from_errno(err, "cannot write in '%s'", disk->path);
-        segment_file_unref(file);
+        error_from_errno(err, "cannot write in '%s'", tail->options.disk->path);
+        segment_file_unref(created);
         return false;
     }
-    if (is_new) {
-        catalog_open_active(tail->options.catalog, file);
+    if (created != NULL) {
+        catalog_open_active(tail->options.catalog, created);
     }
     for (size_t i = 0; i < tail->unlisted->len; i++) {
         catalog_add_frame(tail->options.catalog,

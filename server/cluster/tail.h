@@ -1,5 +1,5 @@
 /* A server's copy of one partition: the manifest's segments, and after them the frames of the
- * stream's packets, in files without a name. It has no thread, no clock and no network. One thread
+ * stream's packets, in local files. It has no thread, no clock and no network. One thread
  * at a time; a call may wait for the local disk. */
 #ifndef SERVER_CLUSTER_TAIL_H
 #define SERVER_CLUSTER_TAIL_H
@@ -50,7 +50,7 @@ struct tail {
     int64_t opened_ns;     /* When the first packet came. */
     uint64_t frames;
 
-    int fd; /* Of the file that grows, which the catalog owns; or -1. */
+    int fd; /* Of the file that grows, or -1. */
     uint64_t file_bytes;
     GByteArray *unwritten;
     GArray *unlisted; /* Of struct segment_frame: those in `unwritten`. */

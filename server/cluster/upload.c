@@ -83,8 +83,8 @@ static bool write_sealed(struct upload *upload, struct error *err)
         draft_finish(draft, NULL, upload->source->arrived_ns, upload->source->frames, &sealed, err);
     if (done) {
         upload->segment = sealed.segment;
-        upload->fd = openat(disk->segments_fd, sealed.draft_name, O_RDONLY | O_CLOEXEC);
-        done = upload->fd >= 0 || error_from_errno(err, "cannot read in '%s'", disk->path);
+        upload->fd = draft_open(disk, &sealed, err);
+        done = upload->fd >= 0;
     }
     draft_free(draft);
     return done;

@@ -281,3 +281,13 @@ bool draft_finish(struct draft *draft, const struct marks *marks, int64_t arrive
     *sealed = (struct sealed_file){draft->name, g_steal_pointer(&draft->segment)};
     return true;
 }
+
+int draft_open(const struct disk *disk, const struct sealed_file *sealed, struct error *err)
+{
+    int fd = openat(disk->segments_fd, sealed->draft_name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        error_from_errno(err, "cannot open '%s/" SEGMENT_DIRECTORY "/%s'", disk->path,
+                         sealed->draft_name);
+    }
+    return fd;
+}

@@ -37,5 +37,7 @@ bool draft_cut_block(struct draft *draft, struct error *err);
  * sealed->segment; sealed->draft_name lasts as long as the draft. */
 bool draft_finish(struct draft *draft, const struct marks *marks, int64_t arrived_ns,
                   uint64_t frames, struct sealed_file *sealed, struct error *err);
+/* Opens a finished draft's file for reading. Returns the descriptor, or -1. */
+int draft_open(const struct disk *disk, const struct sealed_file *sealed, struct error *err);
 
 #endif

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 enum {
@@ -15,6 +16,7 @@ enum {
 struct segment_files {
     int dir_fd;
     char *path;
+    atomic_bool has_lost_a_copy;
     pthread_mutex_t lock; /* For what follows, and the same in every file. */
     GQueue retired;       /* Those with a descriptor, oldest first. */
     uint64_t retired_bytes;
@@ -26,6 +28,7 @@ struct segment_file {
     const struct segment_remote *remote; /* May be NULL. */
     char *path;
     const char *name; /* The end of it. */
+    bool is_copy;
     bool has_name;
     int fd;     /* Without a name, -1 means that it was given up. */
     GList link; /* In `retired`, if it has data. */
@@ -89,6 +92,18 @@ struct segment_file *segment_file_new(struct segment_files *files, const char *n
     return file;
 }
 
+struct segment_file *segment_file_new_copy(struct segment_files *files, const char *name)
+{
+    struct segment_file *file = segment_file_new(files, name);
+    file->is_copy = true;
+    return file;
+}
+
+bool segment_files_lost_a_copy(struct segment_files *files)
+{
+    return atomic_exchange(&files->has_lost_a_copy, false);
+}
+
 struct segment_file *segment_file_ref(struct segment_file *file)
 {
     return g_atomic_rc_box_acquire(file);
@@ -132,6 +147,9 @@ static void release(void *box)
 {
     struct segment_file *file = box;
     let_go(file, false);
+    if (file->is_copy) {
+        (void)unlinkat(file->files->dir_fd, file->name, 0);
+    }
     g_free(file->path);
 }
 
@@ -244,7 +262,13 @@ bool segment_file_read(struct segment_file *file, int *fd, uint64_t offset, size
     ssize_t got = *fd < 0 ? -1 : file_read_at(*fd, data->data, bytes, (off_t)offset);
     int cause = errno;
     g_byte_array_set_size(data, MAX(got, 0));
-    if (got >= 0 || cause == ENOENT || cause == EIO) {
+    bool has_ended = got >= 0 || cause == ENOENT || cause == EIO;
+    if (has_ended && file->is_copy && data->len < bytes) {
+        file->files->has_lost_a_copy = true;
+        return error_set(err, ERROR_BUSY, "the local copy '%s' is gone; try again shortly",
+                         file->name);
+    }
+    if (has_ended) {
         return true;
     }
     if (cause == ESTALE) {

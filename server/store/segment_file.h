@@ -28,6 +28,11 @@ struct segment_file;
 struct segment_file *segment_file_new(struct segment_files *files, const char *name);
 /* Takes `fd`, which serves until segment_file_settle(). */
 struct segment_file *segment_file_new_held(struct segment_files *files, const char *name, int fd);
+/* A copy of what is kept elsewhere. It is removed with its last reference. Since nothing is lost
+ * with it, a read that comes short is a failure, and not damage. */
+struct segment_file *segment_file_new_copy(struct segment_files *files, const char *name);
+/* Whether that has happened since the last call. */
+bool segment_files_lost_a_copy(struct segment_files *files);
 
 /* Where files lie that are not in the directory. They never change. */
 struct segment_remote {
