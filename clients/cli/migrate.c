@@ -43,7 +43,7 @@ static int run_migrate(const struct options *options)
     struct cluster_options cluster = cli_cluster(options);
     if (cluster.nats.urls == NULL && cluster.s3_url == NULL) {
         output_note("migrate needs the cluster's --nats and --s3");
-        return CLI_USAGE;
+        return CLI_WRONG_USAGE;
     }
     const char *path = options_arguments(options)[0];
     struct error err;
@@ -55,7 +55,7 @@ static int run_migrate(const struct options *options)
     migration_close(migration);
     if (!done) {
         output_note("%s", err.message);
-        return is_usage ? CLI_USAGE : CLI_FAILED;
+        return is_usage ? CLI_WRONG_USAGE : CLI_FAILED;
     }
     g_autoptr(GString) out = g_string_new(NULL);
     (options_number(options, FLAG_JSON) ? append_json : append_text)(out, &counts);

@@ -326,6 +326,7 @@ struct cluster *cluster_start(const struct store_options *store,
     cluster->store.backend = &backend;
     cluster->options = *store;
     cluster->linger_ns = linger_ns;
+    cluster->replicas = options->replicas;
     cluster->server = ((uint64_t)g_random_int() << 32 | g_random_int()) | 1;
     cluster->hosts = hosts_new(CLUSTER_HOSTS_MAX, CLUSTER_HOSTS_BYTES_MAX);
     bell_init(&cluster->pulse_bell);

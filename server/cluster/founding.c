@@ -94,8 +94,8 @@ static bool check_bucket(struct cluster *cluster, struct error *err)
     return true;
 }
 
-static bool find_streams(struct cluster *cluster, const struct cluster_options *options,
-                         struct charter *charter, struct error *err)
+static void measure_streams(struct cluster *cluster, const struct cluster_options *options,
+                            struct charter *charter)
 {
     g_auto(GStrv) names = g_new0(char *, charter->partitions + 1);
     for (size_t i = 0; i < charter->partitions; i++) {
@@ -111,20 +111,11 @@ static bool find_streams(struct cluster *cluster, const struct cluster_options *
             charter->stream_bytes = (uint64_t)states[i].bytes_max;
         }
     }
-    for (size_t i = 0; i < charter->partitions; i++) {
-        if (states[i].err.code == ERROR_NOT_FOUND) {
-            log_warn("the stream '%s' is gone; making it again", names[i]);
-            if (!add_stream(cluster, options, i, charter->stream_bytes, err)) {
-                return false;
-            }
-        }
-    }
     if (charter->partitions != options->partitions || charter->stream_bytes != own_bytes) {
         log_info("the cluster was founded with --partitions %zu and --stream-size %s, which count",
                  charter->partitions,
                  units_format_size(charter->stream_bytes * charter->partitions).text);
     }
-    return true;
 }
 
 static bool try_joining(struct cluster *cluster, const struct cluster_options *options,
@@ -145,9 +136,12 @@ static bool try_joining(struct cluster *cluster, const struct cluster_options *o
     bool is_new = entry.value == NULL;
     bool is_there = !is_new || found(cluster, options, &entry, err);
     g_autoptr(GBytes) value = entry.value;
-    err->code = is_there ? ERROR_NONE : err->code;
-    return is_there && read_charter(cluster, options, value, charter, err) &&
-           (is_new || check_bucket(cluster, err)) && find_streams(cluster, options, charter, err);
+    if (!is_there || !read_charter(cluster, options, value, charter, err) ||
+        (!is_new && !check_bucket(cluster, err))) {
+        return false;
+    }
+    measure_streams(cluster, options, charter);
+    return true;
 }
 
 bool founding_join(struct cluster *cluster, const struct cluster_options *options,

@@ -88,7 +88,7 @@ static void doom_unlisted(struct cluster *cluster, const struct partition *parti
 /* Finds what servers that died or lost a race have left in the bucket. */
 static bool sweep(struct cluster *cluster, const struct partition *partition, struct error *err)
 {
-    struct manifest *manifest = manifest_fetch(cluster->board, partition->number, err);
+    struct manifest *manifest = partition_fetch_manifest(partition, err);
     g_autoptr(GPtrArray) keys =
         manifest == NULL ? NULL : bucket_list(cluster->bucket, partition->folder, err);
     if (keys != NULL) {

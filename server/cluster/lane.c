@@ -27,8 +27,9 @@ struct flight {
     uint64_t ticket;
     GByteArray *packet;
     GQueue items;
-    int64_t deadline_ns;
+    /* It is answered once it has both: the leader then counts it for other servers' queries. */
     bool is_acked;
+    struct sequence_verdict *verdicts;
 };
 
 void lane_add(struct lane *lane, struct store_append *append, const Tailrace__PacketEntry *entry)
@@ -55,6 +56,7 @@ static void land(struct lane *lane)
     struct flight *flight = g_queue_pop_head(&lane->flying);
     lane->flying_bytes -= flight->packet->len;
     g_byte_array_unref(flight->packet);
+    g_free(flight->verdicts);
     g_free(flight);
 }
 
@@ -79,7 +81,6 @@ void lane_give_up(struct lane *lane, const char *cause)
         fail_items(&((struct flight *)lane->flying.head->data)->items, &err);
         land(lane);
     }
-    lane->resend_ns = 0;
     refuse_waiting(lane, cause);
 }
 
@@ -118,49 +119,55 @@ static void resend_by(struct lane *lane, int64_t due_ns)
     lane->resend_ns = lane->resend_ns == 0 ? due_ns : MIN(lane->resend_ns, due_ns);
 }
 
-/* After progress: the time for an answer begins anew. */
-static void await_rest(struct lane *lane, int64_t now_ns)
+static struct flight *find_flight(const struct lane *lane, uint64_t ticket)
 {
-    const struct flight *last = g_queue_peek_tail(&lane->flying);
-    lane->backoff_ns = 0;
-    lane->resend_ns = last == NULL || last->is_acked ? 0 : now_ns + UNANSWERED_NS;
+    for (const GList *link = lane->flying.head; link != NULL; link = link->next) {
+        if (((const struct flight *)link->data)->ticket == ticket) {
+            return link->data;
+        }
+    }
+    return NULL;
+}
+
+static void answer_landed(struct lane *lane, int64_t now_ns)
+{
+    for (struct flight *flight; (flight = g_queue_peek_head(&lane->flying)) != NULL &&
+                                flight->is_acked && flight->verdicts != NULL;) {
+        const struct sequence_verdict *verdict = flight->verdicts;
+        for (struct item *item; (item = g_queue_pop_head(&flight->items)) != NULL; g_free(item)) {
+            answer(lane, item, *verdict++);
+        }
+        land(lane);
+        lane->doubt.code = ERROR_NONE;
+        lane->answered_ns = now_ns;
+    }
 }
 
 void lane_note_return(struct lane *lane, uint64_t ticket, const struct sequence_verdict *verdicts,
                       size_t count, int64_t now_ns)
 {
-    struct flight *flight = g_queue_peek_head(&lane->flying);
-    if (flight == NULL || (ticket != 0 && ticket < flight->ticket)) {
+    struct flight *flight = find_flight(lane, ticket);
+    if (ticket != 0 && (flight == NULL || flight->verdicts != NULL)) {
         return;
     }
-    if (verdicts == NULL || ticket != flight->ticket || count != flight->items.length) {
+    if (flight == NULL || verdicts == NULL || count != flight->items.length) {
         resend_by(lane, now_ns + REFUSED_NS);
         return;
     }
-    for (struct item *item; (item = g_queue_pop_head(&flight->items)) != NULL; g_free(item)) {
-        answer(lane, item, *verdicts++);
-    }
-    land(lane);
-    lane->doubt.code = ERROR_NONE;
-    await_rest(lane, now_ns);
+    flight->verdicts = g_memdup2(verdicts, count * sizeof *verdicts);
+    answer_landed(lane, now_ns);
 }
 
 void lane_note_ack(struct lane *lane, uint64_t ticket, const struct error *refusal, int64_t now_ns)
 {
-    bool are_all_acked = true;
-    for (GList *link = lane->flying.head; link != NULL; link = link->next) {
-        struct flight *flight = link->data;
-        if (flight->ticket == ticket && refusal != NULL) {
-            lane->doubt = *refusal;
-            resend_by(lane, now_ns + REFUSED_NS);
-            return;
-        }
-        bool is_news = flight->ticket == ticket && !flight->is_acked;
-        flight->is_acked |= is_news;
-        are_all_acked = are_all_acked && flight->is_acked;
-        if (is_news && are_all_acked) {
-            await_rest(lane, now_ns);
-        }
+    struct flight *flight = find_flight(lane, ticket);
+    if (flight != NULL && refusal != NULL) {
+        lane->doubt = *refusal;
+        resend_by(lane, now_ns + REFUSED_NS);
+    } else if (flight != NULL) {
+        flight->is_acked = true;
+        lane->heard_ns = now_ns;
+        answer_landed(lane, now_ns);
     }
 }
 
@@ -175,22 +182,32 @@ static void send_flight(struct lane *lane, struct flight *flight)
 
 static void resend(struct lane *lane, int64_t now_ns)
 {
-    lane->backoff_ns = MAX(2 * lane->backoff_ns, UNANSWERED_NS);
-    lane->backoff_ns = MIN(lane->backoff_ns, 2 * UNANSWERED_NS);
-    lane->resend_ns = now_ns + lane->backoff_ns;
+    lane->resend_ns = 0;
+    lane->heard_ns = now_ns;
     for (GList *link = lane->flying.head; link != NULL; link = link->next) {
         lane->options.counts->resent_packets++;
         send_flight(lane, link->data);
     }
 }
 
-static struct flight *pack(struct lane *lane, int64_t now_ns, int64_t wall_ns)
+/* INT64_MAX if all that are under way only have to come back. */
+static int64_t resend_due_ns(const struct lane *lane)
+{
+    int64_t due_ns = lane->resend_ns != 0 ? lane->resend_ns : INT64_MAX;
+    for (const GList *link = lane->flying.tail; link != NULL; link = link->prev) {
+        if (!((const struct flight *)link->data)->is_acked) {
+            return MIN(due_ns, lane->heard_ns + UNANSWERED_NS);
+        }
+    }
+    return due_ns;
+}
+
+static struct flight *pack(struct lane *lane, int64_t wall_ns)
 {
     struct flight *flight = g_new(struct flight, 1);
     size_t room = MIN(lane->waiting_bytes, lane->options.packet_bytes);
     *flight = (struct flight){.ticket = ++lane->last_ticket,
-                              .packet = g_byte_array_sized_new(room + 128),
-                              .deadline_ns = now_ns + LANE_PATIENCE_NS};
+                              .packet = g_byte_array_sized_new(room + 128)};
     Tailrace__Packet head = TAILRACE__PACKET__INIT;
     head.server = lane->options.server;
     head.ticket = flight->ticket;
@@ -237,11 +254,15 @@ static int64_t send_new(struct lane *lane, struct lane_room room, int64_t now_ns
             }
             lane->paced_ns += PACE_NS;
         }
-        struct flight *flight = pack(lane, now_ns, wall_ns);
+        if (lane->flying.length == 0) {
+            lane->resend_ns = 0;
+            lane->heard_ns = now_ns;
+            lane->answered_ns = now_ns;
+        }
+        struct flight *flight = pack(lane, wall_ns);
         g_queue_push_tail(&lane->flying, flight);
         lane->flying_bytes += flight->packet->len;
         lane->options.counts->packets++;
-        resend_by(lane, now_ns + UNANSWERED_NS);
         send_flight(lane, flight);
     }
     return INT64_MAX;
@@ -249,18 +270,17 @@ static int64_t send_new(struct lane *lane, struct lane_room room, int64_t now_ns
 
 int64_t lane_run(struct lane *lane, struct lane_room room, int64_t now_ns, int64_t wall_ns)
 {
-    const struct flight *oldest = g_queue_peek_head(&lane->flying);
-    if (oldest != NULL && now_ns >= oldest->deadline_ns) {
+    if (lane->flying.length > 0 && now_ns >= lane->answered_ns + LANE_PATIENCE_NS) {
         lane_give_up(lane,
                      lane->doubt.code != ERROR_NONE ? lane->doubt.message : "NATS does not answer");
-    } else if (oldest != NULL && lane->resend_ns != 0 && now_ns >= lane->resend_ns) {
+    } else if (lane->flying.length > 0 && now_ns >= resend_due_ns(lane)) {
         resend(lane, now_ns);
     }
     int64_t due_ns = send_new(lane, room, now_ns, wall_ns);
-    oldest = g_queue_peek_head(&lane->flying);
-    if (oldest != NULL) {
-        due_ns = MIN(due_ns, oldest->deadline_ns);
-        due_ns = lane->resend_ns != 0 ? MIN(due_ns, lane->resend_ns) : due_ns;
+    if (lane->flying.length == 0) {
+        return due_ns;
     }
-    return due_ns;
+    int64_t resend_ns = resend_due_ns(lane);
+    due_ns = MIN(due_ns, lane->answered_ns + LANE_PATIENCE_NS);
+    return MIN(due_ns, resend_ns);
 }

@@ -39,10 +39,11 @@ struct lane {
     GQueue flying; /* Of its own packets, by ticket. */
     size_t flying_bytes;
     uint64_t last_ticket;
-    int64_t paced_ns;  /* Up to when small packets have used their allowance. */
-    int64_t resend_ns; /* When all go again, unless JetStream has them by then; or 0. */
-    int64_t backoff_ns;
-    int64_t full_ns; /* Since when the stream has had no room, or 0. */
+    int64_t paced_ns;    /* Up to when small packets have used their allowance. */
+    int64_t resend_ns;   /* When all must go again, or 0. */
+    int64_t heard_ns;    /* The last acknowledgement, or the sending that should bring one. */
+    int64_t answered_ns; /* The last answer, or the sending that should bring one. */
+    int64_t full_ns;     /* Since when the stream has had no room, or 0. */
     struct error doubt;
 };
 
@@ -60,7 +61,8 @@ int64_t lane_run(struct lane *lane, struct lane_room room, int64_t now_ns, int64
 
 /* JetStream's answer: NULL, or why it has not taken the packet. */
 void lane_note_ack(struct lane *lane, uint64_t ticket, const struct error *refusal, int64_t now_ns);
-/* The packet has come back. Without verdicts, all that are under way must be sent again. */
+/* The packet has come back. Without verdicts, or with the ticket 0, all that are under way must be
+ * sent again. */
 void lane_note_return(struct lane *lane, uint64_t ticket, const struct sequence_verdict *verdicts,
                       size_t count, int64_t now_ns);
 /* Fails all that it has. */

@@ -78,18 +78,6 @@ struct manifest *manifest_decode(const struct board_entry *entry, size_t partiti
     return manifest;
 }
 
-struct manifest *manifest_fetch(struct board *board, size_t partition, struct error *err)
-{
-    struct manifest_key key = manifest_key(partition);
-    struct board_entry entry;
-    if (!board_get(board, key.text, &entry, err)) {
-        return NULL;
-    }
-    struct manifest *manifest = manifest_decode(&entry, partition, err);
-    g_bytes_unref(entry.value);
-    return manifest;
-}
-
 struct manifest *manifest_ref(struct manifest *manifest)
 {
     return g_atomic_rc_box_acquire(manifest);

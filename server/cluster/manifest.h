@@ -1,4 +1,4 @@
-/* A partition's Manifest (proto/cluster.proto), and the names of its objects. */
+/* A partition's Manifest (proto/cluster.proto), and the names of its objects. No I/O. */
 #ifndef SERVER_CLUSTER_MANIFEST_H
 #define SERVER_CLUSTER_MANIFEST_H
 
@@ -29,8 +29,6 @@ struct manifest_key manifest_key(size_t partition);
 /* An entry without a value is the empty manifest of generation 0. */
 struct manifest *manifest_decode(const struct board_entry *entry, size_t partition,
                                  struct error *err);
-/* The newest. It waits for the network. */
-struct manifest *manifest_fetch(struct board *board, size_t partition, struct error *err);
 struct manifest *manifest_ref(struct manifest *manifest);
 /* Accepts NULL. */
 void manifest_unref(struct manifest *manifest);

@@ -322,6 +322,18 @@ void partition_reload(struct partition *partition)
     ((struct follower *)partition)->must_reload = true;
 }
 
+struct manifest *partition_fetch_manifest(const struct partition *partition, struct error *err)
+{
+    struct manifest_key key = manifest_key(partition->number);
+    struct board_entry entry;
+    if (!board_get(((const struct follower *)partition)->options.board, key.text, &entry, err)) {
+        return NULL;
+    }
+    struct manifest *manifest = manifest_decode(&entry, partition->number, err);
+    g_bytes_unref(entry.value);
+    return manifest;
+}
+
 static struct marks *fetch_marks(const struct follower *follower, const char *name,
                                  struct error *err)
 {
@@ -394,8 +406,7 @@ static int64_t reload(struct follower *follower)
     follower->is_loaded = false;
     g_mutex_unlock(&follower->lock);
     struct error err;
-    struct manifest *manifest =
-        manifest_fetch(follower->options.board, follower->partition.number, &err);
+    struct manifest *manifest = partition_fetch_manifest(&follower->partition, &err);
     bool done = manifest != NULL && restart(follower, manifest, &err);
     manifest_unref(manifest);
     return done ? 0 : fail(follower, &err, RELOAD_RETRY_NS);
@@ -416,8 +427,7 @@ static int64_t get_stuck(struct follower *follower, bool is_rewound)
 static int64_t cross_gap(struct follower *follower)
 {
     struct error err;
-    struct manifest *manifest =
-        manifest_fetch(follower->options.board, follower->partition.number, &err);
+    struct manifest *manifest = partition_fetch_manifest(&follower->partition, &err);
     int64_t pause_ns = 0;
     if (manifest != NULL && manifest->says->sequence <= follower->tail.place.sequence) {
         pause_ns = get_stuck(follower, false);

@@ -55,6 +55,8 @@ void partition_stop(struct partition *partition);
 /* Accepts NULL. */
 void partition_free(struct partition *partition);
 
+/* The newest on the board. It waits for the network. */
+struct manifest *partition_fetch_manifest(const struct partition *partition, struct error *err);
 /* A manifest that was just written, or seen on the board. */
 void partition_offer(struct partition *partition, const struct board_entry *entry);
 /* Has it start again from the manifest on the board. */

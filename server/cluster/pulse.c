@@ -32,6 +32,9 @@ static const struct error *look(struct cluster *cluster, struct stream_state *st
         struct stream_state *state = &states[numbers[i]];
         *state = answers[i];
         partition_note_state(cluster->partitions[numbers[i]], sequences[i], state);
+        if (state->err.code == ERROR_NONE && state->last_sequence < sequences[i]) {
+            error_set(&state->err, ERROR_BUSY, "the stream '%s' has lost messages", streams[i]);
+        }
         if (state->err.code != ERROR_NONE) {
             error_prefix(&state->err, "partition %zu is out of reach", numbers[i]);
             failure = &state->err;
@@ -97,6 +100,24 @@ static bool can_seal(struct cluster *cluster)
            pulse_is_in_touch(cluster, &ignored);
 }
 
+/* The holder of a stream that somebody has deleted makes it again, and then repairs it. */
+static void look_after_streams(struct cluster *cluster)
+{
+    g_autofree struct stream_state *states = unknown_states(cluster);
+    (void)look(cluster, states, JETSTREAM_WAIT_MS);
+    for (size_t i = 0; cluster->leases != NULL && i < cluster->store.partitions; i++) {
+        const struct partition *partition = cluster->partitions[i];
+        struct stream_settings settings = {partition->stream, partition->subject, cluster->replicas,
+                                           (int64_t)partition->bytes_max, false};
+        struct error err;
+        if (states[i].err.code == ERROR_NOT_FOUND && leases_holds(cluster->leases, i)) {
+            bool is_made = jetstream_add_stream(&cluster->jetstream, &settings, &err);
+            log_warn("the stream '%s' is gone: %s", partition->stream,
+                     is_made ? "made it again" : err.message);
+        }
+    }
+}
+
 static void reload_if_wiped(struct cluster *cluster)
 {
     if (segment_files_lost_a_copy(cluster->store.disk->files)) {
@@ -117,8 +138,7 @@ void *pulse_run(void *context)
             log_warn("cannot renew the leases for now: %s", err.message);
         }
         if (beat % BEATS_PER_LOOK == 0) {
-            g_autofree struct stream_state *states = unknown_states(cluster);
-            (void)look(cluster, states, JETSTREAM_WAIT_MS);
+            look_after_streams(cluster);
         }
         reload_if_wiped(cluster);
         cluster->free_bytes = disk_free_bytes(cluster->store.disk);

@@ -31,6 +31,7 @@ struct cluster {
     struct store_options options; /* Its path lasts only while it opens. */
     int64_t linger_ns;
     uint64_t server;
+    uint64_t replicas;
     atomic_bool is_announcing;
 
     struct jetstream jetstream;

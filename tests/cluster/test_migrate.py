@@ -26,7 +26,8 @@ def test_events_hosts_and_marks_arrive_once_however_often_it_runs(world, cluster
         link.await_ack(link.source)
     single.import_events([{"name": "imported", "value": n} for n in range(2000, 72000)])
     single.await_sealing()
-    store(single, numbered(72000, 10))
+    single.stop()
+    store(single.start(), numbered(72000, 10))
     events, hosts = single.events(), single.get(HOSTS)["hosts"]
     made = cluster(0, partitions=3)
     refusal = migrate(world, made, single.data, check=False)
@@ -39,8 +40,9 @@ def test_events_hosts_and_marks_arrive_once_however_often_it_runs(world, cluster
     assert server.events() == events
     again = counts(world, made, single.data)
     assert (again["events"], again["known_segments"]) == (0, first["segments"])
-    assert [(h["host"], h["events"], h.get("version")) for h in server.get(HOSTS)["hosts"]] == [
-        (h["host"], h["events"], h.get("version")) for h in hosts]
+    assert [(host["host"], host["events"]) for host in hosts] == [("db7", 2000), ("web1", 10)] == [
+        (host["host"], host["events"]) for host in server.get(HOSTS)["hosts"]]
+    assert server.get(HOSTS)["hosts"][0]["version"] == "9.9"
 
     # The collector never heard the last acknowledgements.
     with Link(server, host="db7") as resumed:

@@ -14,9 +14,9 @@ import flying
 from harness import wait_for
 from stored import story, wires
 from stored.kept import FOREVER, like, unpack
-from wire import Link, Socket, _compile_schemas, link_pb2
+from wire import Link, Socket, compile_schemas, link_pb2
 
-[control_pb2] = _compile_schemas("control")
+[control_pb2] = compile_schemas("control")
 
 
 @pytest.fixture

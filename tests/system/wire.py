@@ -18,7 +18,7 @@ import zstandard
 from harness import PATIENCE_S, ROOT
 
 
-def _compile_schemas(*names):
+def compile_schemas(*names):
     with tempfile.TemporaryDirectory() as out:
         subprocess.run(["protoc", "-I", ROOT / "proto", "--python_out", out,
                         *(f"{name}.proto" for name in names)], check=True)
@@ -28,7 +28,7 @@ def _compile_schemas(*names):
     return modules
 
 
-batch_pb2, link_pb2, orders_pb2 = _compile_schemas("batch", "link", "orders")
+batch_pb2, link_pb2, orders_pb2 = compile_schemas("batch", "link", "orders")
 
 T0 = 1_800_000_000 * 10**9  # 2027-01-15T08:00:00Z
 MASK = 2**64 - 1

@@ -22,6 +22,7 @@ def main(out):
             for number, seed in enumerate(make(random.Random(1))):
                 (folder / str(number)).write_bytes(seed.encode() if type(seed) is str else seed)
     (out / "packed").mkdir(exist_ok=True)
+    (out / "packet").mkdir(exist_ok=True)
     subprocess.run([BUILD / "bin" / "fuzz_seeds"], cwd=out, check=True)
 
 

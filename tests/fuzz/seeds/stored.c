@@ -1,6 +1,7 @@
-/* Writes the seeds of `segment` and `packed` to the folders of those names, with the product's own
- * writers. */
+/* Writes the seeds of `segment`, `packed` and `packet` to the folders of those names, with the
+ * product's own writers. */
 #include "proto/packed.h"
+#include "server/cluster/packet.h"
 #include "server/store/survey.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/formats/samples.h"
@@ -148,4 +149,50 @@ TEST(columns_of_each_method)
         save_seed("packed", seed);
     }
     packer_free(packer);
+}
+
+static void begin_packet(GByteArray *seed, uint64_t ticket)
+{
+    Tailrace__Packet head = TAILRACE__PACKET__INIT;
+    head.server = 1;
+    head.ticket = ticket;
+    head.arrived_ns = FUZZ_NOW_NS;
+    MESSAGE_SET(&head, after, ticket - 1);
+    g_byte_array_append(seed, (const uint8_t *)FUZZ_CUT, strlen(FUZZ_CUT));
+    packet_encode_head(seed, &head);
+}
+
+TEST(a_manifest_and_packets_with_each_kind_of_entry)
+{
+    Tailrace__ManifestSegment listed = TAILRACE__MANIFEST_SEGMENT__INIT;
+    listed.name = "1-0.seg";
+    listed.events = 5;
+    listed.bytes = 100;
+    Tailrace__Manifest manifest = TAILRACE__MANIFEST__INIT;
+    manifest.first = partition_start(1);
+    manifest.n_segments = 1;
+    manifest.segments = (Tailrace__ManifestSegment *[]){&listed};
+    g_autoptr(GByteArray) seed = g_byte_array_new();
+    record_append(seed, RECORD_MANIFEST, &manifest.base, NULL, 0);
+
+    struct rig maker = {.next = {.stream = {{1}}, .sequence = 1}};
+    struct store_sender link = {.host = "web1"};
+    struct rig_frame frame = rig_frame(&maker, 3);
+    frame.append.sender = &link;
+    begin_packet(seed, 1);
+    packet_encode_append(seed, &frame.append);
+    packet_encode_append(seed,
+                         &(struct store_append){&link, .name = {{{1}}, 5, 20}, .cause = "no"});
+    g_byte_array_unref(frame.data);
+    save_seed("packet", seed);
+
+    Tailrace__PacketEntry entry = TAILRACE__PACKET_ENTRY__INIT;
+    entry.segment = &listed;
+    begin_packet(seed, 2);
+    packet_encode_entry(seed, &entry);
+    entry.segment = NULL;
+    entry.has_marks = true;
+    entry.marks = (ProtobufCBinaryData){5, (uint8_t *)"\x22\x03\x0a\x01h"}; /* The host h. */
+    packet_encode_entry(seed, &entry);
+    save_seed("packet", seed);
 }
