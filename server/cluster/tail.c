@@ -350,7 +350,8 @@ static enum tail_take take_packet(struct taking *taking, const struct packet *pa
 {
     struct tail *tail = taking->tail;
     const Tailrace__Packet *head = packet->head;
-    struct stream_id sender = {0};
+    struct stream_id sender;
+    memset(sender.bytes, 0xff, sizeof sender.bytes);
     memcpy(sender.bytes, &head->server, sizeof head->server);
     uint64_t last_ticket = marks_get(tail->marks, &sender).sequence;
     if (head->ticket <= last_ticket) {

@@ -199,6 +199,7 @@ static void send_frames(struct world *world, char *host, size_t senders, int fau
     tick(world, 0);
     for (size_t i = 0; i < FRAMES; i++) {
         for (size_t server = 0; server < senders; server++) {
+            CHECK_STRING(links[server].failure.message, "");
             CHECK(appends[server][i].taken && (host == NULL || appends[server][i].mark > i));
         }
         g_byte_array_unref(frames[i].data);
