@@ -41,6 +41,7 @@ struct server {
     struct pushes pushes;
     struct rules *rules;
     struct definition_routes rule_routes;
+    struct census *census; /* NULL unless the store is shared. */
     struct control *control;
     struct metrics metrics;
     struct dashboard dashboard;
@@ -236,6 +237,7 @@ static bool start_rules(struct server *server, struct error *err)
     }
     struct workers_options worker = {.name = "define", .count = 1};
     server->rule_routes.definitions = rules_definitions(server->rules);
+    server->rule_routes.barrier = &server->barrier;
     server->rule_routes.workers = workers_start(worker, server->store, server->mailbox, err);
     return server->rule_routes.workers != NULL;
 }
@@ -243,11 +245,19 @@ static bool start_rules(struct server *server, struct error *err)
 static bool start_control(struct server *server, const struct server_options *options,
                           struct error *err)
 {
+    if (store_is_shared(server->store)) {
+        server->census = census_start(server->store, server->mailbox, err);
+        if (server->census == NULL) {
+            return false;
+        }
+    }
     struct control_options control = {
         .store = server->store,
         .mailbox = server->mailbox,
         .workers = server->rule_routes.workers,
         .http = server->http,
+        .barrier = &server->barrier,
+        .census = server->census,
         .public_url = options->public_url,
     };
     server->control = control_start(&control, err);
@@ -297,9 +307,9 @@ static bool start(struct server *server, const struct server_options *options, s
     if (store_is_shared(server->store)) {
         cluster_announce_growth(server->store);
     }
-    server->ingest =
-        ingest_new(server->store, server->mailbox, server->control, options->host_rate);
-    server->listings = (struct listings){server->store, server->ingest, server->control};
+    server->ingest = ingest_new(server->store, server->mailbox, server->control, server->census,
+                                options->host_rate);
+    server->listings = (struct listings){server->store, server->ingest, &server->barrier};
     server->imports = (struct imports){
         .store = server->store, .mailbox = server->mailbox, .control = server->control};
     server->dashboard.files = options->dashboard_files;
@@ -338,6 +348,7 @@ void server_stop(struct server *server)
     workers_stop(server->pushes.workers);
     workers_stop(server->metrics.workers);
     workers_stop(server->rule_routes.workers);
+    census_stop(server->census);
     control_stop(server->control);
     rules_stop(server->rules);
     workers_stop(server->queries.workers);
@@ -350,6 +361,7 @@ void server_stop(struct server *server)
     mailbox_free(server->mailbox);
     ingest_free(server->ingest);
     control_free(server->control);
+    census_free(server->census);
     g_free(server->routes);
     g_free(server);
 }

@@ -26,6 +26,16 @@ struct snapshot *album_find(const struct album *album, uint64_t id)
     return g_hash_table_lookup(album->by_id, &id);
 }
 
+void album_remove(struct album *album, uint64_t id)
+{
+    struct snapshot *snapshot = album_find(album, id);
+    if (snapshot != NULL) {
+        album->hosts -= snapshot->kept->n_hosts;
+        g_hash_table_remove(album->by_id, &id);
+        g_ptr_array_remove(album->list, snapshot);
+    }
+}
+
 static bool holds_a_cooldown(const struct album *album, size_t index, const struct plan *plan)
 {
     const Tailrace__KeptSnapshot *kept = kept_at(album, index);
@@ -44,9 +54,7 @@ static bool forget_one(struct album *album, const struct plan *plan)
     for (guint i = 0; i + 1 < album->list->len; i++) {
         const Tailrace__KeptSnapshot *kept = kept_at(album, i);
         if ((kept->is_alone || !spares_others) && !holds_a_cooldown(album, i, plan)) {
-            album->hosts -= kept->n_hosts;
-            g_hash_table_remove(album->by_id, &kept->id);
-            g_ptr_array_remove_index(album->list, i);
+            album_remove(album, kept->id);
             return true;
         }
     }
@@ -97,13 +105,14 @@ void album_restore(struct album *album, GPtrArray *saved, const struct plan *pla
     }
 }
 
-bool album_add_host(struct album *album, struct snapshot *snapshot, const char *host)
+bool album_add_hosts(struct album *album, struct snapshot *snapshot, const char *const *hosts,
+                     size_t count)
 {
-    if (album->hosts / 2 >= ALBUM_HOSTS_MAX) {
+    if (album->hosts + count > 2 * (size_t)ALBUM_HOSTS_MAX) {
         return false;
     }
-    snapshot_expect(snapshot, &host, 1);
-    album->hosts++;
+    snapshot_expect(snapshot, hosts, count);
+    album->hosts += count;
     return true;
 }
 

@@ -29,9 +29,12 @@ struct snapshot *album_find(const struct album *album, uint64_t id);
 void album_add(struct album *album, struct snapshot *snapshot, const struct plan *plan);
 /* Takes the messages out of a list that was saved, in any order. An id's last revision counts. */
 void album_restore(struct album *album, GPtrArray *saved, const struct plan *plan);
-/* Adds a host to one of its snapshots, and frees none. False once that would take it to twice its
+/* Frees the snapshot, if there is one. */
+void album_remove(struct album *album, uint64_t id);
+/* Adds hosts to one of its snapshots, and frees none. False if that would take it past twice its
  * limit of hosts. */
-bool album_add_host(struct album *album, struct snapshot *snapshot, const char *host);
+bool album_add_hosts(struct album *album, struct snapshot *snapshot, const char *const *hosts,
+                     size_t count);
 /* After each change to a snapshot. */
 void album_revise(struct album *album, struct snapshot *snapshot);
 

@@ -11,7 +11,7 @@ static void adopt_definitions(void *context)
     peers_wake(control);
 }
 
-/* On the worker, so the plan has changed before the request is answered. */
+/* On another thread, in time for the plan to change before the request is answered. */
 static void on_redefined(void *context)
 {
     struct control *control = context;
@@ -32,20 +32,39 @@ static void write_fired(void *context, struct json *json)
     json_close_object(json);
 }
 
-void control_revise(struct control *control, struct snapshot *snapshot)
+void control_revise(struct control *control, struct snapshot *snapshot, snapshot_host *host)
 {
     album_revise(&control->album, snapshot);
+    if (control->answers != NULL) {
+        answers_note(control->answers, snapshot, host);
+    }
     keeper_save(&control->keeper);
+}
+
+void control_run(struct control *control, struct errand *errand)
+{
+    if (control->ledger != NULL) {
+        ledger_queue(control->ledger, errand);
+    } else {
+        errand->run(errand->context);
+    }
+}
+
+void control_cancel(struct control *control, struct errand *errand)
+{
+    if (control->ledger != NULL) {
+        ledger_cancel(control->ledger, errand);
+    }
 }
 
 /* Webhooks. */
 
-static void settle_webhook(struct control *control, struct snapshot *snapshot, const char *failure)
+void control_settle_webhook(struct control *control, struct snapshot *snapshot, const char *failure)
 {
     snapshot->kept->webhook = failure == NULL ? KEPT(WEBHOOK__DELIVERED) : KEPT(WEBHOOK__FAILED);
     g_free(snapshot->kept->webhook_error);
     snapshot->kept->webhook_error = g_strdup(failure);
-    album_revise(&control->album, snapshot);
+    control_revise(control, snapshot, NULL);
 }
 
 static void on_called(void *context, uint64_t id, const char *receiver, const char *failure)
@@ -61,8 +80,7 @@ static void on_called(void *context, uint64_t id, const char *receiver, const ch
     }
     struct snapshot *snapshot = album_find(&control->album, id);
     if (snapshot != NULL) {
-        settle_webhook(control, snapshot, failure);
-        keeper_save(&control->keeper);
+        control_settle_webhook(control, snapshot, failure);
     }
 }
 
@@ -108,8 +126,8 @@ static bool open_definitions(struct control *control, const struct definition_ki
                              struct definition_routes *routes, struct error *err)
 {
     routes->workers = control->options.workers;
-    routes->definitions =
-        definitions_open(kind, control->options.store, on_redefined, control, err);
+    routes->barrier = control->options.barrier;
+    routes->definitions = definitions_open(kind, control->options.store, err);
     return routes->definitions != NULL;
 }
 
@@ -123,6 +141,29 @@ static int64_t find_last_seen_ns(struct store *store)
     return last_ns;
 }
 
+static bool load_files(struct control *control, struct error *err)
+{
+    if (!keeper_load(&control->keeper, &control->plan, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < control->album.list->len; i++) {
+        struct snapshot *snapshot = control->album.list->pdata[i];
+        if (snapshot->kept->webhook == KEPT(WEBHOOK__CALLING)) {
+            control_settle_webhook(control, snapshot, WEBHOOK_STOPPED);
+        }
+    }
+    return true;
+}
+
+static bool load_shared(struct control *control, struct error *err)
+{
+    control->answers = control->keeper.answers = answers_start(control, err);
+    if (control->answers != NULL) {
+        control->ledger = ledger_start(control, err);
+    }
+    return control->ledger != NULL && ledger_load(control->ledger, err);
+}
+
 static bool load(struct control *control, struct error *err)
 {
     if (!open_definitions(control, &recording_kind, &control->recordings, err) ||
@@ -130,16 +171,16 @@ static bool load(struct control *control, struct error *err)
         return false;
     }
     adopt_definitions(control);
-    if (!keeper_load(&control->keeper, &control->plan, err)) {
-        return false;
-    }
-    for (size_t i = 0; i < control->album.list->len; i++) {
-        struct snapshot *snapshot = control->album.list->pdata[i];
-        if (snapshot->kept->webhook == KEPT(WEBHOOK__CALLING)) {
-            settle_webhook(control, snapshot, WEBHOOK_STOPPED);
-        }
-    }
-    return true;
+    return store_is_shared(control->options.store) ? load_shared(control, err)
+                                                   : load_files(control, err);
+}
+
+static void stop_sharing(struct control *control)
+{
+    ledger_stop(control->ledger);
+    answers_stop(control->answers);
+    definitions_stop(control->recordings.definitions);
+    definitions_stop(control->triggers.definitions);
 }
 
 struct control *control_start(const struct control_options *options, struct error *err)
@@ -152,7 +193,7 @@ struct control *control_start(const struct control_options *options, struct erro
         .triggers = {.write_more = write_fired, .more_context = control},
         .adopt = {.run = adopt_definitions, .context = control},
         .keeper = {options->store, options->workers, &control->album, on_save_tried,
-                   .context = control},
+                   .context = control, .is_stopping = true},
         .peers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                        (GDestroyNotify)g_ptr_array_unref),
     };
@@ -161,9 +202,15 @@ struct control *control_start(const struct control_options *options, struct erro
         control->webhooks = webhooks_start(options->mailbox, on_called, control, err);
     }
     if (control->webhooks == NULL) {
+        stop_sharing(control);
+        mailbox_run(options->mailbox);
         control_free(control);
         return NULL;
     }
+    /* Not before, since a save would outlive a start that fails. */
+    control->keeper.is_stopping = false;
+    definitions_follow(control->recordings.definitions, on_redefined, control);
+    definitions_follow(control->triggers.definitions, on_redefined, control);
     return control;
 }
 
@@ -173,6 +220,7 @@ void control_stop(struct control *control)
         return;
     }
     control->keeper.is_stopping = true;
+    stop_sharing(control);
     webhooks_stop(control->webhooks);
     mailbox_run(control->options.mailbox);
     call_webhooks(control, UINT64_MAX);
@@ -183,6 +231,8 @@ void control_free(struct control *control)
 {
     if (control != NULL) {
         webhooks_free(control->webhooks);
+        ledger_free(control->ledger);
+        answers_free(control->answers);
         album_clear(&control->album);
         plan_clear(&control->plan);
         definitions_free(control->recordings.definitions);

@@ -4,6 +4,7 @@
 #define SERVER_CONTROL_CONTROL_H
 
 #include "server/definitions/routes.h"
+#include "server/shared/census.h"
 
 /* It borrows all of them. */
 struct control_options {
@@ -11,12 +12,14 @@ struct control_options {
     struct mailbox *mailbox;
     struct workers *workers; /* Just one. */
     struct http *http;       /* Not yet started. */
-    const char *public_url;  /* May be NULL. */
+    struct barrier *barrier;
+    struct census *census;  /* NULL unless the store is shared. */
+    const char *public_url; /* May be NULL. */
 };
 
 struct control;
 
-/* Reads the files. A wrong setting is ERROR_INVALID. */
+/* Reads the files, or the cluster's lists. A wrong setting is ERROR_INVALID. */
 struct control *control_start(const struct control_options *options, struct error *err);
 /* Once the port and the worker have stopped, and before the store closes. It runs the mailbox, and
  * saves what is left. Accepts NULL. */
@@ -28,8 +31,8 @@ void control_free(struct control *control);
 struct definition_routes *control_recordings(struct control *control);
 struct definition_routes *control_triggers(struct control *control);
 
-/* Writes the member `flight` of a host that is connected and has told of its ring. */
-void control_write_reach(const struct control *control, const char *host, struct json *json);
+/* Sets connected_ns, shipped_ns and reach, if a link here takes orders for the entry's host. */
+void control_describe_host(const struct control *control, host_entry *entry);
 void control_write_metrics(const struct control *control, GString *out);
 
 #endif

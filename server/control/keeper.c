@@ -53,6 +53,9 @@ bool keeper_load(struct keeper *keeper, const struct plan *plan, struct error *e
 
 static bool save_snapshots(const struct save *save, struct error *err)
 {
+    if (save->keeper->answers != NULL) {
+        return answers_write(save->keeper->answers, err);
+    }
     g_autoptr(GPtrArray) items = kept_list_new();
     for (size_t i = 0; i < save->packed->len; i++) {
         size_t size = 0;
@@ -163,6 +166,17 @@ static enum kept_file choose_file(const struct keeper *keeper)
     return are_few ? KEPT_RECENT_SNAPSHOTS : KEPT_SNAPSHOTS;
 }
 
+static void pack_file(const struct keeper *keeper, struct save *save)
+{
+    save->file = choose_file(keeper);
+    for (size_t i = 0; i < keeper->album->list->len; i++) {
+        struct snapshot *snapshot = keeper->album->list->pdata[i];
+        if (save->file == KEPT_SNAPSHOTS || snapshot->kept->revision > keeper->whole_revision) {
+            g_ptr_array_add(save->packed, g_bytes_ref(snapshot_pack(snapshot)));
+        }
+    }
+}
+
 static struct save *prepare(struct keeper *keeper)
 {
     struct save *save = g_new(struct save, 1);
@@ -170,16 +184,17 @@ static struct save *prepare(struct keeper *keeper)
         .keeper = keeper,
         .job = {work, {.run = on_done, .context = save}},
         .revision = keeper->album->revision,
-        .file = choose_file(keeper),
         .packed = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
         .marks = g_array_new(false, false, sizeof(struct mark)),
     };
+    if (keeper->answers != NULL) {
+        answers_prepare(keeper->answers);
+    } else {
+        pack_file(keeper, save);
+    }
     for (size_t i = 0; i < keeper->album->list->len; i++) {
         struct snapshot *snapshot = keeper->album->list->pdata[i];
         const Tailrace__KeptSnapshot *kept = snapshot->kept;
-        if (save->file == KEPT_SNAPSHOTS || kept->revision > keeper->whole_revision) {
-            g_ptr_array_add(save->packed, g_bytes_ref(snapshot_pack(snapshot)));
-        }
         if (snapshot->unmarked != NULL) {
             struct mark mark = {kept->id, kept->fired_ns, g_strdup(kept->trigger),
                                 g_steal_pointer(&snapshot->unmarked)};

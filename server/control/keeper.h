@@ -1,18 +1,21 @@
-/* Saves the album (proto/kept.proto), and then stores the `trigger` marks of its new snapshots. For
- * the HTTP thread; a worker does the writing. Changes that come during a save share the next. */
+/* Saves the album (proto/kept.proto) or, in a cluster, this server's changes to its snapshots. Then
+ * it stores the `trigger` marks of the new ones. For the HTTP thread; a worker does the writing.
+ * Changes that come during a save share the next. */
 #ifndef SERVER_CONTROL_KEEPER_H
 #define SERVER_CONTROL_KEEPER_H
 
 #include "server/control/album.h"
+#include "server/control/answers.h"
 #include "server/query/workers.h"
 
-/* Set the first five, and zero the rest. */
+/* Set the first six, and zero the rest. */
 struct keeper {
     struct store *store;
     struct workers *workers;
     struct album *album;
     void (*tried)(void *context); /* After each save, also one that failed. */
     void *context;
+    struct answers *answers; /* NULL unless the store is shared. */
 
     /* Of the album. */
     uint64_t tried_revision;

@@ -4,6 +4,8 @@
 
 #define CLOCK_PATIENCE_NS NS_PER_SECOND
 
+static bool take_held_notices(void *context);
+
 static void give_up_on(struct control *control, const char *name)
 {
     for (size_t i = 0; i < control->album.list->len; i++) {
@@ -11,7 +13,7 @@ static void give_up_on(struct control *control, const char *name)
         snapshot_host *host = snapshot_find_awaited(snapshot, name);
         if (host != NULL) {
             host->answer = KEPT(ANSWER__UNSUPPORTED);
-            control_revise(control, snapshot);
+            control_revise(control, snapshot, host);
         }
     }
 }
@@ -29,6 +31,7 @@ struct peer *peer_open(struct control *control, const struct store_host *host, b
         .takes_orders = takes_orders,
         .opened_ns = clock_steady_ns(),
         .presence = {.connected_ns = clock_wall_ns()},
+        .errand = {.run = take_held_notices, .context = peer},
         .receipts = g_array_new(false, false, sizeof(struct owed_receipt)),
     };
     GPtrArray *links = g_hash_table_lookup(control->peers, peer->host);
@@ -51,6 +54,8 @@ void peer_close(struct peer *peer)
         g_hash_table_remove(peer->control->peers, peer->host);
     }
     g_clear_pointer(&peer->early_notices, g_byte_array_unref);
+    control_cancel(peer->control, &peer->errand);
+    g_clear_pointer(&peer->held_notices, g_byte_array_unref);
     g_array_unref(peer->receipts);
     g_strfreev(peer->labels);
     g_free(peer->host);
@@ -85,6 +90,11 @@ void peer_tick(struct peer *peer)
         peers_wake(peer->control);
     }
     keeper_save(&peer->control->keeper);
+    /* Other servers would take it for missing. */
+    if (peer->hurried_ns != peer->presence.shipped_ns && peer_count_open_orders(peer) > 0) {
+        peer->hurried_ns = peer->presence.shipped_ns;
+        census_hurry(peer->control->options.census, peer->host);
+    }
 }
 
 void peer_note_frame(struct peer *peer)
@@ -112,13 +122,17 @@ static void owe_receipt(struct peer *peer, struct owed_receipt receipt)
     }
 }
 
-static void take_own_firing(struct peer *peer, Tailrace__Firing firing)
+/* False if it must wait. */
+static bool take_own_firing(struct peer *peer, Tailrace__Firing firing)
 {
     firing.fired_ns = shift_back(firing.fired_ns, peer->shift_ns);
     firing.from_ns = shift_back(firing.from_ns, peer->shift_ns);
     firing.to_ns = shift_back(firing.to_ns, peer->shift_ns);
-    take_firing(peer->control, peer->host, &firing, clock_wall_ns());
+    if (!take_firing(peer->control, peer->host, &firing, clock_wall_ns())) {
+        return false;
+    }
     owe_receipt(peer, (struct owed_receipt){firing.snapshot, .trigger_id = firing.trigger_id});
+    return true;
 }
 
 static void take_part(struct peer *peer, const Tailrace__Part *part)
@@ -128,7 +142,7 @@ static void take_part(struct peer *peer, const Tailrace__Part *part)
     if (host != NULL) {
         peer_fix_shift(peer, snapshot, host);
         snapshot_answer(snapshot, host, part->complete_from_ns, part->events);
-        control_revise(peer->control, snapshot);
+        control_revise(peer->control, snapshot, host);
     }
     owe_receipt(peer, (struct owed_receipt){part->snapshot, .is_for_part = true});
 }
@@ -140,20 +154,28 @@ static bool may_have_a_part(const struct peer *peer, const struct snapshot *snap
     return peer->reach.since_ns < to_ns && (peer->reach.events > 0 || now_ns < to_ns);
 }
 
+bool peer_is_wanted(const struct peer *peer, struct snapshot *snapshot, int64_t now_ns)
+{
+    /* In a cluster, it may have been taken before this link was known there. */
+    bool was_connected =
+        snapshot->server != 0 && peer->presence.connected_ns < snapshot->kept->taken_ns;
+    return !snapshot->kept->is_alone &&
+           (was_connected || (peer->has_reach && may_have_a_part(peer, snapshot, now_ns))) &&
+           snapshot_is_still_ordered(snapshot, now_ns) &&
+           snapshot_find_host(snapshot, peer->host) == NULL &&
+           snapshot_concerns(snapshot, peer->host, peer->labels);
+}
+
 /* The host was not expected, as after a long absence or at its first start. */
 static void join_snapshots(struct peer *peer, int64_t now_ns)
 {
     struct album *album = &peer->control->album;
     for (size_t i = 0; i < album->list->len; i++) {
         struct snapshot *snapshot = album->list->pdata[i];
-        if (!snapshot->kept->is_alone && may_have_a_part(peer, snapshot, now_ns) &&
-            snapshot_is_still_ordered(snapshot, now_ns) &&
-            !snapshot_expects(snapshot, peer->host) &&
-            snapshot_concerns(snapshot, peer->host, peer->labels) &&
-            album_add_host(album, snapshot, peer->host)) {
-            control_revise(peer->control, snapshot);
-            peer->ordered_revision = 0;
-            peer->open_order_count = 0;
+        if (peer_is_wanted(peer, snapshot, now_ns) &&
+            album_add_hosts(album, snapshot, (const char *[]){peer->host}, 1)) {
+            control_revise(peer->control, snapshot, snapshot_find_host(snapshot, peer->host));
+            peer_forget_orders(peer);
         }
     }
 }
@@ -164,10 +186,46 @@ static void take_reach(struct peer *peer, const Tailrace__Reach *reach)
     peer->has_reach = true;
     peer->reach = *reach;
     peer->reach.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&tailrace__reach__descriptor);
+    peer->reach.has_since_ns = true;
     peer->reach.since_ns = shift_back(reach->since_ns, peer->shift_ns);
     if (is_first) {
         join_snapshots(peer, clock_wall_ns());
+        census_hurry(peer->control->options.census, peer->host);
     }
+}
+
+/* Replaces what `*held` had. */
+static void hold(GByteArray **held, const Tailrace__Notices *notices)
+{
+    g_clear_pointer(held, g_byte_array_unref);
+    *held = g_byte_array_new();
+    message_append(*held, &notices->base);
+}
+
+/* A part may be of one of the firings, so it waits as long as any of those. */
+static bool take_held_notices(void *context)
+{
+    struct peer *peer = context;
+    g_autoptr(GByteArray) held = g_steal_pointer(&peer->held_notices);
+    Tailrace__Notices *notices = tailrace__notices__unpack(NULL, held->len, held->data);
+    Tailrace__Firing *undecided[NOTICES_FIRINGS_MAX];
+    Tailrace__Notices rest = *notices;
+    rest.firings = undecided;
+    rest.n_firings = 0;
+    for (size_t i = 0; i < notices->n_firings; i++) {
+        if (!take_own_firing(peer, *notices->firings[i])) {
+            undecided[rest.n_firings++] = notices->firings[i];
+        }
+    }
+    if (rest.n_firings > 0) {
+        hold(&peer->held_notices, &rest);
+    }
+    for (size_t i = 0; rest.n_firings == 0 && i < notices->n_parts; i++) {
+        take_part(peer, notices->parts[i]);
+    }
+    tailrace__notices__free_unpacked(notices, NULL);
+    peer_wake_if_owed(peer);
+    return rest.n_firings == 0;
 }
 
 void peer_take_notices(struct peer *peer, const Tailrace__Notices *notices)
@@ -176,19 +234,15 @@ void peer_take_notices(struct peer *peer, const Tailrace__Notices *notices)
         return;
     }
     if (!peer->is_timed) {
-        g_clear_pointer(&peer->early_notices, g_byte_array_unref);
-        peer->early_notices = g_byte_array_new();
-        message_append(peer->early_notices, &notices->base);
+        hold(&peer->early_notices, notices);
         return;
     }
     if (notices->reach != NULL) {
         take_reach(peer, notices->reach);
     }
-    for (size_t i = 0; i < notices->n_firings; i++) {
-        take_own_firing(peer, *notices->firings[i]);
-    }
-    for (size_t i = 0; i < notices->n_parts; i++) {
-        take_part(peer, notices->parts[i]);
+    if (notices->n_firings > 0 || notices->n_parts > 0) {
+        hold(&peer->held_notices, notices);
+        control_run(peer->control, &peer->errand);
     }
     peer_wake_if_owed(peer);
 }

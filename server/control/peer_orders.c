@@ -25,19 +25,29 @@ static bool is_ready(const struct peer *peer, size_t receipt)
            owed->ordered_revision <= peer->ordered_revision;
 }
 
-static bool has_room_for_an_order(struct peer *peer)
+size_t peer_count_open_orders(struct peer *peer)
 {
-    if (peer->open_order_count < OPEN_ORDERS_MAX) {
-        return true;
-    }
+    size_t count = peer->open_order_count;
     peer->open_order_count = 0;
-    for (size_t i = 0; i < OPEN_ORDERS_MAX; i++) {
+    for (size_t i = 0; i < count; i++) {
         const struct snapshot *snapshot = album_find(&peer->control->album, peer->open_orders[i]);
         if (snapshot != NULL && snapshot_find_awaited(snapshot, peer->host) != NULL) {
             peer->open_orders[peer->open_order_count++] = peer->open_orders[i];
         }
     }
-    return peer->open_order_count < OPEN_ORDERS_MAX;
+    return peer->open_order_count;
+}
+
+void peer_forget_orders(struct peer *peer)
+{
+    peer->ordered_revision = 0;
+    peer->open_order_count = 0;
+}
+
+static bool has_room_for_an_order(struct peer *peer)
+{
+    return peer->open_order_count < OPEN_ORDERS_MAX ||
+           peer_count_open_orders(peer) < OPEN_ORDERS_MAX;
 }
 
 /* The index of the first snapshot that it has not been told of. */
@@ -90,7 +100,7 @@ void peer_fix_shift(const struct peer *peer, struct snapshot *snapshot, snapshot
         host->has_shift_ns = true;
         host->shift_ns = peer->shift_ns;
         if (host->shift_ns != 0) {
-            control_revise(peer->control, snapshot);
+            control_revise(peer->control, snapshot, host);
         }
     }
 }

@@ -31,10 +31,13 @@ struct peer {
     bool takes_orders;
     int64_t opened_ns; /* By the steady clock. */
     struct presence presence;
+    int64_t hurried_ns; /* Its shipped_ns when other servers were last told of that. */
 
     bool is_timed;
     int64_t shift_ns;
     GByteArray *early_notices; /* The last that came before it was timed, packed; or NULL. */
+    GByteArray *held_notices;  /* Likewise, the firings and parts that wait for the errand. */
+    struct errand errand;
     bool has_reach;
     Tailrace__Reach reach;
 
@@ -47,6 +50,12 @@ struct peer {
 };
 
 void peer_wake_if_owed(struct peer *peer);
+/* How many orders it has yet to answer. */
+size_t peer_count_open_orders(struct peer *peer);
+/* Has it told again of each snapshot that awaits it. */
+void peer_forget_orders(struct peer *peer);
+/* Whether it belongs in a snapshot that does not expect it. */
+bool peer_is_wanted(const struct peer *peer, struct snapshot *snapshot, int64_t now_ns);
 /* A host keeps the window that it was first given, so its shift for a snapshot is fixed once. */
 void peer_fix_shift(const struct peer *peer, struct snapshot *snapshot, snapshot_host *host);
 

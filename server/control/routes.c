@@ -11,6 +11,13 @@ enum {
 struct request {
     struct control *control;
     struct http_conn *conn;
+    struct errand errand;
+    uint64_t id;
+    char *where;
+    int64_t before_ns;
+    int64_t asked_ns;
+    bool is_proposed;
+    /* Once it is taken. */
     uint64_t revision;
     GString *answer;
 };
@@ -24,13 +31,21 @@ static GString *render(const struct control *control, const struct snapshot *sna
     return g_string_append_c(body, '\n');
 }
 
+/* As barrier_pass(). */
+static bool is_current(const struct control *control, struct http_conn *conn, struct error *err)
+{
+    return control->ledger == NULL ||
+           (barrier_pass_with_board(control->options.barrier, conn, err) &&
+            ledger_is_current(control->ledger, err));
+}
+
 bool snapshots_open_list(void *context, struct http_conn *conn, struct error *err)
 {
     const struct control *control = context;
     const GPtrArray *list = control->album.list;
     size_t limit = ALBUM_SNAPSHOTS_MAX;
     if (!parameter_limit(conn, ALBUM_SNAPSHOTS_MAX, &limit, err) ||
-        !http_check_room(conn, 0, err)) {
+        !is_current(control, conn, err) || !http_check_room(conn, 0, err)) {
         return false;
     }
     struct snapshot_moment moment = peers_moment(control, clock_wall_ns());
@@ -51,6 +66,9 @@ bool snapshots_open_list(void *context, struct http_conn *conn, struct error *er
 bool snapshots_open_one(void *context, struct http_conn *conn, struct error *err)
 {
     const struct control *control = context;
+    if (!is_current(control, conn, err)) {
+        return false;
+    }
     const char *typed = http_parameter(conn, "id");
     g_autofree char *digits = g_strstrip(g_strdup(typed != NULL ? typed : ""));
     bool is_id =
@@ -68,28 +86,61 @@ bool snapshots_open_one(void *context, struct http_conn *conn, struct error *err
     return true;
 }
 
+static void end_request(void *state)
+{
+    struct request *request = state;
+    control_cancel(request->control, &request->errand);
+    g_queue_remove(&request->control->requests, request);
+    if (request->answer != NULL) {
+        g_string_free(request->answer, TRUE);
+    }
+    g_free(request->where);
+    g_free(request);
+}
+
 void snapshots_answer_requests(struct control *control)
 {
-    for (struct request *request; (request = g_queue_peek_head(&control->requests)) != NULL &&
-                                  request->revision <= control->keeper.tried_revision;) {
-        g_queue_pop_head(&control->requests);
-        http_reply(request->conn, HTTP_JSON, request->answer);
-        g_free(request);
+    for (GList *link = control->requests.head; link != NULL;) {
+        struct request *request = link->data;
+        link = link->next;
+        if (request->answer != NULL && request->revision <= control->keeper.tried_revision) {
+            http_reply(request->conn, HTTP_JSON, g_steal_pointer(&request->answer));
+            end_request(request);
+        }
     }
 }
 
-static void on_closed(void *state)
+static bool run_request(void *context)
 {
-    struct request *request = state;
-    g_queue_remove(&request->control->requests, request);
-    g_string_free(request->answer, TRUE);
-    g_free(request);
+    struct request *request = context;
+    struct control *control = request->control;
+    if (!take_request(control, request->id, request->where, request->before_ns,
+                      request->asked_ns)) {
+        request->is_proposed = true;
+        return false;
+    }
+    const struct snapshot *snapshot = album_find(&control->album, request->id);
+    request->revision = snapshot->kept->first_revision;
+    request->answer = render(control, snapshot);
+    snapshots_answer_requests(control);
+    return true;
+}
+
+static bool fail_request(void *context, const struct error *failure)
+{
+    struct request *request = context;
+    struct error err = *failure;
+    error_prefix(&err, request->is_proposed ? "the snapshot is not confirmed, but may yet be taken"
+                                            : "no snapshot is taken");
+    http_reply_error(request->conn, &err);
+    end_request(request);
+    return true;
 }
 
 static bool take_settings(void *context, struct http_conn *conn, const struct json_node *object,
                           struct error *err)
 {
-    static const struct http_handler handler = {.closed = on_closed};
+    static const struct http_handler handler = {.closed = end_request};
     static const char *const names[] = {"where", "before", NULL};
     static const struct duration_bounds before = {BEFORE_DEFAULT_NS, NS_PER_MS, BEFORE_MAX_NS};
     struct control *control = context;
@@ -105,11 +156,19 @@ static bool take_settings(void *context, struct http_conn *conn, const struct js
         return error_set(err, ERROR_BUSY, "%d snapshots wait to be saved; try again shortly",
                          REQUESTS_MAX);
     }
-    const struct snapshot *snapshot = take_request(control, where, before_ns, clock_wall_ns());
     struct request *request = g_new(struct request, 1);
-    *request = (struct request){control, conn, snapshot->kept->revision, render(control, snapshot)};
+    *request = (struct request){
+        .control = control,
+        .conn = conn,
+        .errand = {run_request, fail_request, .context = request},
+        .id = take_new_id(control),
+        .where = g_steal_pointer(&where),
+        .before_ns = before_ns,
+        .asked_ns = clock_wall_ns(),
+    };
     g_queue_push_tail(&control->requests, request);
     http_attach(conn, &handler, request);
+    control_run(control, &request->errand);
     return true;
 }
 

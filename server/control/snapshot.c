@@ -5,8 +5,6 @@
 #include "server/control/shift.h"
 #include "server/control/webhook.h"
 
-#define HOST_EVENTS_MAX (UINT64_C(1) << 44) /* So that those of all hosts can be summed. */
-
 enum host_state {
     HOST_PENDING,
     HOST_COMPLETE,
@@ -67,25 +65,21 @@ void snapshot_expect(struct snapshot *snapshot, const char *const *hosts, size_t
     qsort(kept->hosts, kept->n_hosts, sizeof(snapshot_host *), compare_hosts);
 }
 
-static snapshot_host *find_host(const Tailrace__KeptSnapshot *kept, const char *name)
+snapshot_host *snapshot_find_host(const struct snapshot *snapshot, const char *host)
 {
+    const Tailrace__KeptSnapshot *kept = snapshot->kept;
     if (kept->n_hosts == 0) {
         return NULL;
     }
-    const snapshot_host *key = &(snapshot_host){.name = (char *)name};
+    const snapshot_host *key = &(snapshot_host){.name = (char *)host};
     snapshot_host **found =
         bsearch(&key, kept->hosts, kept->n_hosts, sizeof(snapshot_host *), compare_hosts);
     return found != NULL ? *found : NULL;
 }
 
-bool snapshot_expects(const struct snapshot *snapshot, const char *host)
-{
-    return find_host(snapshot->kept, host) != NULL;
-}
-
 snapshot_host *snapshot_find_awaited(const struct snapshot *snapshot, const char *host)
 {
-    snapshot_host *found = find_host(snapshot->kept, host);
+    snapshot_host *found = snapshot_find_host(snapshot, host);
     return found != NULL && found->answer == KEPT(ANSWER__AWAITED) ? found : NULL;
 }
 
@@ -95,7 +89,7 @@ void snapshot_answer(const struct snapshot *snapshot, snapshot_host *host, int64
     int64_t own_ns = shift_back(complete_from_ns, host->shift_ns);
     host->answer = KEPT(ANSWER__ANSWERED);
     MESSAGE_SET(host, complete_from_ns, MAX(own_ns, snapshot->kept->from_ns));
-    MESSAGE_SET(host, events, MIN(events, HOST_EVENTS_MAX));
+    MESSAGE_SET(host, events, MIN(events, SNAPSHOT_HOST_EVENTS_MAX));
 }
 
 static int64_t due_ns(const Tailrace__KeptSnapshot *kept)
@@ -141,7 +135,8 @@ static enum host_state host_state(const Tailrace__KeptSnapshot *kept, const snap
     if (host->answer == KEPT(ANSWER__ANSWERED)) {
         return host->complete_from_ns < kept->to_ns ? HOST_COMPLETE : HOST_LOST;
     }
-    const struct presence *link = moment.find(moment.context, host->name);
+    struct presence found;
+    const struct presence *link = moment.find(moment.context, host->name, &found) ? &found : NULL;
     return is_worth_awaiting(due_ns(kept), link, moment.now_ns) ? HOST_PENDING : HOST_MISSING;
 }
 

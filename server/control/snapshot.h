@@ -14,15 +14,26 @@
 #define SNAPSHOT_SHIPPING_NS (15 * NS_PER_MINUTE)
 #define SNAPSHOT_ORDERED_FOR_NS NS_PER_DAY
 
+#define SNAPSHOT_HOST_EVENTS_MAX (UINT64_C(1) << 44) /* So that those of all can be summed. */
+
 #define KEPT(name) TAILRACE__KEPT_SNAPSHOT__##name
 
 typedef Tailrace__KeptSnapshot__Host snapshot_host;
 
+enum firing_result {
+    FIRING_ACCEPTED,
+    FIRING_COOLDOWN,
+    FIRING_STALE,
+    FIRING_RESULTS,
+};
+
 /* It owns all that it points at. */
 struct snapshot {
     Tailrace__KeptSnapshot *kept;
-    GBytes *packed;      /* NULL after a change. */
-    struct where *where; /* NULL until it is needed. */
+    GBytes *packed;             /* NULL after a change. */
+    struct where *where;        /* NULL until it is needed. */
+    uint64_t server;            /* In a cluster, the one that took it. */
+    enum firing_result verdict; /* On its firing, which counts once it is taken. */
     /* What waits for it to be saved. Either may be NULL. */
     struct witness *unmarked;
     struct webhook_call *uncalled;
@@ -37,7 +48,8 @@ void snapshot_free(struct snapshot *snapshot);
 bool snapshot_concerns(struct snapshot *snapshot, const char *host, char **labels);
 /* Adds hosts. The names are distinct, and new to it. */
 void snapshot_expect(struct snapshot *snapshot, const char *const *hosts, size_t count);
-bool snapshot_expects(const struct snapshot *snapshot, const char *host);
+/* NULL unless it is expected. */
+snapshot_host *snapshot_find_host(const struct snapshot *snapshot, const char *host);
 /* NULL unless the host is expected, and has not answered. */
 snapshot_host *snapshot_find_awaited(const struct snapshot *snapshot, const char *host);
 /* Takes a Part's members as they came. */
@@ -57,8 +69,8 @@ struct presence {
 /* What states depend on, besides the answers. */
 struct snapshot_moment {
     int64_t now_ns;
-    /* NULL for a host that is not connected. */
-    const struct presence *(*find)(const void *context, const char *host);
+    /* False for a host that is not connected. */
+    bool (*find)(const void *context, const char *host, struct presence *link);
     const void *context;
 };
 

@@ -17,23 +17,39 @@ enum {
 };
 
 struct occasion {
-    uint64_t id; /* 0 picks one. */
+    uint64_t id;
     Tailrace__KeptSnapshot__Cause cause;
     int64_t fired_ns;
     int64_t from_ns;
     int64_t to_ns;
     const char *where;
+    enum firing_result verdict;
 };
 
-static struct snapshot *begin(const struct control *control, struct occasion occasion,
-                              int64_t now_ns)
+uint64_t take_new_id(const struct control *control)
+{
+    uint64_t id = 0;
+    while (id == 0 || album_find(&control->album, id) != NULL) {
+        id = (uint64_t)g_random_int() << 32 | g_random_int();
+    }
+    return id;
+}
+
+static bool is_taken(const struct control *control, uint64_t id)
+{
+    return album_find(&control->album, id) != NULL;
+}
+
+static bool must_wait(const struct control *control, uint64_t id, uint64_t trigger_id)
+{
+    return control->ledger != NULL && !ledger_may_propose(control->ledger, id, trigger_id);
+}
+
+static struct snapshot *begin(struct occasion occasion, int64_t now_ns)
 {
     Tailrace__KeptSnapshot *kept = g_new(Tailrace__KeptSnapshot, 1);
     tailrace__kept_snapshot__init(kept);
     kept->id = occasion.id;
-    while (kept->id == 0 || album_find(&control->album, kept->id) != NULL) {
-        kept->id = (uint64_t)g_random_int() << 32 | g_random_int();
-    }
     kept->cause = occasion.cause;
     kept->taken_ns = now_ns;
     kept->fired_ns = occasion.fired_ns;
@@ -41,10 +57,26 @@ static struct snapshot *begin(const struct control *control, struct occasion occ
     kept->from_ns = MIN(occasion.from_ns, occasion.to_ns);
     kept->to_ns = MAX(occasion.to_ns, kept->from_ns + 1);
     kept->where = g_strdup(occasion.where);
-    return snapshot_new(kept);
+    struct snapshot *snapshot = snapshot_new(kept);
+    snapshot->verdict = occasion.verdict;
+    return snapshot;
 }
 
-static void finish(struct control *control, struct snapshot *snapshot)
+void take_note(struct control *control, const struct snapshot *snapshot)
+{
+    const Tailrace__KeptSnapshot *kept = snapshot->kept;
+    control->snapshots[kept->cause]++;
+    if (kept->cause == KEPT(CAUSE__TRIGGER)) {
+        control->firings[snapshot->verdict]++;
+    }
+    if (snapshot->unmarked != NULL) {
+        log_info("the trigger '%s' fired; taking snapshot %s", kept->trigger,
+                 snapshot_id_text(kept->id).text);
+    }
+}
+
+/* Returns whether it is taken already. */
+static bool finish(struct control *control, struct snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->kept->n_hosts; i++) {
         snapshot_host *host = snapshot->kept->hosts[i];
@@ -52,10 +84,15 @@ static void finish(struct control *control, struct snapshot *snapshot)
             host->answer = KEPT(ANSWER__UNSUPPORTED);
         }
     }
-    control->snapshots[snapshot->kept->cause]++;
+    if (control->ledger != NULL) {
+        ledger_propose(control->ledger, snapshot);
+        return false;
+    }
+    take_note(control, snapshot);
     album_add(&control->album, snapshot, &control->plan);
     keeper_save(&control->keeper);
     peers_wake(control);
+    return true;
 }
 
 static void expect_fleet(const struct control *control, struct snapshot *snapshot, int64_t now_ns)
@@ -79,29 +116,29 @@ static void expect_fleet(const struct control *control, struct snapshot *snapsho
     snapshot_expect(snapshot, names, count);
 }
 
-const struct snapshot *take_request(struct control *control, const char *where, int64_t before_ns,
-                                    int64_t now_ns)
+bool take_request(struct control *control, uint64_t id, const char *where, int64_t before_ns,
+                  int64_t now_ns)
 {
-    struct occasion request = {0, KEPT(CAUSE__REQUEST), now_ns, now_ns - before_ns, now_ns, where};
-    struct snapshot *snapshot = begin(control, request, now_ns);
+    if (is_taken(control, id) || must_wait(control, id, 0)) {
+        return is_taken(control, id);
+    }
+    struct occasion request = {id,     KEPT(CAUSE__REQUEST), now_ns, now_ns - before_ns,
+                               now_ns, .where = where};
+    struct snapshot *snapshot = begin(request, now_ns);
     expect_fleet(control, snapshot, now_ns);
-    finish(control, snapshot);
-    return snapshot;
+    return finish(control, snapshot);
 }
 
 /* Triggers. */
 
-static bool judge(struct control *control, const struct trigger *trigger, int64_t fired_ns,
-                  int64_t now_ns)
+static enum firing_result judge(const struct control *control, const struct trigger *trigger,
+                                int64_t fired_ns, int64_t now_ns)
 {
-    enum firing_result result = FIRING_ACCEPTED;
     if (trigger == NULL || fired_ns < now_ns - FIRING_LATE_NS) {
-        result = FIRING_STALE;
-    } else if (album_is_cooling(&control->album, &trigger->settings, fired_ns)) {
-        result = FIRING_COOLDOWN;
+        return FIRING_STALE;
     }
-    control->firings[result]++;
-    return result == FIRING_ACCEPTED;
+    bool is_cooling = album_is_cooling(&control->album, &trigger->settings, fired_ns);
+    return is_cooling ? FIRING_COOLDOWN : FIRING_ACCEPTED;
 }
 
 static void prepare_call(const struct control *control, struct snapshot *snapshot, const char *url)
@@ -116,11 +153,11 @@ static void prepare_call(const struct control *control, struct snapshot *snapsho
 }
 
 /* Takes the witness. */
-static void fire(struct control *control, const struct trigger *trigger, struct occasion occasion,
+static bool fire(struct control *control, const struct trigger *trigger, struct occasion occasion,
                  struct witness *witness, int64_t now_ns)
 {
     occasion.where = trigger->settings.where;
-    struct snapshot *snapshot = begin(control, occasion, now_ns);
+    struct snapshot *snapshot = begin(occasion, now_ns);
     Tailrace__KeptSnapshot *kept = snapshot->kept;
     kept->trigger = g_strdup(trigger->settings.name);
     MESSAGE_SET(kept, trigger_id, trigger->settings.id);
@@ -130,26 +167,29 @@ static void fire(struct control *control, const struct trigger *trigger, struct 
         prepare_call(control, snapshot, trigger->webhook);
     }
     expect_fleet(control, snapshot, now_ns);
-    log_info("the trigger '%s' fired; taking snapshot %s", kept->trigger,
-             snapshot_id_text(kept->id).text);
-    finish(control, snapshot);
+    return finish(control, snapshot);
 }
 
-void take_match(struct control *control, uint64_t trigger_id, struct witness *witness,
-                int64_t now_ns)
+bool take_match(struct control *control, uint64_t id, uint64_t trigger_id,
+                const struct witness *witness, int64_t now_ns)
 {
+    if (is_taken(control, id) || must_wait(control, id, trigger_id)) {
+        return is_taken(control, id);
+    }
     const struct trigger *trigger = plan_find_trigger(&control->plan, trigger_id);
-    if (!judge(control, trigger, now_ns, now_ns)) {
-        witness_free(witness);
-        return;
+    enum firing_result result = judge(control, trigger, now_ns, now_ns);
+    if (result != FIRING_ACCEPTED) {
+        control->firings[result]++;
+        return true;
     }
     int64_t start_ns = CLAMP(witness->time_ns, -SHIFT_MAX_NS, now_ns);
     int64_t end_ns = start_ns + MIN(witness->dur_ns, now_ns - start_ns);
-    struct occasion match = {.cause = KEPT(CAUSE__TRIGGER),
+    struct occasion match = {.id = id,
+                             .cause = KEPT(CAUSE__TRIGGER),
                              .fired_ns = now_ns,
                              .from_ns = start_ns - trigger->settings.before_ns,
                              .to_ns = end_ns + trigger->settings.after_ns};
-    fire(control, trigger, match, witness, now_ns);
+    return fire(control, trigger, match, witness_copy(witness), now_ns);
 }
 
 static bool is_valid_where(const char *source)
@@ -163,25 +203,28 @@ static bool is_valid_where(const char *source)
 }
 
 /* The host has not asked, so its events are stored in any case. This says why. */
-static void take_alone(struct control *control, const char *host, const Tailrace__Firing *firing,
+static bool take_alone(struct control *control, const char *host, const Tailrace__Firing *firing,
                        struct occasion occasion, int64_t now_ns)
 {
     occasion.where = is_valid_where(firing->where) ? firing->where : NULL;
-    struct snapshot *snapshot = begin(control, occasion, now_ns);
+    struct snapshot *snapshot = begin(occasion, now_ns);
     struct witness *witness = witness_decode(firing->event, host);
     snapshot->kept->event = g_steal_pointer(&witness->json);
     witness_free(witness);
     snapshot->kept->trigger = g_strndup(firing->trigger, TRIGGER_NAME_BYTES_MAX);
     snapshot->kept->is_alone = true;
     snapshot_expect(snapshot, &host, 1);
-    finish(control, snapshot);
+    return finish(control, snapshot);
 }
 
-void take_firing(struct control *control, const char *host, const Tailrace__Firing *firing,
+bool take_firing(struct control *control, const char *host, const Tailrace__Firing *firing,
                  int64_t now_ns)
 {
-    if (firing->snapshot == 0 || album_find(&control->album, firing->snapshot) != NULL) {
-        return;
+    if (firing->snapshot == 0 || is_taken(control, firing->snapshot)) {
+        return true;
+    }
+    if (must_wait(control, firing->snapshot, firing->trigger_id)) {
+        return false;
     }
     bool is_crash = firing->trigger == NULL;
     const struct trigger *trigger =
@@ -194,9 +237,15 @@ void take_firing(struct control *control, const char *host, const Tailrace__Firi
         .from_ns = firing->from_ns,
         .to_ns = MIN(firing->to_ns, now_ns + after_ns + WINDOW_SLACK_NS),
     };
-    if (!is_crash && judge(control, trigger, occasion.fired_ns, now_ns)) {
-        fire(control, trigger, occasion, witness_decode(firing->event, host), now_ns);
-    } else if (is_crash || firing->is_saved) {
-        take_alone(control, host, firing, occasion, now_ns);
+    if (!is_crash) {
+        occasion.verdict = judge(control, trigger, occasion.fired_ns, now_ns);
     }
+    if (!is_crash && occasion.verdict == FIRING_ACCEPTED) {
+        return fire(control, trigger, occasion, witness_decode(firing->event, host), now_ns);
+    }
+    if (is_crash || firing->is_saved) {
+        return take_alone(control, host, firing, occasion, now_ns);
+    }
+    control->firings[occasion.verdict]++;
+    return true;
 }

@@ -88,6 +88,16 @@ struct witness *witness_decode(ProtobufCBinaryData encoded, const char *host)
     return witness;
 }
 
+struct witness *witness_copy(const struct witness *witness)
+{
+    struct witness *copy = g_memdup2(witness, sizeof *witness);
+    copy->json = g_strdup(witness->json);
+    copy->name = g_strdup(witness->name);
+    copy->host = g_strdup(witness->host);
+    copy->service = g_strdup(witness->service);
+    return copy;
+}
+
 void witness_free(struct witness *witness)
 {
     if (witness != NULL) {

@@ -24,6 +24,7 @@ struct witness {
 struct witness *witness_new(struct batch *batch, uint32_t row);
 /* Takes an untrusted Batch of one event. For anything else, only the host is known. */
 struct witness *witness_decode(ProtobufCBinaryData encoded, const char *host);
+struct witness *witness_copy(const struct witness *witness);
 /* Accepts NULL. */
 void witness_free(struct witness *witness);
 

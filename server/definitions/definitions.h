@@ -34,10 +34,15 @@ static inline bool definition_has_ended(const Tailrace__Definition *item, int64_
 
 struct definitions;
 
-/* Reads the file. changed() is called after each change, on its thread, and must not block. */
+/* Reads the file or, if the store is shared, follows the cluster's list. */
 struct definitions *definitions_open(const struct definition_kind *kind, struct store *store,
-                                     void (*changed)(void *context), void *context,
                                      struct error *err);
+/* changed() is called after each change from now on, on any thread, and must not block. Where other
+ * servers may have made one already, it is called at once too. */
+void definitions_follow(struct definitions *definitions, void (*changed)(void *context),
+                        void *context);
+/* After the last change, and before the store is closed. The list then stays. Accepts NULL. */
+void definitions_stop(struct definitions *definitions);
 /* Accepts NULL. */
 void definitions_free(struct definitions *definitions);
 
@@ -48,8 +53,11 @@ bool definitions_were_damaged(const struct definitions *definitions);
 /* Of Tailrace__Definition, by name; all are valid. It never changes, and the caller drops the
  * reference. Any thread; it does not wait for the disk. */
 GPtrArray *definitions_list(struct definitions *definitions);
+/* Fails while the cluster has a list that this server cannot read, and so keeps an older one. */
+bool definitions_are_current(struct definitions *definitions, struct error *err);
 
-/* These two return once the change is durable, or change nothing. One thread at a time. */
+/* These return once the change is durable. If they fail they have changed nothing, unless the
+ * message says that NATS did not confirm it. One thread at a time. */
 
 /* `settings` is a JSON object. If its name is taken, it replaces that definition; but where it
  * means the same and has no end, the id and the time and position of creation stay. */
@@ -57,5 +65,9 @@ bool definitions_put(struct definitions *definitions, const char *settings, int6
                      struct error *err);
 bool definitions_remove(struct definitions *definitions, const char *name, int64_t now_ns,
                         struct error *err);
+/* Adds, one by one, those of another store's list that have not ended and whose names are free.
+ * They keep their ids and times, and begin at the end of this log. */
+bool definitions_add(struct definitions *definitions, const GPtrArray *items, int64_t now_ns,
+                     size_t *added, struct error *err);
 
 #endif

@@ -44,10 +44,13 @@ static void write_ends(struct json *json, Tailrace__Definition *const *items, si
     json_close_object(json);
 }
 
-bool definition_routes_open_list(void *context, struct http_conn *conn,
-                                 struct error *err G_GNUC_UNUSED)
+bool definition_routes_open_list(void *context, struct http_conn *conn, struct error *err)
 {
     const struct definition_routes *routes = context;
+    if (!barrier_pass_with_board(routes->barrier, conn, err) ||
+        !definitions_are_current(routes->definitions, err)) {
+        return false;
+    }
     const struct definition_kind *kind = definitions_kind(routes->definitions);
     g_autoptr(GPtrArray) list = definitions_list(routes->definitions);
     Tailrace__Definition **items = g_new(Tailrace__Definition *, list->len);

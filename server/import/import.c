@@ -113,10 +113,10 @@ static void on_done(void *context)
 {
     struct import *import = context;
     join(import, NULL);
-    count_result(import);
-    if (import->is_stored) {
-        sentry_fire(import->options.sentry);
+    if (import->is_stored && !sentry_fire(import->options.sentry, &import->done)) {
+        return;
     }
+    count_result(import);
     sentry_free(import->options.sentry);
     if (import->conn != NULL && import->is_stored) {
         http_reply(import->conn, HTTP_JSON, answer_write(&import->options, &import->result));

@@ -29,19 +29,21 @@ static void resume(void *context)
 }
 
 struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct control *control,
-                          uint64_t host_rate)
+                          struct census *census, uint64_t host_rate)
 {
     struct ingest *ingest = g_new0(struct ingest, 1);
     ingest->store = store;
     ingest->mailbox = mailbox;
     ingest->control = control;
+    ingest->census = census;
     ingest->resume = (struct task){.run = resume, .context = ingest};
     ingest->host_rate = host_rate;
     ingest->arena = arena_new(UP_ARENA_BYTES);
     ingest->batch = batch_new();
     ingest->links_by_host =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
-    ingest->rosters = rosters_new();
+    ingest->rosters = rosters_new(census != NULL);
+    census_set_source(census, ingest_describe_own, ingest);
     return ingest;
 }
 
@@ -54,37 +56,6 @@ void ingest_free(struct ingest *ingest)
         rosters_free(ingest->rosters);
         g_free(ingest);
     }
-}
-
-bool ingest_is_connected(const struct ingest *ingest, const char *host)
-{
-    return g_hash_table_contains(ingest->links_by_host, host);
-}
-
-GHashTable *ingest_copy_connected(const struct ingest *ingest)
-{
-    GHashTable *copy = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, ingest->links_by_host);
-    for (void *host = NULL; g_hash_table_iter_next(&iterator, &host, NULL);) {
-        g_hash_table_add(copy, g_strdup(host));
-    }
-    return copy;
-}
-
-bool ingest_lag(const struct ingest *ingest, const char *host, int64_t *lag_ns)
-{
-    const GPtrArray *links = g_hash_table_lookup(ingest->links_by_host, host);
-    if (links == NULL) {
-        return false;
-    }
-    const struct link *newest = links->pdata[links->len - 1];
-    return lag_gauge_read(&newest->lag, lag_ns);
-}
-
-const struct rosters *ingest_rosters(const struct ingest *ingest)
-{
-    return ingest->rosters;
 }
 
 struct ingest_counts ingest_counts(const struct ingest *ingest)
@@ -291,6 +262,18 @@ static void owe_down(void *context)
     http_want_write(link->conn);
 }
 
+static void note_host(const struct link *link, const struct store_host *host)
+{
+    store_note_host(link->ingest->store, host);
+    census_note(link->ingest->census, host);
+}
+
+/* For a change that other servers should show at once. */
+static void hurry(const struct link *link)
+{
+    census_hurry(link->ingest->census, link->sender.host);
+}
+
 static void greet(struct link *link, const Tailrace__Hello *hello)
 {
     link->sender.host = g_strdup(hello->host != NULL ? hello->host : "");
@@ -304,7 +287,7 @@ static void greet(struct link *link, const Tailrace__Hello *hello)
                               .version = hello->version,
                               .labels = labels,
                               .seen_ns = clock_wall_ns()};
-    store_note_host(link->ingest->store, &host);
+    note_host(link, &host);
     list_link(link);
     link->peer = peer_open(link->ingest->control, &host, hello->takes_orders, owe_down, link);
     link->owes_welcome = true;
@@ -313,10 +296,13 @@ static void greet(struct link *link, const Tailrace__Hello *hello)
 
 static void read_clock(struct link *link, const Tailrace__ClockReading *reading)
 {
+    if (!link->clock.offset.is_known) {
+        hurry(link);
+    }
     if (clock_gauge_read(&link->clock, reading, clock_steady_ns())) {
-        store_note_host(link->ingest->store, &(struct store_host){.name = link->sender.host,
-                                                                  .seen_ns = clock_wall_ns(),
-                                                                  .clock = link->clock.offset});
+        note_host(link, &(struct store_host){.name = link->sender.host,
+                                             .seen_ns = clock_wall_ns(),
+                                             .clock = link->clock.offset});
         lag_gauge_note_reading(&link->lag, reading->wall_ns, link->clock.offset,
                                link->waiting_bytes > 0);
         link->owes_offset = true;
@@ -358,8 +344,8 @@ static void take_message(struct link *link)
     if (up.clock != NULL) {
         read_clock(link, up.clock);
     }
-    if (up.roster != NULL) {
-        rosters_set(ingest->rosters, link->sender.host, link, up.roster);
+    if (up.roster != NULL && rosters_set(ingest->rosters, link->sender.host, link, up.roster)) {
+        hurry(link);
     }
     if (up.notices != NULL) {
         peer_take_notices(link->peer, up.notices);
@@ -370,7 +356,11 @@ static void take_message(struct link *link)
     }
     if (up.frame != NULL) {
         peer_note_frame(link->peer);
+        bool had_lag = link->lag.is_known;
         lag_gauge_note_frame(&link->lag, ingest->batch, clock_wall_ns(), link->clock.offset);
+        if (link->lag.is_known != had_lag) {
+            hurry(link);
+        }
         charge(link, up.frame_bytes);
         submit_frame(link, &up);
     }
@@ -426,8 +416,8 @@ static void on_ponged(void *state)
 {
     struct link *link = state;
     if (link->sender.host != NULL) {
-        store_note_host(link->ingest->store, &(struct store_host){.name = link->sender.host,
-                                                                  .seen_ns = clock_wall_ns()});
+        note_host(link,
+                  &(struct store_host){.name = link->sender.host, .seen_ns = clock_wall_ns()});
     }
 }
 
@@ -484,6 +474,7 @@ static void on_closed(void *state)
         unlist_link(link);
         rosters_set(link->ingest->rosters, link->sender.host, link, NULL);
         g_clear_pointer(&link->peer, peer_close);
+        hurry(link);
     }
     room_end_message(link);
     free_if_finished(link);

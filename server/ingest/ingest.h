@@ -11,26 +11,28 @@
 #include "common/base/metrics.h"
 #include "common/http/http.h"
 #include "server/control/control.h"
-#include "server/ingest/rosters.h"
 #include "server/store/store.h"
 
 struct ingest;
 
+/* The census may be NULL. */
 struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct control *control,
-                          uint64_t host_rate);
+                          struct census *census, uint64_t host_rate);
 /* After the links have closed, the store has finished and the mailbox has run. Accepts NULL. */
 void ingest_free(struct ingest *ingest);
 
 /* The route; its context is the ingest. */
 bool ingest_open(void *context, struct http_conn *conn, struct error *err);
 
-bool ingest_is_connected(const struct ingest *ingest, const char *host);
-/* The names of the hosts that are, as a set that the caller frees. */
-GHashTable *ingest_copy_connected(const struct ingest *ingest);
-/* Of the host's newest link. False if it has none, or no streamed frame has come on it. */
-bool ingest_lag(const struct ingest *ingest, const char *host, int64_t *lag_ns);
+/* These tell of the links of all servers. */
 
-const struct rosters *ingest_rosters(const struct ingest *ingest);
+/* The names of the hosts that are connected, as a set that the caller frees. */
+GHashTable *ingest_copy_connected(const struct ingest *ingest);
+/* What the newest link says of a host, if it has one; without the roster. It borrows the name, and
+ * holds until the HTTP thread goes on. */
+host_entry ingest_describe(const struct ingest *ingest, const char *host);
+/* Writes the host's member `processes`, and `unlisted_processes` if there are any. */
+void ingest_write_processes(const struct ingest *ingest, const char *host, struct json *json);
 
 /* Of frames. */
 struct ingest_counts {

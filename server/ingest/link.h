@@ -8,6 +8,7 @@
 #include "server/ingest/lag_gauge.h"
 #include "server/ingest/message.h"
 #include "server/ingest/pace.h"
+#include "server/ingest/rosters.h"
 
 enum {
     UNSENT_ACKS_MAX = 1024
@@ -17,6 +18,7 @@ struct ingest {
     struct store *store;
     struct mailbox *mailbox;
     struct control *control;
+    struct census *census; /* NULL unless the store is shared. */
     struct arena *arena;
     struct batch *batch;
     GHashTable *links_by_host; /* Arrays of the open ones, oldest first; none is empty. */
@@ -53,6 +55,9 @@ struct link {
     GArray *acks;
     struct up_fault fault; /* With a close code, it closes once all before that is answered. */
 };
+
+/* hosts.c: a bulletin_describe, whose context is the ingest. */
+void ingest_describe_own(void *context, host_entry *entry, GByteArray *room);
 
 /* Before a fragment is gathered: a long message waits for its share of the room. */
 void room_reserve(struct link *link, const struct http_fragment *fragment);

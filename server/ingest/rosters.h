@@ -7,14 +7,22 @@
 
 struct rosters;
 
-struct rosters *rosters_new(void);
+/* Only shared ones can be packed. */
+struct rosters *rosters_new(bool are_shared);
 void rosters_free(struct rosters *rosters);
 
-/* Replaces the list of `link`, which only tells apart those of one host. NULL removes it. */
-void rosters_set(struct rosters *rosters, const char *host, const void *link,
+/* Replaces the list of `link`, which only tells apart those of one host. NULL removes it. If they
+ * are shared, it returns whether more has changed than the counts of samples. */
+bool rosters_set(struct rosters *rosters, const char *host, const void *link,
                  const Tailrace__Roster *list);
 
-/* Writes the host's member `processes`, and `unlisted_processes` if there are any. */
-void rosters_write_json(const struct rosters *rosters, const char *host, struct json *json);
+/* Appends one Roster for all the host's links. Past `bytes_max`, a list is only a count. */
+void rosters_pack(const struct rosters *rosters, const char *host, size_t bytes_max,
+                  GByteArray *out);
+
+/* Each writes processes into an open array, and returns how many more there are. */
+uint64_t rosters_write_json(const struct rosters *rosters, const char *host, struct json *json);
+/* Takes an untrusted Roster. */
+uint64_t rosters_write_packed(ProtobufCBinaryData packed, struct json *json);
 
 #endif

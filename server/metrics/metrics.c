@@ -1,6 +1,7 @@
 #include "server/metrics/metrics.h"
 
 #include "common/base/clock.h"
+#include "server/cluster/cluster.h"
 #include "server/metrics/store_metrics.h"
 
 enum {
@@ -86,6 +87,9 @@ static void complete_page(void *context, struct bench *bench G_GNUC_UNUSED)
     metrics_write_process(scrape->page);
     store_metrics_write(scrape->page, metrics->store);
     store_metrics_write_hosts(scrape->page, metrics->store, scrape->connected, clock_wall_ns());
+    if (store_is_shared(metrics->store)) {
+        cluster_write_metrics(metrics->store, scrape->page);
+    }
     if (metrics->write_more != NULL) {
         metrics->write_more(metrics->more_context, scrape->page);
     }

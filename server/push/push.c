@@ -120,11 +120,13 @@ static void on_stored(void *context)
         refuse(push, HTTP_UNAVAILABLE, "the server cannot write to its disk; send it again");
         return;
     }
+    if (!sentry_fire(push->framer.sentry, &push->stored)) {
+        return;
+    }
     const struct intake *intake = &push->framer.intake;
     struct push_counts *counts = &push->pushes->counts[push->kind->protocol];
     counts->stored++;
     counts->skipped_records += intake->skips.total;
-    sentry_fire(push->framer.sentry);
     g_autofree char *remarks = write_remarks(intake);
     if (push->conn != NULL) {
         if (remarks != NULL) {

@@ -1,10 +1,17 @@
 #include "server/query/barrier.h"
 
+#include "server/cluster/cluster.h"
+
 static void catch_up(void *context, struct bench *bench)
 {
     struct barrier *barrier = context;
     if (store_catch_up(bench->store, &barrier->running)) {
         barrier->running.code = ERROR_NONE;
+    }
+    barrier->board_running = barrier->running;
+    if (barrier->is_with_board && barrier->running.code == ERROR_NONE &&
+        board_catch_up(cluster_board(bench->store), &barrier->board_running)) {
+        barrier->board_running.code = ERROR_NONE;
     }
 }
 
@@ -13,6 +20,8 @@ static void start_round_if_due(struct barrier *barrier)
     if (barrier->started_round == barrier->ended_round &&
         barrier->started_round < barrier->wanted_round) {
         barrier->started_round++;
+        barrier->is_with_board = barrier->wants_board;
+        barrier->wants_board = false;
         workers_submit(barrier->workers, &barrier->job);
     }
 }
@@ -27,6 +36,9 @@ static void end_round(void *context)
             barrier->started_round = barrier->wanted_round;
         }
         barrier->ended_round = barrier->started_round;
+        if (barrier->is_with_board || barrier->outcome.code != ERROR_NONE) {
+            barrier->board_outcome = barrier->board_running;
+        }
         http_resume(barrier->http, barrier->ended_round);
         start_round_if_due(barrier);
     }
@@ -64,4 +76,14 @@ bool barrier_pass(struct barrier *barrier, struct http_conn *conn, struct error 
     barrier->wanted_round = barrier->started_round + 1;
     start_round_if_due(barrier);
     return http_put_off(conn, barrier->wanted_round, err);
+}
+
+bool barrier_pass_with_board(struct barrier *barrier, struct http_conn *conn, struct error *err)
+{
+    if (http_awaited_round(conn) > 0) {
+        *err = barrier->board_outcome;
+        return err->code == ERROR_NONE;
+    }
+    barrier->wants_board = true;
+    return barrier_pass(barrier, conn, err);
 }

@@ -17,6 +17,11 @@ struct barrier {
     uint64_t ended_round;
     struct error running; /* The worker's. */
     struct error outcome; /* Of the last that ended. */
+    /* Likewise for the board, which a round waits for only if a request needs it. */
+    bool wants_board;
+    bool is_with_board;
+    struct error board_running;
+    struct error board_outcome;
 };
 
 bool barrier_start(struct barrier *barrier, struct store *store, struct http *http,
@@ -27,5 +32,7 @@ void barrier_stop(struct barrier *barrier);
 /* For the open() of a GET. True if the store has all that was acknowledged before the request came.
  * Otherwise open() must fail at once: it is then called again later, or the error is the reply. */
 bool barrier_pass(struct barrier *barrier, struct http_conn *conn, struct error *err);
+/* The same, and the board's watchers have seen all that was written, and their tasks have run. */
+bool barrier_pass_with_board(struct barrier *barrier, struct http_conn *conn, struct error *err);
 
 #endif

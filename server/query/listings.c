@@ -1,6 +1,8 @@
 #include "server/query/listings.h"
 
+#include "common/base/clock.h"
 #include "common/base/json.h"
+#include "proto/orders.h"
 
 /* Opens {"name":[ */
 static struct json *begin_list(GString *body, const char *name)
@@ -22,7 +24,7 @@ static bool send_object(struct http_conn *conn, struct json *json, GString *body
 static void write_host(struct json *json, const struct store_host *host,
                        const struct listings *listings)
 {
-    const struct ingest *ingest = listings->ingest;
+    host_entry link = ingest_describe(listings->ingest, host->name);
     json_open_object(json, NULL);
     json_string(json, "host", host->name);
     json_open_object(json, "labels");
@@ -33,7 +35,7 @@ static void write_host(struct json *json, const struct store_host *host,
     if (host->version != NULL) {
         json_string(json, "version", host->version);
     }
-    json_bool(json, "connected", ingest_is_connected(ingest, host->name));
+    json_bool(json, "connected", link.is_connected);
     json_time(json, "last_seen", host->seen_ns);
     json_int(json, "events", (int64_t)host->events);
     json_int(json, "lost", (int64_t)host->lost);
@@ -41,18 +43,22 @@ static void write_host(struct json *json, const struct store_host *host,
         json_int(json, "clock_offset", host->clock.ns);
         json_int(json, "clock_error", host->clock.error_ns);
     }
-    int64_t lag_ns = 0;
-    if (ingest_lag(ingest, host->name, &lag_ns)) {
-        json_int(json, "lag", lag_ns);
+    if (link.has_lag_ns) {
+        json_int(json, "lag", link.lag_ns);
     }
-    control_write_reach(listings->control, host->name, json);
-    rosters_write_json(ingest_rosters(ingest), host->name, json);
+    if (link.reach != NULL) {
+        orders_write_reach(json, link.reach, clock_wall_ns());
+    }
+    ingest_write_processes(listings->ingest, host->name, json);
     json_close_object(json);
 }
 
-bool listings_open_hosts(void *context, struct http_conn *conn, struct error *err G_GNUC_UNUSED)
+bool listings_open_hosts(void *context, struct http_conn *conn, struct error *err)
 {
     const struct listings *listings = context;
+    if (!barrier_pass_with_board(listings->barrier, conn, err)) {
+        return false;
+    }
     g_autoptr(GPtrArray) hosts = store_list_hosts(listings->store);
     GString *body = g_string_new(NULL);
     struct json *json = begin_list(body, "hosts");

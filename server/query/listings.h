@@ -7,7 +7,7 @@
 struct listings {
     struct store *store;
     const struct ingest *ingest;
-    const struct control *control;
+    struct barrier *barrier;
 };
 
 /* Its context is a struct listings. */

@@ -259,6 +259,9 @@ void rules_write_metrics(struct rules *rules, int64_t deadline_ns, GString *out)
     exposition_write(out, shown, &ends);
 }
 
+const struct definition_kind rule_kind = {"rule", "rules", KEPT_RULES, RULES_MAX,
+                                          .read_meaning = rule_settings_read_meaning};
+
 struct definitions *rules_definitions(const struct rules *rules)
 {
     return rules->definitions;
@@ -266,9 +269,7 @@ struct definitions *rules_definitions(const struct rules *rules)
 
 static bool load(struct rules *rules, struct error *err)
 {
-    static const struct definition_kind kind = {"rule", "rules", KEPT_RULES, RULES_MAX,
-                                                .read_meaning = rule_settings_read_meaning};
-    rules->definitions = definitions_open(&kind, rules->store, on_redefined, rules, err);
+    rules->definitions = definitions_open(&rule_kind, rules->store, err);
     if (rules->definitions == NULL) {
         return false;
     }
@@ -303,6 +304,7 @@ struct rules *rules_start(struct store *store, struct error *err)
         rules_free(rules);
         return NULL;
     }
+    definitions_follow(rules->definitions, on_redefined, rules);
     return rules;
 }
 
@@ -311,6 +313,7 @@ void rules_stop(struct rules *rules)
     if (rules == NULL) {
         return;
     }
+    definitions_stop(rules->definitions);
     if (rules->is_running) {
         /* What is not counted now may have expired by the next start. */
         g_mutex_lock(&rules->lock);

@@ -12,6 +12,8 @@
 /* How long it is worth waiting for the thread. */
 #define RULES_PATIENCE_NS (2 * NS_PER_SECOND)
 
+extern const struct definition_kind rule_kind;
+
 struct rules;
 
 /* Reads the files, and starts the thread. */

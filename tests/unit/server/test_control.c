@@ -22,9 +22,12 @@ static struct snapshot *make(uint64_t id, size_t host_count)
     return snapshot;
 }
 
-static const struct presence *find_same(const void *link, const char *host G_GNUC_UNUSED)
+static bool find_same(const void *link, const char *host G_GNUC_UNUSED, struct presence *found)
 {
-    return link;
+    if (link != NULL) {
+        *found = *(const struct presence *)link;
+    }
+    return link != NULL;
 }
 
 static enum snapshot_state state_at(const struct snapshot *snapshot, const struct presence *link,
