@@ -1,4 +1,5 @@
 add_subdirectory(unit)
 add_subdirectory(system/programs)
+add_subdirectory(cluster)
 add_subdirectory(bench)
 add_subdirectory(fuzz)

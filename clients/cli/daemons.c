@@ -119,6 +119,20 @@ static struct http_options read_port(const struct options *options, enum flag li
     };
 }
 
+/* Or a server that was meant for a cluster would keep its events to itself. */
+static bool check_cluster_flags(const struct options *options, struct error *err)
+{
+    static const enum flag flags[] = {CLUSTER_FLAGS};
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
+        if (options_is_flag(options, flags[i]) && options_text(options, FLAG_NATS) == NULL) {
+            return error_set(err, ERROR_INVALID,
+                             "--%s is for a cluster, which needs --nats and --s3",
+                             cli_flags[flags[i]].name);
+        }
+    }
+    return true;
+}
+
 static struct server *start_server(const struct options *options, struct daemons *daemons,
                                    struct error *err)
 {
@@ -138,7 +152,9 @@ static struct server *start_server(const struct options *options, struct daemons
         .write_metrics = write_collector_metrics,
         .metrics_context = daemons,
     };
-    return cluster_options_check(&settings.cluster, err) ? server_start(&settings, err) : NULL;
+    bool is_valid =
+        cluster_options_check(&settings.cluster, err) && check_cluster_flags(options, err);
+    return is_valid ? server_start(&settings, err) : NULL;
 }
 
 static struct collector *start_collector(const struct options *options, const char *url,

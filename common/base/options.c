@@ -169,8 +169,10 @@ static bool check_arguments(const struct options *options, struct error *err)
         return error_set(err, ERROR_INVALID, "'%s' needs %s", command->name, command->arguments);
     }
     if (options->arguments->len > command->arguments_max) {
-        return error_set(err, ERROR_INVALID, "unexpected argument '%.100s'; '%s' takes only %s",
-                         (char *)options->arguments->pdata[command->arguments_max], command->name,
+        const char *word = options->arguments->pdata[command->arguments_max];
+        const char *host = strrchr(word, '@'); /* In a URL, a password may come before it. */
+        return error_set(err, ERROR_INVALID, "unexpected argument '%s%.100s'; '%s' takes only %s",
+                         host != NULL ? "..." : "", host != NULL ? host : word, command->name,
                          command->arguments != NULL ? command->arguments : "flags");
     }
     return true;

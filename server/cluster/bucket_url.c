@@ -94,7 +94,10 @@ bool bucket_url_parse(const char *text, struct bucket_url *url, struct error *er
     }
     url->endpoint = g_uri_join(G_URI_FLAGS_NONE, g_uri_get_scheme(uri), NULL, g_uri_get_host(uri),
                                g_uri_get_port(uri), "", NULL, NULL);
-    return take_path(url, g_uri_get_path(uri), err);
+    /* As it was typed: parsing has resolved any `..`, which could lead into another bucket. */
+    g_autofree char *path = NULL;
+    (void)g_uri_split(text, G_URI_FLAGS_NONE, NULL, NULL, NULL, NULL, &path, NULL, NULL, NULL);
+    return take_path(url, path, err);
 }
 
 void bucket_url_clear(struct bucket_url *url)

@@ -7,9 +7,10 @@
 
 #include <nats/nats.h>
 
-/* Tries each URL once. A wrong setting or a refusal is ERROR_INVALID, and no answer ERROR_BUSY.
- * From then on it finds another node by itself whenever one is lost or silent for some seconds, and
- * never gives up. While it has none, publishing fails at once. */
+/* Tries each URL. A wrong setting or a refusal is ERROR_INVALID, and no answer ERROR_BUSY. From
+ * then on it finds another node by itself whenever one is lost or silent for some seconds, and
+ * waits out a refusal. While it has none, publishing fails, but for one message that libnats may
+ * hold back and send late. Any call on it may wait for some seconds while a node is silent. */
 natsConnection *connection_open(const struct nats_options *options, struct error *err);
 /* Once its subscriptions are destroyed. Accepts NULL. */
 void connection_close(natsConnection *connection);

@@ -16,7 +16,6 @@ static bool is_bare(GUri *uri)
            g_uri_get_query(uri) == NULL && g_uri_get_fragment(uri) == NULL;
 }
 
-/* libnats puts them into JSON as they are. */
 static bool has_control_character(const char *text)
 {
     while (text != NULL && *text != '\0' && !g_ascii_iscntrl(*text)) {

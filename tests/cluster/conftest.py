@@ -11,7 +11,8 @@ sys.path.append(str(SYSTEM))
 
 from clusters import Cluster  # noqa: E402
 from jetstream import Nats  # noqa: E402
-from seaweed import Seaweed  # noqa: E402
+from pki import Authority  # noqa: E402
+from seaweed import SECRET_KEY, Seaweed  # noqa: E402
 
 # The system tests' fixtures and their mark `root` serve here too.
 spec = importlib.util.spec_from_file_location("system_conftest", SYSTEM / "conftest.py")
@@ -29,7 +30,12 @@ def nats(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
-    with Seaweed(tmp_path_factory.mktemp("s3")) as s3:
+    """It has TLS too, and the key id `reader` may not write."""
+    authority = Authority(tmp_path_factory.mktemp("s3-tls"))
+    reader = {"name": "reader", "actions": ["Read", "List"],
+              "credentials": [{"accessKey": "reader", "secretKey": SECRET_KEY}]}
+    with Seaweed(tmp_path_factory.mktemp("s3"), authority.issue("IP:127.0.0.1"), [reader]) as s3:
+        s3.authority = authority
         yield s3
     for volume in s3.path.glob("*.dat"):
         volume.unlink()

@@ -1,0 +1,2 @@
+add_executable(cluster_probe probe.c)
+target_link_libraries(cluster_probe tailrace_server)
