@@ -257,7 +257,7 @@ static bool is_welcome(struct dialer *dialer, struct error *err)
     const GPtrArray *nodes = dialer->urls.nodes;
     err->code = ERROR_NONE;
     for (guint i = 0; i < nodes->len; i++) {
-        struct error failure;
+        struct error failure = {0};
         natsConnection *trial = dial(dialer->settings, &nodes->pdata[i], 1, &failure);
         if (trial != NULL) {
             natsConnection_Destroy(trial);
@@ -383,14 +383,21 @@ natsConnection *connection_open(const struct nats_options *options, struct error
     return connection;
 }
 
+void connection_cancel(natsConnection *connection)
+{
+    if (connection != NULL) {
+        struct dialer *dialer = g_dataset_get_data(connection, DIALER);
+        dialer->is_closing = true;
+        natsConnection_Close(connection);
+    }
+}
+
 void connection_close(natsConnection *connection)
 {
-    if (connection == NULL) {
-        return;
+    if (connection != NULL) {
+        connection_cancel(connection);
+        release_dialer(g_dataset_get_data(connection, DIALER));
+        g_dataset_destroy(connection);
+        natsConnection_Destroy(connection);
     }
-    struct dialer *dialer = g_dataset_get_data(connection, DIALER);
-    g_dataset_destroy(connection);
-    dialer->is_closing = true;
-    natsConnection_Destroy(connection);
-    release_dialer(dialer);
 }

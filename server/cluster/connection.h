@@ -12,6 +12,8 @@
  * waits out a refusal. While it has none, publishing fails, but for one message that libnats may
  * hold back and send late. Any call on it may wait for some seconds while a node is silent. */
 natsConnection *connection_open(const struct nats_options *options, struct error *err);
+/* Makes the calls under way, and all later ones, fail. Accepts NULL. */
+void connection_cancel(natsConnection *connection);
 /* Once its subscriptions are destroyed. Accepts NULL. */
 void connection_close(natsConnection *connection);
 

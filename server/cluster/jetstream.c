@@ -37,9 +37,7 @@ bool jetstream_open(struct jetstream *jetstream, const struct nats_options *opti
 
 void jetstream_cancel(struct jetstream *jetstream)
 {
-    if (jetstream->connection != NULL) {
-        natsConnection_Close(jetstream->connection);
-    }
+    connection_cancel(jetstream->connection);
 }
 
 void jetstream_close(struct jetstream *jetstream)
