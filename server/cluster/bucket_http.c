@@ -125,7 +125,7 @@ bool bucket_http_digest(struct bucket_http *http, struct bucket_body *body, stru
 {
     EVP_MD_CTX *sha256 = EVP_MD_CTX_new();
     EVP_MD_CTX *md5 = EVP_MD_CTX_new();
-    g_autofree char *chunk = g_malloc(CHUNK_BYTES);
+    char *chunk = g_malloc(CHUNK_BYTES);
     bool is_fine = (sha256 != NULL && md5 != NULL && EVP_DigestInit(sha256, EVP_sha256()) == 1 &&
                     EVP_DigestInit(md5, EVP_md5()) == 1) ||
                    error_set(err, ERROR_IO, "OpenSSL has no SHA-256 or no MD5");
@@ -141,6 +141,7 @@ bool bucket_http_digest(struct bucket_http *http, struct bucket_body *body, stru
     if (is_fine) {
         write_digests(body, sha256, md5);
     }
+    g_free(chunk);
     EVP_MD_CTX_free(sha256);
     EVP_MD_CTX_free(md5);
     return is_fine;

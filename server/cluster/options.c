@@ -10,7 +10,7 @@ enum {
     NAME_BYTES_MAX = 64,
     REPLICAS_MAX = 5, /* JetStream's limit. */
     PARTITION_COUNT_MAX = 64,
-    PARTITION_BYTES_MIN = 1 << 20, /* Room for the largest message. */
+    PARTITION_BYTES_MIN = 4 << 20,
 };
 
 static bool check_name(const char *name, struct error *err)
@@ -32,14 +32,13 @@ static bool check_count(const char *flag, uint64_t count, int most, struct error
                      (uintmax_t)count, most);
 }
 
-static bool check_stream_size(const struct cluster_options *options, struct error *err)
+/* Whether it is enough for all partitions shows only once the cluster has said how many it has. */
+static bool check_stream_size(uint64_t bytes, struct error *err)
 {
-    uint64_t least = options->partitions * PARTITION_BYTES_MIN;
-    return options->stream_bytes >= least ||
+    return bytes >= PARTITION_BYTES_MIN ||
            error_set(err, ERROR_INVALID,
-                     "--stream-size is %s; it must be at least %s, which is %s for each partition",
-                     units_format_size(options->stream_bytes).text, units_format_size(least).text,
-                     units_format_size(PARTITION_BYTES_MIN).text);
+                     "--stream-size is %s; it must be at least %s for each partition",
+                     units_format_size(bytes).text, units_format_size(PARTITION_BYTES_MIN).text);
 }
 
 static bool check_nats(const struct nats_options *options, struct error *err)
@@ -74,5 +73,5 @@ bool cluster_options_check(const struct cluster_options *options, struct error *
            check_name(options->name, err) &&
            check_count("--replicas", options->replicas, REPLICAS_MAX, err) &&
            check_count("--partitions", options->partitions, PARTITION_COUNT_MAX, err) &&
-           check_stream_size(options, err);
+           check_stream_size(options->stream_bytes, err);
 }

@@ -13,7 +13,8 @@ KEY_START = bytes.fromhex("302e020100300506032b657004220420")
 
 
 def with_checksum(raw):
-    return base64.b32encode(raw + binascii.crc_hqx(raw, 0).to_bytes(2, "little")).decode().strip("=")
+    checksum = binascii.crc_hqx(raw, 0).to_bytes(2, "little")
+    return base64.b32encode(raw + checksum).decode().strip("=")
 
 
 def base64url(raw):
@@ -30,7 +31,8 @@ class Key:
         self.path.write_bytes(KEY_START + raw)
         public = openssl("pkey", "-inform", "DER", "-in", self.path, "-pubout", "-outform", "DER")
         self.public = with_checksum(bytes([code << 3]) + public[-32:])
-        self.seed = with_checksum(((ord("S") - ord("A")) << 11 | code << 6).to_bytes(2, "big") + raw)
+        letters = (ord("S") - ord("A")) << 11 | code << 6
+        self.seed = with_checksum(letters.to_bytes(2, "big") + raw)
 
     def issue(self, subject, kind, **nats):
         claims = {"jti": secrets.token_hex(8), "iat": int(time.time()), "iss": self.public,

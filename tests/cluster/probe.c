@@ -236,7 +236,7 @@ static bool node(char **words G_GNUC_UNUSED)
 
 static bool send_messages(const char *subject, uint64_t count, size_t bytes)
 {
-    g_autofree char *data = g_malloc0(bytes);
+    g_autofree char *data = g_strnfill(bytes, 'x');
     for (uint64_t i = 0; i < count; i++) {
         if (!is_ok(natsConnection_Publish(connection, subject, data, (int)bytes))) {
             return false;

@@ -46,7 +46,7 @@ def refusal(world, *words, command="server", **keywords):
     ({"replicas": 6}, "from 1 to 5"),
     ({"partitions": 0}, "from 1 to 64"),
     ({"partitions": 65}, "from 1 to 64"),
-    ({"stream_size": "1MiB"}, "at least 12MiB")])
+    ({"stream_size": "1MiB"}, "at least 4MiB")])
 def test_a_wrong_setting_is_wrong_usage(world, change, cause):
     assert cause in refusal(world, *flags({**RIGHT, **change}))
 

@@ -54,8 +54,10 @@ def test_tls_verifies_the_certificate_and_its_name(world, probes, s3):
     fails(INVALID, "answered 400", use, probe, url.replace("https", "http"))
     fails(BUSY, "wrong version number", use, probe, s3.url("access").replace("http", "https"))
     for bundle in ["", Authority(world.path).path, s3.authority.key]:
-        fails(INVALID, "certificate.*AWS_CA_BUNDLE", use, probes(**s3.env, AWS_CA_BUNDLE=bundle), url)
+        doubter = probes(**s3.env, AWS_CA_BUNDLE=bundle)
+        fails(INVALID, "certificate.*AWS_CA_BUNDLE", use, doubter, url)
 
 
 def test_loopback_is_not_reached_through_a_proxy(probes, s3):
-    use(probes(**s3.env, http_proxy="http://127.0.0.1:1", no_proxy="", NO_PROXY=""), s3.url("access"))
+    probe = probes(**s3.env, http_proxy="http://127.0.0.1:1", no_proxy="", NO_PROXY="")
+    use(probe, s3.url("access"))

@@ -61,7 +61,8 @@ def reader(world, probes, s3, original, chance):
 
 
 def test_every_range_is_right_and_a_second_read_needs_no_request(reader):
-    ranges = [(0, 1), (MIB - 1, 2), (SIZE - 1, 1), (5 * MIB, MIB), (3 * MIB + 5, 7 * MIB), (0, SIZE)]
+    ranges = [(0, 1), (MIB - 1, 2), (SIZE - 1, 1), (5 * MIB, MIB), (3 * MIB + 5, 7 * MIB),
+              (0, SIZE)]
     reader.open(64 * MIB)
     assert all(reader.read(*part) > 0 for part in ranges)
     assert sum(reader.read(*part) for part in [*ranges, (SIZE, 0)]) == 0

@@ -12,6 +12,7 @@ set(parts
     collector/attach/proc.c collector/clock/*.c collector/drain/*.c collector/profilers/*.c
     collector/recordings/*.c collector/spool/*.c collector/state_file.c collector/symbols/*.c
     collector/control/caller.c common/http/body.c common/http/head.c
+    server/cluster/bucket_url.c server/cluster/bucket_xml.c server/cluster/connection_urls.c
     server/cluster/manifest.c server/cluster/packet.c server/cluster/tail.c server/cluster/value.c
     server/import/intake.c server/store/*.c)
 list(TRANSFORM parts PREPEND ${PROJECT_SOURCE_DIR}/)

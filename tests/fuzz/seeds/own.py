@@ -69,4 +69,19 @@ def segment(_):
            record(33, body=zstandard.compress(dictionary)) + record(34, block) + values + strings)
 
 
-TARGETS = [caller, head, filter, chunked, frame, segment]
+def s3_answer(_):
+    yield ('<?xml version="1.0"?>\n<Error><Code>SlowDown</Code><Message>a &amp; b&#10;</Message>'
+           "<Region>eu-west-1</Region></Error>")
+    yield ('<ListBucketResult xmlns="x"><IsTruncated>true</IsTruncated><Contents><Key>a/b</Key>'
+           "</Contents><Contents><Key><![CDATA[<c>]]></Key><Size/></Contents><!-- d -->"
+           "<NextContinuationToken>1/+=</NextContinuationToken></ListBucketResult>")
+
+
+def cluster_urls(_):
+    yield "https://s3.example.com:9000/bucket//a%20b/é/"
+    yield "http://[::1]/b"
+    yield "tls://user:p%2Cw@n1:4222, n2/ ,nats://[::1]"
+    yield "token@n1"
+
+
+TARGETS = [s3_answer, cluster_urls, caller, head, filter, chunked, frame, segment]
