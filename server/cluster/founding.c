@@ -87,8 +87,9 @@ static bool read_charter(const struct cluster *cluster, const struct cluster_opt
 /* A server can take frames while S3 is away, but not with settings that will never work. */
 static bool check_bucket(struct cluster *cluster, struct error *err)
 {
-    if (bucket_check(cluster->bucket, err) || err->code == ERROR_INVALID) {
-        return err->code != ERROR_INVALID;
+    bool is_usable = bucket_check(cluster->bucket, err);
+    if (is_usable || err->code == ERROR_INVALID) {
+        return is_usable;
     }
     log_warn("%s", err->message);
     return true;
