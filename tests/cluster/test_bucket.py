@@ -100,6 +100,27 @@ def test_a_missing_bucket_is_made(probes, s3, region):
     s3.client.delete_bucket(Bucket=name)
 
 
+class Spoiler(Relay):
+    """Changes the first `good` that a client sends."""
+
+    has_spoiled = False
+
+    def copy(self, source, sink, is_from_client):
+        while is_from_client and not self.has_spoiled and (data := source.recv(1 << 16)):
+            self.has_spoiled = b"good" in data
+            sink.sendall(data.replace(b"good", b"evil"))
+        super().copy(source, sink, is_from_client)
+
+
+def test_an_upload_that_is_changed_on_its_way_is_sent_again(s3, prefix, probe):
+    relay = Spoiler([s3.port])
+    probe.bucket(s3.url(prefix, relay.port))
+    probe.put("a", "good")
+    assert s3.get(f"{prefix}/a") == b"good"
+    assert probe.metric("s3_failures_total") == 1
+    relay.close()
+
+
 def test_one_connection_serves_until_it_is_lost(s3, prefix, probe):
     relay = Relay([s3.port])
     probe.bucket(s3.url(prefix, relay.port))
