@@ -116,20 +116,25 @@ static bool upload_marks(struct commit *commit, struct error *err)
                       g_bytes_get_size(cut->marks), err);
 }
 
-/* Another server has written one, or this one has and did not hear of it. */
-static void learn_manifest(const struct commit *commit, const char *key)
+/* After a conflict. Usually another server has written one, or this one has and did not hear of it.
+ * But if NATS has lost the newest, what this server knows takes its place. */
+static enum board_write settle_conflict(const struct commit *commit, struct board_entry *entry,
+                                        struct error *err)
 {
-    struct board_entry entry;
-    struct error ignored;
-    if (!board_get(commit->cluster->board, key, &entry, &ignored)) {
-        return;
+    struct manifest *found = partition_fetch_manifest(commit->partition, err);
+    if (found == NULL) {
+        return BOARD_FAILED;
     }
-    if (entry.revision < commit->backlog.manifest->revision) {
-        partition_reload(commit->partition);
+    enum board_write result = BOARD_CONFLICT;
+    if (found->says->generation < commit->backlog.manifest->says->generation) {
+        log_warn("NATS has lost the newest '%s'; writing it again", entry->key);
+        entry->revision = found->revision;
+        result = board_put(commit->cluster->board, entry, err);
     } else {
-        partition_offer(commit->partition, &entry);
+        partition_offer_manifest(commit->partition, found);
     }
-    g_bytes_unref(entry.value);
+    manifest_unref(found);
+    return result;
 }
 
 static bool write_manifest(struct commit *commit, struct error *err)
@@ -141,7 +146,9 @@ static bool write_manifest(struct commit *commit, struct error *err)
     struct board_entry entry = {key.text, value, commit->backlog.manifest->revision};
     enum board_write result = board_put(commit->cluster->board, &entry, err);
     if (result == BOARD_CONFLICT) {
-        learn_manifest(commit, key.text);
+        result = settle_conflict(commit, &entry, err);
+    }
+    if (result == BOARD_CONFLICT) {
         return error_set(err, ERROR_NOT_FOUND, "another server has sealed it");
     }
     if (result == BOARD_FAILED) {
@@ -169,12 +176,13 @@ static bool commit_backlog(struct cluster *cluster, struct partition *partition,
         .uploaded = g_ptr_array_new_with_free_func(free_message),
         .dropped = g_ptr_array_new(),
     };
-    commit.says.generation++;
+    commit.says.generation = restart == NULL
+                                 ? commit.says.generation + 1
+                                 : (manifest_epoch(backlog->manifest) + 1) << MANIFEST_EPOCH_SHIFT;
     commit.says.first = backlog->first;
     list_sealed(&commit);
     bool done = list_new(&commit, err) && upload_marks(&commit, err);
     if (done && restart != NULL) {
-        MESSAGE_SET(&commit.says, epoch, commit.says.epoch + 1);
         commit.says.sequence = restart->sequence;
         commit.says.stored_ns = restart->stored_ns;
     }

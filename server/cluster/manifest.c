@@ -137,7 +137,8 @@ bool object_is_past_listing(const char *name, const struct manifest *manifest, i
         return false;
     }
     if (!is_import) {
-        return number <= manifest->says->generation;
+        return number <= manifest->says->generation &&
+               number >> MANIFEST_EPOCH_SHIFT == manifest_epoch(manifest);
     }
     /* It must be older than the last packet that the manifest covers, too. */
     int64_t before_ns = MIN(now_ns, manifest->says->stored_ns);

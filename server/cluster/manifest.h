@@ -9,7 +9,8 @@
 #define MANIFEST_KEY_START "manifest."
 
 enum {
-    MANIFEST_SEGMENTS_MAX = 9000 /* They fit a value of the board. */
+    MANIFEST_SEGMENTS_MAX = 9000, /* They fit a value of the board. */
+    MANIFEST_EPOCH_SHIFT = 32,
 };
 
 /* It never changes. Any thread; each holds a reference. */
@@ -19,6 +20,11 @@ struct manifest {
     uint64_t end; /* The position after its last segment. */
     struct arena *arena;
 };
+
+static inline uint64_t manifest_epoch(const struct manifest *manifest)
+{
+    return manifest->says->generation >> MANIFEST_EPOCH_SHIFT;
+}
 
 struct manifest_key {
     char text[32];

@@ -272,7 +272,7 @@ static bool settle_if_reached(struct follower *follower)
     struct tail *tail = &follower->tail;
     struct manifest *offered = follower->offered;
     bool is_due = offered != NULL && tail->manifest != NULL && !follower->must_reload;
-    if (is_due && offered->says->epoch != tail->manifest->says->epoch) {
+    if (is_due && manifest_epoch(offered) != manifest_epoch(tail->manifest)) {
         follower->must_reload = true;
         is_due = false;
     }
@@ -293,28 +293,36 @@ static void tell(const struct follower *follower, bool has_rolled)
     listener->changed(listener->context, has_rolled);
 }
 
-void partition_offer(struct partition *partition, const struct board_entry *entry)
+void partition_offer_manifest(struct partition *partition, struct manifest *manifest)
 {
     struct follower *follower = (struct follower *)partition;
-    struct error err;
-    struct manifest *manifest = manifest_decode(entry, partition->number, &err);
-    if (manifest == NULL) {
-        follower->must_reload = true;
-        return;
-    }
     g_mutex_lock(&follower->tail_lock);
     const struct manifest *newest =
         follower->offered != NULL ? follower->offered : follower->tail.manifest;
-    if (newest == NULL || manifest->revision > newest->revision) {
+    if (newest == NULL || manifest->says->generation > newest->says->generation) {
         manifest_unref(follower->offered);
-        follower->offered = g_steal_pointer(&manifest);
+        follower->offered = manifest_ref(manifest);
+    } else if (manifest->says->generation == newest->says->generation &&
+               manifest->revision != newest->revision) {
+        follower->must_reload = true; /* NATS has lost one, and another has its number. */
     }
     bool has_settled = settle_if_reached(follower);
     g_mutex_unlock(&follower->tail_lock);
-    manifest_unref(manifest);
     if (has_settled) {
         tell(follower, true);
     }
+}
+
+void partition_offer(struct partition *partition, const struct board_entry *entry)
+{
+    struct error err;
+    struct manifest *manifest = manifest_decode(entry, partition->number, &err);
+    if (manifest != NULL) {
+        partition_offer_manifest(partition, manifest);
+    } else {
+        partition_reload(partition); /* That tells why. */
+    }
+    manifest_unref(manifest);
 }
 
 void partition_reload(struct partition *partition)
@@ -366,7 +374,8 @@ static bool restart(struct follower *follower, struct manifest *manifest, struct
     tap_close(&follower->tap);
     g_mutex_lock(&follower->tail_lock);
     tail_restart(&follower->tail, manifest, marks);
-    if (follower->offered != NULL && follower->offered->revision <= manifest->revision) {
+    if (follower->offered != NULL &&
+        follower->offered->says->generation <= manifest->says->generation) {
         g_clear_pointer(&follower->offered, manifest_unref);
     }
     follower->must_reload = false;

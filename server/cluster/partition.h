@@ -59,6 +59,7 @@ void partition_free(struct partition *partition);
 struct manifest *partition_fetch_manifest(const struct partition *partition, struct error *err);
 /* A manifest that was just written, or seen on the board. */
 void partition_offer(struct partition *partition, const struct board_entry *entry);
+void partition_offer_manifest(struct partition *partition, struct manifest *manifest);
 /* Has it start again from the manifest on the board. */
 void partition_reload(struct partition *partition);
 

@@ -76,6 +76,19 @@ def test_streams_that_lose_messages_fail_queries_and_then_go_on_with_a_loss(clus
     assert numbers(made.add().events()) == numbers(server.events()) == [2, *range(10, 21)]
 
 
+def test_a_manifest_that_nats_has_lost_is_written_again_by_a_server_that_knew_it(cluster, nats):
+    made = cluster(1, partitions=1, roll_size="64KiB")
+    manifests = []
+    for number in range(3):
+        store(made[0], numbered(100 * number, 100, padding=1000))
+        wait_for(lambda: made.stream(0)["messages"] == 0, "the stream to be trimmed")
+        manifests.append(made.value("manifest.0"))
+        if number == 1:
+            nats.publish(f"$KV.{made.name}.manifest.0", manifests[0])
+    assert "NATS has lost the newest 'manifest.0'" in made[0].log()
+    assert numbers(made.add().events()) == list(range(300))
+
+
 def test_a_strangers_message_is_passed_over_and_a_newer_one_stops_the_partition(cluster, nats):
     made = cluster(1, partitions=1, roll_size="64KiB")
     server, subject = made[0], f"{made.name}.log.0"

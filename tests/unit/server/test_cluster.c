@@ -349,6 +349,8 @@ TEST(only_an_object_that_no_later_manifest_can_list_is_garbage)
         CHECK_INT(object_is_past_listing(cases[i].name, &manifest, now_ns), cases[i].is_garbage);
         g_free(cases[i].name);
     }
+    says.generation = UINT64_C(1) << MANIFEST_EPOCH_SHIFT;
+    CHECK(!object_is_past_listing("6-0.seg", &manifest, now_ns));
 }
 
 TEST(the_longest_manifest_fits_the_board)
