@@ -4,8 +4,10 @@
 #include "common/base/json.h"
 #include "common/base/units.h"
 #include "server/cluster/migration.h"
+#include "server/control/transfer.h"
 
-static void append_json(GString *out, const struct migration_counts *counts)
+static void append_json(GString *out, const struct migration_counts *counts,
+                        const struct transfer_counts *kept)
 {
     struct json *json = json_new(out);
     json_open_object(json, NULL);
@@ -15,17 +17,27 @@ static void append_json(GString *out, const struct migration_counts *counts)
     json_int(json, "bytes", (int64_t)counts->bytes);
     json_int(json, "known_segments", (int64_t)counts->known_segments);
     json_int(json, "hosts", (int64_t)counts->hosts);
+    json_int(json, "recordings", (int64_t)kept->recordings);
+    json_int(json, "triggers", (int64_t)kept->triggers);
+    json_int(json, "rules", (int64_t)kept->rules);
+    json_int(json, "snapshots", (int64_t)kept->snapshots);
     json_close_object(json);
     json_free(json);
     g_string_append_c(out, '\n');
 }
 
-static void append_text(GString *out, const struct migration_counts *counts)
+static void append_text(GString *out, const struct migration_counts *counts,
+                        const struct transfer_counts *kept)
 {
     g_string_append_printf(out, "Copied %s event%s in %s segment%s (%s).\n",
                            output_format_count(counts->events).text, output_plural(counts->events),
                            output_format_count(counts->segments).text,
                            output_plural(counts->segments), units_format_size(counts->bytes).text);
+    g_string_append_printf(out,
+                           "Added %zu recording%s, %zu trigger%s, %zu rule%s and %zu snapshot%s.\n",
+                           kept->recordings, output_plural(kept->recordings), kept->triggers,
+                           output_plural(kept->triggers), kept->rules, output_plural(kept->rules),
+                           kept->snapshots, output_plural(kept->snapshots));
     if (counts->known_segments > 0) {
         g_string_append_printf(out, "The cluster already had %s segment%s.\n",
                                output_format_count(counts->known_segments).text,
@@ -51,14 +63,18 @@ static int run_migrate(const struct options *options)
     struct migration *migration =
         cluster_options_check(&cluster, &err) ? migration_open(path, &cluster, &err) : NULL;
     bool is_usage = migration == NULL && err.code == ERROR_INVALID;
-    bool done = migration != NULL && migration_copy_log(migration, &counts, &err);
+    /* The recordings come first, or a collector that moves would end them. */
+    struct transfer_counts kept = {0};
+    bool done = migration != NULL &&
+                transfer_kept(migration_target(migration), path, &kept, &err) &&
+                migration_copy_log(migration, &counts, &err);
     migration_close(migration);
     if (!done) {
         output_note("%s", err.message);
         return is_usage ? CLI_WRONG_USAGE : CLI_FAILED;
     }
     g_autoptr(GString) out = g_string_new(NULL);
-    (options_number(options, FLAG_JSON) ? append_json : append_text)(out, &counts);
+    (options_number(options, FLAG_JSON) ? append_json : append_text)(out, &counts, &kept);
     return cli_print(out);
 }
 

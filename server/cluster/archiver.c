@@ -237,7 +237,7 @@ static bool store_loss(struct cluster *cluster, const struct partition *partitio
                        struct error *err)
 {
     struct batch_builder *builder = batch_builder_new();
-    struct event loss = event_loss(STREAM_LOST_CAUSE, (int64_t)count, clock_wall_ns());
+    struct event loss = event_loss_of_at_least(STREAM_LOST_CAUSE, (int64_t)count, clock_wall_ns());
     batch_builder_add(builder, &loss);
     g_autoptr(GByteArray) frame = g_byte_array_new();
     frame_encode(frame, &(struct frame_name){0}, builder);

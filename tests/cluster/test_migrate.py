@@ -3,6 +3,8 @@
 import json
 
 from harness import flags
+from stored import story
+from stored.kept import FOREVER, like, unpack
 from wire import Link, losses, numbered, numbers, store
 
 HOSTS = "/api/v1/hosts"
@@ -53,6 +55,21 @@ def test_events_hosts_and_marks_arrive_once_however_often_it_runs(world, cluster
     assert sorted(numbers(server.events())) == list(range(72011))
     assert sorted(path.name for path in single.data.iterdir()) == ["marks", "segments", "synced"]
     assert single.start().events() == events
+
+
+def test_all_that_a_release_has_stored_arrives(world, cluster):
+    notes = unpack("data", world.path)
+    made = cluster(0, partitions=2)
+    server = made.add(keep_for=FOREVER)
+    added = counts(world, made, world.path / "data")
+    assert (added["rules"], added["snapshots"]) == (
+        len(story.RULES), len(notes["snapshots"]["snapshots"]))
+    assert counts(world, made, world.path / "data")["rules"] == 0
+    assert server.events("service=jobs", frames="true") == story.BEFORE_CURSOR + story.AFTER_CURSOR
+    assert server.events("not service=jobs") == notes["others"]
+    assert server.get("/api/v1/recordings")["recordings"] == story.RECORDINGS
+    for route in ["rules", "snapshots", "triggers"]:
+        assert like(notes[route], server.get(f"/api/v1/{route}")) == notes[route]
 
 
 def test_it_joins_a_running_cluster_and_brings_damage_as_losses(world, cluster):
