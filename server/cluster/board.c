@@ -316,7 +316,11 @@ static natsStatus publish(struct board *board, const struct board_entry *entry, 
         status = natsMsgHeader_Set(message, OPERATION_HEADER, "DEL");
     }
     if (status == NATS_OK) {
-        jsPubOptions options = {.ExpectLastSubjectSeq = entry->revision,
+        /* With replicas, nats-server 2.9.10 checks a revision only before it proposes the write, so
+         * two that are under way at once both pass. A repeated id it refuses as it applies them. */
+        g_autofree char *id = g_strdup_printf("after-%" G_GUINT64_FORMAT, entry->revision);
+        jsPubOptions options = {.MsgId = entry->revision != 0 ? id : NULL,
+                                .ExpectLastSubjectSeq = entry->revision,
                                 .ExpectNoMessage = entry->revision == 0};
         status = js_PublishMsg(ack, board->jetstream->js, message, &options, code);
     }
@@ -333,8 +337,14 @@ static enum board_write swap(struct board *board, struct board_entry *entry, str
         jetstream_fail(board->jetstream, status, board->stream, err);
         return code == JSStreamWrongLastSequenceErr ? BOARD_CONFLICT : BOARD_FAILED;
     }
-    entry->revision = ack->Sequence;
+    bool is_second = ack->Duplicate;
+    uint64_t revision = ack->Sequence;
     jsPubAck_Destroy(ack);
+    if (is_second) {
+        error_set(err, ERROR_BUSY, "another write to '%s' in NATS came first", entry->key);
+        return BOARD_CONFLICT;
+    }
+    entry->revision = revision;
     g_mutex_lock(&board->lock);
     board->wanted = MAX(board->wanted, entry->revision);
     g_mutex_unlock(&board->lock);
