@@ -36,10 +36,16 @@ def test_the_documented_permissions_are_enough(world, authority, s3, chance):
     first = start("first")
     # Enough for JetStream's flow control to ask for an answer.
     texts = [chance.randbytes(2000).hex() for _ in range(2000)]
-    first.import_events({"name": "big", "attrs": {"text": text}} for text in texts)
+    events = [{"name": "big", "attrs": {"text": text}} for text in texts]
+    first.import_events(events[:10])
+    collector = world.collector(first)
+    collector.emit(events[10:])
+    collector.flush()
+    assert node.monitor("varz")["in_bytes"] > 3000000
     wait_for(lambda: node.monitor("jsz")["bytes"] < 100000, "the stream to be trimmed")
     second = start("second")
-    assert sorted(event["attrs"]["text"] for event in second.events()) == sorted(texts)
+    assert sorted(event["attrs"]["text"] for event in second.events("name=big")) == sorted(texts)
+    collector.stop()
     pages = b"".join(second.request(path)[1] for path in ["/metrics", "/readyz"]).decode()
     for server in [first, second]:
         server.stop()
