@@ -98,6 +98,7 @@ static bool check_bucket(struct cluster *cluster, struct error *err)
 static void measure_streams(struct cluster *cluster, const struct cluster_options *options,
                             struct charter *charter)
 {
+    g_assert(charter->partitions > 0);
     g_auto(GStrv) names = g_new0(char *, charter->partitions + 1);
     for (size_t i = 0; i < charter->partitions; i++) {
         names[i] = partition_stream_name(options->name, i);

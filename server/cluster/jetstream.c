@@ -253,7 +253,7 @@ void jetstream_ask_states(struct jetstream *jetstream, const char *const *stream
         g_autofree char *subject = g_strconcat(API "STREAM.INFO.", streams[i], NULL);
         round_ask(&round, i, subject, "");
     }
-    g_autofree bool *is_final = g_new0(bool, count);
+    bool is_final[JETSTREAM_ASKED_MAX] = {0};
     size_t number = 0;
     natsMsg *answer = NULL;
     for (size_t left = count; left > 0 && (answer = round_next(&round, deadline_ns, &number));) {

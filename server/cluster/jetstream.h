@@ -8,7 +8,8 @@
 #include <glib.h>
 
 enum {
-    JETSTREAM_WAIT_MS = 2000 /* For one answer. */
+    JETSTREAM_WAIT_MS = 2000, /* For one answer. */
+    JETSTREAM_ASKED_MAX = 64,
 };
 
 struct jetstream {
@@ -48,7 +49,8 @@ struct stream_state {
     struct error err; /* Unless its code is ERROR_NONE, the rest is not known. */
 };
 
-/* Asks for all at once. A stream that is not there is ERROR_NOT_FOUND. */
+/* Asks for all at once, up to JETSTREAM_ASKED_MAX. A stream that is not there is ERROR_NOT_FOUND.
+ */
 void jetstream_ask_states(struct jetstream *jetstream, const char *const *streams, size_t count,
                           int64_t wait_ms, struct stream_state *states);
 

@@ -20,6 +20,7 @@
 enum {
     MARKS_ARENA_BYTES = 256 << 20,
     ENTRY_BYTES = 256 << 10,
+    ENTRY_STREAMS = 4096,
     ROLL_BYTES = 128 << 20,
 };
 
@@ -221,30 +222,33 @@ static size_t place_stream(const struct cluster *cluster, const Tailrace__Marks_
     return partition;
 }
 
+static bool send_streams(struct migration *migration, size_t partition, const GPtrArray *streams,
+                         struct error *err)
+{
+    for (size_t first = 0; first < streams->len; first += ENTRY_STREAMS) {
+        Tailrace__Marks marks = TAILRACE__MARKS__INIT;
+        marks.streams = (Tailrace__Marks__Stream **)streams->pdata + first;
+        marks.n_streams = MIN(streams->len - first, ENTRY_STREAMS);
+        if (!send_marks(migration, partition, &marks, NULL, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool copy_streams(struct migration *migration, const Tailrace__Marks *all, struct error *err)
 {
     const struct cluster *cluster = migration->cluster;
-    g_autofree size_t *places = g_new(size_t, all->n_streams);
-    for (size_t i = 0; i < all->n_streams; i++) {
-        places[i] = place_stream(cluster, all->streams[i]);
+    g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    for (size_t i = 0; i < cluster->store.partitions; i++) {
+        g_ptr_array_add(lists, g_ptr_array_new());
     }
-    g_autofree Tailrace__Marks__Stream **own = g_new(Tailrace__Marks__Stream *, all->n_streams);
-    for (size_t partition = 0; partition < cluster->store.partitions; partition++) {
-        Tailrace__Marks marks = TAILRACE__MARKS__INIT;
-        marks.streams = own;
-        size_t bytes = 0;
-        for (size_t i = 0; i < all->n_streams; i++) {
-            if (places[i] == partition) {
-                own[marks.n_streams++] = all->streams[i];
-                bytes += protobuf_c_message_get_packed_size(&all->streams[i]->base);
-            }
-            if (bytes >= ENTRY_BYTES || (bytes > 0 && i + 1 == all->n_streams)) {
-                if (!send_marks(migration, partition, &marks, NULL, err)) {
-                    return false;
-                }
-                marks.n_streams = 0;
-                bytes = 0;
-            }
+    for (size_t i = 0; i < all->n_streams; i++) {
+        g_ptr_array_add(lists->pdata[place_stream(cluster, all->streams[i])], all->streams[i]);
+    }
+    for (size_t i = 0; i < lists->len; i++) {
+        if (!send_streams(migration, i, lists->pdata[i], err)) {
+            return false;
         }
     }
     return true;

@@ -91,6 +91,7 @@ static bool place_stream(struct publisher *publisher, const struct news *news, s
         }
     }
     const char *host = append->sender->host;
+    g_assert(options->partition_count > 0);
     *partition = XXH3_64bits(host, strlen(host)) % options->partition_count;
     return true;
 }

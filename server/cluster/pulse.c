@@ -10,6 +10,8 @@ enum {
     BEATS_PER_LOOK = 3
 };
 
+_Static_assert((int)STORE_PARTITIONS_MAX <= JETSTREAM_ASKED_MAX, "all are asked at once");
+
 /* Asks the leaders of those that are not known yet. Returns the first failure, or NULL. */
 static const struct error *look(struct cluster *cluster, struct stream_state *states,
                                 int64_t wait_ms)
@@ -43,19 +45,18 @@ static const struct error *look(struct cluster *cluster, struct stream_state *st
     return failure;
 }
 
-static struct stream_state *unknown_states(const struct cluster *cluster)
+static void forget_states(struct stream_state *states)
 {
-    struct stream_state *states = g_new(struct stream_state, cluster->store.partitions);
-    for (size_t i = 0; i < cluster->store.partitions; i++) {
+    for (size_t i = 0; i < STORE_PARTITIONS_MAX; i++) {
         states[i].err.code = ERROR_BUSY;
     }
-    return states;
 }
 
 bool pulse_catch_up(struct cluster *cluster, int64_t patience_ns, struct error *err)
 {
     int64_t deadline_ns = clock_steady_ns() + patience_ns;
-    g_autofree struct stream_state *states = unknown_states(cluster);
+    struct stream_state states[STORE_PARTITIONS_MAX];
+    forget_states(states);
     for (;;) {
         int64_t retry_ns = clock_steady_ns() + RETRY_NS;
         const struct error *failure =
@@ -103,7 +104,8 @@ static bool can_seal(struct cluster *cluster)
 /* The holder of a stream that somebody has deleted makes it again, and then repairs it. */
 static void look_after_streams(struct cluster *cluster)
 {
-    g_autofree struct stream_state *states = unknown_states(cluster);
+    struct stream_state states[STORE_PARTITIONS_MAX];
+    forget_states(states);
     (void)look(cluster, states, JETSTREAM_WAIT_MS);
     for (size_t i = 0; cluster->leases != NULL && i < cluster->store.partitions; i++) {
         const struct partition *partition = cluster->partitions[i];

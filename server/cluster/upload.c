@@ -58,7 +58,7 @@ static bool fill_draft(struct upload *upload, struct draft *draft, struct error 
 {
     for (struct store_place place = {.position = upload->source->first};
          place.position < upload->source->end;) {
-        struct store_entry entry;
+        struct store_entry entry = {0};
         if (!read_frame(upload, &place, &entry, err)) {
             return false;
         }
@@ -113,7 +113,7 @@ static bool write_frames(struct upload *upload, struct error *err)
     uint64_t offset = 0;
     segment_encode_head(data, RECORD_SEGMENT_HEAD, store_id(store), source->first, clock_wall_ns());
     for (struct store_place place = {.position = source->first}; place.position < source->end;) {
-        struct store_entry entry;
+        struct store_entry entry = {0};
         if (!read_frame(upload, &place, &entry, err)) {
             return false;
         }

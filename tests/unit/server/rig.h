@@ -88,7 +88,7 @@ struct rig_frame {
 static inline struct rig_frame rig_frame(struct rig *rig, int count)
 {
     struct batch_builder *builder = batch_builder_new();
-    g_autofree char *padding = g_malloc(rig->padding_bytes + 1);
+    char *padding = g_malloc(rig->padding_bytes + 1);
     for (int i = 0; i < count; i++) {
         for (size_t j = 0; j < rig->padding_bytes; j++) {
             padding[j] = (char)g_rand_int_range(unit_random(), '0', 'z');
@@ -102,6 +102,7 @@ static inline struct rig_frame rig_frame(struct rig *rig, int count)
                                                    .attrs = &attr,
                                                    .attr_count = rig->padding_bytes > 0});
     }
+    g_free(padding);
     GByteArray *data = g_byte_array_new();
     frame_encode(data, &rig->next, builder);
     batch_builder_free(builder);
