@@ -12,6 +12,7 @@ struct counter {
     struct store_reader *reader;
     struct store_place places[STORE_PARTITIONS_MAX];
     GPtrArray *rules;
+    GArray *waiting; /* The ids of rules. */
     GArray *keys;
     struct batch_parts parts; /* What any rule needs. */
     struct rule_workshop workshop;
@@ -34,15 +35,27 @@ static void gather_parts(struct counter *counter)
                                           .key_count = counter->keys->len};
 }
 
-static const Tailrace__RuleCounts *find_saved(const struct kept *saved, uint64_t id)
+/* A cluster's servers agree only on what they have counted in its own log. */
+static const Tailrace__RuleCounts *find_saved(const GPtrArray *saved, uint64_t id,
+                                              const struct rule_log *log)
 {
-    for (size_t i = 0; i < saved->items->len; i++) {
-        const Tailrace__RuleCounts *counts = saved->items->pdata[i];
-        if (counts->id == id) {
+    for (size_t i = 0; i < saved->len; i++) {
+        const Tailrace__RuleCounts *counts = saved->pdata[i];
+        if (counts->id == id && (counts->store == log->id || !log->is_shared)) {
             return counts;
         }
     }
     return NULL;
+}
+
+static bool has_id(const GArray *ids, uint64_t id)
+{
+    for (size_t i = 0; i < ids->len; i++) {
+        if (g_array_index(ids, uint64_t, i) == id) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static struct rule_log read_log(struct store *store)
@@ -57,18 +70,19 @@ struct counter *counter_new(struct store *store, const GPtrArray *definitions,
     counter->store = store;
     counter->reader = store_reader_new(store);
     counter->rules = new_rule_list();
+    counter->waiting = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     counter->keys = g_array_new(FALSE, FALSE, sizeof(struct text));
     counter->workshop.page.bytes_max = PAGE_BYTES_MAX;
     struct rule_log log = read_log(store);
     /* For counts that were lost. Counting the log again would show as a drop and then a burst. */
-    Tailrace__RuleCounts afresh = {.store = log.id,
-                                   .position = log.ends.at[0],
-                                   .n_later_positions = log.ends.count - 1,
-                                   .later_positions = log.ends.at + 1,
-                                   .since_ns = now_ns};
+    Tailrace__RuleCounts afresh = {.store = log.id, .position = log.ends.at[0], .since_ns = now_ns};
     for (size_t i = 0; i < definitions->len; i++) {
         const Tailrace__Definition *definition = definitions->pdata[i];
-        const Tailrace__RuleCounts *counts = find_saved(saved, definition->id);
+        const Tailrace__RuleCounts *counts = find_saved(saved->items, definition->id, &log);
+        if (counts == NULL && log.is_shared) {
+            g_array_append_val(counter->waiting, definition->id);
+            continue;
+        }
         if (counts == NULL && saved->is_damaged) {
             counts = &afresh;
         }
@@ -83,6 +97,7 @@ void counter_free(struct counter *counter)
     if (counter != NULL) {
         store_reader_free(counter->reader);
         g_ptr_array_unref(counter->rules);
+        g_array_unref(counter->waiting);
         g_array_unref(counter->keys);
         cells_release(&counter->workshop.cells);
         g_free(counter);
@@ -110,23 +125,37 @@ static struct rule *take_rule(GPtrArray *rules, uint64_t id)
     return NULL;
 }
 
-bool counter_adopt(struct counter *counter, const GPtrArray *definitions)
+bool counter_adopt(struct counter *counter, const GPtrArray *definitions,
+                   const GPtrArray *inherited)
 {
+    g_autoptr(GArray) waited = counter->waiting;
+    counter->waiting = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GPtrArray) former = counter->rules;
     counter->rules = new_rule_list();
     struct rule_log log = read_log(counter->store);
     bool has_new = false;
     for (size_t i = 0; i < definitions->len; i++) {
         const Tailrace__Definition *definition = definitions->pdata[i];
+        if (inherited == NULL && has_id(waited, definition->id)) {
+            g_array_append_val(counter->waiting, definition->id);
+            continue;
+        }
         struct rule *rule = take_rule(former, definition->id);
         if (rule == NULL) {
-            rule = rule_new(definition, NULL, &log, &counter->workshop);
+            const Tailrace__RuleCounts *counts =
+                inherited == NULL ? NULL : find_saved(inherited, definition->id, &log);
+            rule = rule_new(definition, counts, &log, &counter->workshop);
             has_new = true;
         }
         g_ptr_array_add(counter->rules, rule);
     }
     gather_parts(counter);
     return has_new || former->len > 0;
+}
+
+size_t counter_waiting(const struct counter *counter)
+{
+    return counter->waiting->len;
 }
 
 uint64_t counter_position(const struct counter *counter, size_t partition)

@@ -7,7 +7,8 @@
 
 struct counter;
 
-/* `definitions` is a list of definitions.h, and `saved` is what was read of KEPT_RULE_COUNTS. */
+/* `definitions` is a list of definitions.h, and `saved` is what was read of KEPT_RULE_COUNTS.
+ * In a shared store, a rule that has no counts there waits for the cluster's. */
 struct counter *counter_new(struct store *store, const GPtrArray *definitions,
                             const struct kept *saved, int64_t now_ns);
 /* Accepts NULL. */
@@ -17,8 +18,13 @@ void counter_free(struct counter *counter);
 void counter_interrupt(struct counter *counter);
 void counter_resume(struct counter *counter);
 
-/* Starts the rules that are new and drops those that are gone. Returns whether there were any. */
-bool counter_adopt(struct counter *counter, const GPtrArray *definitions);
+/* Starts the rules that are new and drops those that are gone. Returns whether there were any.
+ * Unless `inherited` is NULL, those that wait start too: from those counts, or from their creation.
+ */
+bool counter_adopt(struct counter *counter, const GPtrArray *definitions,
+                   const GPtrArray *inherited);
+/* How many rules wait. They are neither counted nor saved. */
+size_t counter_waiting(const struct counter *counter);
 
 /* The least of the rules', or UINT64_MAX if there are none. */
 uint64_t counter_position(const struct counter *counter, size_t partition);

@@ -4,6 +4,7 @@
 #include "common/base/metrics.h"
 #include "common/base/thread.h"
 #include "server/rules/counter.h"
+#include "server/rules/deposit.h"
 #include "server/rules/exposition.h"
 #include "server/rules/settings.h"
 
@@ -20,13 +21,15 @@ enum {
 struct rules {
     struct store *store;
     struct definitions *definitions;
+    struct deposit *deposit; /* NULL unless the store is shared. */
     unsigned damaged_files;
     pthread_t thread;
     bool is_running;
 
     /* The thread's. */
     struct counter *counter;
-    size_t partition; /* The next to be read. */
+    size_t partition;   /* The next to be read. */
+    bool has_caught_up; /* Once, since the start, with all rules. */
     bool is_unsaved;
     int64_t saved_ns;
 
@@ -41,6 +44,8 @@ struct rules {
     uint64_t answered_asks;
     GPtrArray *shown; /* Of Tailrace__RuleCounts. It never changes. */
     uint64_t save_failures;
+    GPtrArray *inherited; /* From the bucket, until the thread takes it. */
+    size_t waiting;
 };
 
 /* What a turn of the thread is for. */
@@ -81,9 +86,13 @@ static struct turn await_turn(struct rules *rules, int64_t earliest_ns, int64_t 
 
 static void adopt_definitions(struct rules *rules)
 {
-    g_autoptr(GPtrArray) list = definitions_list(rules->definitions);
-    rules->is_unsaved |= counter_adopt(rules->counter, list);
     g_mutex_lock(&rules->lock);
+    g_autoptr(GPtrArray) inherited = g_steal_pointer(&rules->inherited);
+    g_mutex_unlock(&rules->lock);
+    g_autoptr(GPtrArray) list = definitions_list(rules->definitions);
+    rules->is_unsaved |= counter_adopt(rules->counter, list, inherited);
+    g_mutex_lock(&rules->lock);
+    rules->waiting = counter_waiting(rules->counter);
     rules->has_rules = list->len > 0;
     g_mutex_unlock(&rules->lock);
 }
@@ -146,6 +155,10 @@ static void save(struct rules *rules, int64_t now_ns)
     if (rules->is_unsaved) {
         log_warn("the rules' counts are not saved for now: %s", err.message);
     }
+    /* A server that has been away would put older counts in place of the cluster's. */
+    if (rules->deposit != NULL && rules->has_caught_up) {
+        deposit_offer(rules->deposit, counts);
+    }
     g_mutex_lock(&rules->lock);
     GPtrArray *former = rules->shown;
     rules->shown = counts;
@@ -179,6 +192,8 @@ static enum progress take_turn(struct rules *rules, struct turn turn)
     }
     enum progress progress =
         turn.is_last ? PROGRESS_DONE : count_partitions(rules, clock_steady_ns() + TURN_NS);
+    rules->has_caught_up |=
+        !turn.is_last && progress == PROGRESS_DONE && counter_waiting(rules->counter) == 0;
     int64_t now_ns = clock_steady_ns();
     if (rules->is_unsaved &&
         (turn.is_asked || turn.is_last || now_ns - rules->saved_ns >= SAVE_EVERY_NS)) {
@@ -223,6 +238,15 @@ static void on_redefined(void *context)
     interrupt(rules, &rules->is_redefined);
 }
 
+static void on_fetched(void *context, GPtrArray *counts)
+{
+    struct rules *rules = context;
+    g_mutex_lock(&rules->lock);
+    rules->inherited = counts;
+    g_mutex_unlock(&rules->lock);
+    on_redefined(rules);
+}
+
 void rules_wake(struct rules *rules)
 {
     g_mutex_lock(&rules->lock);
@@ -245,10 +269,14 @@ static void await_fresh_counts(struct rules *rules, int64_t deadline_ns)
 void rules_write_metrics(struct rules *rules, int64_t deadline_ns, GString *out)
 {
     struct store_positions ends = store_ends(rules->store);
+    if (rules->deposit != NULL) {
+        deposit_await_first_try(rules->deposit, deadline_ns);
+    }
     g_mutex_lock(&rules->lock);
     await_fresh_counts(rules, deadline_ns);
     g_autoptr(GPtrArray) shown = g_ptr_array_ref(rules->shown);
     uint64_t save_failures = rules->save_failures;
+    size_t waiting = rules->waiting;
     g_mutex_unlock(&rules->lock);
     g_autoptr(GPtrArray) definitions = definitions_list(rules->definitions);
     metrics_gauge(out, "tailrace_rules", "Rules that are defined.", definitions->len);
@@ -256,6 +284,10 @@ void rules_write_metrics(struct rules *rules, int64_t deadline_ns, GString *out)
                     "Failures to save the rules' counts.", (double)save_failures);
     metrics_gauge(out, "tailrace_rules_damaged_files",
                   "Files of the rules that were set aside at this start.", rules->damaged_files);
+    if (rules->deposit != NULL) {
+        metrics_gauge(out, "tailrace_rules_waiting",
+                      "Rules that are not shown until S3 gives their counts.", (double)waiting);
+    }
     exposition_write(out, shown, &ends);
 }
 
@@ -280,9 +312,20 @@ static bool load(struct rules *rules, struct error *err)
         rules->damaged_files = saved.is_damaged + definitions_were_damaged(rules->definitions);
         rules->counter = counter_new(rules->store, list, &saved, clock_wall_ns());
         rules->has_rules = list->len > 0;
+        rules->waiting = counter_waiting(rules->counter);
     }
     g_ptr_array_unref(saved.items);
     return is_loaded;
+}
+
+static bool start_deposit(struct rules *rules, struct error *err)
+{
+    if (!store_is_shared(rules->store)) {
+        return true;
+    }
+    bool fetches = counter_waiting(rules->counter) > 0;
+    rules->deposit = deposit_start(rules->store, fetches ? on_fetched : NULL, rules, err);
+    return rules->deposit != NULL;
 }
 
 struct rules *rules_start(struct store *store, struct error *err)
@@ -298,7 +341,8 @@ struct rules *rules_start(struct store *store, struct error *err)
     if (is_loaded && rules->has_rules) {
         save(rules, clock_steady_ns());
     }
-    rules->is_running = is_loaded && thread_start(&rules->thread, "rules", run, rules, err);
+    rules->is_running = is_loaded && start_deposit(rules, err) &&
+                        thread_start(&rules->thread, "rules", run, rules, err);
     if (!rules->is_running) {
         rules_stop(rules);
         rules_free(rules);
@@ -322,6 +366,7 @@ void rules_stop(struct rules *rules)
         interrupt(rules, &rules->is_stopping);
         pthread_join(rules->thread, NULL);
     }
+    g_clear_pointer(&rules->deposit, deposit_stop);
     g_clear_pointer(&rules->counter, counter_free);
 }
 
@@ -330,6 +375,7 @@ void rules_free(struct rules *rules)
     if (rules != NULL) {
         definitions_free(rules->definitions);
         g_ptr_array_unref(rules->shown);
+        g_clear_pointer(&rules->inherited, g_ptr_array_unref);
         g_mutex_clear(&rules->lock);
         g_cond_clear(&rules->woken);
         g_cond_clear(&rules->answered);
