@@ -215,6 +215,7 @@ static bool start_workers(struct server *server, struct error *err)
     struct workers_options live = {
         .name = "live", .count = CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX)};
     struct workers_options query = {"query", QUERY_WORKERS, .has_lanes = true, .gives_way = true};
+    live.count += store_is_shared(server->store); /* One is kept from those that may wait for S3. */
     server->live.store = server->queries.store = server->store;
     server->live.barrier = &server->barrier;
     server->live.idle_workers = live.count;

@@ -32,6 +32,7 @@ struct subscriber {
     GList link;             /* In live->subscribers. */
     enum subscriber_state state;
     bool is_new;
+    bool is_behind; /* At its start, or after its last read. */
     bool owes_message;
     bool owes_count; /* A message, if events have been skipped since the last. */
     bool may_warn;
@@ -42,6 +43,7 @@ struct subscriber {
 /* One job: the feeds that are read together. */
 struct party {
     struct live *live;
+    struct live_line *line;
     struct job job;
     struct store_positions ends;
     struct feed *feeds[PARTY_FEEDS_MAX];
@@ -54,6 +56,13 @@ static void subscriber_free(struct subscriber *subscriber)
 {
     feed_clear(&subscriber->feed);
     g_free(subscriber);
+}
+
+static struct live_line *line_of(const struct subscriber *subscriber)
+{
+    struct live *live = subscriber->live;
+    bool lags = subscriber->is_behind && !subscriber->is_new && store_is_shared(live->store);
+    return lags ? &live->lagging : &live->following;
 }
 
 static void read_if_due(struct subscriber *subscriber)
@@ -71,7 +80,7 @@ static void read_if_due(struct subscriber *subscriber)
     }
     if (feed_lag(&subscriber->feed, &live->ends) > 0 || subscriber->owes_message) {
         subscriber->state = SUBSCRIBER_WAITING;
-        g_queue_push_tail(&live->waiting, &subscriber->feed);
+        g_queue_push_tail(&line_of(subscriber)->feeds, &subscriber->feed);
         /* Not at once, so that those which become due in one turn can go together. */
         mailbox_post(live->mailbox, &live->dispatch);
     }
@@ -115,6 +124,10 @@ static void work(void *context, struct bench *bench)
 
 static void finish_reading(struct subscriber *subscriber, const struct party *party)
 {
+    if (!subscriber->is_new) {
+        subscriber->is_behind = feed_lag(&subscriber->feed, &party->ends) > 0;
+    }
+    subscriber->is_new = false;
     if (subscriber->conn == NULL) {
         subscriber_free(subscriber);
     } else if (party->has_failed) {
@@ -137,17 +150,18 @@ static void finish_party(void *context)
         finish_reading((struct subscriber *)party->feeds[i], party);
     }
     live->idle_workers++;
-    if (live->waiting.length > 0) {
+    party->line->parties--;
+    if (live->following.feeds.length + live->lagging.feeds.length > 0) {
         mailbox_post(live->mailbox, &live->dispatch);
     }
 }
 
-static void start_party(struct live *live)
+static void start_party(struct live *live, struct live_line *line)
 {
     struct party *party = g_new(struct party, 1);
-    *party =
-        (struct party){live, {work, {.run = finish_party, .context = party}}, .ends = live->ends};
-    party->count = party_choose(&live->waiting, live->turns++, &live->ends, party->feeds);
+    *party = (struct party){
+        live, line, {work, {.run = finish_party, .context = party}}, .ends = live->ends};
+    party->count = party_choose(&line->feeds, line->turns++, &live->ends, party->feeds);
     for (size_t i = 0; i < party->count; i++) {
         struct subscriber *subscriber = (struct subscriber *)party->feeds[i];
         subscriber->state = SUBSCRIBER_READING;
@@ -158,17 +172,29 @@ static void start_party(struct live *live)
             party->ends = (struct store_positions){.count = live->ends.count};
         }
         subscriber->owes_message = false;
-        subscriber->is_new = false;
     }
+    line->parties++;
     live->idle_workers--;
     workers_submit(live->workers, &party->job);
+}
+
+/* NULL if no party may start. */
+static struct live_line *choose_line(struct live *live)
+{
+    bool may_follow = live->following.feeds.length > 0 && live->idle_workers > 0;
+    bool may_lag = live->lagging.feeds.length > 0 && live->idle_workers > 0 &&
+                   live->idle_workers + live->following.parties > 1;
+    if (may_lag && (!may_follow || live->lagging.parties < live->following.parties)) {
+        return &live->lagging;
+    }
+    return may_follow ? &live->following : NULL;
 }
 
 static void dispatch(void *context)
 {
     struct live *live = context;
-    while (live->idle_workers > 0 && live->waiting.length > 0) {
-        start_party(live);
+    for (struct live_line *line; (line = choose_line(live)) != NULL;) {
+        start_party(live, line);
     }
 }
 
@@ -242,7 +268,7 @@ static void on_closed(void *state)
     subscriber->conn = NULL;
     g_queue_unlink(&subscriber->live->subscribers, &subscriber->link);
     if (subscriber->state == SUBSCRIBER_WAITING) {
-        g_queue_remove(&subscriber->live->waiting, &subscriber->feed);
+        g_queue_remove(&line_of(subscriber)->feeds, &subscriber->feed);
     }
     if (subscriber->state != SUBSCRIBER_READING) {
         subscriber_free(subscriber);
@@ -318,6 +344,8 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
         return error_set(err, ERROR_BUSY, "the limit of %d subscriptions is reached; close some",
                          SUBSCRIBERS_MAX);
     }
+    /* Before its start is chosen, so that one that starts now is not behind. */
+    live->ends = store_ends(live->store);
     struct feed feed = {.goes_alone = true};
     if (!store_is_in_touch(live->store, err) || !barrier_pass(live->barrier, conn, err) ||
         !parse_feed(conn, live->store, &feed, err)) {
@@ -329,6 +357,7 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
         .conn = conn,
         .link = {.data = subscriber},
         .is_new = true,
+        .is_behind = feed_lag(&feed, &live->ends) > 0,
         .owes_message = true,
         /* Without history to judge by, a field gets until the first heartbeat to turn up. */
         .may_warn = http_parameter(conn, "from") != NULL,
@@ -339,7 +368,6 @@ bool live_open(void *context, struct http_conn *conn, struct error *err)
     if (feed.is_sse) {
         http_start_stream(conn, "text/event-stream");
     }
-    live->ends = store_ends(live->store);
     become_idle(subscriber);
     return true;
 }

@@ -6,6 +6,13 @@
 
 #include "server/query/barrier.h"
 
+/* The feeds of subscribers that wait for a worker. */
+struct live_line {
+    GQueue feeds;
+    uint64_t turns;
+    size_t parties; /* From this line, that have a worker. */
+};
+
 struct live {
     struct store *store;
     struct barrier *barrier;
@@ -17,8 +24,9 @@ struct live {
     struct store_positions ends; /* As far as they are to read for now. */
     int64_t woken_ns;
     struct task wake;
-    GQueue waiting; /* The feeds of those that wait for a worker. */
-    uint64_t turns;
+    struct live_line following;
+    /* In a cluster, those that are behind. They may wait for S3, so they never take all workers. */
+    struct live_line lagging;
     struct task dispatch;
 };
 

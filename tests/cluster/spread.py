@@ -26,7 +26,7 @@ class Spread:
     """`hosts` has a name for each partition. Finding those stores a few marks."""
 
     def __init__(self, cluster):
-        self.servers = itertools.cycle(cluster.servers)
+        self.servers = itertools.cycle(list(cluster.servers))
         self.partitions = collections.defaultdict(list)
         self.count = 0
         found = {}

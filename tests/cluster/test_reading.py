@@ -41,15 +41,15 @@ def test_queries_that_change_server_at_each_page_agree_with_a_naive_evaluator(cl
         edges += [extreme(event["time"] for event in held) for extreme in (min, max)]
     for check in Examiner(chance, Model(spread.events()), edges).draw(rounds=8):
         check(hopper)
+    assert_pages_show_every_partition_as_the_first_did(spread, hopper)
 
 
-def test_pages_show_every_partition_as_the_first_did(cluster):
-    servers = cluster(partitions=4)
-    spread, hopper = Spread(servers), Hopper(servers)
+def assert_pages_show_every_partition_as_the_first_did(spread, hopper):
     expected = [n for partition in range(4) for n in spread.store_numbered(partition, 10)]
     got, page = [], {}
     for turn in range(14):
-        answer = hopper.get("/api/v1/events", q="kind=counter", sort="value", limit=3, **page)
+        answer = hopper.get("/api/v1/events", q="name=tick kind=counter", sort="value", limit=3,
+                            **page)
         got += numbers(answer["events"])
         page = {"page": answer.get("next")}
         spread.store_numbered(turn % 4, 2)
@@ -111,3 +111,23 @@ def test_without_s3_a_read_fails_and_an_export_is_cut(cluster):
     server.to_s3.mend()
     status, body = server.request("/api/v1/export", format="ndjson")
     assert (status, numbers(map(json.loads, body.splitlines()))) == (200, list(range(6000)))
+
+
+def test_subscribers_that_wait_for_s3_do_not_delay_one_that_has_caught_up(cluster):
+    servers = cluster(1, partitions=1, roll_size="16KiB")
+    spread = Spread(servers)
+    spread.store_numbered(0, 20, frames=3, padding=1000)
+    await_bucket(servers)
+    server = servers.add()
+    following = server.subscribe()
+    server.to_s3.silence()
+    # One after another, so that they do not all read together. No server has so many workers.
+    stuck = [server.subscribe(from_="0", q="kind=counter") for _ in range(12)]
+    for stream in stuck:
+        assert stream.message()["events"] == []
+    expected = spread.store_numbered(0, 3, server=server)
+    assert numbers(following.take(3)) == expected
+    assert "closing a subscription" not in server.log()
+    server.to_s3.mend()
+    for stream in stuck:
+        assert numbers(stream.take(63)) == list(range(63))

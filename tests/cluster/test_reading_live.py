@@ -38,25 +38,30 @@ def assert_each_once_and_each_host_in_order(events, expected):
         assert own == sorted(own)
 
 
-def test_a_subscriber_that_moves_at_each_message_gets_each_event_once(cluster, chance):
-    servers = cluster(partitions=12, roll_size="1MiB")
-    spread = Spread(servers)
-    start = servers[0].subscribe(from_="0").message()["cursor"]
-    for partition in range(12):
-        spread.store_numbered(partition, chance.randint(1, 150), frames=4, padding=200)
-    await_bucket(servers)
+def refusal(server, **parameters):
+    """The status and the message, which a WebSocket must get too, in place of its upgrade."""
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        plain = pool.submit(server.request, PATH, **parameters)
+        with pytest.raises(websockets.InvalidStatusCode) as refused:
+            WebSocket(server, **parameters)
+    status, body = plain.result()
+    assert refused.value.status_code == status
+    return status, json.loads(body)["error"]["message"]
 
+
+def assert_moving_gives_each_event_once(servers, spread, start, chance):
     events = []
     for turn, message in enumerate(hop(servers, start, q=COUNTERS)):
-        assert "gap" not in message and len(message["cursor"]) <= 80
+        assert "gap" not in message and len(message["cursor"]) <= 62
         events += message["events"]
         for _ in range(2 if turn < 12 else 0):
-            spread.store_numbered(chance.randrange(12), chance.randint(1, 200), padding=200)
-        if len(events) >= spread.count:
+            spread.store_numbered(chance.randrange(7), chance.randint(1, 200), padding=200)
+        if turn >= 12 and len(events) >= spread.count:
             break
-    assert turn >= 12
     assert_each_once_and_each_host_in_order(events, list(range(spread.count)))
 
+
+def assert_moving_with_a_rate_counts_each_event_once(servers, spread, start):
     sent, skipped = [], 0
     for message in hop(servers, start, q=COUNTERS, rate=100):
         sent += numbers(message["events"])
@@ -64,6 +69,40 @@ def test_a_subscriber_that_moves_at_each_message_gets_each_event_once(cluster, c
         if len(sent) + skipped >= spread.count:
             break
     assert len(set(sent)) == len(sent) == spread.count - skipped and sent and skipped
+
+
+def assert_no_read_is_answered(server):
+    asks = {**READS, "segments": {}}
+    with concurrent.futures.ThreadPoolExecutor(len(asks)) as pool:
+        answers = {route: pool.submit(server.request, f"/api/v1/{route}", **parameters)
+                   for route, parameters in asks.items()}
+        status, message = refusal(server)
+    assert status == 503 and "NATS" in message
+    for route, answer in answers.items():
+        status, body = answer.result()
+        assert status == 503 and "NATS" in json.loads(body)["error"]["message"], (route, body)
+
+
+def test_a_cut_off_server_sends_its_readers_to_others_between_which_they_may_move(cluster, chance):
+    servers = cluster(partitions=7, roll_size="1MiB")
+    spread = Spread(servers)
+    cut = servers.add()
+    servers.servers.remove(cut)
+    stream = subscribe(cut, "websocket")
+    start = stream.message()["cursor"]
+    cut.to_nats.refuse()
+
+    for partition in range(7):
+        spread.store_numbered(partition, chance.randint(50, 200), frames=4, padding=200)
+    await_bucket(servers)
+    assert_moving_gives_each_event_once(servers, spread, start, chance)
+    assert_moving_with_a_rate_counts_each_event_once(servers, spread, start)
+
+    assert_no_read_is_answered(cut)
+    with pytest.raises(websockets.ConnectionClosed) as closed:
+        for _ in range(5):
+            assert stream.message() == {"cursor": start, "events": []}
+    assert closed.value.rcvd.code == 1013 and "NATS" in closed.value.rcvd.reason
 
 
 def test_partitions_take_turns_also_for_subscribers_that_read_together(cluster):
@@ -94,17 +133,6 @@ def one_further(cursor):
     body[-1] += 1
     body += struct.pack("<Q", xxhash.xxh3_64_intdigest(bytes(body)))
     return cursor[:2] + base64.urlsafe_b64encode(body).decode().rstrip("=")
-
-
-def refusal(server, **parameters):
-    """The status and the message, which a WebSocket must get too, in place of its upgrade."""
-    with concurrent.futures.ThreadPoolExecutor() as pool:
-        plain = pool.submit(server.request, PATH, **parameters)
-        with pytest.raises(websockets.InvalidStatusCode) as refused:
-            WebSocket(server, **parameters)
-    status, body = plain.result()
-    assert refused.value.status_code == status
-    return status, json.loads(body)["error"]["message"]
 
 
 def test_a_server_that_is_behind_takes_a_newer_cursor_and_starts_now_after_all(cluster):
@@ -158,29 +186,3 @@ def test_a_gap_is_told_only_to_those_that_retention_overtook(cluster):
             assert "gap" not in message
             events += message["events"]
         assert_each_once_and_each_host_in_order(events, expected)
-
-
-def test_a_server_that_is_cut_off_sends_its_readers_away_with_the_cause(cluster):
-    servers = cluster(2, partitions=2)
-    spread = Spread(servers)
-    other, cut = servers
-    stream = subscribe(cut, "websocket")
-    cursor = stream.message()["cursor"]
-    cut.to_nats.refuse()
-    expected = spread.store_numbered(0, 3, server=other) + spread.store_numbered(1, 3, server=other)
-
-    asks = {**READS, "segments": {}}
-    with concurrent.futures.ThreadPoolExecutor(len(asks)) as pool:
-        answers = {route: pool.submit(cut.request, f"/api/v1/{route}", **parameters)
-                   for route, parameters in asks.items()}
-        status, message = refusal(cut)
-    assert status == 503 and "NATS" in message
-    for route, answer in answers.items():
-        status, body = answer.result()
-        assert status == 503 and "NATS" in json.loads(body)["error"]["message"], (route, body)
-
-    with pytest.raises(websockets.ConnectionClosed) as closed:
-        for _ in range(5):
-            assert stream.message() == {"cursor": cursor, "events": []}
-    assert closed.value.rcvd.code == 1013 and "NATS" in closed.value.rcvd.reason
-    assert sorted(numbers(other.subscribe(cursor=cursor).take(6))) == expected
