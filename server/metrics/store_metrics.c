@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/metrics.h"
 #include "server/metrics/label.h"
+#include "server/query/segments.h"
 
 #include <math.h>
 
@@ -86,10 +87,10 @@ void store_metrics_write(GString *out, struct store *store)
     g_autoptr(GArray) segments = store_list_segments(store);
     write_segments(out, segments);
     if (segments->len > 0) {
-        const struct store_segment *oldest = &g_array_index(segments, struct store_segment, 0);
+        int64_t since_ns =
+            segments_kept_since_ns(segments, store_partitions(store), health.limits.roll_every_ns);
         metrics_gauge(out, "tailrace_store_since_timestamp_seconds",
-                      "Since when the store has kept what arrived.",
-                      clock_seconds(store_kept_since_ns(oldest, health.limits.roll_every_ns)));
+                      "Since when the store has kept what arrived.", clock_seconds(since_ns));
     }
 }
 
