@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "common/base/metrics.h"
 #include "common/base/thread.h"
+#include "server/cluster/cluster.h"
 #include "server/rules/counter.h"
 #include "server/rules/deposit.h"
 #include "server/rules/exposition.h"
@@ -135,12 +136,14 @@ static enum progress count_partitions(struct rules *rules, int64_t deadline_ns)
     return progress;
 }
 
-/* Without the other servers' news, a scrape shows what this one has. */
+/* For a scrape: their rules and their events. Failing that, it shows what this server has. */
 static void hear_from_others(struct rules *rules)
 {
+    struct store *store = rules->store;
     struct error err;
-    if (rules->has_rules &&
-        (!store_is_in_touch(rules->store, &err) || !store_catch_up(rules->store, &err))) {
+    if (store_is_shared(store) &&
+        !(store_is_in_touch(store, &err) && board_catch_up(cluster_board(store), &err) &&
+          (!rules->has_rules || store_catch_up(store, &err)))) {
         log_warn("the rules' counts may be behind: %s", err.message);
     }
 }

@@ -47,6 +47,7 @@ def test_all_servers_count_each_event_once_through_restarts_and_a_lost_disk(clus
         other = servers[servers.servers.index(server) - 1]
         starts[f"before_{end}"] = spread.count
         add(server, f"before_{end}", q="kind=counter", of="value")
+        assert Page(other).total("tailrace_rules") == len(starts)
         store(other)
         check()
         getattr(server, end)()
