@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-_LINE = re.compile(r'([a-z_]+)(?:\{(.*)\})? (\S+)')
+_LINE = re.compile(r'([a-z][a-z0-9_]*)(?:\{(.*)\})? (\S+)')
 _LABEL = re.compile(r'([a-z_][a-z0-9_]*)="((?:[^"\\]|\\["\\n])*)"(?:,|$)')
 
 
