@@ -2,6 +2,8 @@
 
 import base64
 import concurrent.futures
+import contextlib
+import http.client
 import itertools
 import json
 import struct
@@ -11,7 +13,7 @@ import pytest
 import websockets
 import xxhash
 
-from harness import wait_for
+from harness import PATIENCE_S, wait_for
 from spread import Spread, await_bucket
 from test_reading import READS
 from test_subscribe import PATH, WebSocket, subscribe, take
@@ -156,6 +158,17 @@ def test_a_server_that_is_behind_takes_a_newer_cursor_and_starts_now_after_all(c
     status, message = refusal(behind, cursor=one_further(ahead.subscribe().message()["cursor"]))
     assert status == 400 and "past the end" in message
 
+    # Those that still wait are told of a stop.
+    behind.to_nats.silence()
+    connection = http.client.HTTPConnection(behind.options["listen"], timeout=PATIENCE_S)
+    with contextlib.closing(connection):
+        connection.request("GET", PATH)
+        assert behind.request("/healthz")[0] == 200
+        behind.process.terminate()
+        assert connection.getresponse().status == 503
+    behind.to_nats.mend()
+    assert behind.process.wait(PATIENCE_S) == 0
+
 
 def test_a_gap_is_told_only_to_those_that_retention_overtook(cluster):
     servers = cluster(2, partitions=2, roll_size="64KiB", keep_size="512KiB")
@@ -167,9 +180,10 @@ def test_a_gap_is_told_only_to_those_that_retention_overtook(cluster):
     await_bucket(servers)
 
     def settled_reach():
-        reaches = [server.get("/api/v1/segments")["reach"] for server in servers]
-        is_settled = reaches[0] == reaches[1] and reaches[0]["bytes"] <= 512 << 10
-        return is_settled and reaches[0]["removed"] > 0 and reaches[0]
+        ours, theirs = (server.get("/api/v1/segments") for server in servers)
+        closed_bytes = sum(s["bytes"] for s in ours["segments"] if s["state"] == "closed")
+        is_settled = ours["reach"] == theirs["reach"] and closed_bytes <= 512 << 10
+        return is_settled and ours["reach"]["removed"] > 0 and ours["reach"]
 
     reach = wait_for(settled_reach, "retention")
     assert reach["removed"] + reach["events"] == len(spread.events())

@@ -1,5 +1,7 @@
 """Every server's rules count each event of the whole cluster once."""
 
+import shutil
+
 from harness import wait_for
 from scrape import Page
 from spread import Spread
@@ -71,7 +73,7 @@ def test_a_new_server_goes_on_from_the_counts_in_the_bucket_when_history_is_gone
     server.stop()
     assert counts_key(servers)
 
-    server.start().destroy()
+    shutil.rmtree(server.data)
     server.start()
     spread.store_numbered(1, 5)
     assert shown(server, "all") == of_numbers(0, spread.count)
@@ -85,7 +87,7 @@ def test_a_server_without_counts_shows_none_until_s3_answers_and_survives_bad_on
         spread.store_numbered(partition, 20, frames=2)
     server.stop()
 
-    server.start().destroy()
+    shutil.rmtree(server.data)
     server.to_s3.refuse()
     server.start()
     add(server, "new", q="kind=counter", of="value")
