@@ -1,3 +1,5 @@
+# Each server of a cluster reports all of its hosts, rules and partitions, so `without (instance, pod)`
+# makes one alert of their reports. Add any other label that tells your servers apart.
 groups:
   - name: tailrace-spans
     rules:
@@ -13,7 +15,7 @@ groups:
           summary: "The p99 of {{ $labels.name }} in {{ $labels.service }} is {{ $value | humanizeDuration }}"
 
       - alert: TailraceRuleOverflowing
-        expr: increase(tailrace_rule_overflow_events_total[10m]) > 0
+        expr: max without (instance, pod) (increase(tailrace_rule_overflow_events_total[10m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "The rule {{ $labels.rule }} is out of series; group by less or raise max_series if it has that many"
@@ -27,8 +29,9 @@ groups:
 
   - name: tailrace-server
     rules:
+      # TailraceOutOfTouch has that cause.
       - alert: TailraceCannotWrite
-        expr: tailrace_ready == 0
+        expr: tailrace_ready == 0 unless on (instance) tailrace_cluster_partition_in_touch == 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -43,26 +46,70 @@ groups:
       # A new host's series starts with its first losses in it, so those show only in the total.
       - alert: TailraceEventsLost
         expr: |
-          increase(tailrace_host_lost_events_total[10m]) > 0
-            or on (instance) increase(tailrace_lost_events_total[10m]) > 0
+          max without (instance, pod) (increase(tailrace_host_lost_events_total[10m])) > 0
+            or (increase(tailrace_lost_events_total[10m]) > 0
+                  unless on (instance) increase(tailrace_host_lost_events_total[10m]) > 0)
         labels: {severity: warning}
         annotations:
           summary: '{{ or $labels.host "A new host" }} lost events; tailrace query kind=loss says why'
 
       # It ends a day after the host was last seen. Leave out hosts that come and go, such as pods.
       - alert: TailraceHostSilent
-        expr: tailrace_host_connected == 0
+        expr: max without (instance, pod) (tailrace_host_connected) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The collector of {{ $labels.host }} is not connected"
 
       - alert: TailraceClockOffset
-        expr: tailrace_host_clock_offset_seconds > 0.5 or tailrace_host_clock_offset_seconds < -0.5
+        expr: |
+          min without (instance, pod) (tailrace_host_clock_offset_seconds) > 0.5
+            or max without (instance, pod) (tailrace_host_clock_offset_seconds) < -0.5
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "The clock of {{ $labels.host }} is {{ $value | humanizeDuration }} from the server's"
+
+  - name: tailrace-cluster
+    rules:
+      - alert: TailraceOutOfTouch
+        expr: count without (partition) (tailrace_cluster_partition_in_touch == 0)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot follow {{ $value }} of the partitions in NATS; its /readyz says why"
+
+      # A server that is out of touch has old figures.
+      - alert: TailraceStreamFilling
+        expr: |
+          max without (instance, pod) (
+            tailrace_cluster_stream_bytes / tailrace_cluster_stream_limit_bytes
+              and tailrace_cluster_partition_in_touch == 1) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The stream of partition {{ $labels.partition }} is {{ $value | humanizePercentage }} full; once it is full, collectors spool"
+
+      - alert: TailracePartitionNotSealed
+        expr: max without (instance, pod) (tailrace_cluster_lease_held) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No server seals partition {{ $labels.partition }}"
+
+      - alert: TailraceSealingFailing
+        expr: increase(tailrace_cluster_seal_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing to seal or trim a partition; its log says why"
+
+      - alert: TailraceS3Failing
+        expr: rate(tailrace_s3_failures_total[2m]) / rate(tailrace_s3_requests_total[2m]) > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "S3 fails {{ $value | humanizePercentage }} of the requests of {{ $labels.instance }}; queries may fail"
 
   - name: tailrace-collector
     rules:

@@ -138,3 +138,111 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: bad}
             exp_annotations: {summary: bad kept its old tokens and certificate; its log says why}
+
+  # In a cluster, three reports make one alert, and one server's stale view makes none.
+  - input_series:
+      - {series: 'tailrace_host_connected{instance="a",host="bad"}', values: 0x30}
+      - {series: 'tailrace_host_connected{instance="b",host="bad"}', values: 0x30}
+      - {series: 'tailrace_host_connected{instance="c",host="bad"}', values: 0x30}
+      - {series: 'tailrace_host_connected{instance="a",host="good"}', values: 1x30}
+      - {series: 'tailrace_host_connected{instance="b",host="good"}', values: 1x30}
+      - {series: 'tailrace_host_connected{instance="c",host="good"}', values: 0x30}
+      - {series: 'tailrace_host_lost_events_total{instance="a",host="bad"}', values: 0x10 1x20}
+      - {series: 'tailrace_host_lost_events_total{instance="b",host="bad"}', values: 0x10 1x20}
+      - {series: 'tailrace_host_lost_events_total{instance="c",host="bad"}', values: 0x10 1x20}
+      - {series: 'tailrace_lost_events_total{instance="a"}', values: 0x10 1x20}
+      - {series: 'tailrace_lost_events_total{instance="b"}', values: 0x30}
+      - {series: 'tailrace_lost_events_total{instance="c"}', values: 0x30}
+      - {series: 'tailrace_host_clock_offset_seconds{instance="a",host="bad"}', values: 2x30}
+      - {series: 'tailrace_host_clock_offset_seconds{instance="b",host="bad"}', values: 2x30}
+      - {series: 'tailrace_host_clock_offset_seconds{instance="c",host="bad"}', values: 2x30}
+      - {series: 'tailrace_host_clock_offset_seconds{instance="a",host="mended"}', values: 0x30}
+      - {series: 'tailrace_host_clock_offset_seconds{instance="b",host="mended"}', values: 0x30}
+      - {series: 'tailrace_host_clock_offset_seconds{instance="c",host="mended"}', values: 2x30}
+      - {series: 'tailrace_rule_overflow_events_total{instance="a",rule="wide"}', values: 0x10 5x20}
+      - {series: 'tailrace_rule_overflow_events_total{instance="b",rule="wide"}', values: 0x10 5x20}
+      - {series: 'tailrace_rule_overflow_events_total{instance="c",rule="wide"}', values: 0x10 5x20}
+    interval: 1m
+    alert_rule_test:
+      - alertname: TailraceHostSilent
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: bad}
+            exp_annotations: {summary: "The collector of bad is not connected"}
+      - alertname: TailraceEventsLost
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: bad}
+            exp_annotations: {summary: "bad lost events; tailrace query kind=loss says why"}
+      - alertname: TailraceClockOffset
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, host: bad}
+            exp_annotations: {summary: "The clock of bad is 2s from the server's"}
+      - alertname: TailraceRuleOverflowing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, rule: wide}
+            exp_annotations: {summary: "The rule wide is out of series; group by less or raise max_series if it has that many"}
+
+  - input_series:
+      - {series: 'tailrace_cluster_partition_in_touch{instance="a",partition="0"}', values: 1x30}
+      - {series: 'tailrace_cluster_partition_in_touch{instance="a",partition="1"}', values: 1x14 0 1x15}
+      - {series: 'tailrace_cluster_partition_in_touch{instance="b",partition="0"}', values: 1x30}
+      - {series: 'tailrace_cluster_partition_in_touch{instance="b",partition="1"}', values: 1x30}
+      - {series: 'tailrace_cluster_partition_in_touch{instance="away",partition="0"}', values: 0x30}
+      - {series: 'tailrace_cluster_partition_in_touch{instance="away",partition="1"}', values: 0x30}
+      - {series: 'tailrace_cluster_stream_bytes{instance="a",partition="0"}', values: 600x30}
+      - {series: 'tailrace_cluster_stream_bytes{instance="a",partition="1"}', values: 400x30}
+      - {series: 'tailrace_cluster_stream_bytes{instance="b",partition="0"}', values: 600x30}
+      - {series: 'tailrace_cluster_stream_bytes{instance="away",partition="1"}', values: 900x30}
+      - {series: 'tailrace_cluster_stream_limit_bytes{instance="a",partition="0"}', values: 1000x30}
+      - {series: 'tailrace_cluster_stream_limit_bytes{instance="a",partition="1"}', values: 1000x30}
+      - {series: 'tailrace_cluster_stream_limit_bytes{instance="b",partition="0"}', values: 1000x30}
+      - {series: 'tailrace_cluster_stream_limit_bytes{instance="away",partition="1"}', values: 1000x30}
+      - {series: 'tailrace_cluster_lease_held{instance="a",partition="0"}', values: 1x5 0x25}
+      - {series: 'tailrace_cluster_lease_held{instance="b",partition="0"}', values: 0x30}
+      - {series: 'tailrace_cluster_lease_held{instance="a",partition="1"}', values: 1x12 0x18}
+      - {series: 'tailrace_cluster_lease_held{instance="b",partition="1"}', values: 0x13 1x17}
+      - {series: 'tailrace_ready{instance="away"}', values: 0x30}
+      - {series: 'tailrace_ready{instance="b"}', values: 0x30}
+      - {series: 'tailrace_cluster_seal_failures_total{instance="a"}', values: 0+1x30}
+      - {series: 'tailrace_cluster_seal_failures_total{instance="b"}', values: 0x12 1x18}
+      - {series: 'tailrace_s3_requests_total{instance="a"}', values: 0+10x30}
+      - {series: 'tailrace_s3_failures_total{instance="a"}', values: 0+5x30}
+      - {series: 'tailrace_s3_requests_total{instance="b"}', values: 0+100x30}
+      - {series: 'tailrace_s3_failures_total{instance="b"}', values: 0+1x30}
+      - {series: 'tailrace_s3_requests_total{instance="idle"}', values: 9x30}
+      - {series: 'tailrace_s3_failures_total{instance="idle"}', values: 9x30}
+    interval: 1m
+    alert_rule_test:
+      - alertname: TailraceOutOfTouch
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: away}
+            exp_annotations: {summary: "away cannot follow 2 of the partitions in NATS; its /readyz says why"}
+      - alertname: TailraceCannotWrite
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: b}
+            exp_annotations: {summary: "b cannot store events; its /readyz says why"}
+      - alertname: TailraceStreamFilling
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, partition: 0}
+            exp_annotations: {summary: "The stream of partition 0 is 60% full; once it is full, collectors spool"}
+      - alertname: TailracePartitionNotSealed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, partition: 0}
+            exp_annotations: {summary: "No server seals partition 0"}
+      - alertname: TailraceSealingFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a keeps failing to seal or trim a partition; its log says why"}
+      - alertname: TailraceS3Failing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "S3 fails 50% of the requests of a; queries may fail"}

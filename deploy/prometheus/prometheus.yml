@@ -13,6 +13,7 @@ scrape_configs:
       credentials_file: read.token  # A token with the role `read`, alone in the file.
     tls_config:
       ca_file: ca.pem  # Leave tls_config out if the system trusts the certificate.
+    # Of a cluster, list each server and not the load balancer. Another cluster gets its own job.
     static_configs:
       - targets: ["traces.example.com:7717"]
 

@@ -124,7 +124,8 @@ def test_the_alerts_and_the_dashboard_ask_for_what_there_is(world, watched, prom
     emit_spans(watched, chance, 100)
     queries = dashboard_queries()
     text = " ".join([query for _, query in queries] + [alert["expr"] for alert in ALERTS])
-    named = set(re.findall(r"\btailrace_\w+", text))
+    # tests/deploy looks for a cluster's.
+    named = set(re.findall(r"\btailrace_(?!cluster_|s3_)\w+", text))
     assert len(named) > 30
     try:
         wait_for(lambda: named <= set(prometheus.get("label/__name__/values")), "every metric")
