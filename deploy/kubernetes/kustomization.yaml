@@ -8,6 +8,8 @@ resources:
   - collector.yaml
 # To sample the CPU of every pod, with no change to them (docs/attach.md):
 # components: [attach]
+# For three servers on NATS and S3 (docs/deploy.md). For both, write [attach, cluster].
+# components: [cluster]
 images:
   # Name the registry to which you pushed the image.
   - name: tailrace

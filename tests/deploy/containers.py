@@ -9,7 +9,7 @@ import signal
 import subprocess
 
 from harness import PATIENCE_S, wait_for
-from tools import npm_setting, run
+from tools import npm_setting, run, seaweedfs
 
 VOLUME = "/var/lib/tailrace"
 
@@ -161,6 +161,7 @@ class Container(Running):
             if source.is_dir():
                 self.image.inside(target).mkdir(parents=True, exist_ok=True)
             elif not self.image.inside(target).exists():
+                self.image.inside(target).parent.mkdir(parents=True, exist_ok=True)
                 self.image.inside(target).touch()
             yield from [flag, source, target]
 
@@ -172,17 +173,38 @@ class Container(Running):
         return self.host.run([*prefix, "nsenter", "--target", self.pid, "--mount", "--pid",
                               "--root", "--wd", *self.confine, *command], **keywords)
 
-    def is_healthy(self, prefix=()):
-        kind, *command = self.image.config["Healthcheck"]["Test"]
+    def is_healthy(self, prefix=(), test=None):
+        kind, *command = test or self.image.config["Healthcheck"]["Test"]
         assert kind == "CMD"
         # Until the entrypoint runs, process 1 is not yet the container's.
         wait_for(self.log, "a first word")
         return self.execute(*command, prefix=prefix, check=False).returncode == 0
 
 
-def loopback_names(host, *names):
+def names_file(host, addresses):
     """A volume that stands in for the engine's DNS."""
     path = host.path / "hosts"
-    path.write_text(f"127.0.0.1 localhost {' '.join(names)}\n")
+    lines = {"localhost": "127.0.0.1", **addresses}.items()
+    path.write_text("".join(f"{address} {name}\n" for name, address in lines))
     path.chmod(0o644)
     return {"/etc/hosts": path}
+
+
+def loopback_names(host, *names):
+    return names_file(host, dict.fromkeys(names, "127.0.0.1"))
+
+
+def stand_in(image_name):
+    """The variables and read-only volumes that make ours stand in for another's image: this
+    machine's programs, of the same release."""
+    name, tag = image_name.split(":")
+    if name.endswith("tailrace"):
+        return {}, {}
+    commands = {"nats": ["/usr/sbin/nats-server", "-v"], "haproxy": ["/usr/sbin/haproxy", "-v"],
+                "chrislusf/seaweedfs": [seaweedfs() / "bin" / "weed", "version"]}
+    version = re.search(r"\d+\.\d+", run(*commands[name]))[0]
+    # conda-forge moves on, within the major version that the tests ask for.
+    parts = 1 if "seaweedfs" in name else 2
+    assert version.split(".")[:parts] == tag.removesuffix("-alpine").split(".")[:parts]
+    return ({"PATH": "/usr/sbin:/usr/bin:/opt/seaweedfs/bin"},
+            {"/usr": pathlib.Path("/usr"), "/opt/seaweedfs": seaweedfs()})

@@ -4,18 +4,24 @@ capabilities of its manifest."""
 import os
 import re
 
-from containers import Container, loopback_names
+from containers import Container, names_file, stand_in
 
 NODE = "node1"
 SERVER_NAME = "tailrace.tailrace.svc"
 
 
-class Pod:
-    """`secrets` maps each name to its files' texts."""
+def expand(text, env):
+    return re.sub(r"\$\((\w+)\)", lambda found: env[found[1]], text)
 
-    def __init__(self, host, image, manifest, secrets):
+
+class Pod:
+    """`secrets` maps each name to its files' texts, for ConfigMaps too. `addresses` are what DNS
+    has."""
+
+    def __init__(self, host, image, manifest, secrets, name=None, addresses=None):
         self.host, self.image, self.secrets = host, image, secrets
-        self.name = manifest["metadata"]["name"]
+        self.name = name or manifest["metadata"]["name"]
+        self.addresses = addresses or {SERVER_NAME: "127.0.0.1"}
         self.spec = manifest["spec"].get("template", manifest)["spec"]
         self.security = self.spec["securityContext"]
         claims = [claim["metadata"] for claim in manifest["spec"].get("volumeClaimTemplates", [])]
@@ -34,6 +40,9 @@ class Pod:
         path.chmod(0o2777 if "emptyDir" in volume else 0o2775)
         if "secret" in volume:
             self.project_secret(volume["secret"], path)
+        if "configMap" in volume:
+            self.project_secret({"secretName": volume["configMap"]["name"], "defaultMode": 0o644},
+                                path)
         return path
 
     def project_secret(self, secret, path):
@@ -51,9 +60,11 @@ class Pod:
     def environment(self, container):
         fields = {"metadata.name": self.name, "metadata.namespace": "shop", "spec.nodeName": NODE}
         env = {}
+        for source in container.get("envFrom", []):
+            env.update(self.secrets[source["secretRef"]["name"]])
         for entry in container.get("env", []):
             if "value" in entry:
-                env[entry["name"]] = re.sub(r"\$\((\w+)\)", lambda m: env[m[1]], entry["value"])
+                env[entry["name"]] = expand(entry["value"], env)
             else:
                 env[entry["name"]] = fields[entry["valueFrom"]["fieldRef"]["fieldPath"]]
         return env
@@ -62,13 +73,15 @@ class Pod:
         capabilities = container["securityContext"]["capabilities"]
         assert capabilities["drop"] == ["ALL"]
         assert container["securityContext"]["readOnlyRootFilesystem"]
-        volumes, read_only = {}, loopback_names(self.host, SERVER_NAME)
+        env, programs = stand_in(container["image"])
+        env.update(self.environment(container))
+        arguments = container.get("args") and [expand(word, env) for word in container["args"]]
+        volumes, read_only = {}, {**programs, **names_file(self.host, self.addresses)}
         for mount in container["volumeMounts"]:
             chosen = read_only if mount.get("readOnly") else volumes
             chosen[mount["mountPath"]] = self.volumes[mount["name"]]
         started = self.containers[container["name"]] = Container(
-            self.host, self.image, container.get("args"), container.get("command"),
-            self.environment(container), volumes, read_only,
+            self.host, self.image, arguments, container.get("command"), env, volumes, read_only,
             user="{runAsUser}:{runAsGroup}".format(**self.security),
             groups=[self.security["fsGroup"]] if "fsGroup" in self.security else [],
             capabilities=capabilities.get("add", []))

@@ -1,7 +1,6 @@
 """The manifests: a real API server judges them, and pods.py runs what they describe."""
 
 import copy
-import shutil
 import subprocess
 import uuid
 
@@ -11,27 +10,21 @@ import yaml
 from attaching import Subject
 from attaching import cgroup_fixture, shelf_fixture  # noqa: F401
 from harness import ROOT, wait_for
+from manifests import MANIFESTS, cluster_secrets, copy_with, kustomize, server_secrets
 from pki import TOKENS, openssl
 from pods import NODE, SERVER_NAME, Pod
-from tools import conda_program, manual_commands, run
+from tools import conda_program, manual_commands
 
 pytestmark = pytest.mark.root
 
-MANIFESTS = ROOT / "deploy" / "kubernetes"
-
 
 def build(directory):
-    built = yaml.safe_load_all(run(conda_program("kubectl"), "kustomize", directory))
-    return {manifest["kind"]: manifest for manifest in built}
+    return {manifest["kind"]: manifest for manifest in kustomize(directory)}
 
 
 @pytest.fixture(scope="module")
 def with_attach(tmp_path_factory):
-    """A copy of the manifests, with that component switched on."""
-    directory = shutil.copytree(MANIFESTS, tmp_path_factory.mktemp("attach") / "kubernetes")
-    path = directory / "kustomization.yaml"
-    path.write_text(path.read_text().replace("# components:", "components:"))
-    return directory
+    return copy_with("attach", tmp_path_factory.mktemp("attach"))
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +66,8 @@ def kubectl(host, authority):
     return kubectl
 
 
-def test_an_api_server_takes_them_and_the_server_and_the_sidecar_are_restricted(kubectl,
-                                                                                with_attach):
+def test_an_api_server_takes_them_and_the_server_and_the_sidecar_are_restricted(
+        kubectl, with_attach, tmp_path):
     def try_in(namespace, path):
         return kubectl("apply", "--dry-run=server", "--validate=strict", "--namespace", namespace,
                        "--filename", MANIFESTS / path, check=False).stderr
@@ -87,6 +80,10 @@ def test_an_api_server_takes_them_and_the_server_and_the_sidecar_are_restricted(
     kubectl("label", "namespace", "strict", "pod-security.kubernetes.io/warn=restricted")
     assert try_in("strict", "server.yaml") == try_in("strict", "examples/sidecar.yaml") == ""
     assert "would violate PodSecurity" in try_in("strict", "collector.yaml")
+
+    assert try_in("strict", "cluster/nats.yaml") == try_in("strict", "cluster/servers.yaml") == ""
+    applied = kubectl("apply", "--validate=strict", "-k", copy_with("cluster", tmp_path)).stdout
+    assert applied.count("created") == 7 and "service/tailrace configured" in applied
 
 
 def test_the_names_agree(manifests):
@@ -107,14 +104,7 @@ def test_the_names_agree(manifests):
 class Cluster:
     def __init__(self, host, image, manifests, authority):
         self.host, self.image, self.manifests, self.authority = host, image, manifests, authority
-        pair = authority.issue(f"DNS:{SERVER_NAME},IP:127.0.0.1")
-        self.secrets = {
-            "tailrace-tokens": {"tokens": "".join(f"{r} {t}\n" for r, t in TOKENS.items())},
-            "tailrace-tls": {"tls.crt": pair["tls_cert"].read_text(),
-                             "tls.key": pair["tls_key"].read_text()},
-            "tailrace-ingest": {"ingest.token": TOKENS["ingest"],
-                                "ca.crt": authority.path.read_text()},
-        }
+        self.secrets = server_secrets(authority)
 
     def start(self, name):
         return Pod(self.host, self.image, self.manifests[name], self.secrets).start()
@@ -135,6 +125,11 @@ def cluster(host, image, manifests, authority):
 
 
 def test_the_manuals_commands_make_the_secrets_that_the_pods_take(cluster, kubectl):
+    def check(secrets):
+        made = yaml.safe_load(kubectl("get", "secrets", "--namespace=tailrace", "-oyaml").stdout)
+        assert {secret["metadata"]["name"]: set(secret["data"]) for secret in made["items"]} == {
+            name: set(files) for name, files in secrets.items()}
+
     directory = cluster.host.path / "secrets"
     directory.mkdir()
     for name, text in [*cluster.secrets["tailrace-tls"].items(),
@@ -142,9 +137,13 @@ def test_the_manuals_commands_make_the_secrets_that_the_pods_take(cluster, kubec
         (directory / name).write_text(text)
     cluster.host.run(["sh", "-ec", manual_commands("Kubernetes")], cwd=ROOT,
                      env={"secrets": str(directory)})
-    made = yaml.safe_load(kubectl("get", "secrets", "--namespace=tailrace", "-o", "yaml").stdout)
-    assert {secret["metadata"]["name"]: set(secret["data"]) for secret in made["items"]} == {
-        name: set(files) for name, files in cluster.secrets.items()}
+    check(cluster.secrets)
+
+    more = cluster_secrets(directory, "https://s3.example.com/traces")
+    (directory / "s3.env").write_text(manual_commands("A cluster on Kubernetes", "ini"))
+    cluster.host.run(["sh", "-ec", manual_commands("A cluster on Kubernetes")], cwd=ROOT,
+                     env={"secrets": str(directory)})
+    check({**cluster.secrets, **more})
 
 
 def test_a_pod_records_through_its_nodes_collector_even_if_it_starts_first(cluster):

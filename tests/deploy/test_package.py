@@ -1,6 +1,7 @@
 """The .deb in a clean root, and its services under a real systemd."""
 
 import json
+import re
 import shlex
 import shutil
 
@@ -8,9 +9,10 @@ import pytest
 
 import bundle
 import main_job
-from harness import wait_for
+from harness import ROOT, wait_for
 from machine import Machine
 from pki import TOKENS
+from storage import S3_KEYS, start_s3
 from tools import manual_commands, run
 
 pytestmark = pytest.mark.root
@@ -162,6 +164,45 @@ def test_under_its_confinement_it_serves_tls_takes_snapshots_seals_and_reloads(m
     assert process_ids(machine) == started
     machine.sh(f"systemctl stop {UNITS}")
     assert "Failed" not in journal(machine)
+
+
+def test_under_its_confinement_it_joins_a_cluster_with_keys_from_its_environment_file(machine,
+                                                                                      world):
+    """As above, a forbidden call is fatal. NATS and S3 have names, which it must look up."""
+    enter = ["nsenter", "--net", "--target", machine.pid]
+    await_s3 = start_s3(world, "127.0.0.1", enter)
+    run(ROOT / "deploy" / "make-nats-certificates", world.path, "nats.example.com")
+    world.spawn([*enter, "/usr/sbin/nats-server", "--addr=127.0.0.1", "--jetstream", "--tlsverify",
+                 "--store_dir=.", "--tlscert=tls.crt", "--tlskey=tls.key", "--tlscacert=ca.crt"],
+                cwd=world.path / "nats-node")
+    shutil.copytree(world.path / "nats-client", machine.inside("etc/tailrace/nats"))
+    machine.inside("etc/tailrace/server.env").write_text(
+        "".join(f"{name}={value}\n" for name, value in S3_KEYS.items()))
+    ini = machine.inside("etc/tailrace/tailrace.ini")
+    ini.write_text(ini.read_text().replace("[server]", """[server]
+nats = tls://nats.example.com:4222
+nats-ca = /etc/tailrace/nats/ca.crt
+nats-cert = /etc/tailrace/nats/tls.crt
+nats-key = /etc/tailrace/nats/tls.key
+s3 = http://s3.example.com:8333/traces
+replicas = 1
+roll-every = 1s"""))
+    await_s3()
+    machine.sh(f"""
+        echo 127.0.0.1 nats.example.com s3.example.com >>/etc/hosts
+        cd /etc/tailrace; chmod 600 server.env; chgrp -R tailrace nats; chmod -R g+rX nats
+        sed -i /^SystemCallErrorNumber/d /lib/systemd/system/tailrace-server.service
+        systemctl daemon-reload; systemctl restart {UNITS}""")
+    await_link(machine)
+    started = process_ids(machine)
+    emit(machine, "shared")
+    wait_for(lambda: re.search(r"(?m)^tailrace_s3_written_bytes_total [1-9]", machine.sh(
+        f"{READER}; curl --oauth2-bearer $TAILRACE_TOKEN http://127.0.0.1:7717/metrics")), "S3")
+    assert stored_names(machine) == ["shared"] and process_ids(machine) == started
+    assert machine.sh(f"nsenter --target {started[1]} --mount sh -c "
+                      "'cd /etc/tailrace; grep -rl . server.env nats || true'") == ""
+    machine.sh(f"systemctl stop {UNITS}")
+    assert "SYS" not in journal(machine)
 
 
 def test_a_reload_stops_neither_and_a_kill_restarts_both(machine):

@@ -24,10 +24,10 @@ def run(*arguments, **keywords):
     return result.stdout
 
 
-def manual_commands(heading):
+def manual_commands(heading, language="sh"):
     """The first block under that heading of docs/deploy.md."""
     section = (ROOT / "docs" / "deploy.md").read_text().split(f"\n## {heading}\n")[1]
-    return section.split("```sh\n")[1].split("```")[0]
+    return section.split(f"```{language}\n")[1].split("```")[0]
 
 
 def conda_program(name):
@@ -39,6 +39,15 @@ def conda_program(name):
         run("micromamba", "create", "--yes", "--quiet", "--prefix", CONDA_PREFIX,
             "--override-channels", "--channel", "conda-forge", *CONDA_PACKAGES)
     return program
+
+
+def seaweedfs():
+    """The prefix that it is installed in."""
+    prefix = ROOT / "build" / "seaweedfs"
+    if not prefix.exists():
+        stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
+        stop("needs SeaweedFS; tests/run takes conda-forge's if micromamba is there")
+    return prefix.resolve()
 
 
 def first_mirror(path):
