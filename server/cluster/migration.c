@@ -217,6 +217,7 @@ static size_t place_stream(const struct cluster *cluster, const Tailrace__Marks_
 {
     struct stream_id id;
     memcpy(id.bytes, stream->id.data, sizeof id.bytes);
+    g_assert(cluster->store.partitions > 0);
     size_t partition = XXH3_64bits(id.bytes, sizeof id.bytes) % cluster->store.partitions;
     (void)partitions_find_stream(cluster->partitions, cluster->store.partitions, &id, &partition);
     return partition;
