@@ -8,8 +8,7 @@
 #include <inttypes.h>
 
 #define RETRY_NS (2 * NS_PER_SECOND)
-/* Until then another replica may turn out to have the packets, or another server to have read them,
- * which then gets the lease. */
+/* Until then another server may turn out to have read the packets, and so get the lease. */
 #define REPAIR_NS (20 * NS_PER_SECOND)
 #define STREAM_LOST_CAUSE "stream_lost"
 

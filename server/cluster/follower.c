@@ -104,7 +104,7 @@ static int64_t get_stuck(struct follower *follower, bool is_rewound)
     return fail(follower, &err, RELOAD_RETRY_NS);
 }
 
-/* The next packets are gone. Usually they have been sealed. If not, another replica may have them.
+/* The next packets are gone. Usually they have been sealed.
  */
 static int64_t cross_gap(struct follower *follower)
 {

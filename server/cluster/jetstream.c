@@ -1,17 +1,24 @@
 #include "server/cluster/jetstream.h"
 
 #include "common/base/clock.h"
+#include "common/base/json.h"
 #include "common/formats/json_tree.h"
 
 #include <inttypes.h>
 
 #define API "$JS.API."
+/* Replicas hold an election after 4 s without their leader, at the soonest. */
+#define LEAD_NS (7 * NS_PER_SECOND / 2)
+#define HEARTBEAT_NS NS_PER_SECOND
+#define UNUSED_NS (5 * NS_PER_SECOND)
+#define NEXT_TRY_NS (200 * NS_PER_MS)
 
 enum {
     ANSWER_NODES_MAX = 4096,
     PAYLOAD_BYTES_MIN = 1 << 20,
     /* So many deletions are under way at once. More would hold up other servers' requests. */
     DELETIONS_MAX = 256,
+    CONSUMER_TRIES_MAX = 24,
 };
 
 bool jetstream_open(struct jetstream *jetstream, const struct nats_options *options,
@@ -157,11 +164,13 @@ struct round {
     natsSubscription *answers;
     struct json_tree *tree;
     natsStatus status;
+    int64_t begun_ns;
 };
 
 static struct round round_begin(struct jetstream *jetstream)
 {
-    struct round round = {jetstream, .tree = json_tree_new(ANSWER_NODES_MAX)};
+    struct round round = {jetstream, .tree = json_tree_new(ANSWER_NODES_MAX),
+                          .begun_ns = clock_steady_ns()};
     round.status = natsInbox_Create(&round.inbox);
     if (round.status == NATS_OK) {
         g_autofree char *subject = g_strconcat(round.inbox, ".*", NULL);
@@ -201,22 +210,33 @@ static void round_end(struct round *round)
     json_tree_free(round->tree);
 }
 
-/* Others answer too, with what may be stale, while a stream has no leader or has just started. Each
- * lists the replicas but itself. */
-static bool is_from_leader(const struct json_node *info)
+static int compare_times(const void *a, const void *b)
 {
-    const struct json_node *cluster = member(info, "cluster");
+    int64_t left = *(const int64_t *)a;
+    int64_t right = *(const int64_t *)b;
+    return (left > right) - (left < right);
+}
+
+/* How long ago the node that answers last heard from a majority, as their leader; or INT64_MAX.
+ * Others answer too, with what may be stale: a leader that is cut off, and any replica while there
+ * is none or it has just started. Each lists the replicas but itself. */
+static int64_t read_quorum_age_ns(const struct json_node *cluster)
+{
     const struct json_node *others = member(cluster, "replicas");
     const char *leader = string_of(member(cluster, "leader"));
-    if (others == NULL) {
-        return integer_of(member(member(info, "config"), "num_replicas")) <= 1;
-    }
-    for (const struct json_node *other = NULL; (other = json_node_next(others, other)) != NULL;) {
+    g_autoptr(GArray) ages = g_array_new(FALSE, FALSE, sizeof(int64_t));
+    for (const struct json_node *other = NULL;
+         others != NULL && (other = json_node_next(others, other)) != NULL;) {
         if (strcmp(string_of(member(other, "name")), leader) == 0) {
-            return false;
+            return INT64_MAX;
         }
+        int64_t age_ns = integer_of(member(other, "active"));
+        age_ns = age_ns > 0 ? age_ns : INT64_MAX; /* It has never been heard from. */
+        g_array_append_val(ages, age_ns);
     }
-    return leader[0] != '\0';
+    g_array_sort(ages, compare_times);
+    return leader[0] == '\0' || ages->len == 0 ? INT64_MAX
+                                               : g_array_index(ages, int64_t, (ages->len - 1) / 2);
 }
 
 /* Returns whether no better answer can come. */
@@ -229,17 +249,22 @@ static bool read_state(struct round *round, natsMsg *answer, const char *stream,
         error_prefix(&state->err, "NATS says of the stream '%s'", stream);
         return state->err.code == ERROR_NOT_FOUND;
     }
-    if (!is_from_leader(info)) {
+    const struct json_node *config = member(info, "config");
+    const struct json_node *cluster = member(info, "cluster");
+    bool is_alone = integer_of(member(config, "num_replicas")) <= 1;
+    int64_t age_ns = is_alone ? 0 : read_quorum_age_ns(cluster);
+    if (age_ns >= LEAD_NS) {
         return error_set(&state->err, ERROR_BUSY,
                          "the stream '%s' has no leader; NATS may have no quorum", stream);
     }
-    const struct json_node *config = member(info, "config");
     *state = (struct stream_state){
         .first_sequence = (uint64_t)integer_of(member(member(info, "state"), "first_seq")),
         .last_sequence = (uint64_t)integer_of(member(member(info, "state"), "last_seq")),
         .bytes_max = integer_of(member(config, "max_bytes")),
-        .replicas = integer_of(member(config, "num_replicas")),
+        .leads_until_ns = is_alone ? INT64_MAX : round->begun_ns - age_ns + LEAD_NS,
     };
+    g_strlcpy(state->leader, is_alone ? "" : string_of(member(cluster, "leader")),
+              sizeof state->leader);
     return true;
 }
 
@@ -269,6 +294,75 @@ void jetstream_ask_states(struct jetstream *jetstream, const char *const *stream
         }
     }
     round_end(&round);
+}
+
+static char *push_subject(const struct round *round, size_t number)
+{
+    return g_strdup_printf("%s.push.%zu", round->inbox, number);
+}
+
+static void ask_for_consumer(struct round *round, size_t number, const char *stream, uint64_t first)
+{
+    g_autofree char *subject = g_strconcat(API "CONSUMER.CREATE.", stream, NULL);
+    g_autofree char *pushed = push_subject(round, number);
+    g_autoptr(GString) request = g_string_new(NULL);
+    struct json *json = json_new(request);
+    json_open_object(json, NULL);
+    json_string(json, "stream_name", stream);
+    json_open_object(json, "config");
+    json_string(json, "deliver_subject", pushed);
+    json_string(json, "deliver_policy", "by_start_sequence");
+    json_int(json, "opt_start_seq", (int64_t)first);
+    json_string(json, "ack_policy", "none");
+    json_bool(json, "flow_control", true);
+    json_int(json, "idle_heartbeat", HEARTBEAT_NS);
+    json_int(json, "inactive_threshold", UNUSED_NS);
+    json_int(json, "num_replicas", 1);
+    json_bool(json, "mem_storage", true);
+    json_close_object(json);
+    json_close_object(json);
+    json_free(json);
+    round_ask(round, number, subject, request->str);
+}
+
+/* JetStream picks a replica at random, also a dead one. So this asks again until it is the leader,
+ * and leaves the other consumers to expire. */
+char *jetstream_add_consumer(struct jetstream *jetstream, const char *stream, const char *leader,
+                             uint64_t first, struct error *err)
+{
+    struct round round = round_begin(jetstream);
+    int64_t deadline_ns = round.begun_ns + JETSTREAM_WAIT_MS * NS_PER_MS;
+    int64_t patience_ns = NEXT_TRY_NS;
+    char *subject = NULL;
+    bool is_refused = false;
+    for (size_t tries = 0; subject == NULL && !is_refused && tries < CONSUMER_TRIES_MAX &&
+                           round.status == NATS_OK && clock_steady_ns() < deadline_ns;
+         tries++) {
+        ask_for_consumer(&round, tries, stream, first);
+        size_t number = 0;
+        natsMsg *answer = round_next(&round, clock_steady_ns() + patience_ns, &number);
+        if (round.status == NATS_TIMEOUT) {
+            round.status = NATS_OK;
+            patience_ns += NEXT_TRY_NS; /* JetStream may just be busy. */
+        }
+        int64_t code = 0;
+        const struct json_node *info =
+            answer == NULL ? NULL : read_answer(round.tree, answer, &code, err);
+        is_refused = answer != NULL && info == NULL;
+        const char *node = string_of(member(member(info, "cluster"), "leader"));
+        if (info != NULL && (leader[0] == '\0' || strcmp(node, leader) == 0)) {
+            subject = push_subject(&round, number);
+        }
+        natsMsg_Destroy(answer);
+    }
+    if (is_refused) {
+        error_prefix(err, "NATS says of the stream '%s'", stream);
+    } else if (subject == NULL) {
+        jetstream_fail(jetstream, round.status == NATS_OK ? NATS_TIMEOUT : round.status, stream,
+                       err);
+    }
+    round_end(&round);
+    return subject;
 }
 
 static bool await_deletion(struct round *round, const char *stream, struct error *err)

@@ -45,14 +45,21 @@ struct stream_state {
     uint64_t first_sequence;
     uint64_t last_sequence;
     int64_t bytes_max;
-    int64_t replicas;
-    struct error err; /* Unless its code is ERROR_NONE, the rest is not known. */
+    char leader[256];       /* The node's name. Empty if the stream has no other replica. */
+    int64_t leads_until_ns; /* No other can be elected before then, by the steady clock. */
+    struct error err;       /* Unless its code is ERROR_NONE, the rest is not known. */
 };
 
 /* Asks for all at once, up to JETSTREAM_ASKED_MAX. A stream that is not there is ERROR_NOT_FOUND.
  */
 void jetstream_ask_states(struct jetstream *jetstream, const char *const *streams, size_t count,
                           int64_t wait_ms, struct stream_state *states);
+
+/* Makes a consumer that pushes the stream from `first` on, with heartbeats and flow control, once
+ * there is a subscription to its subject. It is on the node `leader`, unless that is empty. Returns
+ * the subject, which the caller frees. */
+char *jetstream_add_consumer(struct jetstream *jetstream, const char *stream, const char *leader,
+                             uint64_t first, struct error *err);
 
 /* Deletes the messages from `first` to `last`, which must not be past the stream's last.
  *

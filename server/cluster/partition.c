@@ -1,5 +1,7 @@
 #include "server/cluster/follower.h"
 
+#include "common/base/log.h"
+
 #include <inttypes.h>
 
 #define SILENCE_NS (20 * NS_PER_SECOND)
@@ -219,6 +221,13 @@ bool follower_settle_if_reached(struct follower *follower)
         is_due = false;
     }
     is_due = is_due && offered->says->sequence <= tail->place.sequence;
+    if (is_due && !tail_agrees(tail, offered)) {
+        log_warn(
+            "another server has read other messages from the stream '%s'; going by its manifest",
+            follower->partition.stream);
+        follower->must_reload = true;
+        is_due = false;
+    }
     if (is_due) {
         tail_settle(tail, offered);
         g_clear_pointer(&follower->offered, manifest_unref);

@@ -20,6 +20,11 @@ enum {
     CROWDED_SEGMENTS = MANIFEST_SEGMENTS_MAX / 2,
 };
 
+struct step {
+    uint64_t stream_bytes;
+    uint64_t end;
+};
+
 struct marks *tail_marks_new(void)
 {
     return marks_new(MARKS_KEEP_BYTES);
@@ -35,6 +40,7 @@ void tail_init(struct tail *tail, const struct tail_options *options)
     *tail = (struct tail){
         .options = *options,
         .adopted = g_array_new(FALSE, FALSE, sizeof(struct adopted)),
+        .steps = g_array_new(FALSE, FALSE, sizeof(struct step)),
         .fd = -1,
         .unwritten = g_byte_array_new(),
         .unlisted = g_array_new(FALSE, FALSE, sizeof(struct segment_frame)),
@@ -60,6 +66,7 @@ void tail_clear(struct tail *tail)
     manifest_unref(tail->manifest);
     g_bytes_unref(tail->cut.marks);
     g_array_unref(tail->adopted);
+    g_array_unref(tail->steps);
     g_byte_array_unref(tail->unwritten);
     g_array_unref(tail->unlisted);
     batch_builder_free(tail->builder);
@@ -120,13 +127,27 @@ void tail_restart(struct tail *tail, struct manifest *manifest, struct marks *ma
     end_file(tail);
     g_clear_pointer(&tail->cut.marks, g_bytes_unref);
     g_array_set_size(tail->adopted, 0);
+    g_array_set_size(tail->steps, 0);
     g_array_set_size(tail->unlisted, 0);
     g_byte_array_set_size(tail->unwritten, 0);
+}
+
+bool tail_agrees(const struct tail *tail, const struct manifest *manifest)
+{
+    uint64_t count = manifest->says->sequence - tail->manifest->says->sequence;
+    if (count > tail->steps->len) {
+        return false;
+    }
+    struct step own = count == 0
+                          ? (struct step){tail->manifest->says->stream_bytes, tail->manifest->end}
+                          : g_array_index(tail->steps, struct step, count - 1);
+    return own.stream_bytes == manifest->says->stream_bytes && own.end == manifest->end;
 }
 
 void tail_settle(struct tail *tail, struct manifest *manifest)
 {
     const Tailrace__Manifest *says = manifest->says;
+    g_array_remove_range(tail->steps, 0, says->sequence - tail->manifest->says->sequence);
     /* The holder has rolled elsewhere than this server. From here on they roll together again. */
     if (says->stream_bytes > tail->rolled_bytes) {
         tail->rolled_bytes = says->stream_bytes;
@@ -390,6 +411,7 @@ enum tail_take tail_take(struct tail *tail, struct tap_place place, size_t bytes
     }
     tail->place = place;
     tail->stream_bytes += MESSAGE_OVERHEAD_BYTES + bytes;
+    g_array_append_vals(tail->steps, &(struct step){tail->stream_bytes, taking.end}, 1);
     if (taking.has_adopted || is_roll_due(tail, place.stored_ns)) {
         tail_roll(tail);
     }

@@ -44,6 +44,7 @@ struct tail {
     uint64_t stream_bytes; /* Of all packets so far. */
     struct cut cut;
     GArray *adopted; /* Past the manifest. */
+    GArray *steps;   /* What each packet past the manifest has led to. */
 
     /* Since the last roll. */
     uint64_t rolled_bytes; /* What stream_bytes was then. */
@@ -68,7 +69,9 @@ void tail_clear(struct tail *tail);
 /* Goes on from the manifest, with the marks that belong to it. It takes a reference to the one and
  * the other whole; the caller frees the former marks. */
 void tail_restart(struct tail *tail, struct manifest *manifest, struct marks *marks);
-/* Puts the segments of a later manifest, which it has read up to, in place of their frames. */
+/* Whether a later manifest, which it has read up to, was made of the same packets. */
+bool tail_agrees(const struct tail *tail, const struct manifest *manifest);
+/* Puts the segments of such a manifest in place of their frames. */
 void tail_settle(struct tail *tail, struct manifest *manifest);
 
 enum tail_take {

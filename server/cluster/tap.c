@@ -2,9 +2,7 @@
 
 #include "server/cluster/bell.h"
 
-#define HEARTBEAT_NS NS_PER_SECOND
 #define SILENCE_NS (5 * NS_PER_SECOND / 2)
-#define UNUSED_NS (10 * NS_PER_SECOND)
 
 void tap_close(struct tap *tap)
 {
@@ -12,42 +10,47 @@ void tap_close(struct tap *tap)
     g_clear_pointer(&tap->subscription, natsSubscription_Destroy);
 }
 
-static natsStatus add_consumer(struct tap *tap, const char *inbox, uint64_t first)
+static bool ask_leader(struct tap *tap, struct stream_state *state, struct error *err)
 {
-    jsConsumerConfig config;
-    jsConsumerConfig_Init(&config);
-    config.DeliverSubject = inbox;
-    config.DeliverPolicy = js_DeliverByStartSequence;
-    config.OptStartSeq = first;
-    config.AckPolicy = js_AckNone;
-    config.FlowControl = true;
-    config.Heartbeat = HEARTBEAT_NS;
-    config.InactiveThreshold = UNUSED_NS;
-    config.Replicas = 1;
-    config.MemoryStorage = true;
-    return js_AddConsumer(NULL, tap->jetstream->js, tap->stream, &config, NULL, NULL);
+    jetstream_ask_states(tap->jetstream, &tap->stream, 1, JETSTREAM_WAIT_MS, state);
+    return state->err.code == ERROR_NONE || error_set(err, ERROR_BUSY, "%s", state->err.message);
 }
 
 /* It starts with the last message that was read, to see that this is still the same. */
 static bool start(struct tap *tap, struct tap_place place, struct error *err)
 {
-    natsInbox *inbox = NULL;
-    natsStatus status = natsInbox_Create(&inbox);
-    if (status == NATS_OK) {
-        status =
-            natsConnection_SubscribeSync(&tap->subscription, tap->jetstream->connection, inbox);
+    if (!ask_leader(tap, &tap->source, err)) {
+        return false;
     }
+    g_autofree char *subject = jetstream_add_consumer(
+        tap->jetstream, tap->stream, tap->source.leader, MAX(place.sequence, 1), err);
+    if (subject == NULL) {
+        return false;
+    }
+    natsStatus status =
+        natsConnection_SubscribeSync(&tap->subscription, tap->jetstream->connection, subject);
     if (status == NATS_OK) {
         /* Flow control is the limit: 32 MiB. */
         status = natsSubscription_SetPendingLimits(tap->subscription, -1, -1);
     }
-    if (status == NATS_OK) {
-        status = add_consumer(tap, inbox, MAX(place.sequence, 1));
-    }
-    natsInbox_Destroy(inbox);
     tap->delivered = 0;
     tap->heard_ns = clock_steady_ns();
     return status == NATS_OK || jetstream_fail(tap->jetstream, status, tap->stream, err);
+}
+
+/* For a message that has arrived: whether its node was the leader when it sent that. */
+static bool is_from_leader(struct tap *tap, struct error *err)
+{
+    struct stream_state state;
+    if (clock_steady_ns() < tap->source.leads_until_ns) {
+        return true;
+    }
+    if (!ask_leader(tap, &state, err)) {
+        return false;
+    }
+    bool is_same = strcmp(state.leader, tap->source.leader) == 0;
+    tap->source = state;
+    return is_same || error_set(err, ERROR_BUSY, "the stream '%s' has a new leader", tap->stream);
 }
 
 static const char *header(natsMsg *message, const char *key)
@@ -64,7 +67,8 @@ static enum tap_result miss(const struct tap *tap, struct error *err)
 }
 
 /* A heartbeat, or a request of flow control. */
-static enum tap_result read_status(struct tap *tap, struct tap_reading *reading, struct error *err)
+static enum tap_result read_status(struct tap *tap, struct tap_place place,
+                                   struct tap_reading *reading, struct error *err)
 {
     const char *asker = natsMsg_GetReply(tap->message);
     if (asker == NULL) {
@@ -82,7 +86,8 @@ static enum tap_result read_status(struct tap *tap, struct tap_reading *reading,
         return miss(tap, err);
     }
     reading->place = (struct tap_place){g_ascii_strtoull(passed, NULL, 10), 0};
-    return TAP_IDLE;
+    bool is_news = reading->place.sequence > place.sequence;
+    return !is_news || is_from_leader(tap, err) ? TAP_IDLE : TAP_FAILED;
 }
 
 static enum tap_result read_message(struct tap *tap, struct tap_place place,
@@ -90,7 +95,7 @@ static enum tap_result read_message(struct tap *tap, struct tap_place place,
 {
     const char *status = header(tap->message, "Status");
     if (natsMsg_GetDataLength(tap->message) == 0 && g_strcmp0(status, "100") == 0) {
-        return read_status(tap, reading, err);
+        return read_status(tap, place, reading, err);
     }
     jsMsgMetaData *facts = NULL;
     if (natsMsg_GetMetaData(&facts, tap->message) != NATS_OK) {
@@ -102,10 +107,13 @@ static enum tap_result read_message(struct tap *tap, struct tap_place place,
     if (!is_next) {
         return miss(tap, err);
     }
+    if (!is_from_leader(tap, err)) {
+        return TAP_FAILED;
+    }
     if (reading->place.sequence > place.sequence) {
         return TAP_MESSAGE;
     }
-    /* A replica that is behind starts earlier than it was asked to. */
+    /* A new leader that is behind starts earlier than it was asked to. */
     bool is_other = reading->place.sequence == place.sequence && place.stored_ns != 0 &&
                     reading->place.stored_ns != place.stored_ns;
     return is_other ? TAP_REWOUND : TAP_QUIET;

@@ -287,6 +287,10 @@ TEST(a_server_that_starts_from_any_cut_or_rolled_elsewhere_agrees_with_the_other
         }
         CHECK_INT(count_events(late, sealed), (uint64_t)FRAMES * FRAME_EVENTS - sealed);
         copy_free(late);
+        CHECK(tail_agrees(&world.servers[0].copy->tail, manifest));
+        manifest->end++;
+        CHECK(!tail_agrees(&world.servers[0].copy->tail, manifest));
+        manifest->end--;
         tail_settle(&world.servers[0].copy->tail, manifest);
         CHECK_INT(count_events(world.servers[0].copy, sealed),
                   (uint64_t)FRAMES * FRAME_EVENTS - sealed);
