@@ -2,9 +2,9 @@
 #ifndef SERVER_CLUSTER_CLUSTER_H
 #define SERVER_CLUSTER_CLUSTER_H
 
-#include "server/cluster/board.h"
-#include "server/cluster/bucket.h"
+#include "server/cluster/nats/board.h"
 #include "server/cluster/options.h"
+#include "server/cluster/s3/bucket.h"
 #include "server/store/store.h"
 
 /* Joins the cluster, or founds it. The store keeps only caches, in the folder `cluster` of its

@@ -1,7 +1,7 @@
 #include "common/base/log.h"
 #include "common/base/units.h"
+#include "server/cluster/log/value.h"
 #include "server/cluster/state.h"
-#include "server/cluster/value.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 #include "server/cluster/migration.h"
 
 #include "common/base/log.h"
+#include "server/cluster/log/value.h"
 #include "server/cluster/state.h"
-#include "server/cluster/value.h"
 #include "server/store/draft.h"
 #include "server/store/reader.h"
 #include "server/store/recover.h"

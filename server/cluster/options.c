@@ -1,8 +1,8 @@
 #include "server/cluster/options.h"
 
 #include "common/base/units.h"
-#include "server/cluster/bucket_url.h"
-#include "server/cluster/connection_urls.h"
+#include "server/cluster/nats/connection_urls.h"
+#include "server/cluster/s3/bucket_url.h"
 
 #include <string.h>
 

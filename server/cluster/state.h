@@ -3,10 +3,10 @@
 #define SERVER_CLUSTER_STATE_H
 
 #include "server/cluster/bell.h"
-#include "server/cluster/cache.h"
 #include "server/cluster/cluster.h"
-#include "server/cluster/leases.h"
-#include "server/cluster/publisher.h"
+#include "server/cluster/log/publisher.h"
+#include "server/cluster/s3/cache.h"
+#include "server/cluster/upkeep/leases.h"
 #include "server/store/backend.h"
 #include "server/store/importer.h"
 

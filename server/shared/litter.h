@@ -2,7 +2,7 @@
 #ifndef SERVER_SHARED_LITTER_H
 #define SERVER_SHARED_LITTER_H
 
-#include "server/cluster/board.h"
+#include "server/cluster/nats/board.h"
 
 /* Removes each key that is still at its entry's revision, so that all servers let go of its value,
  * and then forgets it. An entry's value only tells whether it has one. This waits for the network,

@@ -3,7 +3,7 @@
 #ifndef SERVER_SHARED_MIRROR_H
 #define SERVER_SHARED_MIRROR_H
 
-#include "server/cluster/board.h"
+#include "server/cluster/nats/board.h"
 #include "server/query/workers.h"
 
 struct mirror;

@@ -3,7 +3,7 @@
 #ifndef SERVER_SHARED_SHELF_H
 #define SERVER_SHARED_SHELF_H
 
-#include "server/cluster/board.h"
+#include "server/cluster/nats/board.h"
 
 /* It never changes. */
 struct shelf_list {

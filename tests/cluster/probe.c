@@ -1,8 +1,8 @@
 /* Lets tests call the bucket, the cache and the connection to NATS without a server around them.
  * Each line of input is a command and its arguments, with tabs between. Each answer is a line too:
  * the error's code and then its message, or 0 and the results. */
-#include "server/cluster/cache.h"
-#include "server/cluster/connection.h"
+#include "server/cluster/nats/connection.h"
+#include "server/cluster/s3/cache.h"
 
 #include <fcntl.h>
 #include <signal.h>

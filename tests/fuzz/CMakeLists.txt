@@ -12,8 +12,9 @@ set(parts
     collector/attach/proc.c collector/clock/*.c collector/drain/*.c collector/profilers/*.c
     collector/recordings/*.c collector/spool/*.c collector/state_file.c collector/symbols/*.c
     collector/control/caller.c common/http/body.c common/http/head.c
-    server/cluster/bucket_url.c server/cluster/bucket_xml.c server/cluster/connection_urls.c
-    server/cluster/manifest.c server/cluster/packet.c server/cluster/tail.c server/cluster/value.c
+    server/cluster/log/manifest.c server/cluster/log/packet.c server/cluster/log/tail.c
+    server/cluster/log/value.c server/cluster/nats/connection_urls.c
+    server/cluster/s3/bucket_url.c server/cluster/s3/bucket_xml.c
     server/import/intake.c server/store/*.c)
 list(TRANSFORM parts PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB parts CONFIGURE_DEPENDS ${parts})

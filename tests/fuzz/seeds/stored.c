@@ -1,7 +1,7 @@
 /* Writes the seeds of `segment`, `packed` and `packet` to the folders of those names, with the
  * product's own writers. */
 #include "proto/packed.h"
-#include "server/cluster/packet.h"
+#include "server/cluster/log/packet.h"
 #include "server/store/survey.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/formats/samples.h"

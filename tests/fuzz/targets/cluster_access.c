@@ -1,7 +1,7 @@
 /* What S3 answers in XML, and the URLs that lead to S3 and NATS. */
-#include "server/cluster/bucket_url.h"
-#include "server/cluster/bucket_xml.h"
-#include "server/cluster/connection_urls.h"
+#include "server/cluster/nats/connection_urls.h"
+#include "server/cluster/s3/bucket_url.h"
+#include "server/cluster/s3/bucket_xml.h"
 #include "tests/fuzz/fuzz.h"
 
 FUZZ_TARGET(s3_answer)

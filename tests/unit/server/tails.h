@@ -3,7 +3,7 @@
 #define TESTS_UNIT_SERVER_TAILS_H
 
 #include "common/base/clock.h"
-#include "server/cluster/tail.h"
+#include "server/cluster/log/tail.h"
 
 enum {
     COPY_PARTITION = 1

@@ -1,6 +1,6 @@
 /* Lanes and tails, with a stream between them that loses, repeats and delays. */
-#include "server/cluster/lane.h"
-#include "server/cluster/value.h"
+#include "server/cluster/log/lane.h"
+#include "server/cluster/log/value.h"
 #include "tests/unit/server/rig.h"
 #include "tests/unit/server/tails.h"
 

@@ -1,0 +1,48 @@
+/* A partition from within: what partition.c shares with follower.c, its thread, and backlog.c. */
+#ifndef SERVER_CLUSTER_LOG_FOLLOWER_H
+#define SERVER_CLUSTER_LOG_FOLLOWER_H
+
+#include "server/cluster/bell.h"
+#include "server/cluster/log/partition.h"
+
+struct follower {
+    struct partition partition; /* First, so that each converts to the other. */
+    struct partition_options options;
+    pthread_t thread;
+    bool is_running;
+    struct bell bell;
+    atomic_bool must_reload;
+
+    /* The thread's. */
+    struct tap tap;
+    struct arena *arena;
+    int64_t moved_ns; /* When it last read a packet, or made a new consumer for lack of one. */
+
+    GMutex tail_lock; /* For these two. It is taken before the next lock. */
+    struct tail tail;
+    struct manifest *offered; /* One that the tail has not reached yet, or NULL. */
+
+    GMutex lock; /* For what follows, and for replacing the tail's marks. It is held briefly. */
+    GCond advanced;
+    struct marks *marks;
+    bool is_loaded;
+    uint64_t wanted;
+    int64_t fresh_ns; /* When it was last known to be up to date, or to be getting there. */
+    int64_t stuck_ns;
+    bool is_rewound;
+    struct error trouble;
+};
+
+void follower_note_trouble(struct follower *follower, const struct error *err);
+/* With the lock. */
+void follower_note_stuck(struct follower *follower);
+/* Calls the listener's changed(), with no lock. */
+void follower_tell(const struct follower *follower, bool has_rolled);
+
+/* These two are called with the tail's lock. */
+
+void follower_show_progress(struct follower *follower);
+/* Takes the manifest that was offered, if the tail has reached it. Returns whether it did. */
+bool follower_settle_if_reached(struct follower *follower);
+
+#endif
