@@ -6,7 +6,7 @@
 #include "server/control/hearsay.h"
 #include "server/control/state.h"
 #include "server/shared/mirror.h"
-#include "server/shared/value.h"
+#include "server/shared/shared.h"
 
 /* A key is written again with each batch of answers, so this bounds what a batch costs. */
 enum {
@@ -26,6 +26,7 @@ struct answers {
     struct control *control;
     struct mirror *mirror;
     GHashTable *folders; /* By id. */
+    bool has_started;
 };
 
 static void page_free(void *item)
@@ -78,12 +79,16 @@ static void see(void *context, const struct board_entry *entry)
 {
     struct answers *answers = context;
     uint64_t id = 0;
-    if (!value_read_key_id(entry->key, &id)) {
+    if (!shared_read_key_id(entry->key, &id)) {
         return;
     }
     struct folder *folder = find_folder(answers, id);
     if (entry->value == NULL) {
         g_hash_table_remove(folder->pages, entry->key);
+        /* Whoever removed it may have died before it could forget it. */
+        if (!answers->has_started) {
+            mirror_discard(answers->mirror, entry);
+        }
         return;
     }
     struct board_entry *page = g_new(struct board_entry, 1);
@@ -202,6 +207,7 @@ struct answers *answers_start(struct control *control, struct error *err)
         return NULL;
     }
     mirror_deliver(answers->mirror);
+    answers->has_started = true;
     return answers;
 }
 

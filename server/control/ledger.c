@@ -11,7 +11,8 @@
 #define WATCH_EVERY_NS NS_PER_SECOND
 
 enum {
-    PROPOSALS_MAX = 32
+    PROPOSALS_MAX = 32,
+    HALVINGS_MAX = 5,
 };
 
 struct ledger {
@@ -191,10 +192,15 @@ static struct errand *pop(struct ledger *ledger)
     return errand;
 }
 
+/* A long write would lose every race against other servers' short ones. */
+static bool has_room(const struct ledger *ledger)
+{
+    return ledger->proposals->len < (guint)PROPOSALS_MAX >> MIN(ledger->conflicts, HALVINGS_MAX);
+}
+
 static void run_errands(struct ledger *ledger)
 {
-    for (size_t left = ledger->errands.length; left > 0 && ledger->proposals->len < PROPOSALS_MAX;
-         left--) {
+    for (size_t left = ledger->errands.length; left > 0 && has_room(ledger); left--) {
         struct errand *errand = pop(ledger);
         if (errand->round > ledger->round || !errand->run(errand->context)) {
             push(ledger, errand);
@@ -328,7 +334,7 @@ bool ledger_may_propose(const struct ledger *ledger, uint64_t id, uint64_t trigg
             return false;
         }
     }
-    return ledger->proposals->len < PROPOSALS_MAX;
+    return has_room(ledger);
 }
 
 void ledger_propose(struct ledger *ledger, struct snapshot *snapshot)

@@ -217,15 +217,16 @@ static bool take_held_notices(void *context)
             undecided[rest.n_firings++] = notices->firings[i];
         }
     }
-    if (rest.n_firings > 0) {
+    peer->is_undecided = rest.n_firings > 0;
+    if (peer->is_undecided) {
         hold(&peer->held_notices, &rest);
     }
-    for (size_t i = 0; rest.n_firings == 0 && i < notices->n_parts; i++) {
+    for (size_t i = 0; !peer->is_undecided && i < notices->n_parts; i++) {
         take_part(peer, notices->parts[i]);
     }
     tailrace__notices__free_unpacked(notices, NULL);
     peer_wake_if_owed(peer);
-    return rest.n_firings == 0;
+    return !peer->is_undecided;
 }
 
 void peer_take_notices(struct peer *peer, const Tailrace__Notices *notices)

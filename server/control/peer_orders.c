@@ -70,7 +70,7 @@ static struct snapshot *find_wanted(struct peer *peer, size_t *index, int64_t no
         struct snapshot *snapshot = album->list->pdata[*index];
         if (snapshot_is_still_ordered(snapshot, now_ns) &&
             snapshot_find_awaited(snapshot, peer->host) != NULL) {
-            return has_room_for_an_order(peer) ? snapshot : NULL;
+            return !peer->is_undecided && has_room_for_an_order(peer) ? snapshot : NULL;
         }
     }
     peer->ordered_revision = newest_revision(album);

@@ -38,6 +38,7 @@ struct peer {
     GByteArray *early_notices; /* The last that came before it was timed, packed; or NULL. */
     GByteArray *held_notices;  /* Likewise, the firings and parts that wait for the errand. */
     struct errand errand;
+    bool is_undecided; /* One of those is proposed. Orders wait, since its part may be held too. */
     bool has_reach;
     Tailrace__Reach reach;
 

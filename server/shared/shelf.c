@@ -3,7 +3,7 @@
 #include "common/base/log.h"
 #include "proto/hash.h"
 #include "server/shared/litter.h"
-#include "server/shared/value.h"
+#include "server/shared/shared.h"
 
 #include <inttypes.h>
 
@@ -18,7 +18,7 @@ enum {
 typedef Tailrace__SharedList__Item list_item;
 
 struct piece {
-    GBytes *value;
+    GBytes *value; /* NULL only in litter. */
     uint64_t revision;
 };
 
@@ -71,7 +71,7 @@ static GHashTable *pieces_new(void)
 static void pieces_add(GHashTable *pieces, const char *key, GBytes *value, uint64_t revision)
 {
     struct piece *piece = g_new(struct piece, 1);
-    *piece = (struct piece){g_bytes_ref(value), revision};
+    *piece = (struct piece){value != NULL ? g_bytes_ref(value) : NULL, revision};
     g_hash_table_replace(pieces, g_strdup(key), piece);
 }
 
@@ -155,17 +155,17 @@ static GPtrArray *read_list(struct shelf *shelf, GBytes *value, struct error *er
     if (value == NULL) {
         return gather(shelf, &(Tailrace__SharedList)TAILRACE__SHARED_LIST__INIT);
     }
-    Tailrace__SharedList *list = value_unpack(&tailrace__shared_list__descriptor, value);
+    Tailrace__SharedList *list = shared_unpack(&tailrace__shared_list__descriptor, value);
     GPtrArray *items = NULL;
     if (list == NULL) {
         error_set(err, ERROR_IO, "it is damaged; remove it to begin with an empty list");
-    } else if (value_check_version(list->version, err)) {
+    } else if (shared_check_version(list->version, err)) {
         items = gather(shelf, list);
     }
     if (items == NULL) {
         error_prefix(err, "cannot read the key '%s' in NATS", shelf->key);
     }
-    value_free(list);
+    shared_free(list);
     return items;
 }
 
@@ -183,6 +183,9 @@ static void see(void *context, const struct board_entry *entry)
         pieces_add(shelf->pieces, entry->key, entry->value, entry->revision);
     } else if (is_news) {
         g_hash_table_remove(shelf->pieces, entry->key);
+    }
+    if (!is_list && entry->value == NULL && shelf->litter != NULL) {
+        pieces_add(shelf->litter, entry->key, NULL, entry->revision);
     }
     g_mutex_unlock(&shelf->lock);
     if (is_news && is_list) {
@@ -203,7 +206,7 @@ struct shelf *shelf_open(struct board *board, const char *name,
         .changed = changed,
         .context = context,
         .listed = g_hash_table_new_full(shelf_hash_item, g_bytes_equal,
-                                        (GDestroyNotify)g_bytes_unref, value_free),
+                                        (GDestroyNotify)g_bytes_unref, shared_free),
         .pieces = pieces_new(),
         .litter = litter,
     };
@@ -282,7 +285,7 @@ static bool write_item(struct shelf *shelf, list_item *item, GBytes *bytes, GHas
         g_autofree char *key = piece_key(shelf, item, item->pieces++);
         g_autoptr(GBytes) value =
             g_bytes_new_from_bytes(bytes, offset, MIN(size - offset, PIECE_BYTES));
-        struct board_entry entry = {key, value, BOARD_ANY_REVISION};
+        struct board_entry entry = {key, value, 0};
         if (board_put(shelf->board, &entry, err) != BOARD_WRITTEN) {
             return false;
         }
@@ -301,7 +304,7 @@ static enum board_write commit(struct shelf *shelf, uint64_t revision, const GPt
             return BOARD_FAILED;
         }
     }
-    g_autoptr(GBytes) value = value_pack(&exchange->list->base);
+    g_autoptr(GBytes) value = shared_pack(&exchange->list->base);
     return board_put(shelf->board, &(struct board_entry){shelf->key, value, revision}, err);
 }
 
@@ -317,7 +320,7 @@ enum board_write shelf_replace(struct shelf *shelf, uint64_t revision, const GPt
         (void)board_catch_up(shelf->board, &ignored);
         pieces_forget(shelf->board, result == BOARD_WRITTEN ? exchange.dropped : exchange.written);
     }
-    value_free(exchange.list);
+    shared_free(exchange.list);
     g_hash_table_unref(exchange.dropped);
     g_hash_table_unref(exchange.written);
     return result;

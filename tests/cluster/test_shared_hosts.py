@@ -49,6 +49,7 @@ def test_a_host_looks_the_same_from_every_server_and_outlives_them_all(cluster):
         assert metric(trio[1], 'tailrace_host_connected{host="web1"}') == 1
         assert metric(trio[1], 'tailrace_host_events_total{host="web1"}') == 1
         assert metric(trio[1], "tailrace_hosts_connected") == 1
+        assert metric(trio[1], "tailrace_cluster_servers") == 3
         web1.up(roster=roster(5, "degraded"))
         await_host(trio[2], "web1", lambda host: cpu(host)["state"] == "degraded")
         web1.up(roster=roster(9, "degraded"))

@@ -118,6 +118,7 @@ def test_the_keys_are_as_bounded_as_the_list(cluster):
             for host in (a, b):
                 for _ in range(2 * count):
                     host.take(host.receipts)
+                assert not host.orders
         # It leaves the albums at once, and the list with the next snapshot.
         pushed_out = flying.listed(pair[0])[0]["id"]
         last = post(pair[0], "snapshots", where="host=none")

@@ -11,15 +11,20 @@ endif()
 set(parts
     collector/attach/proc.c collector/clock/*.c collector/drain/*.c collector/profilers/*.c
     collector/recordings/*.c collector/spool/*.c collector/state_file.c collector/symbols/*.c
-    collector/control/caller.c common/http/body.c common/http/head.c
+    collector/control/caller.c
     server/cluster/log/manifest.c server/cluster/log/packet.c server/cluster/log/tail.c
     server/cluster/log/value.c server/cluster/nats/connection_urls.c
     server/cluster/s3/bucket_url.c server/cluster/s3/bucket_xml.c
+    server/control/album.c server/control/hearsay.c server/control/plan.c server/control/recording.c
+    server/control/setting.c server/control/snapshot.c server/control/trigger.c server/control/url.c
+    server/control/webhook.c server/control/witness.c server/definitions/json_body.c
+    server/ingest/rosters.c server/shared/entry.c server/shared/shared.c
     server/import/intake.c server/store/*.c)
 list(TRANSFORM parts PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB parts CONFIGURE_DEPENDS ${parts})
 add_library(fuzzed STATIC ${parts})
-target_link_libraries(fuzzed PUBLIC tailrace_filter tailrace_formats PkgConfig::DW PkgConfig::XXHASH
+target_link_libraries(fuzzed PUBLIC tailrace_filter tailrace_formats tailrace_http
+                      PkgConfig::CURL PkgConfig::DW PkgConfig::XXHASH
                       PkgConfig::LWS PkgConfig::OPENSSL PkgConfig::ZLIB PkgConfig::ZSTD iberty)
 
 add_executable(fuzz_seeds seeds/stored.c)

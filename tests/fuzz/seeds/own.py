@@ -84,4 +84,26 @@ def cluster_urls(_):
     yield "token@n1"
 
 
-TARGETS = [s3_answer, cluster_urls, caller, head, filter, chunked, frame, segment]
+def shared(_):
+    """A snapshot, two servers' answers to it, and a page of hosts."""
+    _, shared_pb2 = wire.compile_schemas("kept", "shared")
+    hosts = [{"name": "a", "answer": "AWAITED"}, {"name": "b", "answer": "UNSUPPORTED"}]
+    times = {f"{name}_ns": wire.T0 for name in ("taken", "from", "to", "fired")}
+    answered = {"answer": "ANSWERED", "complete_from_ns": wire.T0, "events": 5, "shift_ns": -9}
+    roster = wire.link_pb2.Roster(unlisted=1, processes=[
+        {"id": 1, "pid": 2, "service": "shop", "profilers": [{"name": "cpu", "state": "on"}]}])
+    parts = [
+        shared_pb2.SharedSnapshot(server=1, snapshot={
+            "id": 1, "first_revision": 0, "revision": 0, "where": "zone=eu", "cause": "TRIGGER",
+            "trigger": "slow", "event": '{"name":"a"}', "is_alone": False, "webhook": "CALLING",
+            "hosts": hosts, **times}),
+        shared_pb2.SharedAnswers(version=1, webhook="DELIVERED", hosts=[{"name": "a", **answered}]),
+        shared_pb2.SharedAnswers(version=1, webhook="FAILED", webhook_error="no",
+                                 hosts=[*hosts, {"name": "c", **answered}]),
+        shared_pb2.SharedHosts(version=1, hosts=[{
+            "name": "a", "labels": ["zone", "eu"], "greeted_ns": wire.T0, "seen_ns": wire.T0,
+            "is_connected": True, "reach": {"blocks": 1}, "roster": roster.SerializeToString()}])]
+    yield joined(*(part.SerializeToString() for part in parts))
+
+
+TARGETS = [shared, s3_answer, cluster_urls, caller, head, filter, chunked, frame, segment]

@@ -1,4 +1,4 @@
-#include "server/shared/value.h"
+#include "server/shared/shared.h"
 
 #include <string.h>
 
@@ -9,14 +9,14 @@ enum {
     GROWTH_MAX = 64,
 };
 
-GBytes *value_pack(const ProtobufCMessage *message)
+GBytes *shared_pack(const ProtobufCMessage *message)
 {
     GByteArray *bytes = g_byte_array_new();
     message_append(bytes, message);
     return g_byte_array_free_to_bytes(bytes);
 }
 
-void *value_unpack(const ProtobufCMessageDescriptor *descriptor, GBytes *value)
+void *shared_unpack(const ProtobufCMessageDescriptor *descriptor, GBytes *value)
 {
     size_t size = 0;
     const uint8_t *data = g_bytes_get_data(value, &size);
@@ -27,21 +27,21 @@ void *value_unpack(const ProtobufCMessageDescriptor *descriptor, GBytes *value)
     return copy;
 }
 
-void value_free(void *message)
+void shared_free(void *message)
 {
     if (message != NULL) {
         protobuf_c_message_free_unpacked(message, NULL);
     }
 }
 
-bool value_check_version(uint32_t version, struct error *err)
+bool shared_check_version(uint32_t version, struct error *err)
 {
     return version <= SHARED_VERSION ||
            error_set(err, ERROR_UNSUPPORTED, "it has version %u, and needs a newer Tailrace",
                      version);
 }
 
-bool value_read_key_id(const char *key, uint64_t *id)
+bool shared_read_key_id(const char *key, uint64_t *id)
 {
     const char *dot = strchr(key, '.');
     if (dot == NULL || strspn(dot + 1, "0123456789abcdef") != ID_DIGITS) {
