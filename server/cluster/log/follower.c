@@ -188,11 +188,28 @@ static void roll_if_idle(struct follower *follower)
     }
 }
 
+static void roll_if_asked(struct follower *follower)
+{
+    struct tail *tail = &follower->tail;
+    uint64_t sequence = follower->roll_sequence;
+    if (sequence == 0 || tail->place.sequence < sequence ||
+        !atomic_compare_exchange_strong(&follower->roll_sequence, &sequence, 0)) {
+        return;
+    }
+    g_mutex_lock(&follower->tail_lock);
+    if (tail->stream_bytes != tail->rolled_bytes) {
+        tail_roll(tail);
+    }
+    g_mutex_unlock(&follower->tail_lock);
+    follower_tell(follower, true);
+}
+
 static int64_t step(struct follower *follower)
 {
     if (follower->must_reload) {
         return reload(follower);
     }
+    roll_if_asked(follower);
     /* Only this thread moves the tail's place. */
     struct tap_place place = follower->tail.place;
     struct tap_reading reading = {0};

@@ -12,6 +12,7 @@ struct follower {
     bool is_running;
     struct bell bell;
     atomic_bool must_reload;
+    _Atomic uint64_t roll_sequence; /* The tail rolls once it has read this packet, unless 0. */
 
     /* The thread's. */
     struct tap tap;
@@ -27,6 +28,7 @@ struct follower {
     struct marks *marks;
     bool is_loaded;
     uint64_t wanted;
+    char *leader; /* Of the stream, or NULL. */
     int64_t fresh_ns; /* When it was last known to be up to date, or to be getting there. */
     int64_t stuck_ns;
     bool is_rewound;

@@ -45,6 +45,7 @@ void partition_free(struct partition *partition)
     if (follower == NULL) {
         return;
     }
+    g_free(follower->leader);
     marks_free(follower->marks);
     tail_clear(&follower->tail);
     manifest_unref(follower->offered);
@@ -114,6 +115,20 @@ void partition_expect(struct partition *partition, uint64_t sequence)
     g_mutex_unlock(&follower->lock);
 }
 
+/* With the lock. A former leader may hold messages that it never got committed, in place of others,
+ * and may lead again. So what the running servers have read is sealed, before others read those. */
+static void note_leader(struct follower *follower, const struct stream_state *state)
+{
+    if (g_strcmp0(follower->leader, state->leader) == 0) {
+        return;
+    }
+    if (follower->leader != NULL) {
+        follower->roll_sequence = state->last_sequence;
+    }
+    g_free(follower->leader);
+    follower->leader = g_strdup(state->leader);
+}
+
 void partition_note_state(struct partition *partition, uint64_t sequence,
                           const struct stream_state *state)
 {
@@ -125,6 +140,7 @@ void partition_note_state(struct partition *partition, uint64_t sequence,
     partition->bytes_max = state->bytes_max > 0 ? (uint64_t)state->bytes_max : INT64_MAX;
     g_mutex_lock(&follower->lock);
     follower->wanted = state->last_sequence;
+    note_leader(follower, state);
     if (state->last_sequence < sequence) {
         follower_note_stuck(follower);
     } else if (follower->is_loaded && !follower->is_rewound &&
