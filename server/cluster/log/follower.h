@@ -28,7 +28,7 @@ struct follower {
     struct marks *marks;
     bool is_loaded;
     uint64_t wanted;
-    char *leader; /* Of the stream, or NULL. */
+    char *leader;     /* Of the stream, or NULL. */
     int64_t fresh_ns; /* When it was last known to be up to date, or to be getting there. */
     int64_t stuck_ns;
     bool is_rewound;

@@ -19,11 +19,13 @@ enum {
     /* So many deletions are under way at once. More would hold up other servers' requests. */
     DELETIONS_MAX = 256,
     CONSUMER_TRIES_MAX = 24,
+    RETIRED_MAX = 1024, /* It is reached only while no messages come. */
 };
 
 bool jetstream_open(struct jetstream *jetstream, const struct nats_options *options,
                     struct error *err)
 {
+    g_mutex_init(&jetstream->lock);
     jetstream->connection = connection_open(options, err);
     if (jetstream->connection == NULL) {
         return false;
@@ -47,8 +49,55 @@ void jetstream_cancel(struct jetstream *jetstream)
     connection_cancel(jetstream->connection);
 }
 
+struct retired {
+    natsSubscription *subscription;
+    uint64_t received; /* What the connection had, when this ended. */
+};
+
+static void free_retired(void *item)
+{
+    natsSubscription_Destroy(((struct retired *)item)->subscription);
+    g_free(item);
+}
+
+static uint64_t count_received(const struct jetstream *jetstream)
+{
+    natsStatistics *statistics = NULL;
+    uint64_t received = 0;
+    if (natsStatistics_Create(&statistics) == NATS_OK &&
+        natsConnection_GetStats(jetstream->connection, statistics) == NATS_OK) {
+        (void)natsStatistics_GetCounts(statistics, &received, NULL, NULL, NULL, NULL);
+    }
+    natsStatistics_Destroy(statistics);
+    return received;
+}
+
+/* The reading thread of libnats 3.4 uses a message's subscription without holding it. It has let
+ * go once it counts another message. */
+void jetstream_unsubscribe(struct jetstream *jetstream, natsSubscription *subscription)
+{
+    if (subscription == NULL) {
+        return;
+    }
+    (void)natsSubscription_Unsubscribe(subscription);
+    struct retired own = {subscription, count_received(jetstream)};
+    GQueue due = G_QUEUE_INIT;
+    g_mutex_lock(&jetstream->lock);
+    for (const struct retired *oldest;
+         (oldest = g_queue_peek_head(&jetstream->retired)) != NULL &&
+         (oldest->received < own.received || jetstream->retired.length >= RETIRED_MAX);) {
+        g_queue_push_tail(&due, g_queue_pop_head(&jetstream->retired));
+    }
+    g_queue_push_tail(&jetstream->retired, g_memdup2(&own, sizeof own));
+    g_mutex_unlock(&jetstream->lock);
+    g_queue_clear_full(&due, free_retired);
+}
+
 void jetstream_close(struct jetstream *jetstream)
 {
+    jetstream_cancel(jetstream);
+    g_queue_clear_full(&jetstream->retired, free_retired);
+    g_mutex_clear(&jetstream->lock);
     jsCtx_Destroy(jetstream->js);
     connection_close(jetstream->connection);
     *jetstream = (struct jetstream){0};
@@ -205,7 +254,7 @@ static natsMsg *round_next(struct round *round, int64_t deadline_ns, size_t *num
 
 static void round_end(struct round *round)
 {
-    natsSubscription_Destroy(round->answers);
+    jetstream_unsubscribe(round->jetstream, round->answers);
     natsInbox_Destroy(round->inbox);
     json_tree_free(round->tree);
 }

@@ -15,6 +15,8 @@ enum {
 struct jetstream {
     natsConnection *connection;
     jsCtx *js;
+    GMutex lock;    /* For the next. */
+    GQueue retired; /* Subscriptions that have ended and are not yet freed, oldest first. */
 };
 
 /* After a failure it is still to be closed. */
@@ -23,6 +25,9 @@ bool jetstream_open(struct jetstream *jetstream, const struct nats_options *opti
 /* Makes all that waits for NATS, now or later, fail at once. */
 void jetstream_cancel(struct jetstream *jetstream);
 void jetstream_close(struct jetstream *jetstream);
+
+/* In place of natsSubscription_Destroy(). Accepts NULL. */
+void jetstream_unsubscribe(struct jetstream *jetstream, natsSubscription *subscription);
 
 /* For a call of libnats that has just failed on this thread. Returns false. */
 bool jetstream_fail(const struct jetstream *jetstream, natsStatus status, const char *stream,

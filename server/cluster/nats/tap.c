@@ -7,7 +7,7 @@
 void tap_close(struct tap *tap)
 {
     g_clear_pointer(&tap->message, natsMsg_Destroy);
-    g_clear_pointer(&tap->subscription, natsSubscription_Destroy);
+    jetstream_unsubscribe(tap->jetstream, g_steal_pointer(&tap->subscription));
 }
 
 static bool ask_leader(struct tap *tap, struct stream_state *state, struct error *err)
