@@ -16,5 +16,7 @@ natsConnection *connection_open(const struct nats_options *options, struct error
 void connection_cancel(natsConnection *connection);
 /* Once its subscriptions are destroyed. Accepts NULL. */
 void connection_close(natsConnection *connection);
+/* Makes it leave its node, and go on to the next. */
+void connection_drop(natsConnection *connection);
 
 #endif

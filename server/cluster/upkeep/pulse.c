@@ -1,9 +1,12 @@
 #include "common/base/log.h"
+#include "server/cluster/nats/connection.h"
 #include "server/cluster/state.h"
 
 #define RETRY_NS (250 * NS_PER_MS)
 /* A server whose sealing has failed leaves it to others for so long. */
 #define UNFIT_NS (30 * NS_PER_SECOND)
+/* Longer than an election takes. */
+#define DESERTED_NS (12 * NS_PER_SECOND)
 #define STUCK_NS (3 * NS_PER_SECOND)
 
 enum {
@@ -130,14 +133,31 @@ static void reload_if_wiped(struct cluster *cluster)
     }
 }
 
+/* A node of NATS that is cut off from the others still answers pings, and so keeps its clients. */
+static void renew(struct cluster *cluster, int64_t *failing_ns)
+{
+    struct error err;
+    if (leases_renew(cluster->leases, can_seal(cluster), &err)) {
+        *failing_ns = 0;
+        return;
+    }
+    log_warn("cannot renew the leases for now: %s", err.message);
+    if (*failing_ns == 0) {
+        *failing_ns = clock_steady_ns();
+    } else if (clock_steady_ns() - *failing_ns > DESERTED_NS) {
+        connection_drop(cluster->jetstream.connection);
+        *failing_ns = clock_steady_ns();
+    }
+}
+
 void *pulse_run(void *context)
 {
     struct cluster *cluster = context;
+    int64_t failing_ns = 0;
     for (uint64_t beat = 1; bell_wait(&cluster->pulse_bell, beat == 1 ? 0 : next_second_ns());
          beat++) {
-        struct error err;
-        if (cluster->leases != NULL && !leases_renew(cluster->leases, can_seal(cluster), &err)) {
-            log_warn("cannot renew the leases for now: %s", err.message);
+        if (cluster->leases != NULL) {
+            renew(cluster, &failing_ns);
         }
         if (beat % BEATS_PER_LOOK == 0) {
             look_after_streams(cluster);
