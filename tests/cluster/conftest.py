@@ -19,6 +19,7 @@ spec = importlib.util.spec_from_file_location("system_conftest", SYSTEM / "conft
 system = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(system)
 world, authority, chance = system.world, system.authority, system.chance
+server, collector, profiler = system.server, system.collector, system.profiler
 pytest_configure, pytest_runtest_setup = system.pytest_configure, system.pytest_runtest_setup
 
 
@@ -42,12 +43,20 @@ def s3(tmp_path_factory):
 
 
 @pytest.fixture
+def own_nats(world):
+    """For a test that harms it. cluster(nats=own_nats) uses it."""
+    return world.afterwards.enter_context(Nats(world.path, is_relayed=True))
+
+
+@pytest.fixture
 def cluster(world, nats, s3):
     """cluster(3, roll_size="1MiB") starts so many servers with these flags, and returns their
     Cluster. Nodes of NATS that the test leaves dead or paused are brought back after it."""
-    def start(count=3, **options):
+    shared = nats
+
+    def start(count=3, nats=shared, **options):
         made = Cluster(world, nats, s3, **options)
-        world.afterwards.callback(made.remove)
+        world.afterwards.callback(made.remove if nats is shared else made.remove_objects)
         for _ in range(count):
             made.add()
         return made

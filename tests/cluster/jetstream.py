@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import itertools
 import json
 import os
 import secrets
@@ -10,7 +11,7 @@ import socket
 import urllib.request
 
 from harness import wait_for
-from relay import free_port
+from relay import Relay, Way, free_port
 from services import Service, missing
 
 ANSWER_S = 3
@@ -28,18 +29,18 @@ class Node(Service):
         self.url = f"nats://127.0.0.1:{self.port}"
         self.is_paused = False
 
-    def configure(self, nodes, settings):
+    def configure(self, route_ports, advertised_port, settings):
         lines = [f"server_name: {self.name}",
                  f"listen: 127.0.0.1:{self.port}",
                  f"http: 127.0.0.1:{self.monitor_port}",
                  # Streams reserve their limits, which together may be more than the disk has.
                  f'jetstream {{ store_dir: "{self.path}", max_file_store: 1TB }}']
-        if len(nodes) > 1:
-            routes = ", ".join(f"nats://127.0.0.1:{node.route_port}" for node in nodes
-                               if node is not self)
+        if route_ports:
+            routes = ", ".join(f"nats://127.0.0.1:{port}" for port in route_ports)
             # A client that was told of the other nodes would find its way around a relay.
             lines.append(f"cluster {{ name: tests, listen: 127.0.0.1:{self.route_port}, "
-                         f"no_advertise: true, routes: [{routes}] }}")
+                         f"advertise: 127.0.0.1:{advertised_port}, no_advertise: true, "
+                         f"routes: [{routes}] }}")
         (self.path / "nats.conf").write_text("\n".join([*lines, settings, ""]))
 
     def monitor(self, page):
@@ -74,9 +75,10 @@ class Node(Service):
 
 class Nats:
     """`settings` is more text for each node's configuration. If that asks for them, `login` has
-    the fields for this client's CONNECT, and `context` is its ssl.SSLContext."""
+    the fields for this client's CONNECT, and `context` is its ssl.SSLContext. If `is_relayed`, each
+    node's `to_peers` is its way to the others and back."""
 
-    def __init__(self, path, count=3, settings="", login=None, context=None):
+    def __init__(self, path, count=3, settings="", login=None, context=None, is_relayed=False):
         program = shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")
         if program is None:
             missing("nats-server")
@@ -84,8 +86,14 @@ class Nats:
         self.urls = ",".join(node.url for node in self.nodes)
         self.login = login or {}
         self.context = context
+        pairs = list(itertools.permutations(self.nodes, 2))
+        self.relays = {pair: Relay([pair[1].route_port]) for pair in pairs if is_relayed}
         for node in self.nodes:
-            node.configure(self.nodes, settings)
+            node.to_peers = Way([relay for pair, relay in self.relays.items() if node in pair])
+            ports = [self.relays[pair].port if is_relayed else pair[1].route_port
+                     for pair in pairs if pair[0] is node]
+            # Nodes tell each other of ways around the relays, so those must lead nowhere.
+            node.configure(ports, free_port() if is_relayed else node.route_port, settings)
 
     def __enter__(self):
         try:
@@ -101,6 +109,7 @@ class Nats:
     def close(self):
         for node in self.nodes:
             node.kill()
+            node.to_peers.refuse()
 
     def heal(self):
         """Starts or resumes the nodes that need it, and waits until all are well."""
@@ -108,6 +117,7 @@ class Nats:
             if node.process is None:
                 node.launch()
             node.resume()
+            node.to_peers.mend()
         for node in self.nodes:
             wait_for(node.is_healthy, f"{node.name} to catch up")
 
@@ -117,9 +127,9 @@ class Nats:
     def node(self, name):
         return next((node for node in self.running() if node.name == name), None)
 
-    def exchange(self, subject, body):
+    def exchange(self, subject, body, node=None):
         """One request's answer, on a connection of its own. Raises OSError if there is none."""
-        port = secrets.choice(self.running()).port
+        port = (node or secrets.choice(self.running())).port
         with contextlib.ExitStack() as stack:
             link = stack.enter_context(socket.create_connection(("127.0.0.1", port), ANSWER_S))
             with link.makefile("rb") as greeting:

@@ -111,7 +111,7 @@ class Daemon:
         process, self.process = self.process, None
         process.send_signal(signal.SIGCONT)
         process.terminate()
-        assert process.wait(PATIENCE_S) == 0, self.log()
+        assert process.wait(PATIENCE_S) == 0, f"status {process.returncode}:\n{self.log()}"
 
 
 class Stream:
