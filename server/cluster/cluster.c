@@ -61,7 +61,8 @@ static bool is_in_touch(struct store *store, struct error *err)
 static bool catch_up(struct store *store, struct error *err)
 {
     int64_t patience_ns = is_in_touch(store, err) ? CATCH_UP_NS : BRIEF_CATCH_UP_NS;
-    return pulse_catch_up(cluster_of(store), patience_ns, err);
+    return founding_is_owned(cluster_of(store), err) &&
+           pulse_catch_up(cluster_of(store), patience_ns, err);
 }
 
 /* A full stream, or S3 being away, is no trouble: another server would do no better. */
@@ -127,6 +128,7 @@ static void close_cluster(struct store *store)
     bucket_free(cluster->bucket);
     disk_free(store->disk);
     janitor_clear(cluster);
+    g_bytes_unref(cluster->charter);
     hosts_free(cluster->hosts);
     bell_clear(&cluster->pulse_bell);
     bell_clear(&cluster->archive_bell);
@@ -184,10 +186,9 @@ static void on_lease(void *context)
     bell_ring(&((struct cluster *)context)->archive_bell);
 }
 
-static void catch_up_briefly(void *context)
+static bool catch_up_briefly(void *context, struct error *err)
 {
-    struct error ignored;
-    (void)pulse_catch_up(context, BRIEF_CATCH_UP_NS, &ignored);
+    return pulse_catch_up(context, BRIEF_CATCH_UP_NS, err);
 }
 
 /* Opening. */
@@ -251,6 +252,7 @@ static bool start_partitions(struct cluster *cluster, const char *name,
         .partition_count = charter->partitions,
         .server = cluster->server,
         .packet_bytes = MIN(options.tail.limits.roll_bytes / 2, PACKET_BYTES_MAX),
+        .is_disowned = &cluster->is_disowned,
         .catch_up = catch_up_briefly,
         .context = cluster,
     };
@@ -326,7 +328,6 @@ struct cluster *cluster_start(const struct store_options *store,
     cluster->store.backend = &backend;
     cluster->options = *store;
     cluster->linger_ns = linger_ns;
-    cluster->replicas = options->replicas;
     cluster->server = ((uint64_t)g_random_int() << 32 | g_random_int()) | 1;
     cluster->hosts = hosts_new(CLUSTER_HOSTS_MAX, CLUSTER_HOSTS_BYTES_MAX);
     bell_init(&cluster->pulse_bell);

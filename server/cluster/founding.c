@@ -51,6 +51,7 @@ static bool found(struct cluster *cluster, const struct cluster_options *options
     Tailrace__Cluster says = TAILRACE__CLUSTER__INIT;
     says.store = (uint64_t)g_random_int() << 32 | g_random_int();
     says.partitions = options->partitions;
+    MESSAGE_SET(&says, replicas, options->replicas);
     says.location = (char *)bucket_location(cluster->bucket);
     entry->value = value_encode(RECORD_CLUSTER, &says.base);
     if (board_put(cluster->board, entry, err) != BOARD_WRITTEN) {
@@ -60,7 +61,7 @@ static bool found(struct cluster *cluster, const struct cluster_options *options
     return true;
 }
 
-static bool read_charter(const struct cluster *cluster, const struct cluster_options *options,
+static bool read_charter(struct cluster *cluster, const struct cluster_options *options,
                          GBytes *value, struct charter *charter, struct error *err)
 {
     struct arena *arena = arena_new(VALUE_ARENA_BYTES);
@@ -79,6 +80,7 @@ static bool read_charter(const struct cluster *cluster, const struct cluster_opt
     }
     if (is_sound) {
         *charter = (struct charter){.store = says->store, .partitions = says->partitions};
+        cluster->replicas = says->has_replicas ? says->replicas : options->replicas;
     }
     arena_free(arena);
     return is_sound;
@@ -143,6 +145,7 @@ static bool try_joining(struct cluster *cluster, const struct cluster_options *o
         return false;
     }
     measure_streams(cluster, options, charter);
+    cluster->charter = g_bytes_ref(value);
     return true;
 }
 
@@ -160,4 +163,30 @@ bool founding_join(struct cluster *cluster, const struct cluster_options *option
         g_usleep(RETRY_US);
     }
     return true;
+}
+
+bool founding_is_owned(const struct cluster *cluster, struct error *err)
+{
+    return !cluster->is_disowned ||
+           error_set(
+               err, ERROR_BUSY,
+               "NATS has lost this server's cluster, and another has its name; restart the server");
+}
+
+bool founding_check(struct cluster *cluster, struct error *err)
+{
+    struct board_entry entry;
+    if (!board_get(cluster->board, CLUSTER_KEY, &entry, err)) {
+        return false;
+    }
+    if (entry.value == NULL) {
+        log_warn("NATS has lost the key '" CLUSTER_KEY "'; writing it again");
+        entry.value = cluster->charter;
+        return board_put(cluster->board, &entry, err) == BOARD_WRITTEN;
+    }
+    if (!g_bytes_equal(entry.value, cluster->charter)) {
+        cluster->is_disowned = true;
+    }
+    g_bytes_unref(entry.value);
+    return founding_is_owned(cluster, err);
 }

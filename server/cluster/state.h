@@ -32,6 +32,8 @@ struct cluster {
     int64_t linger_ns;
     uint64_t server;
     uint64_t replicas;
+    GBytes *charter;         /* The value of the key `cluster`. */
+    atomic_bool is_disowned; /* Another cluster has been founded under its name. */
     atomic_bool is_announcing;
 
     struct jetstream jetstream;
@@ -77,6 +79,10 @@ struct charter {
 
 bool founding_join(struct cluster *cluster, const struct cluster_options *options,
                    struct charter *charter, struct error *err);
+
+/* Fails if it is disowned. It writes the key `cluster` again if NATS has lost it. */
+bool founding_check(struct cluster *cluster, struct error *err);
+bool founding_is_owned(const struct cluster *cluster, struct error *err);
 
 /* pulse.c */
 

@@ -78,6 +78,19 @@ static void list_chunks(const struct segment *segment, uint64_t first, uint64_t 
     }
 }
 
+/* As one chunk that is unread, for which readers come back here. */
+static void list_promised(const struct catalog *catalog, GArray *chunks, GPtrArray *runs)
+{
+    struct chunk chunk = {
+        .extent = {catalog->bounds.end, catalog->promised_end, INT64_MIN, INT64_MAX, 0, INT64_MAX,
+                   true},
+        .run = run_new(false),
+    };
+    chunk.run->unread_index.bytes = 1;
+    g_array_append_val(chunks, chunk);
+    g_ptr_array_add(runs, chunk.run);
+}
+
 void catalog_list_chunks(struct catalog *catalog, struct time_range range, uint64_t end,
                          GArray *chunks, GPtrArray *runs)
 {
@@ -93,6 +106,9 @@ void catalog_list_chunks(struct catalog *catalog, struct time_range range, uint6
             first = segment->draft->info.end;
         }
         list_chunks(segment, first, end, range, chunks, runs);
+    }
+    if (catalog->bounds.end < MIN(end, catalog->promised_end)) {
+        list_promised(catalog, chunks, runs);
     }
     pthread_mutex_unlock(&catalog->lock);
 }
@@ -122,6 +138,7 @@ static enum store_read find(const struct catalog *catalog, uint64_t *position, u
         *position = catalog->bounds.first;
         return STORE_READ_GAP;
     }
+    uint64_t promised_end = MIN(end, catalog->promised_end);
     end = MIN(end, catalog->bounds.end);
     for (size_t i = search_segments(catalog, *position); *position < end; i++) {
         const struct segment *segment = segment_at(catalog, i);
@@ -134,7 +151,7 @@ static enum store_read find(const struct catalog *catalog, uint64_t *position, u
         }
         *position = MIN(segment->info.end, end);
     }
-    return STORE_READ_END;
+    return *position < promised_end ? STORE_READ_FAILED : STORE_READ_END;
 }
 
 enum store_read catalog_find(struct catalog *catalog, uint64_t *position, uint64_t end,

@@ -23,8 +23,8 @@ GArray *catalog_list_segments(struct catalog *catalog);
 void catalog_list_chunks(struct catalog *catalog, struct time_range range, uint64_t end,
                          GArray *chunks, GPtrArray *runs);
 /* Finds the first chunk from `*position` on that starts below `end` and meets `range`, and moves
- * `*position` over what it passes by. The caller gets a reference to its run. Never
- * STORE_READ_FAILED. */
+ * `*position` over what it passes by. The caller gets a reference to its run.
+ * STORE_READ_FAILED means that it has come to positions which are only promised. */
 enum store_read catalog_find(struct catalog *catalog, uint64_t *position, uint64_t end,
                              struct time_range range, struct chunk *found);
 /* Notes that `missing` positions of a chunk cannot be read. True if it is news. */
@@ -73,6 +73,12 @@ void catalog_close_all(struct catalog *catalog);
 void catalog_settle(struct catalog *catalog, GPtrArray *remote, uint64_t end);
 /* The same, but it also forgets all that lies past `end`, in one step. */
 void catalog_restart(struct catalog *catalog, GPtrArray *remote, uint64_t end);
+/* Says that the positions below `end` exist, also while it lacks them. 0 takes that back. */
+void catalog_promise(struct catalog *catalog, uint64_t end);
+/* Its bounds, with what is promised. */
+struct store_bounds catalog_promised_bounds(struct catalog *catalog);
+/* The part of catalog_closed_disk_bytes() that is not remote yet. */
+uint64_t catalog_waiting_disk_bytes(struct catalog *catalog);
 /* Drops the segments that end at `position` or before. */
 void catalog_drop_up_to(struct catalog *catalog, uint64_t position);
 /* Finds the newest whose index is unread, as catalog_find() does. */

@@ -106,6 +106,35 @@ void catalog_restart(struct catalog *catalog, GPtrArray *remote, uint64_t end)
     settle(catalog, remote, end, false);
 }
 
+void catalog_promise(struct catalog *catalog, uint64_t end)
+{
+    pthread_mutex_lock(&catalog->lock);
+    catalog->promised_end = end;
+    pthread_mutex_unlock(&catalog->lock);
+}
+
+struct store_bounds catalog_promised_bounds(struct catalog *catalog)
+{
+    pthread_mutex_lock(&catalog->lock);
+    struct store_bounds bounds = catalog->bounds;
+    bounds.end = MAX(bounds.end, catalog->promised_end);
+    pthread_mutex_unlock(&catalog->lock);
+    return bounds;
+}
+
+uint64_t catalog_waiting_disk_bytes(struct catalog *catalog)
+{
+    uint64_t bytes = 0;
+    pthread_mutex_lock(&catalog->lock);
+    for (size_t i = catalog->segments->len;
+         i-- > 0 && !segment_file_is_remote(segment_at(catalog, i)->file);) {
+        const struct segment *segment = segment_at(catalog, i);
+        bytes += segment->info.state == SEGMENT_ACTIVE ? 0 : closed_cost(segment);
+    }
+    pthread_mutex_unlock(&catalog->lock);
+    return bytes;
+}
+
 void catalog_drop_up_to(struct catalog *catalog, uint64_t position)
 {
     g_autoptr(GPtrArray) dropped = new_list();

@@ -15,6 +15,7 @@ struct catalog {
     struct store_bounds bounds;
     GPtrArray *segments; /* They cover the bounds, in order. */
     uint64_t closed_disk_bytes;
+    uint64_t promised_end;
     struct segment_files *files;
     struct dictionary_cache *dictionaries;
 };

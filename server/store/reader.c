@@ -90,6 +90,11 @@ static enum store_read find_in_catalog(struct store_reader *reader, uint64_t *po
     for (;;) {
         enum store_read result =
             catalog_find(catalog, position, reader->end, reader->range, &reader->chunk);
+        if (result == STORE_READ_FAILED) {
+            error_set(
+                err, ERROR_BUSY,
+                "this server is reading the newest events from NATS again; try again shortly");
+        }
         if (result != STORE_READ_ENTRY || !chunk_is_unread(&reader->chunk)) {
             return result;
         }
@@ -127,8 +132,9 @@ static bool read_frames(struct store_reader *reader, const struct store_place *p
     const struct chunk *chunk = &reader->chunk;
     reader->data_offset = chunk->offset;
     uint64_t chunk_end = chunk->offset + chunk->bytes;
-    if (place->frame_position > chunk->extent.first && place->frame_position <= place->position &&
-        place->frame_offset > chunk->offset && place->frame_offset < chunk_end) {
+    if (place->frame_run == chunk->run->serial && place->frame_position > chunk->extent.first &&
+        place->frame_position <= place->position && place->frame_offset > chunk->offset &&
+        place->frame_offset < chunk_end) {
         reader->data_offset = place->frame_offset;
         reader->next_position = place->frame_position;
     }
@@ -260,6 +266,7 @@ static enum store_read step_frame(struct store_reader *reader, struct store_plac
         make_loss(reader, entry, place->position, extent->first_ns, extent->last_ns);
     } else {
         entry->row = (uint32_t)(place->position - entry->first);
+        place->frame_run = reader->chunk.run->serial;
         place->frame_position = entry->end;
         place->frame_offset = reader->data_offset + reader->next;
     }

@@ -29,6 +29,8 @@ void dictionary_cache_free(struct dictionary_cache *cache)
 struct run *run_new(bool has_blocks)
 {
     struct run *run = g_atomic_rc_box_new0(struct run);
+    static _Atomic uint64_t last_serial;
+    run->serial = ++last_serial;
     run->has_blocks = has_blocks;
     run->pieces = g_array_new(FALSE, FALSE, sizeof(struct file_span));
     pthread_mutex_init(&run->loading, NULL);

@@ -16,6 +16,7 @@ struct dictionary_cache *dictionary_cache_new(void);
 void dictionary_cache_free(struct dictionary_cache *cache);
 
 struct run {
+    uint64_t serial; /* No other run has it. */
     bool has_blocks;
     /* If it has bytes, the run stands for a whole remote segment whose index is still to fetch. */
     struct file_span unread_index;

@@ -83,7 +83,7 @@ uint64_t store_id(const struct store *store)
 
 struct store_bounds store_bounds(struct store *store, size_t partition)
 {
-    return catalog_bounds(store->catalogs[partition]);
+    return catalog_promised_bounds(store->catalogs[partition]);
 }
 
 struct store_positions store_firsts(struct store *store)

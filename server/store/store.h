@@ -234,7 +234,8 @@ size_t store_view_summarised(const struct store_view *view, size_t index);
 struct store_place {
     uint64_t position;
     uint64_t frame_position; /* The record of the frame at this position, if there is one yet, */
-    uint64_t frame_offset;   /* starts here in its file. */
+    uint64_t frame_offset;   /* starts here in its file, */
+    uint64_t frame_run;      /* which this tells from any that takes its place. */
 };
 
 /* A frame or a sealed block, borrowed until the next read. Its event `row` has the position

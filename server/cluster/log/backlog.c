@@ -35,14 +35,35 @@ static void fill_backlog(const struct tail *tail, struct backlog *backlog)
     }
 }
 
-bool partition_take_backlog(struct partition *partition, bool rolls, struct backlog *backlog)
+void partition_roll(struct partition *partition)
+{
+    struct follower *follower = (struct follower *)partition;
+    struct tail *tail = &follower->tail;
+    g_mutex_lock(&follower->tail_lock);
+    if (!follower->must_reload && tail->stream_bytes != tail->rolled_bytes) {
+        tail_roll(tail);
+    }
+    g_mutex_unlock(&follower->tail_lock);
+}
+
+bool partition_roll_after(struct partition *partition, const struct event *event, struct error *err)
+{
+    struct follower *follower = (struct follower *)partition;
+    g_mutex_lock(&follower->tail_lock);
+    bool done = follower->must_reload ? error_set(err, ERROR_NOT_FOUND, "it is being read again")
+                                      : tail_add_own(&follower->tail, event, err);
+    if (done) {
+        tail_roll(&follower->tail);
+    }
+    g_mutex_unlock(&follower->tail_lock);
+    return done;
+}
+
+bool partition_take_backlog(struct partition *partition, struct backlog *backlog)
 {
     struct follower *follower = (struct follower *)partition;
     g_mutex_lock(&follower->tail_lock);
     bool is_ready = !follower->must_reload && follower->offered == NULL;
-    if (is_ready && rolls) {
-        tail_roll(&follower->tail);
-    }
     if (is_ready) {
         fill_backlog(&follower->tail, backlog);
     }

@@ -17,6 +17,8 @@ struct follower {
     /* The thread's. */
     struct tap tap;
     struct arena *arena;
+    bool has_disk_failed;
+    bool lacks_marks; /* It has others in their place, which serve only for a new epoch. */
     int64_t moved_ns; /* When it last read a packet, or made a new consumer for lack of one. */
 
     GMutex tail_lock; /* For these two. It is taken before the next lock. */
@@ -32,6 +34,8 @@ struct follower {
     int64_t fresh_ns; /* When it was last known to be up to date, or to be getting there. */
     int64_t stuck_ns;
     bool is_rewound;
+    uint64_t gap_end;
+    uint64_t goal; /* The stream's last sequence when it was last asked, or 0. */
     struct error trouble;
 };
 

@@ -7,6 +7,7 @@
 #include "server/store/segment.h"
 
 #define MANIFEST_KEY_START "manifest."
+#define MARKS_SUFFIX ".marks"
 
 enum {
     MANIFEST_SEGMENTS_MAX = 9000, /* They fit a value of the board. */

@@ -74,8 +74,8 @@ void follower_note_stuck(struct follower *follower)
     if (follower->stuck_ns == 0) {
         follower->stuck_ns = clock_steady_ns();
     }
-    error_set(&follower->trouble, ERROR_BUSY, "the stream '%s' has lost messages",
-              follower->partition.stream);
+    error_set(&follower->trouble, ERROR_BUSY,
+              "the stream '%s' has lost messages, or S3 their marks", follower->partition.stream);
 }
 
 /* With the lock. */
@@ -83,6 +83,7 @@ static void note_sound(struct follower *follower)
 {
     follower->stuck_ns = 0;
     follower->is_rewound = false;
+    follower->gap_end = 0;
     follower->trouble.code = ERROR_NONE;
 }
 
@@ -92,7 +93,14 @@ void follower_show_progress(struct follower *follower)
     follower->partition.sequence = follower->tail.place.sequence;
     follower->fresh_ns = clock_steady_ns();
     follower->is_loaded = true;
+    if (follower->goal != 0 && follower->partition.sequence >= follower->goal) {
+        follower->partition.has_caught_up = true;
+    }
     note_sound(follower);
+    if (follower->lacks_marks) {
+        follower_note_stuck(follower);
+        follower->is_rewound = true;
+    }
     g_cond_broadcast(&follower->advanced);
     g_mutex_unlock(&follower->lock);
 }
@@ -140,6 +148,7 @@ void partition_note_state(struct partition *partition, uint64_t sequence,
     partition->bytes_max = state->bytes_max > 0 ? (uint64_t)state->bytes_max : INT64_MAX;
     g_mutex_lock(&follower->lock);
     follower->wanted = state->last_sequence;
+    follower->goal = follower->is_loaded ? state->last_sequence : 0;
     note_leader(follower, state);
     if (state->last_sequence < sequence) {
         follower_note_stuck(follower);
@@ -183,14 +192,14 @@ bool partition_is_in_touch(struct partition *partition, struct error *err)
     return is_in_touch;
 }
 
-int64_t partition_stuck_ns(struct partition *partition, bool *is_rewound)
+struct stuck partition_stuck(struct partition *partition)
 {
     struct follower *follower = (struct follower *)partition;
     g_mutex_lock(&follower->lock);
-    int64_t stuck_ns = follower->stuck_ns == 0 ? 0 : clock_steady_ns() - follower->stuck_ns;
-    *is_rewound = follower->is_rewound;
+    struct stuck stuck = {follower->stuck_ns == 0 ? 0 : clock_steady_ns() - follower->stuck_ns + 1,
+                          follower->is_rewound, follower->gap_end};
     g_mutex_unlock(&follower->lock);
-    return stuck_ns;
+    return stuck;
 }
 
 struct mark partition_mark(struct partition *partition, const struct stream_id *stream)

@@ -40,7 +40,7 @@ struct partition {
     _Atomic uint64_t held_bytes; /* Of the packets that no manifest covers. */
     _Atomic uint64_t bytes_max;  /* The stream's limit. */
     _Atomic uint64_t sequence;   /* Of the last packet read. */
-    atomic_bool has_caught_up;   /* At least once. */
+    atomic_bool has_caught_up;   /* Since it started, or its disk failed. */
 };
 
 /* The caller frees them. */
@@ -73,9 +73,16 @@ bool partition_await(struct partition *partition, uint64_t sequence, int64_t dea
                      struct error *err);
 /* It does not wait. */
 bool partition_is_in_touch(struct partition *partition, struct error *err);
-/* For how long the stream has not been what the partition has read so far, or 0. `*is_rewound` if
- * it has other packets in place of those. It does not wait. */
-int64_t partition_stuck_ns(struct partition *partition, bool *is_rewound);
+
+/* The stream does not go on from what the partition has read. */
+struct stuck {
+    int64_t for_ns;   /* 0 if it does. */
+    bool is_rewound;  /* It has other packets in place of those, or their marks are lost. */
+    uint64_t gap_end; /* Or it lacks the next ones up to this sequence, unless that is 0. */
+};
+
+/* It does not wait. */
+struct stuck partition_stuck(struct partition *partition);
 
 struct mark partition_mark(struct partition *partition, const struct stream_id *stream);
 /* Sets `*found` only if one of them has a mark for the stream. */
@@ -93,9 +100,13 @@ struct backlog {
     GPtrArray *adopted; /* Of struct adopted, also those that retention has dropped. */
 };
 
-/* False if it does not know the newest manifest's place yet. With `rolls`, the cut is at the end.
- */
-bool partition_take_backlog(struct partition *partition, bool rolls, struct backlog *backlog);
+/* Makes a cut at the end, if there is anything before that. */
+void partition_roll(struct partition *partition);
+/* The same, after an event of tail_add_own(). */
+bool partition_roll_after(struct partition *partition, const struct event *event,
+                          struct error *err);
+/* False if it has not reached the newest manifest yet. */
+bool partition_take_backlog(struct partition *partition, struct backlog *backlog);
 void backlog_clear(struct backlog *backlog);
 
 #endif

@@ -23,6 +23,7 @@ struct publisher {
     struct lane_counts counts;
     size_t turn;
     int64_t caught_up_ns; /* When it last began to. */
+    struct error lag;     /* Why that failed, if it did. */
     int64_t stop_ns;      /* 0 until it is to stop. */
 
     GMutex lock;
@@ -64,6 +65,19 @@ static void news_free(void *item)
 
 /* Choosing a partition. */
 
+/* One serves for all that was waiting when it began. */
+static bool catch_up_for(struct publisher *publisher, const struct news *news, struct error *err)
+{
+    if (publisher->caught_up_ns <= news->posted_ns) {
+        publisher->caught_up_ns = clock_steady_ns();
+        if (publisher->options.catch_up(publisher->options.context, &publisher->lag)) {
+            publisher->lag.code = ERROR_NONE;
+        }
+    }
+    *err = publisher->lag;
+    return err->code == ERROR_NONE;
+}
+
 /* By its host, so that a host's streams follow each other in order. But a stream stays where it is,
  * so that no frame is stored twice when its host comes back under another name. */
 static bool place_stream(struct publisher *publisher, const struct news *news, size_t *partition,
@@ -76,19 +90,18 @@ static bool place_stream(struct publisher *publisher, const struct news *news, s
         return true;
     }
     for (size_t i = 0; i < options->partition_count; i++) {
-        if (!options->partitions[i]->has_caught_up) {
-            return error_set(err, ERROR_BUSY, "it is starting: it has yet to read partition %zu",
-                             i);
+        if (!partition_is_in_touch(options->partitions[i], err)) {
+            return false;
         }
     }
     /* Another server may have taken its first frames a moment ago. */
-    if (append->name.sequence > 1 && publisher->caught_up_ns <= news->posted_ns) {
-        publisher->caught_up_ns = clock_steady_ns();
-        options->catch_up(options->context);
-        if (partitions_find_stream(options->partitions, options->partition_count,
-                                   &append->name.stream, partition)) {
-            return true;
-        }
+    if (append->name.sequence > 1 && !catch_up_for(publisher, news, err)) {
+        return false;
+    }
+    /* Again, since a partition may have been without its marks the first time. */
+    if (partitions_find_stream(options->partitions, options->partition_count, &append->name.stream,
+                               partition)) {
+        return true;
     }
     const char *host = append->sender->host;
     g_assert(options->partition_count > 0);
@@ -194,6 +207,10 @@ static int64_t run_lanes(struct publisher *publisher)
         int64_t now_ns = clock_steady_ns();
         if (publisher->stop_ns != 0 && now_ns >= publisher->stop_ns) {
             lane_give_up(lane, "the server is stopping");
+            continue;
+        }
+        if (*publisher->options.is_disowned) {
+            lane_give_up(lane, "NATS has lost this server's cluster");
             continue;
         }
         struct lane_room room = {partition->held_bytes, partition->bytes_max};

@@ -13,9 +13,10 @@ struct publisher_options {
     struct partition *const *partitions;
     size_t partition_count;
     uint64_t server;
-    size_t packet_bytes; /* What it fills a packet to. */
-    /* Brings the partitions' marks up to date, as far as that is quickly done. */
-    void (*catch_up)(void *context);
+    size_t packet_bytes;            /* What it fills a packet to. */
+    const atomic_bool *is_disowned; /* The streams are then another cluster's. */
+    /* Brings the partitions' marks up to date, or fails soon. */
+    bool (*catch_up)(void *context, struct error *err);
     void *context;
 };
 

@@ -110,13 +110,20 @@ static GPtrArray *take_manifest(struct tail *tail, struct manifest *manifest)
         g_ptr_array_add(segments, make_remote(tail, says->segments[i], first));
         first += says->segments[i]->events;
     }
-    manifest_unref(tail->manifest);
+    struct manifest *former = tail->manifest;
     tail->manifest = manifest_ref(manifest);
+    manifest_unref(former);
     return segments;
 }
 
 void tail_restart(struct tail *tail, struct manifest *manifest, struct marks *marks)
 {
+    struct catalog *catalog = tail->options.catalog;
+    bool goes_back = tail->manifest != NULL &&
+                     manifest_epoch(tail->manifest) == manifest_epoch(manifest) &&
+                     MAX(tail->promised_sequence, tail->place.sequence) > manifest->says->sequence;
+    tail->promised_sequence = goes_back ? MAX(tail->promised_sequence, tail->place.sequence) : 0;
+    catalog_promise(catalog, goes_back ? catalog_promised_bounds(catalog).end : 0);
     g_autoptr(GPtrArray) segments = take_manifest(tail, manifest);
     catalog_restart(tail->options.catalog, segments, manifest->end);
     tail->marks = marks;
@@ -410,10 +417,25 @@ enum tail_take tail_take(struct tail *tail, struct tap_place place, size_t bytes
         return result;
     }
     tail->place = place;
+    if (place.sequence == tail->promised_sequence) {
+        tail->promised_sequence = 0;
+        catalog_promise(tail->options.catalog, 0);
+    }
     tail->stream_bytes += MESSAGE_OVERHEAD_BYTES + bytes;
     g_array_append_vals(tail->steps, &(struct step){tail->stream_bytes, taking.end}, 1);
     if (taking.has_adopted || is_roll_due(tail, place.stored_ns)) {
         tail_roll(tail);
     }
     return result;
+}
+
+bool tail_add_own(struct tail *tail, const struct event *event, struct error *err)
+{
+    batch_builder_add(tail->builder, event);
+    g_byte_array_set_size(tail->loss_frame, 0);
+    struct frame_header header =
+        frame_encode(tail->loss_frame, &(struct frame_name){0}, tail->builder);
+    struct taking taking = {tail, event->time_ns, .end = end_of(tail)};
+    add_frame(&taking, tail->loss_frame->data, NULL, header.own_tally);
+    return write_out(tail, err);
 }

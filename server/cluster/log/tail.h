@@ -41,7 +41,8 @@ struct tail {
     struct manifest *manifest; /* NULL until tail_restart(). */
     struct marks *marks;
     struct tap_place place;
-    uint64_t stream_bytes; /* Of all packets so far. */
+    uint64_t stream_bytes;      /* Of all packets so far. */
+    uint64_t promised_sequence; /* How far it had read before a restart, until it is there again. */
     struct cut cut;
     GArray *adopted; /* Past the manifest. */
     GArray *steps;   /* What each packet past the manifest has led to. */
@@ -85,6 +86,10 @@ enum tail_take {
 enum tail_take tail_take(struct tail *tail, struct tap_place place, size_t bytes,
                          const struct packet *packet, struct sequence_verdict *verdicts,
                          struct error *err);
+
+/* Adds an event that no packet has. Unless that gets into the manifest of a new epoch, the tail
+ * needs tail_restart(). */
+bool tail_add_own(struct tail *tail, const struct event *event, struct error *err);
 
 /* Closes its active segments, and makes a cut. */
 void tail_roll(struct tail *tail);

@@ -2,6 +2,7 @@
  * library's calls for it read from any replica, and do not tell a conflict from a failure. */
 #include "server/cluster/nats/board.h"
 
+#include "common/base/log.h"
 #include "common/base/thread.h"
 #include "proto/hash.h"
 #include "server/cluster/bell.h"
@@ -41,6 +42,7 @@ struct board {
     uint64_t wanted; /* A revision that is known to exist. */
     int64_t advanced_ns;
     struct error trouble;
+    bool is_rewound; /* A write has got a revision that it had seen already. */
 };
 
 static void entry_free(void *item)
@@ -93,6 +95,15 @@ static void take(struct board *board, const struct tap_reading *reading)
     }
 }
 
+static void forget_all(struct board *board)
+{
+    log_warn("the stream '%s' has lost its newest messages; reading it again", board->stream);
+    g_hash_table_remove_all(board->entries);
+    board->place = (struct tap_place){0};
+    board->wanted = 0;
+    board->is_rewound = false;
+}
+
 static void *follow(void *context)
 {
     struct board *board = context;
@@ -104,14 +115,14 @@ static void *follow(void *context)
         struct error err;
         result = tap_next(&tap, board->place, &reading, &err);
         g_mutex_lock(&board->lock);
-        if (result == TAP_MESSAGE) {
+        bool is_rewound = board->is_rewound || result == TAP_REWOUND;
+        if (is_rewound) {
+            forget_all(board);
+        } else if (result == TAP_MESSAGE) {
             take(board, &reading);
             advance(board, reading.place);
         } else if (result == TAP_IDLE && reading.place.sequence > board->place.sequence) {
             advance(board, reading.place);
-        } else if (result == TAP_REWOUND) {
-            board->place = (struct tap_place){0};
-            board->wanted = 0;
         } else if (result == TAP_FAILED) {
             board->trouble = err;
         }
@@ -119,7 +130,7 @@ static void *follow(void *context)
         bool is_stalled = board->wanted > board->place.sequence &&
                           clock_steady_ns() - MAX(board->advanced_ns, tapped_ns) > STALL_NS;
         g_mutex_unlock(&board->lock);
-        if (is_stalled) {
+        if (is_stalled || is_rewound) {
             tap_close(&tap);
             tapped_ns = clock_steady_ns();
         }
@@ -330,6 +341,9 @@ static natsStatus publish(struct board *board, const struct board_entry *entry, 
 
 static enum board_write swap(struct board *board, struct board_entry *entry, struct error *err)
 {
+    g_mutex_lock(&board->lock);
+    uint64_t seen = board->place.sequence;
+    g_mutex_unlock(&board->lock);
     jsPubAck *ack = NULL;
     jsErrCode code = 0;
     natsStatus status = publish(board, entry, &ack, &code);
@@ -347,6 +361,7 @@ static enum board_write swap(struct board *board, struct board_entry *entry, str
     entry->revision = revision;
     g_mutex_lock(&board->lock);
     board->wanted = MAX(board->wanted, entry->revision);
+    board->is_rewound |= revision <= MIN(seen, board->place.sequence);
     g_mutex_unlock(&board->lock);
     return BOARD_WRITTEN;
 }

@@ -414,6 +414,18 @@ char *jetstream_add_consumer(struct jetstream *jetstream, const char *stream, co
     return subject;
 }
 
+bool jetstream_ask_time(struct jetstream *jetstream, const char *stream, uint64_t sequence,
+                        int64_t *stored_ns, struct error *err)
+{
+    natsMsg *message = NULL;
+    jsErrCode code = 0;
+    natsStatus status = js_GetMsg(&message, jetstream->js, stream, sequence, NULL, &code);
+    *stored_ns = status == NATS_OK ? natsMsg_GetTime(message) : 0;
+    natsMsg_Destroy(message);
+    return status == NATS_OK || code == JSNoMessageFoundErr ||
+           jetstream_fail(jetstream, status, stream, err);
+}
+
 static bool await_deletion(struct round *round, const char *stream, struct error *err)
 {
     size_t number = 0;

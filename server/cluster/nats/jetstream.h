@@ -66,6 +66,10 @@ void jetstream_ask_states(struct jetstream *jetstream, const char *const *stream
 char *jetstream_add_consumer(struct jetstream *jetstream, const char *stream, const char *leader,
                              uint64_t first, struct error *err);
 
+/* JetStream's time for a message, or 0 if it has none of that sequence. */
+bool jetstream_ask_time(struct jetstream *jetstream, const char *stream, uint64_t sequence,
+                        int64_t *stored_ns, struct error *err);
+
 /* Deletes the messages from `first` to `last`, which must not be past the stream's last.
  *
  * One purge would be quicker. But nats-server 2.9.10, when it restarts, replays any purge as one of

@@ -8,7 +8,9 @@
 #include <inttypes.h>
 
 #define RETRY_NS (2 * NS_PER_SECOND)
-/* Until then another server may turn out to have read the packets, and so get the lease. */
+/* For so long, a stream that does not go on may only have a new leader that is behind. */
+#define SALVAGE_NS (3 * NS_PER_SECOND)
+/* Until then, another server may turn out to have read the packets that it has lost. */
 #define REPAIR_NS (20 * NS_PER_SECOND)
 #define STREAM_LOST_CAUSE "stream_lost"
 
@@ -105,7 +107,7 @@ static bool upload_marks(struct commit *commit, struct error *err)
     if (commit->says.marks != NULL) {
         g_ptr_array_add(commit->dropped, commit->says.marks);
     }
-    commit->marks_name = object_name_new(commit->says.generation, ".marks");
+    commit->marks_name = object_name_new(commit->says.generation, MARKS_SUFFIX);
     commit->says.marks = commit->marks_name;
     commit->says.sequence = cut->place.sequence;
     commit->says.stored_ns = cut->place.stored_ns;
@@ -128,7 +130,9 @@ static enum board_write settle_conflict(const struct commit *commit, struct boar
     if (found->says->generation < commit->backlog.manifest->says->generation) {
         log_warn("NATS has lost the newest '%s'; writing it again", entry->key);
         entry->revision = found->revision;
-        result = board_put(commit->cluster->board, entry, err);
+        result = founding_check(commit->cluster, err)
+                     ? board_put(commit->cluster->board, entry, err)
+                     : BOARD_FAILED;
     } else {
         partition_offer_manifest(commit->partition, found);
     }
@@ -210,20 +214,34 @@ static bool ask_state(struct cluster *cluster, const struct partition *partition
     return state->err.code == ERROR_NONE || error_set(err, ERROR_BUSY, "%s", state->err.message);
 }
 
+/* A stream that was made anew, or has lost its end, has other packets under the same sequences. */
+static bool check_stream(struct cluster *cluster, const struct partition *partition,
+                         const Tailrace__Manifest *says, bool *is_same, struct error *err)
+{
+    int64_t stored_ns = 0;
+    if (says->stored_ns != 0 && !jetstream_ask_time(&cluster->jetstream, partition->stream,
+                                                    says->sequence, &stored_ns, err)) {
+        return false;
+    }
+    *is_same = stored_ns == says->stored_ns;
+    return true;
+}
+
 static bool trim(struct cluster *cluster, struct partition *partition,
                  const struct manifest *manifest, struct error *err)
 {
     struct duty *duty = &cluster->duties[partition->number];
     uint64_t sequence = manifest->says->sequence;
     struct stream_state state;
+    bool is_same = false;
     if (duty->trimmed == sequence) {
         return true;
     }
-    if (!ask_state(cluster, partition, &state, err)) {
+    if (!check_stream(cluster, partition, manifest->says, &is_same, err) ||
+        !ask_state(cluster, partition, &state, err)) {
         return false;
     }
-    /* A stream that is shorter has lost packets, and has others in their place. */
-    if (state.last_sequence >= sequence &&
+    if (is_same && state.last_sequence >= sequence &&
         !jetstream_delete(&cluster->jetstream, partition->stream, MAX(state.first_sequence, 1),
                           sequence, err)) {
         return false;
@@ -232,54 +250,69 @@ static bool trim(struct cluster *cluster, struct partition *partition,
     return true;
 }
 
-static bool store_loss(struct cluster *cluster, const struct partition *partition, uint64_t count,
-                       struct error *err)
-{
-    struct batch_builder *builder = batch_builder_new();
-    struct event loss = event_loss_of_at_least(STREAM_LOST_CAUSE, (int64_t)count, clock_wall_ns());
-    batch_builder_add(builder, &loss);
-    g_autoptr(GByteArray) frame = g_byte_array_new();
-    frame_encode(frame, &(struct frame_name){0}, builder);
-    batch_builder_free(builder);
-    struct store_append append = {.frame = frame->data, .lost = count};
-    return publisher_call(cluster->publisher, partition->number, &append, NULL, err);
-}
-
-/* Seals all that this server has read, and has every server go on with whatever the stream has. */
-static bool repair(struct cluster *cluster, struct partition *partition, bool is_rewound,
-                   struct error *err)
+/* Has every server go on with whatever the stream has, after a loss event. */
+static bool begin_epoch(struct cluster *cluster, struct partition *partition, struct stuck stuck,
+                        struct error *err)
 {
     struct stream_state state;
-    struct backlog backlog;
     if (!ask_state(cluster, partition, &state, err)) {
         return false;
     }
     uint64_t read = partition->sequence;
-    struct tap_place restart = {.sequence = MAX(state.first_sequence, 1) - 1};
-    bool has_lost = is_rewound || state.last_sequence < read || restart.sequence > read;
-    if (!has_lost || !partition_take_backlog(partition, true, &backlog)) {
+    bool is_other = stuck.is_rewound || state.last_sequence < read;
+    struct tap_place restart = {.sequence =
+                                    is_other ? MAX(state.first_sequence, 1) - 1 : stuck.gap_end};
+    if (!is_other && restart.sequence <= read) {
         return true;
     }
-    bool done = commit_backlog(cluster, partition, &backlog, &restart, err);
-    backlog_clear(&backlog);
-    if (!done) {
-        return false;
+    int64_t packets = restart.sequence > read ? (int64_t)(restart.sequence - read) : 1;
+    struct event loss = event_loss_of_at_least(STREAM_LOST_CAUSE, packets, clock_wall_ns());
+    struct backlog backlog;
+    bool done = partition_roll_after(partition, &loss, err) &&
+                (partition_take_backlog(partition, &backlog) ||
+                 error_set(err, ERROR_NOT_FOUND, "another server has sealed it"));
+    if (done) {
+        done = commit_backlog(cluster, partition, &backlog, &restart, err);
+        backlog_clear(&backlog);
     }
-    log_warn("NATS has lost messages of the stream '%s'; going on without them", partition->stream);
-    return store_loss(cluster, partition, restart.sequence > read ? restart.sequence - read : 1,
-                      err);
+    partition_reload(partition);
+    if (done) {
+        log_warn("the stream '%s' has lost messages; going on without them", partition->stream);
+    }
+    return done;
+}
+
+/* Any server first seals what it has read, which may be the last copy. */
+static bool repair(struct cluster *cluster, struct partition *partition, struct stuck stuck,
+                   struct error *err)
+{
+    struct backlog backlog;
+    if (stuck.for_ns < SALVAGE_NS) {
+        return true;
+    }
+    partition_roll(partition);
+    if (!partition_take_backlog(partition, &backlog)) {
+        return true;
+    }
+    bool has_own = backlog.cut.marks != NULL;
+    bool done = !has_own || commit_backlog(cluster, partition, &backlog, NULL, err);
+    backlog_clear(&backlog);
+    if (has_own || stuck.for_ns < REPAIR_NS || !leases_holds(cluster->leases, partition->number)) {
+        return done;
+    }
+    return begin_epoch(cluster, partition, stuck, err);
 }
 
 static bool tend(struct cluster *cluster, struct partition *partition, bool *has_worked,
                  struct error *err)
 {
-    bool is_rewound = false;
-    int64_t stuck_ns = partition_stuck_ns(partition, &is_rewound);
-    if (stuck_ns > 0) {
-        return stuck_ns < REPAIR_NS || repair(cluster, partition, is_rewound, err);
+    struct stuck stuck = partition_stuck(partition);
+    if (stuck.for_ns > 0) {
+        return repair(cluster, partition, stuck, err);
     }
     struct backlog backlog;
-    if (!partition->has_caught_up || !partition_take_backlog(partition, false, &backlog)) {
+    if (!leases_holds(cluster->leases, partition->number) || !partition->has_caught_up ||
+        !partition_take_backlog(partition, &backlog)) {
         return true;
     }
     bool is_due = backlog.cut.marks != NULL || backlog.first > backlog.manifest->says->first;
@@ -296,7 +329,7 @@ static bool tend(struct cluster *cluster, struct partition *partition, bool *has
 static void tend_if_due(struct cluster *cluster, size_t number, bool *has_worked)
 {
     struct duty *duty = &cluster->duties[number];
-    if (!leases_holds(cluster->leases, number) || atomic_exchange(&duty->is_taken, true)) {
+    if (cluster->is_disowned || atomic_exchange(&duty->is_taken, true)) {
         return;
     }
     struct error err;

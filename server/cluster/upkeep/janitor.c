@@ -150,7 +150,7 @@ void *janitor_run(void *context)
     while (bell_wait(&cluster->janitor_bell, due_ns)) {
         bool has_more = false;
         struct error err;
-        if (clock_steady_ns() >= retry_ns &&
+        if (clock_steady_ns() >= retry_ns && !cluster->is_disowned &&
             !(fetch_indexes(&janitor, &has_more, &err) && delete_due(cluster, &has_more, &err) &&
               sweep_due(&janitor, &err)) &&
             bell_is_running(&cluster->janitor_bell)) {

@@ -87,21 +87,20 @@ bool pulse_is_in_touch(struct cluster *cluster, struct error *err)
             return false;
         }
     }
-    return true;
+    return founding_is_owned(cluster, err);
 }
 
 static bool can_seal(struct cluster *cluster)
 {
     for (size_t i = 0; i < cluster->store.partitions; i++) {
-        bool is_rewound = false;
-        if (partition_stuck_ns(cluster->partitions[i], &is_rewound) > STUCK_NS) {
+        if (partition_stuck(cluster->partitions[i]).for_ns > STUCK_NS) {
             return false;
         }
     }
     int64_t failed_ns = cluster->failed_ns;
     struct error ignored;
     return (failed_ns == 0 || clock_steady_ns() - failed_ns > UNFIT_NS) &&
-           pulse_is_in_touch(cluster, &ignored);
+           pulse_is_in_touch(cluster, &ignored) && board_is_in_touch(cluster->board, &ignored);
 }
 
 /* The holder of a stream that somebody has deleted makes it again, and then repairs it. */
@@ -156,11 +155,13 @@ void *pulse_run(void *context)
     int64_t failing_ns = 0;
     for (uint64_t beat = 1; bell_wait(&cluster->pulse_bell, beat == 1 ? 0 : next_second_ns());
          beat++) {
-        if (cluster->leases != NULL) {
+        if (cluster->leases != NULL && !cluster->is_disowned) {
             renew(cluster, &failing_ns);
         }
         if (beat % BEATS_PER_LOOK == 0) {
             look_after_streams(cluster);
+            struct error ignored;
+            (void)founding_check(cluster, &ignored);
         }
         reload_if_wiped(cluster);
         cluster->free_bytes = disk_free_bytes(cluster->store.disk);

@@ -2,13 +2,24 @@
  * what is left into the manifest, and has the rest deleted. */
 #include "server/cluster/state.h"
 
+enum {
+    WAITING_BYTES_MIN = 1 << 20
+};
+
+/* Frames that have piled up while S3 was away will take less once sealed. So they count for no more
+ * than is usually on its way, and push out no history. */
 uint64_t retention_used_bytes(const struct cluster *cluster)
 {
     uint64_t bytes = 0;
+    uint64_t waiting_bytes = 0;
     for (size_t i = 0; i < cluster->store.partitions; i++) {
-        bytes += catalog_closed_disk_bytes(cluster->store.catalogs[i]);
+        uint64_t closed = catalog_closed_disk_bytes(cluster->store.catalogs[i]);
+        uint64_t waiting = catalog_waiting_disk_bytes(cluster->store.catalogs[i]);
+        waiting_bytes += waiting;
+        bytes += closed - MIN(waiting, closed);
     }
-    return bytes;
+    uint64_t usual_bytes = MAX(cluster->options.limits.roll_bytes, WAITING_BYTES_MIN);
+    return bytes + MIN(waiting_bytes, usual_bytes);
 }
 
 /* NULL if no segment is closed. */

@@ -1,6 +1,7 @@
 /* Lanes and tails, with a stream between them that loses, repeats and delays. */
 #include "server/cluster/log/lane.h"
 #include "server/cluster/log/value.h"
+#include "server/store/view.h"
 #include "tests/unit/server/rig.h"
 #include "tests/unit/server/tails.h"
 
@@ -298,6 +299,53 @@ TEST(a_server_that_starts_from_any_cut_or_rolled_elsewhere_agrees_with_the_other
         cuts++;
     }
     CHECK(cuts > 10);
+    copy_free(holder);
+    world_end(&world);
+}
+
+static enum store_read read_at(struct store_reader *reader, struct store_place *place,
+                               struct store_entry *entry)
+{
+    struct error err;
+    return store_read(reader, place, UINT64_MAX, TIME_RANGE_ALL, entry, &err);
+}
+
+TEST(a_tail_that_is_read_again_fails_readers_until_it_is_back_and_then_loses_none_their_place)
+{
+    struct world world;
+    world_start(&world, 1 << 20);
+    send_frames(&world, "web1", 1, 0);
+    struct copy *holder = add_copy(world.servers[0].copy->tail.manifest, tail_marks_new(), 1 << 20);
+    (void)take_from(holder, &world, 0);
+    tail_roll(&holder->tail);
+    struct manifest *manifest = manifest_at(&holder->tail.cut);
+    struct copy *copy = world.servers[0].copy;
+    tail_settle(&copy->tail, manifest);
+
+    struct catalog *catalogs[] = {NULL, copy->disk->catalog};
+    struct store_reader *reader = reader_new(catalogs, G_N_ELEMENTS(catalogs));
+    struct store_place place = {.position = manifest->end};
+    struct store_entry entry;
+    CHECK_INT(read_at(reader, &place, &entry), STORE_READ_ENTRY);
+    store_reader_rest(reader);
+    struct store_positions ends = {2, {0, catalog_bounds(catalogs[1]).end}};
+
+    marks_free(copy->tail.marks);
+    tail_restart(&copy->tail, manifest, marks_at(&holder->tail.cut));
+    CHECK_INT(catalog_promised_bounds(catalogs[1]).end, ends.at[1]);
+    catalogs[0] = holder->disk->catalog;
+    struct store_view *view = view_new(catalogs, TIME_RANGE_ALL, &ends);
+    store_reader_use(reader, view);
+    CHECK_INT(read_at(reader, &place, &entry), STORE_READ_FAILED);
+    for (size_t i = 1; i < world.stream->len; i++) {
+        (void)take_from(copy, &world, i);
+    }
+    uint64_t position = place.position;
+    CHECK_INT(read_at(reader, &place, &entry), STORE_READ_ENTRY);
+    CHECK(!entry.is_hole && entry.first == position);
+    store_reader_free(reader);
+    store_view_free(view);
+    manifest_unref(manifest);
     copy_free(holder);
     world_end(&world);
 }
