@@ -76,6 +76,14 @@ static void prepare_process(const struct options *options)
     cli_raise_file_limit();
 }
 
+/* Until wait_for_stop() takes it, a signal only waits. */
+static bool is_stop_asked(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1);
+}
+
 static void reload(const struct daemons *daemons)
 {
     log_info("reloading on SIGHUP");
@@ -152,6 +160,7 @@ static struct server *start_server(const struct options *options, struct daemons
         .write_metrics = write_collector_metrics,
         .metrics_context = daemons,
     };
+    settings.cluster.is_stop_asked = is_stop_asked;
     bool is_valid =
         cluster_options_check(&settings.cluster, err) && check_cluster_flags(options, err);
     return is_valid ? server_start(&settings, err) : NULL;

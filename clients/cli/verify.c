@@ -4,6 +4,7 @@
 #include "clients/cli/table.h"
 #include "common/base/json.h"
 #include "common/base/units.h"
+#include "server/cluster/cluster.h"
 #include "server/store/verify.h"
 
 struct findings {
@@ -86,6 +87,18 @@ static void append_verdict(const struct findings *findings)
         output_format_count(findings->lost_events).text);
 }
 
+static void explain_failure(const char *path, const struct error *err)
+{
+    g_autofree char *caches = g_build_filename(path, CLUSTER_DIRECTORY, NULL);
+    if (err->code == ERROR_NOT_FOUND && g_file_test(caches, G_FILE_TEST_IS_DIR)) {
+        output_note("'%s' has only the caches of a cluster's server; verify reads a single "
+                    "server's data",
+                    path);
+    } else {
+        output_note("%s", err->message);
+    }
+}
+
 static int run_verify(const struct options *options)
 {
     static const struct table_column columns[] = {
@@ -106,7 +119,7 @@ static int run_verify(const struct options *options)
     }
     table_free(findings.table);
     if (!checked) {
-        output_note("%s", err.message);
+        explain_failure(options_arguments(options)[0], &err);
         return CLI_FAILED;
     }
     return cli_print(out) == CLI_DONE && findings.damaged_files == 0 ? CLI_DONE : CLI_FAILED;

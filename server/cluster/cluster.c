@@ -4,7 +4,6 @@
 #include "server/cluster/state.h"
 #include "server/store/recover.h"
 
-#define CLUSTER_DIRECTORY "cluster"
 #define CATCH_UP_NS (6 * NS_PER_SECOND)
 #define BRIEF_CATCH_UP_NS NS_PER_SECOND
 

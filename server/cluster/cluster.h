@@ -7,6 +7,8 @@
 #include "server/cluster/s3/bucket.h"
 #include "server/store/store.h"
 
+#define CLUSTER_DIRECTORY "cluster"
+
 /* Joins the cluster, or founds it. The store keeps only caches, in the folder `cluster` of its
  * path. A running query may read a segment for `linger_ns` after retention has removed it. A wrong
  * setting is ERROR_INVALID. */

@@ -32,6 +32,20 @@ static bool check_size(const struct cluster_options *options, size_t partitions,
                      units_format_size(options->stream_bytes).text, partitions);
 }
 
+/* They are not deleted, since another server may be founding the cluster on them. */
+static bool tell_of_leftovers(const struct cluster_options *options, size_t count,
+                              struct error *err)
+{
+    if (count > 0 && err->code == ERROR_INVALID) {
+        struct error cause = *err;
+        error_set(err, cause.code,
+                  "%s; the streams up to '%s-%zu' stay as they were made, so delete those before "
+                  "trying other settings",
+                  cause.message, options->name, count - 1);
+    }
+    return false;
+}
+
 /* The streams come first, so that wrong settings found no cluster. */
 static bool found(struct cluster *cluster, const struct cluster_options *options,
                   struct board_entry *entry, struct error *err)
@@ -41,7 +55,7 @@ static bool found(struct cluster *cluster, const struct cluster_options *options
     }
     for (size_t i = 0; i < options->partitions; i++) {
         if (!add_stream(cluster, options, i, options->stream_bytes / options->partitions, err)) {
-            return false;
+            return tell_of_leftovers(options, i, err);
         }
     }
     /* Servers often start together, and a write that loses a race costs NATS more than a read. */
@@ -154,7 +168,8 @@ bool founding_join(struct cluster *cluster, const struct cluster_options *option
 {
     int64_t deadline_ns = clock_steady_ns() + PATIENCE_NS;
     for (bool has_told = false; !try_joining(cluster, options, charter, err); has_told = true) {
-        if (err->code != ERROR_BUSY || clock_steady_ns() > deadline_ns) {
+        bool is_stopped = options->is_stop_asked != NULL && options->is_stop_asked();
+        if (err->code != ERROR_BUSY || is_stopped || clock_steady_ns() > deadline_ns) {
             return error_prefix(err, "cannot join the cluster '%s'", options->name);
         }
         if (!has_told) {

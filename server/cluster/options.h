@@ -24,6 +24,7 @@ struct cluster_options {
     uint64_t partitions;
     uint64_t stream_bytes; /* Of all partitions together. */
     uint64_t cache_bytes;
+    bool (*is_stop_asked)(void); /* Ends the wait to join. It may be NULL. */
 };
 
 /* Whether they fit together and are in range, which they do without a cluster. It reads no file

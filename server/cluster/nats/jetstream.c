@@ -111,7 +111,8 @@ bool jetstream_fail(const struct jetstream *jetstream, natsStatus status, const 
     }
     if (status == NATS_TIMEOUT || status == NATS_NO_RESPONDERS) {
         return error_set(err, ERROR_BUSY,
-                         "NATS does not answer for the stream '%s'; it may have no quorum", stream);
+                         "NATS does not answer for the stream '%s'; it may have no quorum%s",
+                         stream, status == NATS_NO_RESPONDERS ? ", or JetStream may be off" : "");
     }
     /* The library puts its own file and line in front. */
     const char *cause = nats_GetLastError(NULL);
