@@ -192,6 +192,16 @@ static void on_growth(void *context)
     rules_wake(server->rules);
 }
 
+static struct store *open_alone(const struct store_options *options, struct error *err)
+{
+    g_autofree char *caches = g_build_filename(options->path, CLUSTER_DIRECTORY, NULL);
+    if (g_file_test(caches, G_FILE_TEST_IS_DIR)) {
+        log_warn("'%s' has been a cluster server's; without --nats this one is on its own",
+                 options->path);
+    }
+    return store_open(options, err);
+}
+
 static bool open_store(struct server *server, const struct server_options *options,
                        struct error *err)
 {
@@ -204,7 +214,7 @@ static bool open_store(struct server *server, const struct server_options *optio
         .context = server,
     };
     server->store = options->cluster.nats.urls == NULL
-                        ? store_open(&store, err)
+                        ? open_alone(&store, err)
                         : cluster_open(&store, &options->cluster, options->query_timeout_ns, err);
     return server->store != NULL;
 }

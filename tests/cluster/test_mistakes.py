@@ -53,3 +53,14 @@ def test_a_founding_that_runs_out_of_room_names_the_streams_that_it_leaves(world
     assert result.returncode == 2 and "insufficient storage" in result.stderr
     assert "up to 'tailrace-1' stay as they were made, so delete those" in result.stderr
     assert result.stderr.endswith("other settings\n")
+
+    options = {"listen": "127.0.0.1:0", "nats": nats.urls, "s3": s3.url("roomless"), "replicas": 1}
+    world.env.update(s3.env)
+    retry = Daemon(world, "server", options)
+    retry.launch("'tailrace-0' is there already, with other settings")
+    for stream in ["tailrace-0", "tailrace-1"]:
+        nats.delete_stream(stream)
+    wait_for(lambda: "listening on" in retry.log(), "the founding")
+    retry.stop()
+    alone = Daemon(world, "server", {"listen": "127.0.0.1:0"})
+    alone.launch("(?s)has been a cluster server.*listening on")

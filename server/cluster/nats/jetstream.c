@@ -143,8 +143,14 @@ bool jetstream_add_stream(struct jetstream *jetstream, const struct stream_setti
     config.DenyPurge = true; /* See jetstream_delete(). */
     jsErrCode code = 0;
     natsStatus status = js_AddStream(NULL, jetstream->js, &config, NULL, &code);
-    if (status == NATS_OK || code == JSStreamNameExistErr) {
+    if (status == NATS_OK) {
         return true;
+    }
+    if (code == JSStreamNameExistErr) {
+        return error_set(err, ERROR_BUSY,
+                         "the stream '%s' is there already, with other settings; give the same "
+                         "--replicas, --partitions and --stream-size, or delete it",
+                         settings->name);
     }
     jetstream_fail(jetstream, status, settings->name, err);
     err->code = is_for_good(code) ? ERROR_INVALID : ERROR_BUSY;

@@ -41,7 +41,7 @@ struct stream_settings {
     bool keeps_last_only; /* Of each subject. */
 };
 
-/* Makes the stream unless it is there. */
+/* Makes the stream unless it is there with the same settings. */
 bool jetstream_add_stream(struct jetstream *jetstream, const struct stream_settings *settings,
                           struct error *err);
 
