@@ -80,11 +80,12 @@ def frames_of(file):
         yield first_ns // SECOND_NS, host, header + file.read(length - len(header))
 
 
-def send_fleet(world, server, events, hosts):
+def send_fleet(world, server, events, hosts, others=()):
     """Sends as fast as it can, but each second's frames only once the last's are acknowledged.
-    Returns the links, still open."""
+    The hosts take `server` and the `others` in turn. Returns the links, still open."""
+    servers = [server, *others]
     source = world.spawn(generator("frames", events, hosts), stdout=subprocess.PIPE)
-    links = [Uplink(server, f"host-{host:03}") for host in range(hosts)]
+    links = [Uplink(servers[host % len(servers)], f"host-{host:03}") for host in range(hosts)]
     current = None
     for second, host, frame in frames_of(source.stdout):
         if second != current:

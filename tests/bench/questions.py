@@ -5,6 +5,7 @@ import datetime
 
 from fleet import SECOND_NS, START_NS, unix_seconds
 
+COMMONEST = "operation.000"
 EXACT_FIGURES = "count(*) AS count, sum(dur)::BIGINT AS sum, min(dur) AS min, max(dur) AS max"
 ALL_FIGURES = f"{EXACT_FIGURES}, quantile_disc(dur, [0.5, 0.9, 0.99]) AS quantiles"
 
@@ -21,12 +22,17 @@ class Question:
 
 
 def questions(duckdb, span_ns):
+    [row] = duckdb.rows(
+        f"SELECT quantile_disc(dur, 0.99) AS dur FROM spans WHERE name = '{COMMONEST}'")
+    return questions_given(row["dur"], span_ns)
+
+
+def questions_given(p99_ns, span_ns):
+    """`p99_ns` is that of the commonest name."""
     first_ns, end_ns = START_NS + span_ns // 2, START_NS + span_ns // 2 + span_ns // 100
-    name = "operation.000"
-    [row] = duckdb.rows(f"SELECT quantile_disc(dur, 0.99) AS dur FROM spans WHERE name = '{name}'")
-    narrow = {"q": f"name={name} dur>={row['dur']}ns",
+    narrow = {"q": f"name={COMMONEST} dur>={p99_ns}ns",
               "from": unix_seconds(first_ns), "to": unix_seconds(end_ns)}
-    narrow_sql = (f"FROM spans WHERE name = '{name}' AND dur >= {row['dur']} "
+    narrow_sql = (f"FROM spans WHERE name = '{COMMONEST}' AND dur >= {p99_ns} "
                   f"AND time >= {first_ns} AND time < {end_ns}")
     by_name = "FROM spans GROUP BY name"
     by_region = "FROM spans WHERE bytes > 1000 GROUP BY region"
