@@ -7,11 +7,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/* Queries read frames slowly, so a segment of many small ones rolls early. */
-#define MANY_FRAMES_NS (30 * NS_PER_SECOND)
+/* Queries read frames far more slowly than blocks, so a segment that has much to read rolls early.
+ */
+#define EARLY_ROLL_NS (15 * NS_PER_SECOND)
 
 enum {
-    MANY_FRAMES = 8192,
+    EARLY_ROLL_WORK = 1 << 18,    /* In events. */
+    EVENTS_PER_FRAME = 100,       /* What a frame costs, besides its events. */
     MARKS_KEEP_BYTES = 512 << 20, /* Gives them their greatest size. */
     MARKS_ARENA_BYTES = 64 << 20,
     MESSAGE_OVERHEAD_BYTES = 128, /* More than JetStream adds. */
@@ -130,7 +132,7 @@ void tail_restart(struct tail *tail, struct manifest *manifest, struct marks *ma
     tail->place = (struct tap_place){manifest->says->sequence, manifest->says->stored_ns};
     tail->stream_bytes = manifest->says->stream_bytes;
     tail->rolled_bytes = tail->stream_bytes;
-    tail->frames = 0;
+    tail->work = 0;
     end_file(tail);
     g_clear_pointer(&tail->cut.marks, g_bytes_unref);
     g_array_set_size(tail->adopted, 0);
@@ -159,7 +161,7 @@ void tail_settle(struct tail *tail, struct manifest *manifest)
     if (says->stream_bytes > tail->rolled_bytes) {
         tail->rolled_bytes = says->stream_bytes;
         tail->opened_ns = says->stored_ns;
-        tail->frames = 0;
+        tail->work = 0;
         end_file(tail);
     }
     if (says->sequence >= tail->cut.place.sequence) {
@@ -191,7 +193,7 @@ void tail_roll(struct tail *tail)
     tail->cut = (struct cut){tail->place, tail->stream_bytes, bounds.end,
                              g_byte_array_free_to_bytes(marks)};
     tail->rolled_bytes = tail->stream_bytes;
-    tail->frames = 0;
+    tail->work = 0;
 }
 
 static bool is_roll_due(const struct tail *tail, int64_t now_ns)
@@ -201,7 +203,7 @@ static bool is_roll_due(const struct tail *tail, int64_t now_ns)
     uint64_t age_ns = now_ns > tail->opened_ns ? (uint64_t)now_ns - (uint64_t)tail->opened_ns
                                                : (uint64_t)tail->opened_ns - (uint64_t)now_ns;
     bool is_due = bytes >= limits->roll_bytes || age_ns >= (uint64_t)limits->roll_every_ns ||
-                  (tail->frames >= MANY_FRAMES && age_ns >= MANY_FRAMES_NS);
+                  (tail->work >= EARLY_ROLL_WORK && age_ns >= EARLY_ROLL_NS);
     bool has_room = tail->manifest->says->n_segments < CROWDED_SEGMENTS ||
                     bytes >= tail->options.roll_bytes_max ||
                     bytes >= limits->keep_bytes / (CROWDED_SEGMENTS / 4) ||
@@ -241,7 +243,7 @@ static void add_frame(struct taking *taking, const uint8_t *data, const char *ho
     g_array_append_val(tail->unlisted, frame);
     marks_note_frame(tail->marks, &frame.header, host, frame.arrived_ns, lost);
     taking->end += frame.header.events;
-    tail->frames++;
+    tail->work += EVENTS_PER_FRAME + frame.header.events;
 }
 
 /* Like a draft, it is removed at the next start. */

@@ -50,7 +50,7 @@ struct tail {
     /* Since the last roll. */
     uint64_t rolled_bytes; /* What stream_bytes was then. */
     int64_t opened_ns;     /* When the first packet came. */
-    uint64_t frames;
+    uint64_t work;         /* What its frames cost a query. */
 
     int fd; /* Of the file that grows, or -1. */
     uint64_t file_bytes;

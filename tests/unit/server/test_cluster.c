@@ -350,6 +350,23 @@ TEST(a_tail_that_is_read_again_fails_readers_until_it_is_back_and_then_loses_non
     world_end(&world);
 }
 
+TEST(a_tail_rolls_early_only_once_it_has_much_to_read)
+{
+    struct world world;
+    world_start(&world, 1 << 30);
+    struct tail *tail = &world.servers[0].copy->tail;
+    for (int round = 1; round <= 9; round++) {
+        tail_roll_if_due(tail, NS_PER_MINUTE);
+        answered = 0;
+        send_frames(&world, NULL, 1, 0);
+    }
+    tail_roll_if_due(tail, 14 * NS_PER_SECOND);
+    CHECK(tail->cut.marks == NULL);
+    tail_roll_if_due(tail, 16 * NS_PER_SECOND);
+    CHECK_INT(tail->cut.end - partition_start(COPY_PARTITION), 9 * FRAMES * FRAME_EVENTS);
+    world_end(&world);
+}
+
 TEST(a_lane_waits_a_while_for_room_or_an_answer_and_then_fails_with_the_cause)
 {
     static const struct {
