@@ -8,6 +8,8 @@
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 
+#define KEEP_ALIVE_EVERY_NS (5 * NS_PER_SECOND)
+
 enum {
     PIECE_BYTES = 256 << 10,
     LONG_MESSAGE_BYTES = 64 << 10, /* More is likely to follow at once. */
@@ -110,6 +112,7 @@ void conn_free(struct http_conn *conn)
     lws_set_opaque_user_data(conn->wsi, NULL);
     stop_answering(conn);
     lws_sul_cancel(&conn->stall);
+    conn_cancel_tick(conn);
     conn_unwatch(conn);
     if (conn->handler != NULL) {
         conn->handler->closed(conn->state);
@@ -137,13 +140,6 @@ void http_attach(struct http_conn *conn, const struct http_handler *handler, voi
 {
     conn->handler = handler;
     conn->state = state;
-}
-
-void conn_schedule_tick(const struct http_conn *conn)
-{
-    if (conn->handler->tick != NULL) {
-        lws_set_timer_usecs(conn->wsi, conn->handler->tick_seconds * LWS_USEC_PER_SEC);
-    }
 }
 
 void http_add_header(struct http_conn *conn, const char *name, const char *value)
@@ -408,9 +404,14 @@ void http_pause(struct http_conn *conn, bool is_paused)
     }
 }
 
+/* Not for every message, since it costs the library a walk past all connections' timers. */
 void http_keep_alive(struct http_conn *conn)
 {
-    lws_validity_confirmed(conn->wsi);
+    int64_t now_ns = clock_steady_ns();
+    if (now_ns - conn->kept_alive_ns >= KEEP_ALIVE_EVERY_NS) {
+        conn->kept_alive_ns = now_ns;
+        lws_validity_confirmed(conn->wsi);
+    }
 }
 
 const char *http_peer(const struct http_conn *conn)

@@ -68,6 +68,8 @@ struct http {
     struct lobby lobby;
     struct visitor *parsed; /* Whose head the library is parsing. */
     GQueue conns;
+    GSequence *ticks; /* Of those that have one, the next first. */
+    lws_sorted_usec_list_t tick_timer;
     GQueue answering; /* Those with a whole reply, by when they last took a piece of it. */
     uint64_t answers[STATUSES];
     pthread_t thread;
@@ -113,6 +115,9 @@ struct http_conn {
     char peer[64];
     const struct http_handler *handler;
     void *state;
+    GSequenceIter *tick_place; /* In http->ticks, or NULL. */
+    int64_t tick_ns;
+    int64_t kept_alive_ns;
 
     enum role role;
     char *token_digest;
@@ -236,7 +241,9 @@ void conn_unwatch(struct http_conn *conn);
 /* Returns its socket under a new number, or -1. The library is left a dead one under the old, so
  * that it cannot shut this one down. */
 int conn_take_socket(struct http_conn *conn);
-void conn_schedule_tick(const struct http_conn *conn);
+/* These two are in ticks.c. */
+void conn_schedule_tick(struct http_conn *conn);
+void conn_cancel_tick(struct http_conn *conn);
 void conn_stop_library_reads(struct http_conn *conn, bool is_stopped);
 /* NULL for a status that is never sent. */
 const char *conn_status_phrase(unsigned status);

@@ -38,7 +38,7 @@ enum {
 
 static const lws_retry_bo_t keep_alive = {
     .secs_since_valid_ping = 10,
-    .secs_since_valid_hangup = 30,
+    .secs_since_valid_hangup = 35,
 };
 
 /* The store must always be able to open its files. */
@@ -221,9 +221,6 @@ static void tell_handler(struct http_conn *conn, enum lws_callback_reasons reaso
         receive(conn, data, size);
     } else if (reason == LWS_CALLBACK_RECEIVE_PONG && handler->ponged != NULL) {
         handler->ponged(conn->state);
-    } else if (reason == LWS_CALLBACK_TIMER && handler->tick != NULL) {
-        conn_schedule_tick(conn);
-        handler->tick(conn->state);
     }
 }
 
@@ -258,7 +255,6 @@ static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G
         return conn == NULL ? 0 : conn_write(conn);
     case LWS_CALLBACK_RECEIVE:
     case LWS_CALLBACK_RECEIVE_PONG:
-    case LWS_CALLBACK_TIMER:
         if (conn != NULL && conn->handler != NULL) {
             tell_handler(conn, reason, data, size);
         }
@@ -349,6 +345,7 @@ static void tear_down(struct http *http)
     if (http->listen_fd >= 0) {
         (void)close(http->listen_fd);
     }
+    g_sequence_free(http->ticks);
     g_free(http->url);
     g_free(http->own_url);
     g_byte_array_unref(http->outgoing);
@@ -423,6 +420,7 @@ static void *run(void *context)
 struct http *http_new(const struct http_options *options, struct error *err)
 {
     struct http *http = g_new0(struct http, 1);
+    http->ticks = g_sequence_new(NULL);
     http->listen_fd = http->epoll_fd = http->lobby.epoll_fd = http->dead_fd = -1;
     http->accept = (struct task){.run = accept_some, .context = http};
     http->stop = (struct task){.run = stop, .context = http};

@@ -227,7 +227,7 @@ def small_frames(world):
 
 class Hosts:
     """So many send a small frame each second to the first of the servers, at even steps.
-    `streams` is what look_at_streams() said when `early_frames` were in, before any was sealed."""
+    `streams` is what look_at_streams() said when `early_frames` were in."""
 
     def __init__(self, bench, servers, count, look_at_streams=list):
         frames = small_frames(bench.world)
@@ -311,9 +311,10 @@ def measure_crowd(bench, count):
         row("  memory for a host with its link", f"{hosts.host_kib[0]:.1f} KiB")
         row("  for a host that is only followed", f"{hosts.host_kib[1]:.1f} KiB")
         row("  a node of NATS, resident", f"{memory_kib(bench.nats.nodes[0].pid) / 1024:.0f} MiB")
-        stream_bytes, messages = [sum(stream[field] for stream in hosts.streams)
-                                  for field in ["bytes", "messages"]]
-        row("  a frame in the stream", f"{stream_bytes / hosts.early_frames:.0f} bytes",
+        stream_bytes, held, messages = [sum(stream[field] for stream in hosts.streams)
+                                        for field in ["bytes", "messages", "last_seq"]]
+        row("  a frame in the stream",
+            f"{stream_bytes / max(held, 1) * messages / hosts.early_frames:.0f} bytes",
             f"{hosts.early_frames / messages:.2f} frames a message")
         board = bench.nats.stream(f"KV_{cluster.name}")["state"]
         row("  a host in the key-value store", f"{board['bytes'] / count:.0f} bytes")
@@ -323,8 +324,6 @@ def measure_crowd(bench, count):
         seal_all(cluster)
         sealing_s += sealing_seconds(cluster)
         row("  CPU to seal a frame", f"{sealing_s * 1e6 / hosts.frames:.1f} us")
-        row("  an event in the bucket",
-            f"{sum(cluster.objects().values()) / hosts.events:.1f} bytes")
 
 
 def measure_hosts(bench):
@@ -343,7 +342,7 @@ def parse_arguments():
                         help="for ingest and queries (%(default)s)")
     parser.add_argument("--runs", type=int, default=9, help="of each query (%(default)s)")
     parser.add_argument("--hosts", type=lambda text: [int(n) for n in text.split(",")],
-                        default="1000,5000", help="the sizes of fleet to try (%(default)s)")
+                        default="1000,5000,10000", help="the sizes of fleet to try (%(default)s)")
     parser.add_argument("--seconds", type=int, default=20, help="for each of them (%(default)s)")
     options = parser.parse_intermixed_args()
     if unknown := set(options.parts) - set(PARTS):

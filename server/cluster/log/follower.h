@@ -9,8 +9,8 @@ struct follower {
     struct partition partition; /* First, so that each converts to the other. */
     struct partition_options options;
     pthread_t thread;
-    bool is_running;
     struct bell bell;
+    bool is_running;
     atomic_bool must_reload;
     _Atomic uint64_t roll_sequence; /* The tail rolls once it has read this packet, unless 0. */
 
@@ -28,11 +28,11 @@ struct follower {
     GMutex lock; /* For what follows, and for replacing the tail's marks. It is held briefly. */
     GCond advanced;
     struct marks *marks;
-    bool is_loaded;
     uint64_t wanted;
     char *leader;     /* Of the stream, or NULL. */
     int64_t fresh_ns; /* When it was last known to be up to date, or to be getting there. */
     int64_t stuck_ns;
+    bool is_loaded;
     bool is_rewound;
     uint64_t gap_end;
     uint64_t goal; /* The stream's last sequence when it was last asked, or 0. */
