@@ -2,9 +2,11 @@
 
 #include "common/base/log.h"
 
-/* JetStream's cost is by the message. So past a burst, small appends gather for this long. */
+/* JetStream's cost is by the message. So past a burst, small appends gather: for long if they come
+ * from many links, and briefly if their sender may be waiting to send the next. */
+#define CROWD_PACE_NS (100 * NS_PER_MS)
 #define PACE_NS (20 * NS_PER_MS)
-#define BURST_NS (50 * PACE_NS)
+#define BURST_NS (2 * NS_PER_SECOND)
 #define REFUSED_NS (250 * NS_PER_MS)
 #define UNANSWERED_NS (2 * NS_PER_SECOND)
 /* Sealing usually makes room within this. */
@@ -248,11 +250,16 @@ static int64_t send_new(struct lane *lane, struct lane_room room, int64_t now_ns
         }
         lane->full_ns = 0;
         if (lane->waiting_bytes < MIN(UNPACED_BYTES, lane->options.packet_bytes)) {
-            lane->paced_ns = MAX(lane->paced_ns, now_ns - BURST_NS);
-            if (lane->paced_ns + PACE_NS > now_ns) {
-                return lane->paced_ns + PACE_NS;
+            const struct store_sender *sender =
+                ((struct item *)lane->waiting.head->data)->append->sender;
+            bool is_crowd = sender->host != NULL && (uintptr_t)sender != lane->paced_sender;
+            int64_t due_ns =
+                MAX(lane->paced_ns, now_ns - BURST_NS) + (is_crowd ? CROWD_PACE_NS : PACE_NS);
+            if (due_ns > now_ns) {
+                return due_ns;
             }
-            lane->paced_ns += PACE_NS;
+            lane->paced_ns = due_ns;
+            lane->paced_sender = (uintptr_t)sender;
         }
         if (lane->flying.length == 0) {
             lane->resend_ns = 0;

@@ -39,11 +39,12 @@ struct lane {
     GQueue flying; /* Of its own packets, by ticket. */
     size_t flying_bytes;
     uint64_t last_ticket;
-    int64_t paced_ns;    /* Up to when small packets have used their allowance. */
-    int64_t resend_ns;   /* When all must go again, or 0. */
-    int64_t heard_ns;    /* The last acknowledgement, or the sending that should bring one. */
-    int64_t answered_ns; /* The last answer, or the sending that should bring one. */
-    int64_t full_ns;     /* Since when the stream has had no room, or 0. */
+    int64_t paced_ns;       /* Up to when small packets have used their allowance. */
+    uintptr_t paced_sender; /* Who began the last of them. */
+    int64_t resend_ns;      /* When all must go again, or 0. */
+    int64_t heard_ns;       /* The last acknowledgement, or the sending that should bring one. */
+    int64_t answered_ns;    /* The last answer, or the sending that should bring one. */
+    int64_t full_ns;        /* Since when the stream has had no room, or 0. */
     struct error doubt;
 };
 

@@ -367,6 +367,30 @@ TEST(a_tail_rolls_early_only_once_it_has_much_to_read)
     world_end(&world);
 }
 
+TEST(a_crowds_appends_share_ten_packets_a_second_and_a_lone_senders_fifty)
+{
+    for (size_t senders = 1; senders <= 1000; senders *= 1000) {
+        struct world world;
+        world_start(&world, 1 << 20);
+        struct server *server = &world.servers[0];
+        server->lane.options.packet_bytes = PACKET_BYTES_MAX;
+        static struct store_sender links[1000];
+        static struct store_append skips[2000];
+        uint64_t burst_packets = 0;
+        for (size_t i = 0; i < G_N_ELEMENTS(skips); i++) {
+            links[i % senders] = (struct store_sender){.host = "web1"};
+            skips[i] = (struct store_append){&links[i % senders], .name.sequence = 2,
+                                             .done = count_answer};
+            lane_add(&server->lane, &skips[i], NULL);
+            world.now_ns += 5 * NS_PER_MS - TICK_NS;
+            tick(&world, 0);
+            burst_packets = i < 1000 ? server->counts.packets : burst_packets;
+        }
+        CHECK_INT(server->counts.packets - burst_packets, 5 * (senders == 1 ? 50 : 10));
+        world_end(&world);
+    }
+}
+
 TEST(a_lane_waits_a_while_for_room_or_an_answer_and_then_fails_with_the_cause)
 {
     static const struct {
