@@ -87,8 +87,7 @@ const struct option_command migrate_command = {
     .details = "Stop that server first. Its events, hosts, recordings, triggers, rules and\n"
                "snapshots are copied, and stay in DIR too. If it is cut short, run it again: it\n"
                "copies nothing twice. Of a config file it reads [migrate] and [server].\n",
-    .examples =
-        "tailrace migrate /var/lib/tailrace --nats nats://nats:4222 --s3 https://s3/traces\n",
+    .examples = "tailrace migrate ./data --nats nats://nats:4222 --s3 https://s3/traces\n",
     .options = (const int[]){CLUSTER_FLAGS, FLAG_JSON, FLAG_CONFIG, FLAG_END},
     .sections = (const char *const[]){"server", NULL},
     .run = run_migrate,
