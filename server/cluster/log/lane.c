@@ -15,8 +15,8 @@
 
 enum {
     UNPACED_BYTES = 256 << 10,
-    WINDOW_BYTES_MAX = 8 << 20,
-    WINDOW_SHARE = 32, /* Of the stream. */
+    WINDOW_BYTES_MAX = 2 << 20, /* Each byte under way is also in memory twice more. */
+    WINDOW_SHARE = 32,          /* Of the stream. */
 };
 
 struct item {
