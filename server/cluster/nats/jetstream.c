@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/json.h"
+#include "common/base/timestamp.h"
 #include "common/formats/json_tree.h"
 
 #include <inttypes.h>
@@ -319,6 +320,9 @@ static bool read_state(struct round *round, natsMsg *answer, const char *stream,
         .bytes_max = integer_of(member(config, "max_bytes")),
         .leads_until_ns = is_alone ? INT64_MAX : round->begun_ns - age_ns + LEAD_NS,
     };
+    struct error no_message;
+    (void)timestamp_parse_rfc3339(string_of(member(member(info, "state"), "first_ts")),
+                                  &state->first_ns, &no_message);
     g_strlcpy(state->leader, is_alone ? "" : string_of(member(cluster, "leader")),
               sizeof state->leader);
     return true;
@@ -419,18 +423,6 @@ char *jetstream_add_consumer(struct jetstream *jetstream, const char *stream, co
     }
     round_end(&round);
     return subject;
-}
-
-bool jetstream_ask_time(struct jetstream *jetstream, const char *stream, uint64_t sequence,
-                        int64_t *stored_ns, struct error *err)
-{
-    natsMsg *message = NULL;
-    jsErrCode code = 0;
-    natsStatus status = js_GetMsg(&message, jetstream->js, stream, sequence, NULL, &code);
-    *stored_ns = status == NATS_OK ? natsMsg_GetTime(message) : 0;
-    natsMsg_Destroy(message);
-    return status == NATS_OK || code == JSNoMessageFoundErr ||
-           jetstream_fail(jetstream, status, stream, err);
 }
 
 static bool await_deletion(struct round *round, const char *stream, struct error *err)

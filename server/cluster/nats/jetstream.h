@@ -48,6 +48,7 @@ bool jetstream_add_stream(struct jetstream *jetstream, const struct stream_setti
 /* What a stream's leader says. */
 struct stream_state {
     uint64_t first_sequence;
+    int64_t first_ns; /* JetStream's time for that message, or 0. */
     uint64_t last_sequence;
     int64_t bytes_max;
     char leader[256];       /* The node's name. Empty if the stream has no other replica. */
@@ -65,10 +66,6 @@ void jetstream_ask_states(struct jetstream *jetstream, const char *const *stream
  * the subject, which the caller frees. */
 char *jetstream_add_consumer(struct jetstream *jetstream, const char *stream, const char *leader,
                              uint64_t first, struct error *err);
-
-/* JetStream's time for a message, or 0 if it has none of that sequence. */
-bool jetstream_ask_time(struct jetstream *jetstream, const char *stream, uint64_t sequence,
-                        int64_t *stored_ns, struct error *err);
 
 /* Deletes the messages from `first` to `last`, which must not be past the stream's last.
  *

@@ -214,36 +214,24 @@ static bool ask_state(struct cluster *cluster, const struct partition *partition
     return state->err.code == ERROR_NONE || error_set(err, ERROR_BUSY, "%s", state->err.message);
 }
 
-/* A stream that was made anew, or has lost its end, has other packets under the same sequences. */
-static bool check_stream(struct cluster *cluster, const struct partition *partition,
-                         const Tailrace__Manifest *says, bool *is_same, struct error *err)
-{
-    int64_t stored_ns = 0;
-    if (says->stored_ns != 0 && !jetstream_ask_time(&cluster->jetstream, partition->stream,
-                                                    says->sequence, &stored_ns, err)) {
-        return false;
-    }
-    *is_same = stored_ns == says->stored_ns;
-    return true;
-}
-
 static bool trim(struct cluster *cluster, struct partition *partition,
                  const struct manifest *manifest, struct error *err)
 {
     struct duty *duty = &cluster->duties[partition->number];
     uint64_t sequence = manifest->says->sequence;
     struct stream_state state;
-    bool is_same = false;
     if (duty->trimmed == sequence) {
         return true;
     }
-    if (!check_stream(cluster, partition, manifest->says, &is_same, err) ||
-        !ask_state(cluster, partition, &state, err)) {
+    if (!ask_state(cluster, partition, &state, err)) {
         return false;
     }
-    if (is_same && state.last_sequence >= sequence &&
-        !jetstream_delete(&cluster->jetstream, partition->stream, MAX(state.first_sequence, 1),
-                          sequence, err)) {
+    /* A stream that was made anew, or has lost its end, has other packets under those sequences. */
+    int64_t stored_ns = manifest->says->stored_ns;
+    bool is_same =
+        state.last_sequence >= sequence && (stored_ns == 0 || state.first_ns <= stored_ns);
+    if (is_same && !jetstream_delete(&cluster->jetstream, partition->stream,
+                                     MAX(state.first_sequence, 1), sequence, err)) {
         return false;
     }
     duty->trimmed = sequence;
