@@ -289,6 +289,7 @@ static int64_t step(struct follower *follower)
     struct error err;
     switch (tap_next(&follower->tap, place, &reading, &err)) {
     case TAP_MESSAGE:
+        follower_note_source(follower);
         return reading.place.sequence == place.sequence + 1
                    ? take_message(follower, &reading)
                    : cross_gap(follower, reading.place.sequence - 1);

@@ -40,6 +40,8 @@ struct follower {
 };
 
 void follower_note_trouble(struct follower *follower, const struct error *err);
+/* Of the leader that a packet came from, which may come and go between two looks at the stream. */
+void follower_note_source(struct follower *follower);
 /* With the lock. */
 void follower_note_stuck(struct follower *follower);
 /* Calls the listener's changed(), with no lock. */

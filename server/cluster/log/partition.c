@@ -137,6 +137,13 @@ static void note_leader(struct follower *follower, const struct stream_state *st
     follower->leader = g_strdup(state->leader);
 }
 
+void follower_note_source(struct follower *follower)
+{
+    g_mutex_lock(&follower->lock);
+    note_leader(follower, &follower->tap.source);
+    g_mutex_unlock(&follower->lock);
+}
+
 void partition_note_state(struct partition *partition, uint64_t sequence,
                           const struct stream_state *state)
 {
