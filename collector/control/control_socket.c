@@ -3,6 +3,7 @@
 #include "collector/control/caller.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/timer.h"
 #include "proto/run_dir.h"
 
 #include <errno.h>
@@ -155,10 +156,9 @@ static bool watch_caller(const struct control_socket *control, struct caller *ca
 static bool may_close_quietest(struct control_socket *control)
 {
     const struct caller *caller = g_queue_peek_head(&control->callers);
-    int64_t left_ns = caller->active_ns + QUIET_NS - clock_steady_ns();
-    if (left_ns > 0) {
-        struct itimerspec timer = {.it_value = {left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND}};
-        (void)timerfd_settime(control->timer_fd, 0, &timer, NULL);
+    int64_t quiet_at_ns = caller->active_ns + QUIET_NS;
+    if (clock_steady_ns() < quiet_at_ns) {
+        timer_set(control->timer_fd, quiet_at_ns);
         return false;
     }
     /* It only seems quiet if we have been busy, and it is about to be served. */

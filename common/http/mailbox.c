@@ -1,6 +1,7 @@
 #include "common/http/mailbox.h"
 
 #include "common/base/clock.h"
+#include "common/base/timer.h"
 
 #include <glib.h>
 #include <pthread.h>
@@ -64,16 +65,10 @@ void mailbox_post(struct mailbox *mailbox, struct task *task)
     }
 }
 
-/* This also makes the timer unreadable until then. */
 static void set_timer(struct mailbox *mailbox)
 {
     const struct task *next = g_queue_peek_head(&mailbox->put_off);
-    struct itimerspec setting = {0};
-    if (next != NULL) {
-        int64_t left_ns = MAX(next->due_ns - clock_steady_ns(), 1);
-        setting.it_value = (struct timespec){left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND};
-    }
-    (void)timerfd_settime(mailbox->timer_fd, 0, &setting, NULL);
+    timer_set(mailbox->timer_fd, next != NULL ? next->due_ns : TIMER_NEVER);
 }
 
 static int compare_due(const void *a, const void *b, void *context G_GNUC_UNUSED)
