@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c client/*.c commands/*.c commands/run/*.c output/*.c)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
 add_library(tailrace_commands STATIC ${sources})
 target_link_libraries(tailrace_commands PUBLIC tailrace_collector tailrace_server tailrace_filter

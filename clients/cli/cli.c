@@ -1,6 +1,6 @@
 #include "clients/cli/cli.h"
 
-#include "clients/cli/output.h"
+#include "clients/cli/output/output.h"
 
 #include <sys/resource.h>
 

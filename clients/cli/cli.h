@@ -1,6 +1,7 @@
 /* The commands of `tailrace` and their flags. To add a flag, give it an id here and a row in
- * flags.c, and list it in its commands. To add a command, declare it here and list it in
- * commands.c. */
+ * flags.c, and list it in its commands. To add a command, write commands/NAME.c, declare it here
+ * and list it in commands.c. Commands ask the server or the collector through client/, and print
+ * through output/. */
 #ifndef CLIENTS_CLI_CLI_H
 #define CLIENTS_CLI_CLI_H
 

@@ -1,7 +1,7 @@
 #include "clients/cli/cli.h"
 
 #include "clients/cli/commands.h"
-#include "clients/cli/output.h"
+#include "clients/cli/output/output.h"
 #include "common/base/clock.h"
 
 #include <fcntl.h>
