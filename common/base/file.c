@@ -7,6 +7,7 @@
 #include <glib.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,6 +43,27 @@ ssize_t file_read_at(int fd, void *data, size_t size, off_t offset)
         done += (size_t)MAX(got, 0);
     }
     return (ssize_t)done;
+}
+
+void file_close(int *fd)
+{
+    if (*fd >= 0) {
+        (void)close(*fd);
+        *fd = -1;
+    }
+}
+
+bool file_is_deleted(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_nlink == 0;
+}
+
+size_t file_descriptors_max(void)
+{
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur;
 }
 
 bool file_is_pipe(const char *path)

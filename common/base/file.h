@@ -12,6 +12,13 @@ bool file_write_at(int fd, const void *data, size_t size, off_t offset);
 /* Reads until `size` bytes or the end of the file. Returns how many, or -1 with errno set. */
 ssize_t file_read_at(int fd, void *data, size_t size, off_t offset);
 
+/* Closes `*fd` unless it is -1, and makes it so. */
+void file_close(int *fd);
+/* Whether the open file, or directory, has lost its last name. */
+bool file_is_deleted(int fd);
+/* How many descriptors this process may have open. */
+size_t file_descriptors_max(void);
+
 enum {
     FILE_TEXT_BYTES_MAX = 1 << 20
 };
