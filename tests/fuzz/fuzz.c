@@ -35,6 +35,12 @@ struct text fuzz_take_part(struct text *rest)
     return part;
 }
 
+char *fuzz_take_string(struct text *rest)
+{
+    struct text part = fuzz_take_part(rest);
+    return part.size == 0 ? NULL : g_strndup(part.data, part.size);
+}
+
 uint8_t fuzz_take_byte(struct text *rest)
 {
     if (rest->size == 0) {

@@ -32,6 +32,8 @@ _Noreturn void fuzz_fail(const char *what, const char *cause, const char *file, 
 /* Each takes from the front of `rest`, and gives nothing or 0 once that is empty. */
 struct text fuzz_take_part(struct text *rest);
 uint8_t fuzz_take_byte(struct text *rest);
+/* A copy of the next part, which the caller frees, or NULL if that is empty. */
+char *fuzz_take_string(struct text *rest);
 
 /* A directory of this process's own, in TMPDIR. It is removed at exit. */
 const char *fuzz_directory(void);

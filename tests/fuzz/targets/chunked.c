@@ -55,16 +55,10 @@ static void require_round_trip(struct text content)
     g_string_free(outcome.content, true);
 }
 
-static char *take_header(struct text *input)
-{
-    struct text part = fuzz_take_part(input);
-    return part.size == 0 ? NULL : g_strndup(part.data, part.size);
-}
-
 FUZZ_TARGET(chunked)
 {
-    g_autofree char *length = take_header(&input);
-    g_autofree char *encoding = take_header(&input);
+    g_autofree char *length = fuzz_take_string(&input);
+    g_autofree char *encoding = fuzz_take_string(&input);
     struct body body;
     struct error err;
     if (body_begin(&body, length, encoding, &err)) {

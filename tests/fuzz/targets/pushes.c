@@ -20,8 +20,7 @@ static bool read_ingest(struct text input, struct reading *reading)
     char **strings[] = {&request.name,        &request.from,  &request.until,       &request.format,
                         &request.sample_rate, &request.units, &request.content_type};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++) {
-        struct text part = fuzz_take_part(&input);
-        *strings[i] = part.size == 0 ? NULL : g_strndup(part.data, part.size);
+        *strings[i] = fuzz_take_string(&input);
     }
     bool is_read =
         pyroscope_read_ingest(&request, input, FUZZ_NOW_NS, &reading->sink, &reading->err);
