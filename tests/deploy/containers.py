@@ -190,10 +190,6 @@ def names_file(host, addresses):
     return {"/etc/hosts": path}
 
 
-def loopback_names(host, *names):
-    return names_file(host, dict.fromkeys(names, "127.0.0.1"))
-
-
 def stand_in(image_name):
     """The variables and read-only volumes that make ours stand in for another's image: this
     machine's programs, of the same release."""
