@@ -6,6 +6,7 @@ option(TAILRACE_TESTS "Build the tests and benchmarks, with warnings as errors" 
 set(TAILRACE_DASHBOARD AUTO CACHE STRING "Build the dashboard: ON, OFF, or AUTO for where npm can")
 set_property(CACHE TAILRACE_DASHBOARD PROPERTY STRINGS AUTO ON OFF)
 set(TAILRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(TAILRACE_DEBUG_INFO -g CACHE STRING "Debug information: -g, -g1 for lines alone, or -g0")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -18,7 +19,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE TAILRACE_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -g)
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 ${TAILRACE_DEBUG_INFO})
 include_directories(${PROJECT_SOURCE_DIR})
 if(TAILRACE_TESTS)
   add_compile_options(-Werror)
@@ -27,6 +28,10 @@ if(TAILRACE_SANITIZE)
   add_compile_options(-fsanitize=${TAILRACE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TAILRACE_SANITIZE})
+endif()
+# Neither ccache nor clang-tidy, which reads the plain test build, takes GCC's precompiled headers.
+if(CMAKE_C_COMPILER_LAUNCHER OR (TAILRACE_TESTS AND NOT TAILRACE_SANITIZE))
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 endif()
 
 find_package(Threads REQUIRED)
@@ -62,6 +67,11 @@ add_subdirectory(server)
 add_subdirectory(clients/dashboard)
 add_subdirectory(clients/cli)
 add_subdirectory(clients/examples)
+
+# Reading GLib's headers takes a quarter of the compiler's time.
+foreach(library base http proto filter formats collector server commands)
+  target_precompile_headers(tailrace_${library} PRIVATE <glib.h>)
+endforeach()
 
 if(TAILRACE_TESTS)
   enable_testing()

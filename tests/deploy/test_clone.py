@@ -6,16 +6,19 @@ import shutil
 
 import bundle
 import main_job
-from harness import wait_for
+from harness import REUSE_OBJECTS, wait_for
 from tools import run
 
 
 def test_built_from_a_git_url_it_runs_the_main_job_once_the_clone_is_gone(world, repository):
     source, prefix, log = world.path / "tailrace", world.path / "prefix", world.path / "up.log"
     run("git", "clone", repository, source)
-    run("cmake", "-S", ".", "-B", "build", cwd=source)
-    run("cmake", "--build", "build", "--parallel", os.cpu_count(), cwd=source)
-    run("cmake", "--install", "build", "--prefix", prefix, cwd=source)
+    # As deep as the test build, so that the compiler's commands are the same.
+    build = source / "build" / "plain"
+    cached = {**os.environ, **REUSE_OBJECTS, "CCACHE_BASEDIR": str(source)}
+    run("cmake", "-S", source, "-B", build, env=cached)
+    run("cmake", "--build", build, "--parallel", os.cpu_count(), env=cached)
+    run("cmake", "--install", build, "--prefix", prefix)
     assert run("git", "status", "--porcelain", "--ignored", cwd=source) == "!! build/\n"
     shutil.rmtree(source)
 

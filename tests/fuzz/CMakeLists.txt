@@ -23,6 +23,7 @@ set(parts
 list(TRANSFORM parts PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB parts CONFIGURE_DEPENDS ${parts})
 add_library(fuzzed STATIC ${parts})
+target_precompile_headers(fuzzed PRIVATE <glib.h>)
 target_link_libraries(fuzzed PUBLIC tailrace_filter tailrace_formats tailrace_http
                       PkgConfig::CURL PkgConfig::DW PkgConfig::XXHASH
                       PkgConfig::LWS PkgConfig::OPENSSL PkgConfig::ZLIB PkgConfig::ZSTD iberty)
@@ -33,6 +34,7 @@ target_link_options(fuzz_seeds PRIVATE LINKER:--wrap=ZSTD_CCtx_setParameter)
 
 add_executable(fuzz ${sources})
 target_link_libraries(fuzz fuzzed)
+target_precompile_headers(fuzz PRIVATE <glib.h>)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 foreach(function arena_alloc g_free g_malloc g_malloc0 protobuf_c_message_unpack record_sorter_new
                  symbols_acquire)

@@ -20,6 +20,8 @@ AGENT = BUILD / "lib" / "libtailrace-agent.so"
 SANITIZED = bool(re.search(r"TAILRACE_SANITIZE:STRING=\w", (BUILD / "CMakeCache.txt").read_text()))
 # Only a failing test waits this long.
 PATIENCE_S = 60
+# Lets a user's build take the objects of the test build, which tests/run keeps in ccache.
+REUSE_OBJECTS = {"CMAKE_C_COMPILER_LAUNCHER": "ccache", "CCACHE_READONLY": "1"}
 
 
 def wait_for(condition, what="the condition", timeout=PATIENCE_S):

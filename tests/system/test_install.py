@@ -10,7 +10,7 @@ import pytest
 
 import bundle
 import scenarios
-from harness import BUILD, PATIENCE_S, ROOT, wait_for
+from harness import BUILD, PATIENCE_S, REUSE_OBJECTS, ROOT, wait_for
 
 # Compiles as C and as C++, and has names of its own that the SDK also uses inside.
 PROGRAM = r"""
@@ -195,7 +195,7 @@ def test_the_moved_tree_serves_the_dashboard(world, prefix):
 
 def quickstart_env(world):
     return {"TAILRACE_LISTEN": "127.0.0.1:0", "TAILRACE_DATA": str(world.path / "data"),
-            "TAILRACE_STATE": str(world.path / "state")}
+            "TAILRACE_STATE": str(world.path / "state"), **REUSE_OBJECTS}
 
 
 def test_the_quickstart_shows_live_events_for_a_time(world):

@@ -1,16 +1,20 @@
 file(GLOB sources CONFIGURE_DEPENDS scenario*.c)
-add_executable(scenario ${sources})
-target_link_libraries(scenario tailrace::tailrace Threads::Threads)
-add_executable(scenario_static ${sources})
-target_link_libraries(scenario_static tailrace::static)
+add_library(scenario_objects OBJECT ${sources})
+target_include_directories(scenario_objects PRIVATE ${PROJECT_SOURCE_DIR}/clients/sdk/include)
+add_executable(scenario)
+target_link_libraries(scenario scenario_objects tailrace::tailrace Threads::Threads)
+add_executable(scenario_static)
+target_link_libraries(scenario_static scenario_objects tailrace::static)
 
 # The profilers' subjects. A sanitizer would take malloc and the signals before the agent could, so
 # they have none, and an SDK of their own.
 enable_language(CXX)
-add_compile_options(-fno-sanitize=all -O2 -fomit-frame-pointer)
+add_compile_options(-fno-sanitize=all -O2 -g -fomit-frame-pointer)
 add_link_options(-fno-sanitize=all)
 file(GLOB sdk_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/clients/sdk/*.c)
 add_library(subject_sdk_objects OBJECT ${sdk_sources})
+# Or clang-tidy would read the SDK twice.
+set_target_properties(subject_sdk_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 set_target_properties(subject_sdk_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
                                                      C_VISIBILITY_PRESET hidden)
 target_compile_options(subject_sdk_objects PRIVATE -ftls-model=initial-exec -fno-strict-aliasing)
