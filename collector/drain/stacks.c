@@ -65,11 +65,15 @@ static char *name_for_now(const struct listed_module *listed, uint64_t address)
     if (listed == NULL || listed->path == NULL) {
         return g_strdup_printf("0x%" PRIx64, address);
     }
-    char *name = listed->source == NULL ? NULL : symbol_table_find(listed->source->table, address);
+    const struct symbol_table *table = listed->source == NULL ? NULL : listed->source->table;
+    char *name = symbol_table_find(table, address);
+    if (name != NULL) {
+        return name;
+    }
+    /* By its function's start, so that a profile of a stripped file still adds up by function. */
     const char *slash = strrchr(listed->path, '/');
-    return name != NULL ? name
-                        : g_strdup_printf("%s+0x%" PRIx64, slash == NULL ? listed->path : slash + 1,
-                                          address);
+    return g_strdup_printf("%s+0x%" PRIx64, slash == NULL ? listed->path : slash + 1,
+                           symbol_table_find_start(table, address));
 }
 
 static void add_frame(struct stacks *stacks, struct expansion *expansion,

@@ -30,6 +30,17 @@ const char *elf_file_section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
 /* A section's contents, which last as long as the file; NULL if there are none, or too many. */
 Elf_Data *elf_file_data(Elf_Scn *section);
 
+/* Copies the bytes at `base` + `offset`, if all are there. Only `base` may be huge. */
+static inline bool elf_file_copy(const Elf_Data *data, uint64_t base, uint64_t offset, void *out,
+                                 size_t size)
+{
+    if (data == NULL || base > data->d_size || offset + size > data->d_size - base) {
+        return false;
+    }
+    memcpy(out, (const char *)data->d_buf + base + offset, size);
+    return true;
+}
+
 /* Returns `fd` if the file has that build id. Otherwise closes it, and returns -1. */
 int elf_file_keep_if_built_as(int fd, const struct build_id *id);
 

@@ -27,23 +27,14 @@ enum {
     MODULE_TEXT_AT = 176 /* In the runtime's moduledata. */
 };
 
-static bool copy_out(const Elf_Data *data, uint64_t base, uint64_t offset, void *out, size_t size)
-{
-    if (data == NULL || base > data->d_size || offset + size > data->d_size - base) {
-        return false;
-    }
-    memcpy(out, (const char *)data->d_buf + base + offset, size);
-    return true;
-}
-
 /* Not the start of .text, where a C linker puts its own code first. */
 static uint64_t text_address(Elf *elf, const struct header *header)
 {
     uint64_t text = header->text;
     GElf_Shdr section;
     if (text == 0) {
-        (void)copy_out(elf_file_data(elf_file_section(elf, ".go.module", &section)), 0,
-                       MODULE_TEXT_AT, &text, sizeof text);
+        (void)elf_file_copy(elf_file_data(elf_file_section(elf, ".go.module", &section)), 0,
+                            MODULE_TEXT_AT, &text, sizeof text);
     }
     bool is_code = elf_file_section(elf, ".text", &section) != NULL &&
                    text - section.sh_addr < section.sh_size;
@@ -53,7 +44,7 @@ static uint64_t text_address(Elf *elf, const struct header *header)
 static const char *name_of(const Elf_Data *data, const struct header *header, struct entry entry)
 {
     uint32_t details[2];
-    if (!copy_out(data, header->functions_at, entry.details_at, details, sizeof details) ||
+    if (!elf_file_copy(data, header->functions_at, entry.details_at, details, sizeof details) ||
         header->names_at >= data->d_size || details[1] >= data->d_size - header->names_at) {
         return NULL;
     }
@@ -78,7 +69,8 @@ static Elf_Data find_table(Elf *elf)
         data = elf_file_data(elf_file_section(elf, names[i], &section));
     }
     struct header header;
-    for (size_t at = 0; copy_out(data, 0, at, &header, sizeof header); at += sizeof(uint64_t)) {
+    for (size_t at = 0; elf_file_copy(data, 0, at, &header, sizeof header);
+         at += sizeof(uint64_t)) {
         if (is_header(&header)) {
             return (Elf_Data){.d_buf = (char *)data->d_buf + at, .d_size = data->d_size - at};
         }
@@ -91,7 +83,7 @@ void go_table_read(Elf *elf, go_table_visit *visit, void *context)
     const Elf_Data table = find_table(elf);
     const Elf_Data *data = &table;
     struct header header;
-    if (!copy_out(data, 0, 0, &header, sizeof header)) {
+    if (!elf_file_copy(data, 0, 0, &header, sizeof header)) {
         return;
     }
     uint64_t text = text_address(elf, &header);
@@ -99,8 +91,8 @@ void go_table_read(Elf *elf, go_table_visit *visit, void *context)
         struct entry entry;
         uint32_t end;
         const char *name = NULL;
-        if (copy_out(data, header.functions_at, i * sizeof entry, &entry, sizeof entry) &&
-            copy_out(data, header.functions_at, (i + 1) * sizeof entry, &end, sizeof end)) {
+        if (elf_file_copy(data, header.functions_at, i * sizeof entry, &entry, sizeof entry) &&
+            elf_file_copy(data, header.functions_at, (i + 1) * sizeof entry, &end, sizeof end)) {
             name = name_of(data, &header, entry);
         }
         if (name == NULL) {

@@ -3,6 +3,7 @@
 #include "collector/symbols/demangle.h"
 #include "collector/symbols/go_table.h"
 #include "collector/symbols/ranges.h"
+#include "collector/symbols/unwind_index.h"
 
 enum {
     SYMBOL_BYTES_MAX = 8192,
@@ -14,6 +15,7 @@ enum {
 struct symbol_table {
     GArray *symbols; /* Ranges whose values are offsets in `names`. */
     GArray *go_functions;
+    GArray *nameless;
     GString *names;
 };
 
@@ -136,10 +138,18 @@ static void add_go_function(void *context, uint64_t start, uint64_t end, const c
     add(table, table->go_functions, (struct range){.start = start, .end = end}, name);
 }
 
+static void add_if_nameless(void *context, uint64_t start, uint64_t end)
+{
+    struct symbol_table *table = context;
+    if (ranges_find(table->symbols, start) == NULL) {
+        ranges_add(table->nameless, (struct range){.start = start, .end = end});
+    }
+}
+
 struct symbol_table *symbol_table_read(Elf *file, Elf *debug_file)
 {
     struct symbol_table *table = g_atomic_rc_box_new(struct symbol_table);
-    *table = (struct symbol_table){ranges_new(), ranges_new(), g_string_new(NULL)};
+    *table = (struct symbol_table){ranges_new(), ranges_new(), ranges_new(), g_string_new(NULL)};
     add_symbols(table, file, ".dynsym");
     add_symbols(table, file, ".symtab");
     add_symbols(table, debug_file, ".symtab");
@@ -147,6 +157,8 @@ struct symbol_table *symbol_table_read(Elf *file, Elf *debug_file)
     go_table_read(file, add_go_function, table);
     ranges_sort(table->symbols);
     ranges_sort(table->go_functions);
+    unwind_index_read(file, add_if_nameless, table);
+    ranges_sort(table->nameless);
     return table;
 }
 
@@ -160,6 +172,7 @@ static void release(void *data)
     struct symbol_table *table = data;
     g_array_unref(table->symbols);
     g_array_unref(table->go_functions);
+    g_array_unref(table->nameless);
     g_string_free(table->names, true);
 }
 
@@ -184,9 +197,17 @@ char *symbol_table_find(const struct symbol_table *table, uint64_t address)
     return range == NULL ? NULL : demangle(table->names->str + range->value);
 }
 
+uint64_t symbol_table_find_start(const struct symbol_table *table, uint64_t address)
+{
+    const struct range *range = table == NULL ? NULL : ranges_find(table->nameless, address);
+    return range == NULL ? address : range->start;
+}
+
 size_t symbol_table_bytes(const struct symbol_table *table)
 {
-    return table == NULL ? 0
-                         : table->names->len + (table->symbols->len + table->go_functions->len) *
-                                                   sizeof(struct range);
+    if (table == NULL) {
+        return 0;
+    }
+    size_t ranges = table->symbols->len + table->go_functions->len + table->nameless->len;
+    return table->names->len + ranges * sizeof(struct range);
 }

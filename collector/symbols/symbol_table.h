@@ -16,6 +16,8 @@ void symbol_table_unref(struct symbol_table *table);
 
 /* The function that covers the address, demangled, for g_free(); or NULL. Accepts NULL. */
 char *symbol_table_find(const struct symbol_table *table, uint64_t address);
+/* For an address that has no name: where its function begins, or else itself. Accepts NULL. */
+uint64_t symbol_table_find_start(const struct symbol_table *table, uint64_t address);
 size_t symbol_table_bytes(const struct symbol_table *table);
 
 #endif

@@ -259,6 +259,24 @@ def test_aliases_give_the_public_name_and_no_symbol_reaches_past_its_end(
     assert last == [f"subject+{own['burn_outer'][0]:#x}", "main"]
 
 
+def test_all_of_a_stripped_function_has_one_name_and_each_frame_its_address(
+        world, server, collector, subject):
+    own = symbols(subject)
+    call("strip", "--strip-all", subject)
+    pool = Pool(world)
+    module = pool.module(subject)
+    wanted = []
+    for start, size in [own["burn_outer"], own["main"]]:
+        for address in [start, start + size // 2, start + size - 1]:
+            pool.sample([module + address])
+            wanted.append((f"subject+{start:#x}", f"{address:#x}"))
+    past_the_code = max(map(sum, own.values())) + 64
+    pool.sample([module + past_the_code])
+    wanted.append((f"subject+{past_the_code:#x}", f"{past_the_code:#x}"))
+    frames = [sample["frames"][0] for sample in samples(server, collector)]
+    assert [(frame["function"], frame["address"]) for frame in frames] == wanted
+
+
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="stubs are named on x86-64 only")
 def test_stubs_and_the_vdso_have_names(world, server, collector, subject):
     listing = world.run(["objdump", "-d", subject]).stdout
