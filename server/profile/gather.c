@@ -1,5 +1,6 @@
 #include "server/profile/gather.h"
 
+#include "common/base/json.h"
 #include "server/profile/readings.h"
 #include "server/query/groups.h"
 #include "server/query/walk.h"
@@ -137,8 +138,26 @@ static bool gather_reports(struct gathering *gathering, struct side *side, struc
 
 /* Warnings. */
 
+static bool has_type(const GArray *types, const char *type)
+{
+    g_autoptr(GString) json = g_string_new(NULL);
+    json_append_string(json, text_of(type));
+    for (guint i = 0; i < types->len; i++) {
+        const char *listed = g_array_index(types, struct listed_group, i).key.data;
+        if (g_ascii_strncasecmp(listed, json->str, json->len) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static char *describe_emptiness(const char *type, const GArray *types)
 {
+    if (has_type(types, type)) {
+        return g_strdup_printf("no %.100s samples match; the range has some, but the filter leaves "
+                               "them all out",
+                               type);
+    }
     GString *sentence = g_string_new(NULL);
     g_string_printf(sentence, "no %.100s samples match; the range has %s", type,
                     types->len > 0 ? "samples of " : "no samples");

@@ -140,6 +140,8 @@ def test_an_empty_profile_names_the_types_that_there_are(server):
         'no cpu samples match; the range has samples of "alloc"',
         'in the base, no cpu samples match; the range has samples of "alloc"']
     assert (profile["total"], len(profile["nodes"]), folded(server)) == (0, 1, [])
+    assert server.get(PROFILE, type="HEAP", q="service=shpo")["warnings"] == [
+        "no HEAP samples match; the range has some, but the filter leaves them all out"]
 
 
 def test_what_cannot_be_answered_is_refused_with_the_cause(server):
