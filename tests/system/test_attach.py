@@ -214,12 +214,24 @@ def test_a_thousand_threads_take_few_descriptors(world, server, collector, shelf
     assert report(server, subject.pid)["cpu"] == ("degraded" if prefix else "on")
 
 
+@pytest.mark.parametrize("count, rest", [(2, ""), (9, " and more")])
+def test_it_names_the_children_that_it_leaves_out(world, collector, count, rest):
+    script = f"exec 3<&0; for n in $(seq {count}); do cat <&3 & echo $!; done; wait"
+    parent = world.spawn(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                         text=True)
+    children = [parent.stdout.readline().strip() for _ in range(count)]
+    said = world.tailrace("attach", parent.pid, "--for", "1ms").stderr
+    assert f"its children are not sampled: {', '.join(children[:8])}{rest};" in said
+    parent.communicate()
+
+
 def test_for_ends_it_and_a_shared_setting_is_reported_as_unsupported(world, server, collector,
                                                                      shelf):
     subject = Subject(world, shelf.c("subject"), env={"TAILRACE_SERVICE": "shop"})
     said = world.tailrace("attach", subject.pid, "--for", "100ms",
                           env={"TAILRACE_PROFILE": "CPU,heap"}).stderr
     assert "attached to shop" in said and "took 0 samples" in said and "idle" in said
+    assert "children" not in said
     collector.flush()
     states = report(server, subject.pid)
     assert (states["cpu"], states["heap"]) == ("on", "unsupported")

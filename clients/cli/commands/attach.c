@@ -3,6 +3,7 @@
 #include "clients/cli/client/control.h"
 #include "clients/cli/commands/attach_dotnet.h"
 #include "clients/cli/output/output.h"
+#include "collector/attach/proc.h"
 #include "collector/attach/sampler.h"
 #include "common/base/clock.h"
 #include "common/base/units.h"
@@ -13,6 +14,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    CHILDREN_NAMED_MAX = 8
+};
 
 /* What can be had of a kind of process from outside. */
 struct offer {
@@ -188,6 +193,24 @@ static void sum_up(const struct sampler_options *settings, struct target_totals 
     }
 }
 
+/* The pid that a server publishes is often that of an idle parent, whose workers do the work. */
+static void note_children(pid_t pid)
+{
+    g_autoptr(GString) children = proc_read(proc_path(pid, "task/%d/children", pid).text);
+    if (children == NULL || children->len == 0) {
+        return;
+    }
+    g_auto(GStrv) pids = g_strsplit(g_strstrip(children->str), " ", CHILDREN_NAMED_MAX + 1);
+    bool has_more = g_strv_length(pids) > CHILDREN_NAMED_MAX;
+    if (has_more) {
+        g_clear_pointer(&pids[CHILDREN_NAMED_MAX], g_free);
+    }
+    g_autofree char *list = g_strjoinv(", ", pids);
+    output_note("its children are not sampled: %s%s; attach to one, or to all with the collector's "
+                "--attach FILTER",
+                list, has_more ? " and more" : "");
+}
+
 static int64_t read_for_ns(const struct options *options)
 {
     int64_t for_ns = options_number(options, FLAG_FOR);
@@ -204,6 +227,7 @@ static bool attach_native(const struct sampler_options *settings, int64_t for_ns
     int64_t start_ns = clock_steady_ns();
     output_note("attached to %s (pid %d); Ctrl-C stops", sampler_identity(sampler)->service,
                 settings->pid);
+    note_children(settings->pid);
     if (!sample(sampler, for_ns)) {
         output_note("process %d has ended", settings->pid);
     }
