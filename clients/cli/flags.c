@@ -168,6 +168,8 @@ const struct option_spec cli_flags[FLAG_COUNT] = {
         .help = "The largest so many groups; 0 prints all (default: 10000, or all with --step)"},
     [FLAG_TYPE] = {"type", OPTION_TEXT, OPTION_ASKS, "TYPE",
         .help = "The profile type, such as contention or heap (default: cpu)"},
+    [FLAG_FUNCTION_SORT] = {"sort", OPTION_TEXT, OPTION_ASKS, "COLUMN",
+        .help = "self or total; the largest comes first", .fallback = "self"},
     [FLAG_FUNCTION_LIMIT] = {"limit", OPTION_COUNT, OPTION_ASKS, "N",
         .help = "The most functions to print; 0 prints all", .fallback = "20"},
     [FLAG_BASE] = {"base", OPTION_TEXT, OPTION_ASKS, "FILTER",

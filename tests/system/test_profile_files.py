@@ -147,6 +147,28 @@ def test_top_lists_the_hottest_functions(server, ask):
     assert empty.stdout == "" and 'has samples of "cpu", "alloc"' in empty.stderr
 
 
+def test_top_sorts_by_total_before_it_cuts_the_list(server, ask):
+    server.import_events([sample("main;scan;next", 40), sample("main;scan;match", 35),
+                          sample("main;write", 45), sample("main", 1)])
+    result = ask("top", "--sort", "Total", "--limit", "3")
+    assert [line.split()[-1] for line in result.stdout.splitlines()[1:]] == [
+        "main", "scan", "write"]
+    assert "shows 2 more functions" in result.stderr
+    lines = ask("top", "--sort=total", "--json", "--limit=0").stdout.splitlines()
+    assert [json.loads(line)["total"] for line in lines] == [121, 75, 45, 40, 35]
+    refused = ask("top", "--sort", "name", check=False)
+    assert refused.returncode == 2 and "'name' is not self or total" in refused.stderr
+
+
+def test_top_says_how_to_get_names_only_if_a_hot_function_lacks_one(server, ask):
+    server.import_events([sample("libc.so.6+0x27;deflate;libz.so.1+0x4970", 90, pid=1),
+                          sample("libc.so.6+0x27;parse", 97, pid=2),
+                          sample("libc.so.6+0x27;libm.so.6+0x10", 3, pid=2)])
+    said = ask("top").stderr
+    assert "libz.so.1 lacks names" in said and "DEBUGINFOD_URLS" in said
+    assert "lacks names" not in ask("top", "pid=2").stderr
+
+
 def version(number, seconds=0, **stacks):
     return [sample("main;" + stack.replace("_", ";"), value, seconds, pid=number,
                    labels={"v": str(number)}) for stack, value in stacks.items()]
