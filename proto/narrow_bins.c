@@ -1,22 +1,43 @@
+/* A vector has 32 symbols, one in each byte. Four neighbours are a quad: their bits lie within 16
+ * bytes, so one load and one shuffle bring each of them its own. */
 #include "proto/narrow_bins.h"
 
-#include <glib.h>
-
 #ifdef __x86_64__
+
+#include "common/base/vector.h"
 
 #include <immintrin.h>
 
 enum {
-    /* Then a number fits 32 bits, and the bits of eight fit one load at any alignment. */
-    BITS_MAX = 29
+    SYMBOLS = 32,
+    QUADS = SYMBOLS / 4,
+    /* Then a value's bits fit 4 bytes wherever in the first they start. */
+    BITS_MAX = 25,
+    /* A number starts with so many bits that its symbol gives, the sign among them. */
+    LEAD_BITS = 4,
 };
 
-bool narrow_bins_serve(uint8_t greatest_symbol)
+/* For each symbol, how to make its number. */
+struct recipe {
+    __m256i leads;  /* In the high half of the byte. */
+    __m256i bytes;  /* Where its bits start, from those of its quad. */
+    __m256i lefts;  /* The shift that puts them at the top of 32, */
+    __m256i rights; /* and the one that puts them at the bottom, from under the lead. */
+    uint32_t quad_bytes[QUADS];
+};
+
+AVX2 static inline __m256i each_byte(int byte)
 {
-    return greatest_symbol / 4 - 1 <= BITS_MAX && __builtin_cpu_supports("avx2");
+    return _mm256_set1_epi8((char)byte);
 }
 
-__attribute__((target("avx2"))) static inline __m256i running_sums(__m256i items)
+/* A shuffle's indexes, the same for both halves. */
+AVX2 static inline __m256i each_half(uint32_t a, uint32_t b, uint32_t c, uint32_t d)
+{
+    return _mm256_broadcastsi128_si256(_mm_setr_epi32((int)a, (int)b, (int)c, (int)d));
+}
+
+AVX2 static inline __m256i running_sums(__m256i items)
 {
     items = _mm256_add_epi32(items, _mm256_slli_si256(items, 4));
     items = _mm256_add_epi32(items, _mm256_slli_si256(items, 8));
@@ -25,57 +46,126 @@ __attribute__((target("avx2"))) static inline __m256i running_sums(__m256i items
     return _mm256_add_epi32(items, _mm256_permute2x128_si256(totals, totals, 0x08));
 }
 
-/* The 32 bits from each of the offsets on. A shift by 32 gives 0. */
-__attribute__((target("avx2"))) static inline __m256i bits_at(__m256i words, __m256i offsets)
+/* An octave of numbers has 1 << `octave_bits` symbols. Returns false if a number is too wide. */
+AVX2 static inline bool plan(__m256i symbols, int octave_bits, uint32_t *bit, struct recipe *recipe)
 {
-    __m256i word = _mm256_srli_epi32(offsets, 5);
-    __m256i shift = _mm256_and_si256(offsets, _mm256_set1_epi32(31));
-    __m256i low = _mm256_permutevar8x32_epi32(words, word);
-    __m256i high = _mm256_permutevar8x32_epi32(words, _mm256_add_epi32(word, _mm256_set1_epi32(1)));
-    return _mm256_or_si256(_mm256_srlv_epi32(low, shift),
-                           _mm256_sllv_epi32(high, _mm256_sub_epi32(_mm256_set1_epi32(32), shift)));
+    __m256i octaves = _mm256_and_si256(_mm256_srli_epi16(symbols, octave_bits), each_byte(63));
+    __m256i bits = _mm256_subs_epu8(octaves, each_byte(1));
+    if (_mm256_movemask_epi8(_mm256_cmpgt_epi8(bits, each_byte(BITS_MAX))) != 0) {
+        return false;
+    }
+    __m256i leads = _mm256_sub_epi8(symbols, _mm256_slli_epi16(bits, octave_bits));
+    leads = _mm256_xor_si256(leads, _mm256_cmpgt_epi8(each_byte(0), symbols));
+    recipe->leads = _mm256_and_si256(_mm256_slli_epi16(leads, 8 - LEAD_BITS), each_byte(0xf0));
+
+    __m256i ends_in_quad = _mm256_mullo_epi32(bits, each_byte(1));
+    __m256i quad_bits = _mm256_srli_epi32(ends_in_quad, 24);
+    __m256i quad_ends = running_sums(quad_bits);
+    __m256i quad_starts =
+        _mm256_add_epi32(_mm256_sub_epi32(quad_ends, quad_bits), _mm256_set1_epi32((int)*bit));
+    *bit += (uint32_t)_mm256_extract_epi32(quad_ends, QUADS - 1);
+    _mm256_storeu_si256((__m256i *)recipe->quad_bytes, _mm256_srli_epi32(quad_starts, 3));
+
+    __m256i skipped = _mm256_shuffle_epi8(_mm256_and_si256(quad_starts, each_byte(7)),
+                                          each_half(0, 0x04040404, 0x08080808, 0x0c0c0c0c));
+    __m256i starts = _mm256_add_epi8(_mm256_sub_epi8(ends_in_quad, bits), skipped);
+    recipe->bytes = _mm256_and_si256(_mm256_srli_epi16(starts, 3), each_byte(31));
+    recipe->lefts = _mm256_sub_epi8(_mm256_sub_epi8(each_byte(32), bits),
+                                    _mm256_and_si256(starts, each_byte(7)));
+    recipe->rights = _mm256_sub_epi8(each_byte(32 - LEAD_BITS), bits);
+    return true;
 }
 
-__attribute__((target("avx2"))) size_t narrow_bins_read(const uint8_t *symbols,
-                                                        const uint8_t *bytes, size_t bit,
-                                                        uint64_t origin, uint64_t *values,
-                                                        size_t count)
+/* Makes the numbers of a quad in the lower half, and of its like in the upper. */
+AVX2 static inline void make_quads(const struct recipe *recipe, size_t quad, const uint8_t *bytes,
+                                   int32_t *numbers)
 {
-    const __m256i one = _mm256_set1_epi32(1);
-    const __m256i origins = _mm256_set1_epi64x((int64_t)origin);
-    for (size_t i = 0; i < count; i += 8) {
-        __m256i symbol = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(symbols + i)));
-        __m256i bits = _mm256_subs_epu16(_mm256_srli_epi32(symbol, 2), one);
-        __m256i ends = running_sums(bits);
-        __m256i offsets =
-            _mm256_add_epi32(_mm256_sub_epi32(ends, bits), _mm256_set1_epi32((int)(bit % 8)));
-        __m256i rest = bits_at(_mm256_loadu_si256((const __m256i *)(bytes + bit / 8)), offsets);
-        bit += (uint32_t)_mm256_extract_epi32(ends, 7);
+    /* Each gives a number of 32 bits its symbol's byte: four times; lowest; highest. */
+    __m256i to_all =
+        _mm256_add_epi8(each_half(0, 0x01010101, 0x02020202, 0x03030303), each_byte(4 * (int)quad));
+    __m256i to_lowest = _mm256_or_si256(to_all, _mm256_set1_epi32((int)0x80808000));
+    __m256i to_highest = _mm256_or_si256(to_all, _mm256_set1_epi32(0x00808080));
 
-        __m256i start =
-            _mm256_sllv_epi32(_mm256_sub_epi32(symbol, _mm256_slli_epi32(bits, 2)), bits);
-        __m256i mask = _mm256_sub_epi32(_mm256_sllv_epi32(one, bits), one);
-        __m256i numbers = _mm256_or_si256(start, _mm256_and_si256(rest, mask));
-        __m256i lower = _mm256_cvtepu32_epi64(_mm256_castsi256_si128(numbers));
-        __m256i upper = _mm256_cvtepu32_epi64(_mm256_extracti128_si256(numbers, 1));
-        _mm256_storeu_si256((__m256i *)(values + i), _mm256_add_epi64(lower, origins));
-        _mm256_storeu_si256((__m256i *)(values + i + 4), _mm256_add_epi64(upper, origins));
+    __m256i source = _mm256_loadu2_m128i((const __m128i *)(bytes + recipe->quad_bytes[quad + 4]),
+                                         (const __m128i *)(bytes + recipe->quad_bytes[quad]));
+    __m256i picks =
+        _mm256_add_epi8(_mm256_shuffle_epi8(recipe->bytes, to_all), _mm256_set1_epi32(0x03020100));
+    __m256i made = _mm256_shuffle_epi8(source, picks);
+    made = _mm256_sllv_epi32(made, _mm256_shuffle_epi8(recipe->lefts, to_lowest));
+    made = _mm256_or_si256(_mm256_srli_epi32(made, LEAD_BITS),
+                           _mm256_shuffle_epi8(recipe->leads, to_highest));
+    made = _mm256_srav_epi32(made, _mm256_shuffle_epi8(recipe->rights, to_lowest));
+    _mm256_storeu2_m128i((__m128i *)(numbers + 4 * (quad + 4)), (__m128i *)(numbers + 4 * quad),
+                         made);
+}
+
+AVX2 static inline bool read_numbers(const uint8_t *symbols, int octave_bits, const uint8_t *bytes,
+                                     size_t *bit, int32_t *numbers)
+{
+    struct recipe recipes[NARROW_BINS_RUN / SYMBOLS];
+    uint32_t end_bit = *bit % 8;
+    for (size_t i = 0; i < G_N_ELEMENTS(recipes); i++) {
+        __m256i some = _mm256_loadu_si256((const __m256i *)(symbols + SYMBOLS * i));
+        if (!plan(some, octave_bits, &end_bit, &recipes[i])) {
+            return false;
+        }
     }
-    return bit;
+    for (size_t i = 0; i < G_N_ELEMENTS(recipes); i++) {
+        for (size_t quad = 0; quad < QUADS / 2; quad++) {
+            make_quads(&recipes[i], quad, bytes + *bit / 8, numbers + SYMBOLS * i);
+        }
+    }
+    *bit += end_bit - *bit % 8;
+    return true;
+}
+
+AVX2 static bool read_bins(const uint8_t *symbols, const uint8_t *bytes, size_t *bit,
+                           uint64_t origin, uint64_t *values)
+{
+    int32_t numbers[NARROW_BINS_RUN];
+    if (!read_numbers(symbols, 2, bytes, bit, numbers)) {
+        return false;
+    }
+    for (size_t i = 0; i < NARROW_BINS_RUN; i += 4) {
+        __m256i wide = _mm256_cvtepi32_epi64(_mm_loadu_si128((const __m128i *)(numbers + i)));
+        _mm256_storeu_si256((__m256i *)(values + i),
+                            _mm256_add_epi64(wide, _mm256_set1_epi64x((int64_t)origin)));
+    }
+    return true;
+}
+
+AVX2 static bool read_steps(const uint8_t *symbols, const uint8_t *bytes, size_t *bit, uint64_t sum,
+                            uint64_t *values)
+{
+    int32_t numbers[NARROW_BINS_RUN];
+    if (!read_numbers(symbols, 1, bytes, bit, numbers)) {
+        return false;
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < NARROW_BINS_RUN; i++) {
+        sum += (uint64_t)(int64_t)numbers[i];
+        values[i] = sum;
+    }
+    return true;
+}
+
+bool narrow_bins_read(enum packed_method method, const uint8_t *symbols, const uint8_t *bytes,
+                      size_t *bit, uint64_t origin, uint64_t *values)
+{
+    if (!__builtin_cpu_supports("avx2")) {
+        return false;
+    }
+    return method == PACKED_BINS ? read_bins(symbols, bytes, bit, origin, values)
+                                 : read_steps(symbols, bytes, bit, origin, values);
 }
 
 #else
 
-bool narrow_bins_serve(uint8_t greatest_symbol G_GNUC_UNUSED)
+bool narrow_bins_read(enum packed_method method G_GNUC_UNUSED, const uint8_t *symbols G_GNUC_UNUSED,
+                      const uint8_t *bytes G_GNUC_UNUSED, size_t *bit G_GNUC_UNUSED,
+                      uint64_t origin G_GNUC_UNUSED, uint64_t *values G_GNUC_UNUSED)
 {
     return false;
-}
-
-size_t narrow_bins_read(const uint8_t *symbols G_GNUC_UNUSED, const uint8_t *bytes G_GNUC_UNUSED,
-                        size_t bit G_GNUC_UNUSED, uint64_t origin G_GNUC_UNUSED,
-                        uint64_t *values G_GNUC_UNUSED, size_t count G_GNUC_UNUSED)
-{
-    g_assert_not_reached();
 }
 
 #endif

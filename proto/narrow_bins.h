@@ -1,17 +1,18 @@
-/* Decodes PACKED_BINS eight values at a time, where the CPU has AVX2 and the numbers are narrow, as
- * most durations and sizes are. */
+/* Decodes the binned columns of packed.h with AVX2, where their numbers are narrow, as most
+ * durations, sizes and steps of a clock are. */
 #ifndef PROTO_NARROW_BINS_H
 #define PROTO_NARROW_BINS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "proto/packed.h"
 
-bool narrow_bins_serve(uint8_t greatest_symbol);
+enum {
+    NARROW_BINS_RUN = 64
+};
 
-/* Writes `origin` plus each number, and returns the bit after the last. `count` is a multiple of 8.
- * It reads up to 32 bytes past that bit. */
-size_t narrow_bins_read(const uint8_t *symbols, const uint8_t *bytes, size_t bit, uint64_t origin,
-                        uint64_t *values, size_t count);
+/* Sets NARROW_BINS_RUN values as for a scale of 1, and moves `*bit` past theirs. `origin` is what
+ * the first number is added to. It reads up to 16 bytes past the last bit. False, with `*bit`
+ * unchanged, if a number is too wide or the CPU lacks AVX2. */
+bool narrow_bins_read(enum packed_method method, const uint8_t *symbols, const uint8_t *bytes,
+                      size_t *bit, uint64_t origin, uint64_t *values);
 
 #endif

@@ -13,7 +13,7 @@ enum {
     BITS_MAX = 56,
     BIN_SYMBOLS = 4 * (BITS_MAX + 2),
     /* Bits are read without a check for a run of values, which touches at most RUN_BYTES. */
-    RUN_VALUES = 64,
+    RUN_VALUES = NARROW_BINS_RUN,
     RUN_BYTES = RUN_VALUES * BITS_MAX / 8 + 16,
     ARENA_BYTES = 64 << 20,
 };
@@ -160,14 +160,16 @@ static bool read_bytes(struct unpacker *unpacker, const struct parts *parts,
 }
 
 /* One store of 16 bytes gives both values of a byte. */
-static void widen_nibbles(const uint8_t *restrict symbols, const uint64_t meanings[16],
-                          uint64_t *restrict values, size_t count)
+NOT_VECTORISED static void widen_nibbles(const uint8_t *restrict symbols,
+                                         const uint64_t meanings[16], uint64_t *restrict values,
+                                         size_t count)
 {
     uint64_t pairs[SYMBOLS][2];
     for (size_t symbol = 0; symbol < SYMBOLS; symbol++) {
         pairs[symbol][0] = meanings[symbol % 16];
         pairs[symbol][1] = meanings[symbol / 16];
     }
+#pragma GCC unroll 8
     for (size_t i = 0; i < count / 2; i++) {
         memcpy(values + 2 * i, pairs[symbols[i]], sizeof pairs[0]);
     }
@@ -238,13 +240,14 @@ static inline uint64_t take_number(const struct bins *bins, size_t symbol, const
 }
 
 VECTORISED static void read_run(const struct bins *bins, const uint8_t *restrict symbols,
-                                struct bit_reader *reader, uint64_t *restrict numbers, size_t count)
+                                struct bit_reader *reader, uint64_t origin,
+                                uint64_t *restrict values, size_t count)
 {
     const uint8_t *bytes = reader->bytes;
     size_t bit = reader->bit;
 #pragma GCC unroll 8
     for (size_t i = 0; i < count; i++) {
-        numbers[i] = take_number(bins, symbols[i], bytes, &bit);
+        values[i] = origin + take_number(bins, symbols[i], bytes, &bit);
     }
     reader->bit = bit;
 }
@@ -293,28 +296,26 @@ static bool read_some_bins(const struct bins *bins, const struct packed_header *
 }
 
 /* Reads the first `count`. With a scale of 1 the origin goes in at once, and one pass does it. */
-static bool read_first_bins(const struct bins *plain_bins, const struct packed_header *header,
+static bool read_first_bins(const struct bins *bins, const struct packed_header *header,
                             const uint8_t *symbols, struct bit_reader *reader, uint64_t *values,
-                            size_t count, bool is_narrow)
+                            size_t count)
 {
+    bool has_steps = header->method == PACKED_STEPS;
     uint64_t early_origin = header->scale == 1 ? header->origin : 0;
-    struct bins bins = *plain_bins;
-    for (size_t symbol = 0; header->method == PACKED_BINS && symbol < SYMBOLS; symbol++) {
-        bins.starts[symbol] += early_origin;
-    }
     for (size_t done = 0; done < count; done += RUN_VALUES) {
         size_t run = MIN(count - done, RUN_VALUES);
+        uint64_t origin = has_steps && done > 0 ? values[done - 1] : early_origin;
         if (!prepare_run(reader)) {
             return false;
         }
-        if (is_narrow && run == RUN_VALUES) {
-            reader->bit = narrow_bins_read(symbols + done, reader->bytes, reader->bit, early_origin,
-                                           values + done, run);
-        } else if (header->method == PACKED_BINS) {
-            read_run(&bins, symbols + done, reader, values + done, run);
+        if (run == RUN_VALUES && narrow_bins_read(header->method, symbols + done, reader->bytes,
+                                                  &reader->bit, origin, values + done)) {
+            continue;
+        }
+        if (has_steps) {
+            sum_run(bins, symbols + done, reader, origin, values + done, run);
         } else {
-            sum_run(&bins, symbols + done, reader, done == 0 ? early_origin : values[done - 1],
-                    values + done, run);
+            read_run(bins, symbols + done, reader, origin, values + done, run);
         }
     }
     for (size_t i = 0; header->scale != 1 && i < count; i++) {
@@ -340,13 +341,11 @@ static bool read_binned(struct unpacker *unpacker, const struct parts *parts,
     bool done = false;
     if (header->method == PACKED_STEPS) {
         size_t count = to->rows == NULL ? to->count : to->rows[to->row_count - 1] + 1;
-        done =
-            read_first_bins(&unpacker->steps, header, symbols, &reader, to->values, count, false);
+        done = read_first_bins(&unpacker->steps, header, symbols, &reader, to->values, count);
     } else if (to->rows != NULL) {
         done = read_some_bins(&unpacker->bins, header, symbols, &reader, to);
     } else {
-        done = read_first_bins(&unpacker->bins, header, symbols, &reader, to->values, to->count,
-                               narrow_bins_serve(greatest));
+        done = read_first_bins(&unpacker->bins, header, symbols, &reader, to->values, to->count);
         unsigned __int128 end = (unsigned __int128)8 << greatest / 4;
         unpacker->bound = capped(header->origin + header->scale * end);
     }

@@ -11,4 +11,15 @@
 #define VECTORISED
 #endif
 
+/* Marks one whose loop looks up a table. GCC would make vector code of that too, which is slower.
+ */
+#ifdef __clang__
+#define NOT_VECTORISED
+#else
+#define NOT_VECTORISED __attribute__((optimize("no-tree-vectorize")))
+#endif
+
+/* Marks one that is written for AVX2. Call it only if __builtin_cpu_supports("avx2"). */
+#define AVX2 __attribute__((target("avx2")))
+
 #endif

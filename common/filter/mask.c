@@ -5,6 +5,10 @@
 #include <pthread.h>
 #include <string.h>
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 bool mask_is_empty(const uint8_t *mask, size_t count)
 {
     return memchr(mask, 1, count) == NULL;
@@ -24,19 +28,59 @@ VECTORISED void mask_remove(uint8_t *restrict mask, const uint8_t *restrict othe
     }
 }
 
-VECTORISED void mask_keep_integers(uint8_t *restrict mask, const uint64_t *restrict values,
-                                   size_t count, int64_t low, int64_t high)
+#ifdef __x86_64__
+
+/* All ones for each of four values that lies outside. AVX2 compares only signed numbers, so both
+ * bounds come with their top bit flipped. */
+AVX2 static inline __m256i find_outside(const uint64_t *values, __m256i low, __m256i width)
+{
+    __m256i offsets = _mm256_sub_epi64(_mm256_loadu_si256((const __m256i *)values), low);
+    return _mm256_cmpgt_epi64(offsets, width);
+}
+
+/* Returns how many it has done. The compiler's own vector code takes twice as long to narrow the
+ * verdicts to bytes. */
+AVX2 static size_t keep_integers_by_32(uint8_t *mask, const uint64_t *values, size_t count,
+                                       int64_t low, uint64_t width)
+{
+    __m256i lows = _mm256_set1_epi64x(low ^ INT64_MIN);
+    __m256i widths = _mm256_set1_epi64x((int64_t)width ^ INT64_MIN);
+    /* Packing works within each half of a vector, which these two undo. */
+    __m256i order = _mm256_setr_epi8(0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15, 0, 1, 8,
+                                     9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15);
+    size_t done = 0;
+    for (; done + 32 <= count; done += 32) {
+        __m256i eights[4];
+        for (size_t i = 0; i < 4; i++) {
+            eights[i] = _mm256_packs_epi32(find_outside(values + done + 8 * i, lows, widths),
+                                           find_outside(values + done + 8 * i + 4, lows, widths));
+        }
+        __m256i outside = _mm256_packs_epi16(_mm256_packs_epi32(eights[0], eights[1]),
+                                             _mm256_packs_epi32(eights[2], eights[3]));
+        outside = _mm256_shuffle_epi8(_mm256_permute4x64_epi64(outside, 0xd8), order);
+        __m256i *members = (__m256i *)(mask + done);
+        _mm256_storeu_si256(members, _mm256_andnot_si256(outside, _mm256_loadu_si256(members)));
+    }
+    return done;
+}
+
+#endif
+
+void mask_keep_integers(uint8_t *restrict mask, const uint64_t *restrict values, size_t count,
+                        int64_t low, int64_t high)
 {
     if (low > high) {
         memset(mask, 0, count);
         return;
     }
     uint64_t width = (uint64_t)high - (uint64_t)low;
-    for (size_t i = 0; i < count; i++) {
-        /* offset > width, as the borrow of a subtraction: SSE2 cannot compare 64-bit integers. */
-        uint64_t offset = values[i] - (uint64_t)low;
-        uint64_t borrow = (~width & offset) | (~(width ^ offset) & (width - offset));
-        mask[i] &= (uint8_t)(~borrow >> 63);
+    size_t done = 0;
+#ifdef __x86_64__
+    done =
+        __builtin_cpu_supports("avx2") ? keep_integers_by_32(mask, values, count, low, width) : 0;
+#endif
+    for (size_t i = done; i < count; i++) {
+        mask[i] &= values[i] - (uint64_t)low <= width;
     }
 }
 
@@ -71,6 +115,7 @@ VECTORISED uint32_t mask_list(const uint8_t *restrict mask, uint32_t count, uint
     pthread_once(&once, list_members);
     uint32_t found = 0;
     uint32_t at = 0;
+#pragma GCC unroll 4
     for (; at + 8 <= count; at += 8) {
         uint64_t bytes = 0;
         memcpy(&bytes, mask + at, sizeof bytes);

@@ -1,5 +1,5 @@
-/* Sets of rows, as one byte a row: 1 for a member, else 0. The loops have no branch, so that the
- * compiler turns them into vector code. */
+/* Sets of rows, as one byte a row: 1 for a member, else 0. The loops have no branch, so that they
+ * can be vector code. */
 #ifndef COMMON_FILTER_MASK_H
 #define COMMON_FILTER_MASK_H
 

@@ -1,5 +1,6 @@
 #include "common/filter/scan.h"
 
+#include "common/base/vector.h"
 #include "common/filter/mask.h"
 
 enum verdict {
@@ -216,11 +217,22 @@ static void keep_entries(struct scan *scan, uint8_t *verdicts, judge_function *j
     keep_few_entries(scan, verdicts, judge, indexes + at, count - at, mask + at);
 }
 
-static void keep_known_entries(const uint8_t *restrict verdicts, const uint64_t *restrict indexes,
-                               size_t count, uint8_t *restrict mask)
+NOT_VECTORISED static void keep_known_entries(const uint8_t *restrict verdicts,
+                                              const uint64_t *restrict indexes, size_t count,
+                                              uint8_t *restrict mask)
 {
-    for (size_t i = 0; i < count; i++) {
-        mask[i] &= verdicts[indexes[i]];
+    size_t at = 0;
+    for (uint64_t rows = 0; at + sizeof rows <= count; at += sizeof rows) {
+        uint64_t passed = 0;
+        for (size_t i = 0; i < sizeof rows; i++) {
+            passed |= (uint64_t)verdicts[indexes[at + i]] << 8 * i;
+        }
+        memcpy(&rows, mask + at, sizeof rows);
+        rows &= passed;
+        memcpy(mask + at, &rows, sizeof rows);
+    }
+    for (; at < count; at++) {
+        mask[at] &= verdicts[indexes[at]];
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/base/json.h"
 #include "common/base/timestamp.h"
+#include "common/base/vector.h"
 #include "server/query/cells.h"
 #include "server/query/numbering.h"
 
@@ -207,12 +208,21 @@ static uint32_t *widen(GArray *table, size_t count)
     return (uint32_t *)table->data;
 }
 
-static void number_entries(struct keys *keys, uint32_t *known, const uint64_t *indexes,
-                           render_function *render, const struct selection *selection,
-                           uint32_t *restrict numbers)
+NOT_VECTORISED static void number_entries(struct keys *keys, uint32_t *known,
+                                          const uint64_t *indexes, render_function *render,
+                                          const struct selection *selection,
+                                          uint32_t *restrict numbers)
 {
     const uint32_t *rows = selection->rows;
-    for (size_t i = 0, count = selection->count; i < count; i++) {
+    size_t count = selection->count;
+    /* Without a branch, since nearly all are known. UNKNOWN has every bit. */
+    uint32_t all_bits = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        numbers[i] = known[indexes[rows[i]]];
+        all_bits |= numbers[i];
+    }
+    for (size_t i = 0; all_bits == UNKNOWN && i < count; i++) {
         numbers[i] = recall(keys, known, indexes[rows[i]], render);
     }
 }

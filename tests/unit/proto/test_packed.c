@@ -145,6 +145,30 @@ TEST(bins_of_every_width_come_back)
     packer_free(packer);
 }
 
+TEST(steps_of_every_width_and_sign_come_back)
+{
+    enum {
+        COUNT = 1000
+    };
+    uint64_t values[COUNT];
+    uint64_t back[COUNT];
+    struct packer *packer = packer_new();
+    for (unsigned bits = 4; bits <= 40; bits++) {
+        /* Runs of the widest steps, up and down, and then a climb in steps of any width. */
+        values[0] = 77;
+        for (size_t i = 1; i < COUNT; i++) {
+            uint64_t widest = UINT64_C(1) << (bits - 1) | random_bits() >> (65 - bits);
+            uint64_t step = i % 100 < 40 ? widest : widest >> below(bits + 1);
+            values[i] = values[i - 1] + (i % 100 < 10 || below(9) == 0 ? ~step : step);
+        }
+        g_autoptr(GByteArray) packed = g_byte_array_new();
+        packer_append(packer, values, COUNT, packed);
+        CHECK_INT(packed->data[0], PACKED_STEPS);
+        check_rows(packed, values, (struct unpacking){.values = back, .count = COUNT});
+    }
+    packer_free(packer);
+}
+
 TEST(columns_take_little_more_than_their_entropy)
 {
     enum {
