@@ -81,8 +81,8 @@ static struct http_route *make_routes(struct server *server)
     static const char *const none[] = {NULL};
     static const char *const events[] = {"q",    "from", "to",     "limit",
                                          "sort", "page", "frames", NULL};
-    static const char *const stats[] = {"q",    "from",  "to",   "by", "of",
-                                        "step", "limit", "clip", NULL};
+    static const char *const stats[] = {"q",       "from", "to",    "by",   "of",
+                                        "measure", "step", "limit", "clip", NULL};
     static const char *const fields[] = {"q", "from", "to", NULL};
     static const char *const values[] = {"q", "from", "to", "field", "limit", NULL};
     static const char *const profile[] = {"q",      "from",      "to",      "type",      "format",

@@ -21,8 +21,17 @@ struct stats {
     size_t limit;
 };
 
-static bool parse_of(struct stats *stats, const char *text, struct error *err)
+static bool parse_of(struct stats *stats, const struct http_conn *conn, struct error *err)
 {
+    const char *text = http_parameter(conn, "of");
+    bool measures = true;
+    if (!parameter_flag(conn, "measure", &measures, err)) {
+        return false;
+    }
+    if (!measures) {
+        return text == NULL ||
+               error_set(err, ERROR_INVALID, "measure=false only counts, so it takes no `of`");
+    }
     stats->has_own_of = text != NULL;
     stats->of = field_parse_list(text != NULL ? text : "dur", 1, err);
     if (stats->of == NULL) {
@@ -57,7 +66,7 @@ static bool parse(struct query *query, const struct http_conn *conn, struct erro
     stats->grouping.by = (const struct named_field *)stats->by->data;
     stats->grouping.by_count = stats->by->len;
     stats->limit = LIMIT_DEFAULT;
-    return parse_of(stats, http_parameter(conn, "of"), err) &&
+    return parse_of(stats, conn, err) &&
            parse_step(http_parameter(conn, "step"), &stats->grouping.step_ns, err) &&
            parameter_limit(conn, QUERY_GROUPS_MAX, &stats->limit, err);
 }

@@ -12,6 +12,8 @@
 enum {
     ROOM_CHECK_ROWS = 64,
     RUN_ROWS = 128,
+    FEW_GROUPS = 32,
+    TURNS = 8,
 };
 
 struct tally {
@@ -264,6 +266,28 @@ static void measure_cells(struct tally *tally, const uint32_t *indexes,
     }
 }
 
+/* With few groups, neighbours are often in one, and each addition would wait for the one before.
+ * So they take turns among several counts. */
+NOT_VECTORISED static void count_events(struct tally *tally, const uint32_t *indexes, size_t count)
+{
+    struct group *groups = (struct group *)tally->groups->data;
+    size_t done = 0;
+    if (tally->groups->len <= FEW_GROUPS) {
+        uint32_t counts[FEW_GROUPS][TURNS] = {{0}};
+        for (; done + TURNS <= count; done += TURNS) {
+            for (size_t turn = 0; turn < TURNS; turn++) {
+                counts[indexes[done + turn]][turn]++;
+            }
+        }
+        for (size_t i = 0; i < (size_t)tally->groups->len * TURNS; i++) {
+            groups[i / TURNS].unmeasured += counts[i / TURNS][i % TURNS];
+        }
+    }
+    for (; done < count; done++) {
+        groups[indexes[done]].unmeasured++;
+    }
+}
+
 /* The column, if every event of the batch has an integer in it. Else NULL. */
 static const uint64_t *find_integers(const struct named_field *of, const struct batch *batch)
 {
@@ -285,9 +309,7 @@ void tally_add(struct tally *tally, const struct selection *selection)
     } else if (of != NULL) {
         measure_cells(tally, indexes, selection);
     } else {
-        for (size_t i = 0; i < selection->count; i++) {
-            g_array_index(tally->groups, struct group, indexes[i]).unmeasured++;
-        }
+        count_events(tally, indexes, selection->count);
     }
     (void)has_room(tally);
 }

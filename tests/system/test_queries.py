@@ -1,5 +1,6 @@
 """What docs/queries.md shows and promises, case by case."""
 
+import collections
 import json
 import math
 
@@ -45,6 +46,17 @@ def test_a_group_has_its_key_and_exact_figures(stocked):
         {"key": {"name": "GET /cart", "status": 200}, "count": 101, "measured": 100, "sum": 5050,
          "min": 1, "max": 100, "p50": 50, "p90": 90, "p99": 99},
         {"key": {"name": "tick", "status": None}, "count": 1, "measured": 0}]}
+
+
+@pytest.mark.parametrize("groups", [3, 100])
+def test_without_measuring_a_group_has_only_its_count(stocked, groups):
+    server = stocked([span(1 + n, name=f"n{n * n % groups}", attrs={"n": n}) for n in range(1003)])
+    for q, first in [("", 0), ("n>=500", 500)]:
+        counts = collections.Counter(f"n{n * n % groups}" for n in range(first, 1003))
+        answer = server.get(STATS, q=q, by="name", measure="false")
+        assert answer == {"lost": 0, "groups": [
+            {"key": {"name": name}, "count": counts[name], "measured": 0}
+            for name in sorted(counts, key=lambda name: (-counts[name], name))]}
 
 
 def test_values_of_different_types_are_different_keys_in_the_order_of_their_json(stocked):
@@ -141,6 +153,8 @@ def test_a_bad_parameter_is_a_400_that_names_it(server):
         ("stats", {"by": "`open"}, "by"),
         ("stats", {"of": "name"}, "dur"),
         ("stats", {"of": "dur,value"}, "of"),
+        ("stats", {"of": "dur", "measure": "false"}, "only counts"),
+        ("stats", {"measure": "dur"}, "true or false"),
         ("stats", {"step": "5"}, "unit"),
         ("stats", {"step": "0"}, "step"),
         ("stats", {"step": "-1s"}, "step"),

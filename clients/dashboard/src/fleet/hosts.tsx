@@ -113,7 +113,7 @@ export function Hosts({ hosts }: { hosts: Answer<{ hosts: Host[] }> }): VNode {
     (own, range, signal) =>
       get<Stats<{ host: string | null }>>(
         "stats",
-        { q: own, ...range, by: "host", limit: 250_000 },
+        { q: own, ...range, by: "host", measure: false, limit: 250_000 },
         signal,
       ),
     REFRESH_MS,

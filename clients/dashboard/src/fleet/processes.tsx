@@ -89,7 +89,7 @@ export function Processes({ hosts }: { hosts: Host[] }): VNode {
     (own, range, signal) =>
       get<Stats<Key>>(
         "stats",
-        { q: own, ...range, by: "host,service,pid", limit: PROCESSES_MAX },
+        { q: own, ...range, by: "host,service,pid", measure: false, limit: PROCESSES_MAX },
         signal,
       ),
     REFRESH_MS,

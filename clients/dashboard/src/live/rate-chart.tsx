@@ -15,7 +15,7 @@ export function RateChart(): VNode {
   useStore(theme);
   const answer = useScopeQuery("rate", async (q, range, signal) => {
     const buckets = bucketsOf(range, 160, SECOND);
-    const params = { q, ...range, by: "kind", step: writeLength(buckets.step) };
+    const params = { q, ...range, by: "kind", measure: false, step: writeLength(buckets.step) };
     return { ...(await get<Stats<{ kind: Kind }>>("stats", params, signal)), buckets };
   });
   const { groups = [], buckets } = answer.data ?? {};
