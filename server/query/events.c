@@ -152,14 +152,15 @@ static bool parse_trace(struct query *query, const struct http_conn *conn, struc
     return query->filter != NULL;
 }
 
-static bool answer(struct query *query, struct bench *bench, GString *out, struct error *err)
+static bool append_page(struct events *events, struct bench *bench, struct early *early,
+                        GString *out, struct error *err)
 {
-    struct events *events = (struct events *)query;
+    struct query *query = &events->query;
     /* One more than the page holds tells whether another follows. */
     g_autofree struct rank *ranks = g_new(struct rank, events->limit + 1);
     struct best best = {ranks, 0, events->limit + 1};
     if (!search_run(query, bench, events->sort, events->is_later_page ? &events->after : NULL,
-                    &best, err)) {
+                    &best, early, err)) {
         return false;
     }
     if (best.count == 0 && events->is_whole_trace && !events->is_later_page) {
@@ -168,7 +169,8 @@ static bool answer(struct query *query, struct bench *bench, GString *out, struc
     }
     size_t count = MIN(best.count, events->limit);
     g_string_append(out, "\"events\":[");
-    if (!page_render(query, bench, events->sort, ranks, &count, events->with_frames, out, err)) {
+    if (!page_render(query, bench, events->sort, ranks, &count, early, events->with_frames, out,
+                     err)) {
         return false;
     }
     g_string_append_c(out, ']');
@@ -176,6 +178,15 @@ static bool answer(struct query *query, struct bench *bench, GString *out, struc
         g_string_append_printf(out, ",\"next\":\"%s\"", next_page(events, ranks[count - 1]).text);
     }
     return true;
+}
+
+static bool answer(struct query *query, struct bench *bench, GString *out, struct error *err)
+{
+    struct events *events = (struct events *)query;
+    struct early *early = early_new(events->limit, events->with_frames);
+    bool done = append_page(events, bench, early, out, err);
+    early_free(early);
+    return done;
 }
 
 bool events_open(void *context, struct http_conn *conn, struct error *err)

@@ -25,6 +25,7 @@ struct cluster {
 struct page {
     struct query *query;
     struct sort sort;
+    const struct early *early;
     bool with_frames;
     GArray *clusters;
     GString *texts[WORKERS_LANES_MAX];
@@ -59,14 +60,12 @@ static bool has_room(struct page *page, size_t before_bytes, size_t bytes)
     return is_charged;
 }
 
-static void render_winner(struct page *page, struct winner *winner, struct event_json *writer,
-                          uint32_t row, size_t lane)
+/* Its JSON is the end of the lane's text, from `offset` on. */
+static void note_rendered(struct page *page, struct winner *winner, size_t lane, size_t offset)
 {
-    GString *text = page->texts[lane];
     winner->lane = lane;
-    winner->offset = text->len;
-    event_json_append(writer, row, text);
-    winner->bytes = text->len - winner->offset;
+    winner->offset = offset;
+    winner->bytes = page->texts[lane]->len - offset;
     size_t before_bytes = atomic_fetch_add(&page->bytes, winner->bytes);
     if (!has_room(page, before_bytes, before_bytes + winner->bytes)) {
         atomic_store(&page->is_full, true);
@@ -109,7 +108,9 @@ static bool render_cluster(void *context, size_t task, size_t lane, struct bench
         for (; winner < end && winner->position < entry.end && !is_full(page); winner++) {
             /* A frame that has turned corrupt since it was ranked is now a single loss. */
             if (winner->position - entry.first < batch->count) {
-                render_winner(page, winner, writer, winner->position - entry.first, lane);
+                size_t offset = page->texts[lane]->len;
+                event_json_append(writer, winner->position - entry.first, page->texts[lane]);
+                note_rendered(page, winner, lane, offset);
             }
         }
     }
@@ -146,16 +147,33 @@ static void append_in_order(const struct page *page, const struct winner *winner
     g_free(placed);
 }
 
+/* Returns how many are still to be rendered. They come first, in the order of the log. */
+static size_t list_winners(struct page *page, const struct rank *ranks, size_t count,
+                           struct winner *winners)
+{
+    size_t waiting = 0;
+    size_t first_done = count;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t position = rank_position(page->sort, ranks[i]);
+        const char *json = early_find(page->early, position);
+        struct winner *winner = &winners[json == NULL ? waiting++ : --first_done];
+        *winner = (struct winner){.position = position, .place = i};
+        if (json != NULL) {
+            size_t offset = page->texts[0]->len;
+            g_string_append(page->texts[0], json);
+            note_rendered(page, winner, 0, offset);
+        }
+    }
+    qsort(winners, waiting, sizeof *winners, compare_positions);
+    return waiting;
+}
+
 /* Appends them all, or nothing if they are too large, and then lowers `*count`. */
 static bool try_render(struct page *page, struct bench *bench, const struct rank *ranks,
                        size_t *count, GString *out, struct error *err)
 {
     g_autofree struct winner *winners = g_new(struct winner, *count);
-    for (size_t i = 0; i < *count; i++) {
-        winners[i] = (struct winner){.position = rank_position(page->sort, ranks[i]), .place = i};
-    }
-    qsort(winners, *count, sizeof *winners, compare_positions);
-    list_clusters(page, winners, *count);
+    list_clusters(page, winners, list_winners(page, ranks, *count, winners));
     if (!walk_tasks(page->query, bench, page->clusters->len, render_cluster, page, err)) {
         return false;
     }
@@ -171,8 +189,8 @@ static bool try_render(struct page *page, struct bench *bench, const struct rank
 }
 
 bool page_render(struct query *query, struct bench *bench, struct sort sort,
-                 const struct rank *ranks, size_t *count, bool with_frames, GString *out,
-                 struct error *err)
+                 const struct rank *ranks, size_t *count, const struct early *early,
+                 bool with_frames, GString *out, struct error *err)
 {
     bool done = true;
     size_t charged_bytes = 0;
@@ -181,6 +199,7 @@ bool page_render(struct query *query, struct bench *bench, struct sort sort,
         g_autoptr(GArray) clusters = g_array_new(FALSE, FALSE, sizeof(struct cluster));
         struct page page = {.query = query,
                             .sort = sort,
+                            .early = early,
                             .with_frames = with_frames,
                             .clusters = clusters,
                             .charged_bytes = &charged_bytes};

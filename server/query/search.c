@@ -5,6 +5,7 @@
 struct search {
     struct sort sort;
     const struct rank *after;
+    struct early *early;
     GMutex lock; /* For `best`. */
     struct best *best;
     /* An event with a greater `high` is too late for the page. */
@@ -41,6 +42,13 @@ static bool can_pass_by(void *context, const struct store_extent *extent)
     struct highs highs = find_highs(search->sort, extent);
     return highs.first > atomic_load(&search->last_high) ||
            (search->after != NULL && highs.last < search->after->high);
+}
+
+/* Only by time are the first that it finds likely to stay on the page. */
+static uint32_t few(void *context)
+{
+    struct search *search = context;
+    return search->sort.column == BATCH_TIME ? early_room(search->early) : 0;
 }
 
 /* Most events are turned away here, without the lock. */
@@ -91,6 +99,9 @@ static bool visit(void *context, size_t lane G_GNUC_UNUSED, const struct selecti
         SLICE_ROWS = 512
     };
     struct search *search = context;
+    if (selection->has_all_parts) {
+        early_add(search->early, selection);
+    }
     struct selection slice = *selection;
     for (uint32_t done = 0; done < selection->count; done += slice.count) {
         slice.count = MIN(selection->count - done, SLICE_ROWS);
@@ -102,15 +113,17 @@ static bool visit(void *context, size_t lane G_GNUC_UNUSED, const struct selecti
 }
 
 bool search_run(struct query *query, struct bench *bench, struct sort sort,
-                const struct rank *after, struct best *best, struct error *err)
+                const struct rank *after, struct best *best, struct early *early, struct error *err)
 {
-    struct search search = {.sort = sort, .after = after, .best = best, .last_high = UINT64_MAX};
+    struct search search = {
+        .sort = sort, .after = after, .best = best, .early = early, .last_high = UINT64_MAX};
     g_mutex_init(&search.lock);
     struct visitor visitor = {
         .context = &search,
         .parts = {.columns = BATCH_PART(sort.column) |
                              (sort.column == BATCH_VALUE ? BATCH_PART(BATCH_TYPE) : 0)},
         .visit = visit,
+        .few = few,
         .order = order,
         .can_pass_by = can_pass_by,
     };

@@ -77,7 +77,8 @@ static bool select_rows(const struct selector *selector, struct bench *bench,
     struct time_range range = selector->range;
     bool is_in_range = time_range_covers(range, entry->header.first_ns, entry->header.last_ns);
     bool is_whole = is_in_range && entry->row == 0 && entry->end <= end;
-    *selection = (struct selection){.first = entry->first, .lost = batch_add_lost(0, entry->lost)};
+    *selection = (struct selection){
+        .bench = bench, .first = entry->first, .lost = batch_add_lost(0, entry->lost)};
     bool counts_rows = entry->lost > 0 && !is_whole;
     if (!counts_rows && (selector->filter == NULL || lacks_trace(selector->filter, bench, entry))) {
         return true;
@@ -106,6 +107,8 @@ static bool select_rows(const struct selector *selector, struct bench *bench,
         clip(selection, entry->row, end - entry->first);
     }
     parts = selector->parts;
+    parts.is_all |= selection->count <= selector->few;
+    selection->has_all_parts = parts.is_all;
     parts.rows = selection->rows;
     parts.row_count = selection->count;
     return selection->count == 0 || store_decode(bench->reader, entry, &parts, err) != NULL;

@@ -11,6 +11,7 @@ struct selector {
     struct batch_parts parts; /* What is needed of those that match. */
     /* Also wants those that began before the range and whose `dur` reaches into it. */
     bool overlaps;
+    uint32_t few; /* If no more match, they get all their parts. */
 };
 
 /* The times at which such events may start. */
@@ -28,10 +29,12 @@ static inline bool selection_reaches(int64_t time_ns, int64_t dur_ns, int64_t fr
 
 /* Borrowed from the bench, until it reads again. */
 struct selection {
+    struct bench *bench;
     struct batch *batch;
     uint64_t first; /* The position of row 0. */
     uint32_t *rows; /* Ascending. */
     uint32_t count;
+    bool has_all_parts;
     bool is_hole;
     uint64_t lost; /* In the range, whatever the filter. */
 };

@@ -38,7 +38,9 @@ struct sweep *sweep_new(struct bench *bench, struct filter *filter, struct time_
 {
     struct sweep *sweep = g_new(struct sweep, 1);
     bool overlaps = reach == SWEEP_OVERLAPPING;
-    *sweep = (struct sweep){.selector = {filter, range, *BATCH_PARTS_ALL, overlaps}};
+    *sweep = (struct sweep){
+        .selector = {
+            .filter = filter, .range = range, .parts = *BATCH_PARTS_ALL, .overlaps = overlaps}};
     struct store_positions ends = store_ends(bench->store);
     sweep->view =
         store_view_new(bench->store, overlaps ? selection_overlap_range(range) : range, &ends);

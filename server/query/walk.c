@@ -88,8 +88,13 @@ static bool read_extent(struct walk *walk, size_t index, bool visits, size_t lan
     if (!visits && !extent.may_have_losses) {
         return true;
     }
-    struct selector selector = {visits ? walk->lanes[lane].filter : NULL, walk->query->range,
-                                visitor->parts, visits && visitor->overlaps};
+    struct selector selector = {
+        .filter = visits ? walk->lanes[lane].filter : NULL,
+        .range = walk->query->range,
+        .parts = visitor->parts,
+        .overlaps = visits && visitor->overlaps,
+        .few = visitor->few != NULL ? visitor->few(visitor->context) : 0,
+    };
     struct store_place place = {.position = extent.first};
     struct selection selection;
     enum store_read result;

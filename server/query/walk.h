@@ -21,6 +21,9 @@ struct visitor {
     /* There is at least one row. */
     bool (*visit)(void *context, size_t lane, const struct selection *selection, struct error *err);
 
+    /* Gives `few` of struct selector, for the next extent. */
+    uint32_t (*few)(void *context);
+
     /* Extents with a lower order are read first. */
     uint64_t (*order)(void *context, const struct store_extent *extent);
     bool (*can_pass_by)(void *context, const struct store_extent *extent);
