@@ -2,8 +2,10 @@
 
 import base64
 import http.client
+import itertools
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -17,6 +19,7 @@ SECOND_NS = 10**9
 START_NS = 1_790_000_000 * SECOND_NS
 EVENTS_A_SECOND = 100_000
 LONG_PATIENCE_S = 1800
+CONTENT_LENGTH = re.compile(rb"^content-length: (\d+)", re.IGNORECASE | re.MULTILINE)
 
 
 def generator(form, events, hosts):
@@ -135,12 +138,18 @@ class Client:
         return response
 
     def timed(self, route, parameters):
-        """Returns the seconds until the last byte, and the answer."""
-        target = self.target(route, parameters)
-        start = time.perf_counter()
-        self.connection.request("GET", target)
-        body = self.response().read()
-        return time.perf_counter() - start, json.loads(body)
+        """Returns the seconds until the last byte, and the answer. http.client would take longer
+        over the headers than the server does over a small query."""
+        request = (f"GET {self.target(route, parameters)} HTTP/1.1\r\n"
+                   f"Host: {self.server.options['listen']}\r\n\r\n").encode()
+        with self.connection.sock.makefile("rb") as reply:
+            start = time.perf_counter()
+            self.connection.sock.sendall(request)
+            head = b"".join(itertools.takewhile(bytes.strip, reply))
+            body = reply.read(int(CONTENT_LENGTH.search(head)[1]))
+            seconds = time.perf_counter() - start
+        assert head.split()[1] == b"200", body
+        return seconds, json.loads(body)
 
     def export(self, form):
         """Returns the seconds, bytes and lines of a whole export."""

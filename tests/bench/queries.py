@@ -117,7 +117,7 @@ def measure_fleet(bench):
     [about] = bench.duckdb.rows("SELECT version() AS v, current_setting('threads') AS threads")
     print(f"From {HOSTS} collectors, beside DuckDB {about['v']} on {about['threads']} threads")
     row("DuckDB, bytes an event", f"{bench.duckdb_path.stat().st_size / bench.events:.2f}")
-    row("bytes an event", f"{bench.size:.2f}", "target 8.6", bench.size <= 8.6)
+    row("bytes an event", f"{bench.size:.2f}", "target 8.3", bench.size <= 8.3)
     for question in bench.questions:
         theirs = bench.time_duckdb(question.rivals)
         [ours] = bench.ask([bench.server], question)
@@ -126,9 +126,6 @@ def measure_fleet(bench):
             f"{speedup:.2f} times DuckDB's speed; target {question.speedup}",
             speedup >= question.speedup)
         row("  DuckDB", best_and_median(theirs))
-        if question.asides:
-            row("  DuckDB, with all of our figures",
-                best_and_median(bench.time_duckdb(question.asides)))
 
 
 def measure_unsealed(bench, server):
@@ -246,7 +243,7 @@ def measure_files(bench):
     print("Files")
     server = bench.store("imported", fill)
     size = stored_bytes(server) / bench.events
-    row("bytes an event, imported in time order", f"{size:.2f}", "target 8.6", size <= 8.6)
+    row("bytes an event, imported in time order", f"{size:.2f}", "target 8.3", size <= 8.3)
     for question in bench.questions:
         [times] = bench.ask([server], question)
         row(question.title, best_and_median(times))

@@ -8,6 +8,7 @@ from fleet import SECOND_NS, START_NS, unix_seconds
 COMMONEST = "operation.000"
 EXACT_FIGURES = "count(*) AS count, sum(dur)::BIGINT AS sum, min(dur) AS min, max(dur) AS max"
 ALL_FIGURES = f"{EXACT_FIGURES}, quantile_disc(dur, [0.5, 0.9, 0.99]) AS quantiles"
+QUANTILE_FUNCTIONS = ["quantile_disc", "approx_quantile", "reservoir_quantile"]
 
 
 @dataclasses.dataclass
@@ -18,7 +19,6 @@ class Question:
     rivals: list  # SQL. The fastest is the time to beat.
     truth: str  # SQL for all that our answer holds.
     speedup: float  # The target: DuckDB's time over ours.
-    asides: list = ()  # SQL that is timed but not judged.
 
 
 def questions(duckdb, span_ns):
@@ -36,26 +36,29 @@ def questions_given(p99_ns, span_ns):
                   f"AND time >= {first_ns} AND time < {end_ns}")
     by_name = "FROM spans GROUP BY name"
     by_region = "FROM spans WHERE bytes > 1000 GROUP BY region"
+    regions = {"by": "region", "q": "bytes>1000"}
+    region_counts = f"SELECT region, count(*) AS count {by_region}"
     slowest = "FROM spans ORDER BY dur DESC LIMIT 10"
     return [
         Question("count by name", "stats", {"by": "name"},
                  [f"SELECT name, count(*) {by_name}"],
-                 f"SELECT name, {EXACT_FIGURES} {by_name}", 5),
+                 f"SELECT name, {EXACT_FIGURES} {by_name}", 10),
         Question("p50 and p99 by name", "stats", {"by": "name", "of": "dur"},
                  [f"SELECT name, {function}(dur, [0.5, 0.99]) {by_name}"
-                  for function in ["quantile_disc", "approx_quantile", "reservoir_quantile"]],
-                 f"SELECT name, {ALL_FIGURES} {by_name}", 5),
+                  for function in QUANTILE_FUNCTIONS],
+                 f"SELECT name, {ALL_FIGURES} {by_name}", 10),
         Question("a name, a least duration, 1%: events", "events",
                  {**narrow, "sort": "time", "limit": 100000},
-                 [narrow_sql], f"{narrow_sql} ORDER BY time", 1),
+                 [narrow_sql], f"{narrow_sql} ORDER BY time", 1.5),
         Question("a name, a least duration, 1%: stats", "stats", narrow,
-                 [f"SELECT count(*) {narrow_sql}"], f"SELECT {ALL_FIGURES} {narrow_sql}", 1),
-        Question("ten slowest", "events", {"sort": "-dur", "limit": 10}, [slowest], slowest, 1),
-        Question("by region, where bytes>1000", "stats", {"by": "region", "q": "bytes>1000"},
-                 [f"SELECT region, count(*) {by_region}"],
-                 f"SELECT region, {ALL_FIGURES} {by_region}", 0.5,
+                 [f"SELECT count(*) {narrow_sql}"], f"SELECT {ALL_FIGURES} {narrow_sql}", 1.5),
+        Question("ten slowest", "events", {"sort": "-dur", "limit": 10}, [slowest], slowest, 1.5),
+        Question("by region, where bytes>1000: counts", "stats", {**regions, "measure": "false"},
+                 [region_counts], region_counts, 1.5),
+        Question("by region, where bytes>1000: all figures", "stats", regions,
                  [f"SELECT region, {EXACT_FIGURES}, {function}(dur, [0.5, 0.9, 0.99]) {by_region}"
-                  for function in ["quantile_disc", "approx_quantile", "reservoir_quantile"]]),
+                  for function in QUANTILE_FUNCTIONS],
+                 f"SELECT region, {ALL_FIGURES} {by_region}", 1.5),
     ]
 
 
@@ -72,7 +75,7 @@ def check_groups(groups, rows, by):
     ours = {group["key"].get(by): group for group in groups}
     for row in rows:
         group = ours[row.get(by)]
-        assert all(group[f] == row[f] for f in ["count", "sum", "min", "max"]), (group, row)
+        assert all(group[f] == row[f] for f in row.keys() - {by, "quantiles"}), (group, row)
         for field, exact in zip(["p50", "p90", "p99"], row.get("quantiles", [])):
             assert abs(group[field] - exact) <= exact / 100, (group, row)
 

@@ -11,7 +11,7 @@ enum {
 /* The least that any tracer does: read the clock and write 16 bytes to a ring. */
 static void floor_of_all(long events)
 {
-    static uint64_t words[RING_WORDS];
+    static _Thread_local uint64_t words[RING_WORDS];
     volatile uint64_t *ring = words;
     for (long i = 0; i < events; i++) {
         ring[(2 * i) % RING_WORDS] = (uint64_t)i;

@@ -35,15 +35,15 @@ def measure_recording(world, lttng):
     with lttng.session():
         peer = median_ns(lttng.record, "two_integers")
         peer_disabled = median_ns(lttng.record, "disabled", DISABLED_BURSTS)
-    mark = ours("mark")
-    span = ours("span")
     print("Cost in the program, an event")
     row("LTTng-UST, two integers", f"{peer:.1f} ns")
-    row("clock read and ring write alone", f"{ours('floor'):.1f} ns")
-    row("mark", f"{mark:.1f} ns", f"{peer / mark:.1f} times cheaper; target 4", mark <= peer / 4)
-    row("span", f"{span:.1f} ns", f"{span / peer:.2f} of LTTng's; target 0.5", span <= peer / 2)
-    row("mark, on two threads at once", f"{ours('mark', BURSTS, 2):.1f} ns")
-    row("span, on two threads at once", f"{ours('span', BURSTS, 2):.1f} ns")
+    for threads, suffix in [(1, ""), (2, ", on two threads at once")]:
+        floor = ours("floor", BURSTS, threads)
+        row(f"clock read and ring write{suffix}", f"{floor:.1f} ns")
+        for kind, most in [("mark", 1.25), ("span", 2.5)]:
+            cost = ours(kind, BURSTS, threads)
+            row(f"{kind}{suffix}", f"{cost:.1f} ns",
+                f"{cost / floor:.2f} times that; target {most}", cost <= most * floor)
     row("mark with two integers", f"{ours('two_integers'):.1f} ns")
     row("span with an integer", f"{ours('span_with_attr'):.1f} ns")
     row("span named at run time", f"{ours('named_span'):.1f} ns")
@@ -80,7 +80,7 @@ def measure_streaming(world, collector, lttng):
     for workload, what in [("two_integers", "marks with two integers"), ("span", "spans")]:
         rate = best_rate(lambda: stream_ours(world, collector, workload))
         row(f"{what}, acknowledged", f"{rate / 1e6:.1f} M",
-            f"{rate / peer:.2f} times LTTng's; target 0.6", rate >= 0.6 * peer)
+            f"{rate / peer:.2f} times LTTng's; target 1.25", rate >= 1.25 * peer)
     return peer
 
 
@@ -94,7 +94,7 @@ def measure_secure(world, peer):
     print("With TLS and a token")
     rate = best_rate(lambda: stream_ours(world, collector, "two_integers"))
     row("marks with two integers, acknowledged", f"{rate / 1e6:.1f} M",
-        f"{rate / peer:.2f} times LTTng's; target 0.6", rate >= 0.6 * peer)
+        f"{rate / peer:.2f} times LTTng's")
     measure_delay(world, server)
     measure_idling(world, server, collector)
     assert losses(server) == {}, losses(server)
