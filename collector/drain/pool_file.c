@@ -30,11 +30,21 @@ bool pool_file_id(const char *name, uint64_t *id)
     return true;
 }
 
+/* `attach` as root hands its file to our user just after making it, and only then fills it. */
+static bool is_being_handed_over(int dir_fd, const char *name)
+{
+    struct stat status;
+    return fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           (status.st_size == 0 || (status.st_uid == geteuid() && (status.st_mode & 0600) == 0600));
+}
+
 struct pool_file *pool_file_open(int dir_fd, const char *name, uint64_t id, struct error *err)
 {
     /* Anyone can put a link or a pipe here, and we may be root. */
     int fd = openat(dir_fd, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0 && errno != ELOOP) {
+        int cause = errno;
+        errno = cause == EACCES && is_being_handed_over(dir_fd, name) ? ENOENT : cause;
         error_from_errno(err, "cannot open the pool '%s'%s", name,
                          errno == EACCES ? " (a collector that is root reads every user's)" : "");
         return NULL;

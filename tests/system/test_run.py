@@ -169,9 +169,30 @@ def copy_tree(prefix):
 def test_another_users_collector_counts_as_there(world, server, collector):
     with tempfile.TemporaryDirectory() as prefix:
         os.chmod(prefix, 0o755)
-        world.run([*AS_NOBODY, copy_tree(pathlib.Path(prefix)), "run", "sh", "-c", BUSY])
+        result = world.run([*AS_NOBODY, copy_tree(pathlib.Path(prefix)), "run", "sh", "-c", BUSY])
+    assert "warning" not in result.stderr
     collector.flush()
     assert server.events("kind=sample name=cpu")
+
+
+@pytest.mark.root
+def test_a_collector_that_cannot_read_the_pools_draws_a_warning_on_both_sides(world, server):
+    world.run_dir.mkdir(exist_ok=True)
+    world.run_dir.chmod(0o1777)
+    # What `attach` as root has made, an instant before it hands that over.
+    (world.run_dir / f"{1:016x}.pool").touch(0o600)
+    with tempfile.TemporaryDirectory() as prefix:
+        os.chmod(prefix, 0o777)
+        collector = world.spawn([*AS_NOBODY, copy_tree(pathlib.Path(prefix)), "collector", "--url",
+                                 server.url, "--state", f"{prefix}/state"],
+                                stderr=subprocess.PIPE, text=True)
+        assert any("collecting from" in line for line in collector.stderr)
+        result = world.tailrace("run", "echo", "ran")
+        collector.terminate()
+        log = collector.communicate()[1]
+    assert result.stdout == "ran\n" and "belongs to uid 65534" in result.stderr
+    [pool] = set(world.run_dir.glob("*.pool")) - {world.run_dir / f"{1:016x}.pool"}
+    assert f"cannot open the pool '{pool.name}'" in log and f"{1:016x}" not in log
 
 
 def test_a_moved_tree_finds_its_agent_whatever_its_path(world, collector):

@@ -12,6 +12,7 @@
 #include <nanomsg/reqrep.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -79,6 +80,17 @@ bool control_is_listening(const char *run_dir, struct error *err)
     bool is_there = try_connecting(run_dir, dir_fd, err);
     (void)close(dir_fd);
     return is_there;
+}
+
+bool control_is_foreign(const char *run_dir, uid_t *owner)
+{
+    g_autofree char *path = g_build_filename(run_dir, RUN_DIR_SOCKET, NULL);
+    struct stat status;
+    if (lstat(path, &status) != 0 || status.st_uid == 0 || status.st_uid == geteuid()) {
+        return false;
+    }
+    *owner = status.st_uid;
+    return true;
 }
 
 static bool fail_in_nanomsg(struct error *err)

@@ -5,9 +5,13 @@
 #include "common/base/error.h"
 #include "proto/control.pb-c.h"
 
+#include <sys/types.h>
+
 /* Whether a collector is there, without waiting for it or starting a thread. ERROR_NOT_FOUND if
  * there is none, also where a killed one has left its socket. */
 bool control_is_listening(const char *run_dir, struct error *err);
+/* Whether it is another user's and not root's, and so cannot read the pools that we make. */
+bool control_is_foreign(const char *run_dir, uid_t *owner);
 
 struct control;
 

@@ -9,10 +9,8 @@
 #include "common/base/units.h"
 #include "common/formats/nettrace/providers.h"
 #include "proto/labels.h"
-#include "proto/run_dir.h"
 
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -117,20 +115,17 @@ static bool read_settings(const struct options *options, struct sampler_options 
 /* A pool is private to its owner, and `sudo tailrace attach` often meets a user's collector. */
 static bool find_collector(struct sampler_options *settings, struct error *err)
 {
-    g_autofree char *socket = g_build_filename(settings->run_dir, RUN_DIR_SOCKET, NULL);
-    struct stat status;
     if (!control_is_listening(settings->run_dir, err)) {
         return false;
     }
-    if (lstat(socket, &status) != 0 || status.st_uid == 0 || status.st_uid == geteuid()) {
+    if (!control_is_foreign(settings->run_dir, &settings->pool_owner)) {
         return true;
     }
-    settings->pool_owner = status.st_uid;
     return geteuid() == 0 ||
            error_set(err, ERROR_IO,
                      "the collector in '%s' belongs to another user (uid %u), who could not read "
                      "our samples; start one of your own with another --run-dir",
-                     settings->run_dir, (unsigned)status.st_uid);
+                     settings->run_dir, (unsigned)settings->pool_owner);
 }
 
 static void raise_descriptor_limit(void)

@@ -6,6 +6,7 @@
 #include "clients/cli/commands/run/agent.h"
 #include "clients/cli/commands/run/file.h"
 #include "clients/cli/commands/run/program.h"
+#include "clients/cli/output/output.h"
 #include "common/base/units.h"
 #include "common/formats/nettrace/providers.h"
 #include "proto/dotnet.h"
@@ -111,6 +112,13 @@ static bool use_run_dir(const char *run_dir, struct error *err)
     g_autofree char *path = realpath(run_dir, NULL);
     if (path == NULL || access(path, W_OK) != 0) {
         return error_from_errno(err, "cannot add a pool to the run directory '%s'", run_dir);
+    }
+    /* Only a warning, since the command may become that user. */
+    uid_t owner = 0;
+    if (control_is_foreign(path, &owner)) {
+        output_note("warning: the collector in '%s' belongs to uid %u, and cannot read other "
+                    "users' samples; run it as root, or give -o FILE, which needs none",
+                    run_dir, (unsigned)owner);
     }
     set_variable("TAILRACE_RUN_DIR", path);
     return true;
