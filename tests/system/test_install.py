@@ -1,5 +1,6 @@
 """What a new user does: the quickstart, and building their own program on an installed tree."""
 
+import os
 import re
 import shlex
 import shutil
@@ -226,6 +227,27 @@ def test_the_commands_that_the_quickstart_prints_find_the_contended_lock(world):
     finally:
         quickstart.terminate()
         quickstart.wait(PATIENCE_S)
+
+
+def test_on_a_terminal_the_quickstart_leaves_time_to_read_its_address(world):
+    screen, terminal = os.openpty()
+    quickstart = world.spawn([ROOT / "deploy" / "quickstart"], env=quickstart_env(world),
+                             stdin=terminal, stdout=terminal, stderr=terminal)
+    os.close(terminal)
+
+    def read_until(words):
+        shown = b""
+        while words not in shown:
+            shown += os.read(screen, 4096)
+        return shown
+
+    shown = read_until(b"or on Enter")
+    assert b"in a browser" in shown and b"worker-" not in shown
+    os.write(screen, b"\n")
+    read_until(b"process.start")
+    os.close(screen)
+    quickstart.terminate()
+    quickstart.wait(PATIENCE_S)
 
 
 def test_the_quickstart_ends_everything_on_ctrl_c(world):
