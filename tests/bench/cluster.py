@@ -5,7 +5,6 @@ import collections
 import contextlib
 import io
 import pathlib
-import resource
 import shutil
 import statistics
 import subprocess
@@ -18,7 +17,7 @@ from clusters import Cluster
 from crowd import latencies_ms
 from crowd_clients import MS_NS, Collector, Loop, Template
 from fleet import EVENTS_A_SECOND, LONG_PATIENCE_S, SECOND_NS, START_NS, Client
-from harness import Server, World, cpu_seconds, memory_kib, wait_for
+from harness import Server, World, cpu_seconds, memory_kib, raise_file_limit, wait_for
 from jetstream import Nats
 from queries import RANGE_QUERIES, best_and_median
 from questions import COMMONEST, questions_given
@@ -355,8 +354,7 @@ def parse_arguments():
 def main():
     options = parse_arguments()
     sys.stdout.reconfigure(line_buffering=True)
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    raise_file_limit()
     machine()
     # Not /tmp, which may be memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:

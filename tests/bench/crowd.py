@@ -5,7 +5,6 @@ import array
 import concurrent.futures
 import multiprocessing
 import pathlib
-import resource
 import subprocess
 import tempfile
 import time
@@ -14,7 +13,7 @@ import fleet
 import wire
 from crowd_clients import MS_NS, Collector, Loop, Subscriber, Template
 from fleet import SECOND_NS, START_NS
-from harness import World, cpu_seconds, memory_kib, open_files
+from harness import World, cpu_seconds, memory_kib, open_files, raise_file_limit
 from report import machine, row
 
 HOSTS = 1000
@@ -201,8 +200,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=1200, help="of steady load")
     parser.add_argument("--host-rate", type=int, default=200_000, help="the server's")
     arguments = parser.parse_args()
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    raise_file_limit()
     machine()
     # Not /tmp, which may be memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as directory, \

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import functools
 import pathlib
-import resource
 import shutil
 import statistics
 import sys
@@ -16,7 +15,7 @@ import duckdb_peer
 import wire
 from fleet import (EVENTS_A_SECOND, LONG_PATIENCE_S, SECOND_NS, START_NS, Client, MemoryWatch,
                    Uplink, generator, restart, send_fleet, stored_bytes, unix_seconds)
-from harness import World, memory_kib
+from harness import World, memory_kib, raise_file_limit
 from questions import check, questions
 from report import machine, row
 
@@ -334,8 +333,7 @@ def main():
     options = parse_arguments()
     sys.stdout.reconfigure(line_buffering=True)
     # A socket for each collector may be more than the soft limit allows.
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    raise_file_limit()
     machine()
     print(f"{options.events:,} spans; times are the best (and the median) of {options.runs} runs")
     # Not /tmp, which may be memory, where a sync costs nothing.

@@ -6,6 +6,7 @@ import shutil
 import signal
 
 from harness import Server, wait_for
+from ports import free_port
 from relay import Relay, Way
 from wire import compile_schemas
 
@@ -59,8 +60,9 @@ class Cluster:
     def new_member(self):
         """One that is not yet started."""
         server = Member(self.world, "server", {
-            "data": self.world.path / f"{self.name}-{len(self.servers)}", "listen": "127.0.0.1:0",
-            "nats": self.nats.urls, "s3": self.s3.url(self.name)})
+            "data": self.world.path / f"{self.name}-{len(self.servers)}",
+            "listen": f"127.0.0.1:{free_port()}", "nats": self.nats.urls,
+            "s3": self.s3.url(self.name)})
         if self.is_relayed:
             server.to_nats = Way([Relay([node.port]) for node in self.nats.nodes])
             server.to_s3 = Relay([self.s3.port])

@@ -1,26 +1,11 @@
 """One NATS of three nodes and one S3 serve all tests. Each test's cluster has its own name."""
 
-import importlib.util
-import pathlib
-import sys
-
 import pytest
 
-SYSTEM = pathlib.Path(__file__).resolve().parents[1] / "system"
-sys.path.append(str(SYSTEM))
-
-from clusters import Cluster  # noqa: E402
-from jetstream import Nats  # noqa: E402
-from pki import Authority  # noqa: E402
-from seaweed import SECRET_KEY, Seaweed  # noqa: E402
-
-# The system tests' fixtures and their mark `root` serve here too.
-spec = importlib.util.spec_from_file_location("system_conftest", SYSTEM / "conftest.py")
-system = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(system)
-world, authority, chance = system.world, system.authority, system.chance
-server, collector, profiler = system.server, system.collector, system.profiler
-pytest_configure, pytest_runtest_setup = system.pytest_configure, system.pytest_runtest_setup
+from clusters import Cluster
+from jetstream import Nats
+from pki import Authority
+from seaweed import SECRET_KEY, Seaweed
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,10 @@ import socket
 import urllib.request
 
 from harness import wait_for
-from relay import Relay, Way, free_port
-from services import Service, missing
+from ports import free_port
+from relay import Relay, Way
+from services import Healing, Service
+from skips import missing
 
 ANSWER_S = 3
 NO_MESSAGE = 10037
@@ -73,7 +75,7 @@ class Node(Service):
         self.is_paused = False
 
 
-class Nats:
+class Nats(Healing):
     """`settings` is more text for each node's configuration. If that asks for them, `login` has
     the fields for this client's CONNECT, and `context` is its ssl.SSLContext. If `is_relayed`, each
     node's `to_peers` is its way to the others and back."""
@@ -94,17 +96,6 @@ class Nats:
                      for pair in pairs if pair[0] is node]
             # Nodes tell each other of ways around the relays, so those must lead nowhere.
             node.configure(ports, free_port() if is_relayed else node.route_port, settings)
-
-    def __enter__(self):
-        try:
-            self.heal()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.close()
 
     def close(self):
         for node in self.nodes:

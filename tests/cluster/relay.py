@@ -1,32 +1,13 @@
 """Passes TCP connections on, to balance them over servers or to cut them."""
 
 import contextlib
-import fcntl
 import itertools
-import os
-import random
 import re
 import socket
 import struct
-import tempfile
 import threading
 
-HANDED_OUT = set()
-# A lock on its Nth byte keeps the port N from other processes that run tests.
-CLAIMS = os.open(f"{tempfile.gettempdir()}/tailrace-test-ports-{os.getuid()}",
-                 os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-
-
-def free_port():
-    """Below those that the kernel picks, so that it stays free while its owner is down."""
-    while True:
-        port = random.SystemRandom().randrange(12000, 32000)
-        with socket.socket() as probe, contextlib.suppress(OSError):
-            fcntl.lockf(CLAIMS, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
-            probe.bind(("127.0.0.1", port))
-            if port not in HANDED_OUT:
-                HANDED_OUT.add(port)
-                return port
+from ports import free_port
 
 
 def end(connection, how=socket.SHUT_RDWR):

@@ -11,15 +11,16 @@ import botocore.exceptions
 import botocore.session
 
 from harness import ROOT, wait_for
-from relay import free_port
-from services import Service, missing
+from ports import free_port
+from services import Healing, Service
+from skips import missing
 
 BUCKET = "tests"
 ACCESS_KEY = "AKIATAILRACETESTS000"
 SECRET_KEY = "only/for+the/tests/5c1d0e7a9b3f4c6d8e2a1b"
 
 
-class Seaweed(Service):
+class Seaweed(Service, Healing):
     """`tls` is what Authority.issue() returns, and adds `tls_port`. `identities` are more of
     SeaweedFS's, beside the one that may do everything. `client` is botocore's."""
 
@@ -51,17 +52,6 @@ class Seaweed(Service):
             "s3", "us-east-1", endpoint_url=self.endpoint, aws_access_key_id=ACCESS_KEY,
             aws_secret_access_key=SECRET_KEY, config=botocore.config.Config(
                 proxies={}, retries={"max_attempts": 0}, s3={"addressing_style": "path"}))
-
-    def __enter__(self):
-        try:
-            self.heal()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.close()
 
     def close(self):
         self.kill()

@@ -1,15 +1,22 @@
 """What NATS's and SeaweedFS's processes have in common."""
 
-import os
 import signal
 import subprocess
 
-import pytest
 
+class Healing:
+    """In a `with` block, heal() has started it and close() will end it."""
 
-def missing(what):
-    stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
-    stop(f"needs {what}")
+    def __enter__(self):
+        try:
+            self.heal()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.close()
 
 
 class Service:

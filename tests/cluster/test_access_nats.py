@@ -10,9 +10,10 @@ import pytest
 from harness import wait_for
 from nkeys import Key, Operator
 from pki import Authority, openssl
+from ports import free_port
 from probe import BUSY, INVALID, MIB, Failure, fails, probes_fixture  # noqa: F401
-from relay import free_port
-from services import Service, missing
+from services import Service
+from skips import missing
 
 PASSWORD = "s3cret-9f1c04d2"
 REFUSED = "Authorization Violation; check the credentials in --nats or --nats-creds"

@@ -6,7 +6,7 @@ import pytest
 
 from harness import PATIENCE_S, Daemon, wait_for
 from jetstream import Nats
-from relay import free_port
+from ports import free_port
 
 
 def start_waiting(world, command, nats_url):

@@ -3,7 +3,6 @@
 import base64
 import concurrent.futures
 import contextlib
-import http.client
 import itertools
 import json
 import struct
@@ -160,8 +159,7 @@ def test_a_server_that_is_behind_takes_a_newer_cursor_and_starts_now_after_all(c
 
     # Those that still wait are told of a stop.
     behind.to_nats.silence()
-    connection = http.client.HTTPConnection(behind.options["listen"], timeout=PATIENCE_S)
-    with contextlib.closing(connection):
+    with contextlib.closing(behind.connection()) as connection:
         connection.request("GET", PATH)
         assert behind.request("/healthz")[0] == 200
         behind.process.terminate()

@@ -5,7 +5,8 @@ import pathlib
 
 from clusters import Cluster
 from harness import Server
-from relay import Relay, free_port
+from ports import free_port
+from relay import Relay
 
 
 def side_by_side(action, things):
@@ -27,7 +28,7 @@ class Trio(Server):
         self.options = {"data": data, "listen": f"127.0.0.1:{self.port}"}
         self.members = [cluster.new_member() for _ in range(3)]
         for number, member in enumerate(self.members):
-            member.options.update(data=data / str(number), listen=f"127.0.0.1:{free_port()}")
+            member.options.update(data=data / str(number))
         self.world.afterwards.callback(self.close_port)
 
     @property

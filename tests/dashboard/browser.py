@@ -1,6 +1,5 @@
 """Real Chromium, driven as a person would: by the mouse and the keyboard."""
 
-import os
 import shutil
 import urllib.parse
 
@@ -10,11 +9,8 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 
+from chromium import chromium_flags
 from harness import wait_for
-
-FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
-         "--disable-background-networking", "--disable-component-update", "--no-proxy-server",
-         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-dev-shm-usage"]
 
 # The elements that a selector finds and that are drawn, with their text.
 SHOWN = """return [...document.querySelectorAll(arguments[0])]
@@ -27,7 +23,7 @@ class Browser:
     def __init__(self):
         options = webdriver.ChromeOptions()
         options.binary_location = shutil.which("chromium")
-        for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
+        for flag in [*chromium_flags(), "--disable-dev-shm-usage"]:
             options.add_argument(flag)
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         # Given no driver, Selenium would download one.

@@ -1,20 +1,8 @@
 """One Chromium serves all the tests. Each has its own server, and so its own origin."""
 
-import importlib.util
-import pathlib
-import sys
-
 import pytest
 
-SYSTEM = pathlib.Path(__file__).resolve().parents[1] / "system"
-sys.path.append(str(SYSTEM))
-
-from browser import Browser  # noqa: E402
-
-spec = importlib.util.spec_from_file_location("system_conftest", SYSTEM / "conftest.py")
-system = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(system)
-world, chance, server, collector = system.world, system.chance, system.server, system.collector
+from browser import Browser
 
 
 @pytest.fixture(scope="session")

@@ -1,27 +1,15 @@
 """What the deployment tests share. Each of these is slow to make, so it is made once."""
 
-import importlib.util
 import pathlib
 import shutil
-import sys
 import tempfile
 
 import pytest
 
-SYSTEM = pathlib.Path(__file__).resolve().parents[1] / "system"
-sys.path.append(str(SYSTEM))
-
-from containers import Image  # noqa: E402
-from harness import ROOT  # noqa: E402
-from hosts import Network  # noqa: E402
-from tools import make_debian_root, run  # noqa: E402
-
-# The system tests' fixtures and their mark `root` serve here too.
-spec = importlib.util.spec_from_file_location("system_conftest", SYSTEM / "conftest.py")
-system = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(system)
-world, authority = system.world, system.authority
-pytest_configure, pytest_runtest_setup = system.pytest_configure, system.pytest_runtest_setup
+from containers import Image
+from harness import ROOT
+from hosts import Network
+from tools import make_debian_root, run
 
 
 @pytest.fixture(scope="session")

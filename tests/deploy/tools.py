@@ -1,14 +1,12 @@
 """The programs that the deployment tests lean on."""
 
-import os
 import pathlib
 import re
 import shutil
 import subprocess
 
-import pytest
-
 from harness import ROOT
+from skips import missing
 
 BUILD_PATIENCE_S = 1800
 # Debian 12's are too old for sidecars, and for the compose file.
@@ -34,8 +32,7 @@ def conda_program(name):
     program = CONDA_PREFIX / "bin" / name
     if not program.exists():
         if not shutil.which("micromamba"):
-            stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
-            stop(f"needs micromamba, to install conda-forge's {name}")
+            missing(f"micromamba, to install conda-forge's {name}")
         run("micromamba", "create", "--yes", "--quiet", "--prefix", CONDA_PREFIX,
             "--override-channels", "--channel", "conda-forge", *CONDA_PACKAGES)
     return program
@@ -45,8 +42,7 @@ def seaweedfs():
     """The prefix that it is installed in."""
     prefix = ROOT / "build" / "seaweedfs"
     if not prefix.exists():
-        stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
-        stop("needs SeaweedFS; tests/run takes conda-forge's if micromamba is there")
+        missing("SeaweedFS; tests/run takes conda-forge's if micromamba is there")
     return prefix.resolve()
 
 

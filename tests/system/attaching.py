@@ -157,7 +157,3 @@ def weight(events, function=None):
 
 def whole_share(events):
     return sum("tailrace.partial_stack" not in e.get("attrs", {}) for e in events) / len(events)
-
-
-def descriptors(pid):
-    return len(os.listdir(f"/proc/{pid}/fd"))

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import glob
 import mmap
 import os
 import pathlib
@@ -13,7 +12,7 @@ import subprocess
 
 from campaign_books import Account, Exposure, Run
 from disks import FaultyDisk
-from harness import TAILRACE, Collector, Server, flags
+from harness import TAILRACE, Collector, Server, faketime_library, flags
 from scenarios import SCENARIO
 
 PORT = 7717
@@ -120,7 +119,7 @@ class Machine:
                 self.disk.make_room()
 
     def spawn(self, arguments, env=None, **keywords):
-        [library] = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+        library = faketime_library()
         env = {"LD_PRELOAD": library, "FAKETIME_TIMESTAMP_FILE": str(self.clock),
                "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1",
                "FAKETIME_FORCE_MONOTONIC_FIX": "0", "NO_FAKE_STAT": "1",

@@ -1,6 +1,7 @@
 """Real file systems that fail in real ways. They need root."""
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import mmap
@@ -9,13 +10,21 @@ import re
 import shutil
 import signal
 import struct
+import subprocess
 
 EXT4_IOC_SHUTDOWN = 0x8004587D
 EXT4_GOING_FLAGS_NOLOGFLUSH = 2
 FS_IOC_GETFLAGS = 0x80086601
 FS_IOC_SETFLAGS = 0x40086602
 FS_IMMUTABLE_FL = 0x10
+CLONE_NEWNS = 0x20000
 BLOCK = 4096
+
+
+def keep_mounts_private():
+    """Otherwise a mount namespace that another test makes would keep this process's disks alive."""
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0:
+        subprocess.run(["mount", "--make-rslave", "/"], check=True)
 
 
 @contextlib.contextmanager
@@ -37,7 +46,7 @@ def disk_usage(server):
 
 
 def take_room(directory):
-    """Grows the file `filler` until its file system has no block left."""
+    """Grows the file `filler` until its file system has no block left, and returns its path."""
     with opened(directory / "filler", os.O_WRONLY | os.O_CREAT) as filler:
         step = max(os.fstatvfs(filler).f_bavail, 1)
         while step > 0:
@@ -47,6 +56,7 @@ def take_room(directory):
                 if error.errno != errno.ENOSPC:
                     raise
                 step //= 2
+    return directory / "filler"
 
 
 def set_immutable(path, is_immutable):

@@ -8,9 +8,8 @@ import signal
 import subprocess
 import sys
 
-import pytest
-
 from harness import PATIENCE_S, ROOT, TAILRACE, wait_for
+from skips import missing
 
 OWN_SDK = ROOT / "build" / "dotnet" / "lib" / "dotnet"
 QUIET = {"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1", "DOTNET_LTTNG": "0",
@@ -55,8 +54,7 @@ class Scenario:
     def __init__(self, directory):
         self.dotnet = find_dotnet()
         if self.dotnet is None:
-            stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
-            stop("needs the .NET 10 SDK; tests/run takes conda-forge's if micromamba is there")
+            missing("the .NET 10 SDK; tests/run takes conda-forge's if micromamba is there")
         self.env = {**QUIET, "DOTNET_ROOT": os.path.dirname(os.path.realpath(self.dotnet))}
         built = directory / "built"
         source = shutil.copytree(ROOT / "tests/system/programs/dotnet", directory / "source")

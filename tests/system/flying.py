@@ -4,9 +4,9 @@ import codecs
 import json
 import time
 
-from fake_fleet import post
+from fake_fleet import ns, post
 from harness import wait_for
-from scenarios import Paused, nanoseconds
+from scenarios import Paused
 
 # Of the scenario `noisy`: the least that an event takes of a ring.
 NOISE_BYTES = 960
@@ -74,12 +74,8 @@ def parts(snapshot):
     return {part["host"]: part for part in snapshot["hosts"]}
 
 
-def time_ns(text):
-    return nanoseconds({"time": text})
-
-
 def seconds_since(text):
-    return time.time() - time_ns(text) / 1e9
+    return time.time() - ns(text) / 1e9
 
 
 def count(server, q):

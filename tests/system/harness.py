@@ -2,16 +2,22 @@
 
 import contextlib
 import ctypes
+import glob
+import http.client
 import json
 import os
 import pathlib
 import re
+import resource
 import signal
+import socket
 import subprocess
 import time
 import urllib.error
 import urllib.parse
 import urllib.request
+
+from ports import free_port
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(os.environ.get("TAILRACE_BUILD", ROOT / "build" / "test")).resolve()
@@ -49,11 +55,33 @@ def open_files(pid):
     return targets
 
 
+def descriptors(pid):
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def raise_file_limit():
+    """This process's, as far as it may."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
 def cpu_seconds(pid):
     """All that a process has used, in threads that have ended too."""
     clock = ctypes.c_int()
     assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
     return time.clock_gettime(clock.value)
+
+
+def cpu_seconds_in(pid, seconds):
+    """What a process uses in the next so many."""
+    before = cpu_seconds(pid)
+    time.sleep(seconds)
+    return cpu_seconds(pid) - before
+
+
+def faketime_library():
+    [library] = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+    return library
 
 
 def flags(options):
@@ -166,6 +194,23 @@ class Server(Daemon):
     def headers(self):
         return {"Authorization": f"Bearer {self.token}"} if self.token else {}
 
+    def connect(self, data=b""):
+        """A bare socket that has sent those bytes, and is closed with the world."""
+        host, port = self.options["listen"].rsplit(":", 1)
+        client = socket.create_connection((host, int(port)), PATIENCE_S)
+        self.world.streams.append(client)
+        client.sendall(data)
+        return client
+
+    def connection(self, **keywords):
+        """One of http.client's, which is closed with the world."""
+        kind = http.client.HTTPConnection
+        if self.context is not None:
+            kind, keywords["context"] = http.client.HTTPSConnection, self.context
+        connection = kind(self.options["listen"], timeout=PATIENCE_S, **keywords)
+        self.world.streams.append(connection)
+        return connection
+
     def open(self, url, body=None, headers=()):
         opener = urllib.request.OpenerDirector()
         for handler in [urllib.request.HTTPHandler(), urllib.request.HTTPDefaultErrorHandler(),
@@ -251,6 +296,8 @@ class World:
         self.processes = []
         self.streams = []
         self.mounts = []
+        # A command that starts each program of spawn().
+        self.prefix = []
         # What must outlast the processes.
         self.afterwards = contextlib.ExitStack()
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("TAILRACE_")}
@@ -264,10 +311,19 @@ class World:
 
     def spawn(self, arguments, env=None, **keywords):
         """Starts any program. `env` adds to the test's environment."""
-        process = subprocess.Popen(
-            [str(word) for word in arguments], env={**self.env, **(env or {})}, **keywords)
+        process = subprocess.Popen([str(word) for word in [*self.prefix, *arguments]],
+                                   env={**self.env, **(env or {})}, **keywords)
         self.processes.append(process)
         return process
+
+    @contextlib.contextmanager
+    def limiting_files(self, count):
+        """What is spawned meanwhile may open only so many."""
+        self.prefix = ["prlimit", f"--nofile={count}"]
+        try:
+            yield
+        finally:
+            self.prefix = []
 
     def run(self, arguments, env=None, check=True, **keywords):
         """Runs any program to its end, and by default requires that it succeeds."""
@@ -281,7 +337,7 @@ class World:
         return self.run([TAILRACE, *arguments], **keywords)
 
     def server(self, **options):
-        defaults = {"data": self.path / "data", "listen": "127.0.0.1:0"}
+        defaults = {"data": self.path / "data", "listen": f"127.0.0.1:{free_port()}"}
         return Server(self, "server", defaults).start(**options)
 
     def collector(self, server, **options):

@@ -3,11 +3,10 @@
 import collections
 import contextlib
 import decimal
-import http.client
 import json
 import struct
 
-from harness import PATIENCE_S, ROOT
+from harness import ROOT
 
 IMPORT = "/api/v1/import"
 NODE = ROOT / "tests" / "node"
@@ -16,8 +15,7 @@ WHOLE_SPANS = "kind=span not async=true not unfinished=true"
 
 def send(server, path, body, headers=None, **parameters):
     """Reads nothing until all is sent, as most clients do. A list is sent as chunks."""
-    connection = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S)
-    with contextlib.closing(connection):
+    with contextlib.closing(server.connection()) as connection:
         target = server.address(path, **parameters).removeprefix(server.url)
         connection.request("POST", target, body, headers or {})
         response = connection.getresponse()

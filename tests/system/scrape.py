@@ -1,10 +1,36 @@
-"""Reads a server's /metrics strictly, for the tests of metrics and rules."""
+"""Reads pages in Prometheus's text format, strictly."""
 
 import re
 import subprocess
+import urllib.error
+import urllib.request
 
-_LINE = re.compile(r'([a-z][a-z0-9_]*)(?:\{(.*)\})? (\S+)')
+from harness import PATIENCE_S
+
+_SERIES = re.compile(r'([a-z][a-z0-9_]*)(?:\{(.*)\})?')
 _LABEL = re.compile(r'([a-z_][a-z0-9_]*)="((?:[^"\\]|\\["\\n])*)"(?:,|$)')
+_opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def collector_url(collector):
+    """Of the port that its last start opened."""
+    return re.findall(r"metrics are at (\S+)/metrics", collector.log())[-1]
+
+
+def fetch(url):
+    """Returns the status and the text."""
+    try:
+        with _opener.open(url, timeout=PATIENCE_S) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+
+
+def samples(page):
+    """From `name{labels}`, as written, to the value."""
+    pairs = [line.rsplit(" ", 1) for line in page.split("\n")[:-1] if not line.startswith("#")]
+    assert len(pairs) == len(dict(pairs)), "a series is there twice"
+    return {series: float(value) for series, value in pairs}
 
 
 def _unescape(text):
@@ -20,6 +46,8 @@ def _labels(text):
 
 
 class Page:
+    """A server's /metrics."""
+
     def __init__(self, server):
         status, body = server.request("/metrics")
         assert status == 200, body
@@ -27,14 +55,13 @@ class Page:
         assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", self.text)
         self.families = {}
         seen = set()
-        for line in self.text.split("\n")[:-1]:
-            if not line.startswith("#"):
-                name, text, value = _LINE.fullmatch(line).groups()
-                labels = _labels(text or "")
-                series = (name, frozenset(labels.items()))
-                assert series not in seen, line
-                seen.add(series)
-                self.families.setdefault(name, []).append((labels, float(value)))
+        for written, value in samples(self.text).items():
+            name, text = _SERIES.fullmatch(written).groups()
+            labels = _labels(text or "")
+            series = (name, frozenset(labels.items()))
+            assert series not in seen, written
+            seen.add(series)
+            self.families.setdefault(name, []).append((labels, value))
 
     def series(self, metric, /, **wanted):
         """The (labels, value) of those that have the labels."""
@@ -51,14 +78,3 @@ class Page:
                                 capture_output=True, check=False)
         assert (result.returncode, result.stdout + result.stderr) == (0, "")
         return self
-
-
-def fill(directory):
-    """Leaves no room on the file system, and returns the file that takes it."""
-    ballast = directory / "ballast"
-    with open(ballast, "wb", buffering=0) as file:
-        try:
-            while True:
-                file.write(bytes(65536))
-        except OSError:
-            return ballast

@@ -35,10 +35,7 @@ def basic(token):
 
 def ask(server, method, target, headers, body=None):
     """Returns the response, and the error in it if it is one."""
-    address = server.options["listen"]
-    connection = (http.client.HTTPSConnection(address, timeout=PATIENCE_S, context=server.context)
-                  if server.context else http.client.HTTPConnection(address, timeout=PATIENCE_S))
-    with contextlib.closing(connection):
+    with contextlib.closing(server.connection()) as connection:
         connection.request(method, target, body, headers)
         response = connection.getresponse()
         has_error = response.status >= 400 and method != "HEAD"

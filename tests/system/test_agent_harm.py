@@ -1,16 +1,15 @@
 """The agent does not harm the program: our own hard cases, and programs as Debian ships them."""
 
-import glob
 import os
 import random
 import shutil
-import socket
 import subprocess
 import urllib.request
 
 import pytest
 
-from harness import AGENT, PATIENCE_S, SANITIZED, TAILRACE, wait_for
+from harness import AGENT, PATIENCE_S, SANITIZED, TAILRACE, faketime_library, wait_for
+from ports import free_port
 from profiling import SUBJECT, measurements, preloading
 
 # The agent is the same in every build, so the long runs are made once.
@@ -55,7 +54,7 @@ def test_what_a_program_counts_on_stays_true(profiler, scenario):
 
 
 def test_it_reads_the_real_clock_beside_a_library_that_fakes_it(profiler):
-    [faker] = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+    faker = faketime_library()
     profiler.run("cpu", "split", 200, LD_PRELOAD=f"{AGENT} {faker}", FAKETIME="+100d",
                  FAKETIME_NO_CACHE="1")
     assert len(profiler.server.events("kind=sample", from_="1h", to="now")) > 100
@@ -219,8 +218,7 @@ http {{
 
 
 def use_nginx(world, prefix):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     user = "user root;" if os.geteuid() == 0 else ""
     (world.path / "nginx.conf").write_text(NGINX.format(user=user, port=port))
     (world.path / "page").write_text("".join(f"{n * n}\n" for n in range(30000)))

@@ -9,9 +9,9 @@ import subprocess
 
 import pytest
 
-from attaching import MS, PLAIN, Attached, Subject, descriptors, samples, weight, whole_share
+from attaching import MS, PLAIN, Attached, Subject, samples, weight, whole_share
 from attaching import shelf_fixture  # noqa: F401
-from harness import BUILD, TAILRACE, wait_for
+from harness import BUILD, TAILRACE, descriptors, wait_for
 
 EITHER = pytest.mark.parametrize("prefix", [PLAIN, pytest.param([], marks=pytest.mark.root)],
                                  ids=["unprivileged", "root"])

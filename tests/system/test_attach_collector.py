@@ -8,10 +8,10 @@ import uuid
 
 import pytest
 
-from attaching import EITHER, MS, Attached, Subject, descriptors, samples, start_collector
+from attaching import EITHER, MS, Attached, Subject, samples, start_collector
 from attaching import weight, work_until_seen
 from attaching import cgroup_fixture, name_fixture, shelf_fixture  # noqa: F401
-from harness import BUILD, TAILRACE, wait_for
+from harness import BUILD, TAILRACE, descriptors, wait_for
 
 POD_UID = "0f3c1a52-7be4-4d0e-9c55-2a6f0b8e91d7"
 

@@ -1,12 +1,11 @@
 """Each host's clock is compared with the server's. The result is shown, and changes no event."""
 
-import glob
 import time
 
 import pytest
 
 import scenarios
-from harness import wait_for
+from harness import faketime_library, wait_for
 from wire import T0, Link, numbered
 
 SECOND = 10**9
@@ -26,7 +25,7 @@ def test_a_collector_on_the_same_clock_is_within_the_error(server, collector):
 
 @pytest.mark.parametrize("seconds, words", [(90, "1m30s ahead of"), (-90, "1m30s behind")])
 def test_a_host_with_a_wrong_clock_is_shown_and_its_times_are_kept(world, server, seconds, words):
-    library, = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+    library = faketime_library()
     usual = dict(world.env)
     # A little more, so that the figure reads the same whatever the error.
     world.env.update(LD_PRELOAD=library, FAKETIME=f"{seconds * 1.003:+}",

@@ -9,8 +9,8 @@ import pytest
 
 import scenarios
 from harness import wait_for
-from metrics_page import collector_url, fetch, samples
 from scenarios import Paused
+from scrape import collector_url, fetch, samples
 
 PREFIX = "tailrace_collector_"
 CAUSES = {"pool_full", "spool_full", "run_dir_full", "no_pool", "too_deep", "too_many_spans",

@@ -12,8 +12,8 @@ import pytest
 
 import scenarios
 from harness import PATIENCE_S, wait_for
-from metrics_page import collector_url, fetch
 from scenarios import SCENARIO, Paused, pools
+from scrape import collector_url, fetch
 
 ALL_ACKNOWLEDGED = "all its events are acknowledged"
 

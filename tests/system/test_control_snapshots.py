@@ -1,14 +1,13 @@
 """The server orders snapshots, and says how far each host has got."""
 
 import contextlib
-import glob
 import json
 import time
 
 import pytest
 
 from fake_fleet import SECOND, Host, ns, post, send
-from harness import wait_for
+from harness import faketime_library, wait_for
 from test_openapi import Api
 
 
@@ -75,7 +74,7 @@ def test_a_host_that_is_away_is_missing_until_it_returns_even_to_a_new_server(se
 
 
 def test_a_host_that_was_retired_is_not_expected_but_one_that_missed_the_server_is(world):
-    library, = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+    library = faketime_library()
     usual = dict(world.env)
     for name, ago in [("retired", "-9h"), ("reconnecting", "-3h")]:
         world.env.update(LD_PRELOAD=library, FAKETIME=ago, FAKETIME_DONT_FAKE_MONOTONIC="1",

@@ -10,7 +10,7 @@ import urllib.parse
 
 import pytest
 
-from harness import PATIENCE_S, SANITIZED, cpu_seconds, memory_kib, wait_for
+from harness import SANITIZED, cpu_seconds_in, memory_kib, wait_for
 from wire import T0, numbered, numbers, store
 
 EXPORT = "/api/v1/export"
@@ -32,10 +32,10 @@ EVERY_KIND = [
 
 def begin(server, method="GET", **parameters):
     """The response, with its body still to be read."""
-    connection = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S)
+    connection = server.connection()
     connection.request(method, server.address(EXPORT, **parameters).removeprefix(server.url))
     response = connection.getresponse()
-    server.world.streams += [response, connection]
+    server.world.streams.append(response)
     return response
 
 
@@ -225,13 +225,7 @@ def test_a_stalled_client_costs_little_and_sees_the_store_as_it_was(server):
     store_wide(server, 200000)
     before_kib = memory_kib(server.pid)
     response = begin(server, format="ndjson")
-    used = [-1]
-
-    def is_at_rest():
-        used.append(cpu_seconds(server.pid))
-        return len(used) > 10 and used[-1] - used[-10] < 0.005
-
-    wait_for(is_at_rest, "the server to wait for its client")
+    wait_for(lambda: cpu_seconds_in(server.pid, 0.2) < 0.005, "the server to wait for its client")
     assert SANITIZED or memory_kib(server.pid) - before_kib < 40 << 10
     store(server, numbered(200000, 1))
     assert sum(piece.count(b"\n") for piece in iter(lambda: response.read(1 << 20), b"")) == 200000

@@ -7,10 +7,10 @@ import pytest
 
 import flying
 import scenarios
-from fake_fleet import post
+from fake_fleet import ns, post
 from flying import MIB
 from harness import SANITIZED, memory_kib, wait_for
-from metrics_page import collector_url, fetch, samples
+from scrape import collector_url, fetch, samples
 
 # What the collector may have beside its ring.
 CONSTANT_KIB = 24 << 10
@@ -33,7 +33,7 @@ def test_flight_events_stay_on_the_host_until_a_snapshot_brings_each_once(world,
 
     ring = collector.status()["flight"]
     assert (ring["blocks"], ring["bytes"], ring["events"]) == (3, 3 << 16, 1000)
-    assert began_ns < flying.time_ns(ring["since"]) < scenarios.nanoseconds(server.events()[0])
+    assert began_ns < ns(ring["since"]) < scenarios.nanoseconds(server.events()[0])
     wait_for(lambda: server.get("/api/v1/hosts")["hosts"][0]["flight"]["events"] == 1000)
     assert (metric(collector, "flight_events"), metric(collector, "flight_used_bytes")) == (
         1000, ring["used_bytes"])
@@ -46,7 +46,7 @@ def test_flight_events_stay_on_the_host_until_a_snapshot_brings_each_once(world,
     assert flying.parts(first)["web1"]["complete_from"] == ring["since"]
     assert stored_numbers(server, "flight=true") == list(range(2000))
     assert [mark["attrs"] for mark in server.events("name=snapshot flight=false")] == [
-        {"snapshot": snapshot["id"], "events": 1000, "complete_from": flying.time_ns(ring["since"])}
+        {"snapshot": snapshot["id"], "events": 1000, "complete_from": ns(ring["since"])}
         for snapshot in (first, second)]
     assert scenarios.losses(server) == {}
 
@@ -88,7 +88,7 @@ def test_spans_that_are_still_open_come_as_marks(world, server):
     for name, mark in marks.items():
         span = spans[name]
         since = scenarios.nanoseconds(span)
-        assert scenarios.nanoseconds(mark) == flying.time_ns(snapshot["to"]) - 1
+        assert scenarios.nanoseconds(mark) == ns(snapshot["to"]) - 1
         assert (mark["kind"], mark["category"], mark["flight"]) == ("mark", "tailrace", True)
         assert "dur" not in mark
         for field in ["service", "pid", "tid", "trace", "id", "parent"]:
@@ -282,7 +282,7 @@ def test_a_crash_saves_the_seconds_before_it_on_its_host_once_a_minute(world, se
     flying.program(collector, "stuck").kill()
     snapshot = flying.await_only(server)
     assert (snapshot["cause"], snapshot["event"]["service"]) == ("crash", "shop")
-    assert flying.time_ns(snapshot["to"]) - flying.time_ns(snapshot["from"]) == 30 * 10**9
+    assert ns(snapshot["to"]) - ns(snapshot["from"]) == 30 * 10**9
     assert flying.parts(snapshot).keys() == {"web1"}
     assert flying.count(server, "unfinished=true flight=true") == 3
     assert stored_numbers(server) == list(range(10))
@@ -311,7 +311,7 @@ def test_a_crash_from_before_the_start_brings_what_its_pool_held(world, server):
     collector.start()
     snapshot = flying.await_only(server)
     [part] = snapshot["hosts"]
-    assert flying.time_ns(part["complete_from"]) == flying.time_ns(snapshot["to"]) - 1
+    assert ns(part["complete_from"]) == ns(snapshot["to"]) - 1
     assert stored_numbers(server) == list(range(100))
 
 

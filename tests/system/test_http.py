@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import datetime
-import http.client
 import json
 import random
 import socket
@@ -12,20 +11,14 @@ import pytest
 import websockets
 
 from fake_fleet import post
-from harness import PATIENCE_S, wait_for
+from harness import wait_for
 from wire import T0, Link, Socket, batch, numbered, numbers, store
 
 EVENTS = "/api/v1/events"
 
 
-def connect(server):
-    connection = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S)
-    server.world.streams.append(connection)
-    return connection
-
-
 def ask(server, method, target, **keywords):
-    connection = connect(server)
+    connection = server.connection()
     connection.request(method, target, **keywords)
     response = connection.getresponse()
     return response, response.read()
@@ -94,7 +87,7 @@ def test_a_line_break_in_the_url_is_refused_rather_than_cutting_it_short(server,
 
 def test_one_connection_serves_many_requests_and_an_offer_of_http2_is_declined(server):
     store(server, numbered(0, 5000))
-    connection = connect(server)
+    connection = server.connection()
     offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMA"}
     ports = set()
     for target, status in [(EVENTS + "?limit=5000&", 200), ("/x", 404), (EVENTS + "?", 200)] * 5:
@@ -106,7 +99,7 @@ def test_one_connection_serves_many_requests_and_an_offer_of_http2_is_declined(s
 
 
 def test_requests_sent_without_waiting_are_answered_in_order(server):
-    with socket.create_connection(("127.0.0.1", connect(server).port), PATIENCE_S) as client:
+    with server.connect() as client:
         client.sendall(f"GET {EVENTS} HTTP/1.1\r\nHost: x\r\n\r\n"
                        "GET /healthz HTTP/1.0\r\n\r\n".encode())
         answers = client.makefile("rb").read()
@@ -117,7 +110,7 @@ def test_requests_sent_without_waiting_are_answered_in_order(server):
 def test_a_body_that_no_route_wants_is_thrown_away_wherever_it_comes(server, method):
     status = 200 if method == "GET" else 405
     assert ask(server, method, "/healthz", body=bytes(20 << 20))[0].status == status
-    with socket.create_connection(("127.0.0.1", connect(server).port), PATIENCE_S) as client:
+    with server.connect() as client:
         client.sendall("GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
                        f"{method} /healthz HTTP/1.1\r\nContent-Length: 2\r\n\r\n{{}}".encode())
         assert client.makefile("rb").read().count(b"HTTP/1.1 ") == 2
@@ -126,8 +119,7 @@ def test_a_body_that_no_route_wants_is_thrown_away_wherever_it_comes(server, met
 
 def test_a_download_over_http_1_0_ends_cleanly_only_if_it_is_whole(server):
     def download():
-        client = socket.create_connection(("127.0.0.1", connect(server).port), PATIENCE_S)
-        server.world.streams.append(client)
+        client = server.connect()
         client.sendall(b"GET /api/v1/export?format=ndjson HTTP/1.0\r\n\r\n")
         reader = client.makefile("rb")
         assert b" 200 " in reader.readline()
@@ -207,7 +199,7 @@ def test_clients_that_leave_mid_query_and_many_at_once_do_no_harm(server):
             link.up(frame=link.source.frame(events, body=body))
         link.await_ack(link.source)
     for _ in range(100):
-        connection = connect(server)
+        connection = server.connection()
         connection.request("GET", EVENTS + "?sort=-value&limit=100000")
         connection.close()
     wait_for(lambda: server.request(EVENTS, limit=1)[0] == 200, "the queries to be dropped")

@@ -23,21 +23,12 @@ CLEAN = ('{"time":"2026-12-25T10:43:44.5Z","name":"café","dur":5}\n'
          '{"time":"2026-12-25T10:43:45Z","name":"b","value":1.5,"service":"shop"}\n')
 
 
-def connect(server):
-    host, port = server.options["listen"].split(":")
-    client = socket.create_connection((host, int(port)), PATIENCE_S)
-    server.world.streams.append(client)
-    return client
-
-
 def head(*headers):
     return "\r\n".join([f"POST {IMPORT} HTTP/1.1", "Host: localhost", *headers, "", ""]).encode()
 
 
 def begin(server, *headers, body=b""):
-    client = connect(server)
-    client.sendall(head(*headers) + body)
-    return client
+    return server.connect(head(*headers) + body)
 
 
 def answer_to(client):
@@ -311,12 +302,12 @@ def test_a_post_may_follow_a_get_on_its_connection_even_in_its_packet(server, is
     for path in ["/healthz", "/api/v1/events"]:
         get = f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
         for _ in range(5):
-            client = connect(server)
+            client = server.connect()
             client.sendall(get)
             select.select([client], [], [], PATIENCE_S)
             client.sendall(request)
             assert b'{"events":%d,' % count in client.makefile("rb").read()
-        client = connect(server)
+        client = server.connect()
         client.sendall(get + request)
         answers = client.makefile("rb").read()
         assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"200", b"200"]

@@ -1,10 +1,10 @@
 """Files that other programs write here and now import as those programs mean them."""
 
 import json
-import os
 import re
 import time
 
+from chromium import chromium_flags
 from harness import ROOT
 from importing import chrome_spans, load, profile, stacks, stored_spans, totals
 from scenarios import nanoseconds
@@ -51,10 +51,7 @@ def test_a_trace_of_node(world, server):
 
 def test_a_trace_of_chromium(world, server):
     (world.path / "a.html").write_text("<script>performance.measure('mine')</script>")
-    world.run(["chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-               "--disable-background-networking", "--disable-component-update", "--disable-sync",
-               "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server",
-               *(["--no-sandbox"] if os.geteuid() == 0 else []),
+    world.run(["chromium", *chromium_flags(),
                f"--user-data-dir={world.path / 'chromium'}", "--trace-startup-format=json",
                "--trace-startup=toplevel,blink,blink.user_timing,loading,navigation,v8",
                "--trace-startup-duration=0", f"--trace-startup-file={world.path / 'trace.json'}",

@@ -9,6 +9,7 @@ import pytest
 
 from harness import ROOT
 from importing import WHOLE_SPANS, post, profile, stored_spans, totals
+from skips import missing
 
 SAMPLES = pathlib.Path(os.environ.get("TAILRACE_SAMPLES", ROOT.parent / "shared" / "samples"))
 
@@ -56,8 +57,7 @@ CAUSES = {"legacy-text-contention.txt": "legacy formats", "inferno-differential.
 @pytest.mark.parametrize("format", CHECKS)
 def test_each_sample_gives_its_figures(server, format):
     if not SAMPLES.is_dir():
-        stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
-        stop(f"needs the public sample files in {SAMPLES}, or in TAILRACE_SAMPLES")
+        missing(f"the public sample files in {SAMPLES}, or in TAILRACE_SAMPLES")
     figures = json.loads((SAMPLES / "expected.json").read_text())
     paths = sorted((SAMPLES / format).iterdir())
     assert paths

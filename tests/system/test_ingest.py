@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import os
 import time
 
 import pytest
 
-from harness import SANITIZED, memory_kib, wait_for
+from harness import SANITIZED, descriptors, memory_kib, wait_for
 from wire import Link, Source, batch, frame, link_pb2, losses, numbered, numbers
 
 
@@ -196,11 +195,8 @@ def test_acks_of_many_streams_on_one_link_all_arrive(server):
 
 
 def test_closed_links_leave_no_descriptors(server):
-    def descriptors():
-        return len(os.listdir(f"/proc/{server.pid}/fd"))
-
-    before = descriptors()
+    before = descriptors(server.pid)
     for _ in range(30):
         with Link(server) as link:
             link.send("bad")
-    wait_for(lambda: descriptors() == before, "the descriptors to be closed")
+    wait_for(lambda: descriptors(server.pid) == before, "the descriptors to be closed")

@@ -55,10 +55,7 @@ def call(collector):
 
 def restart_with_open_files(collector, count):
     collector.stop()
-    spawn = collector.world.spawn
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(collector.world, "spawn", lambda arguments, **keywords: spawn(
-            ["prlimit", f"--nofile={count}", *arguments], **keywords))
+    with collector.world.limiting_files(count):
         collector.start()
 
 

@@ -8,8 +8,9 @@ import time
 
 import pytest
 
-from harness import ROOT, cpu_seconds, wait_for
-from scrape import Page, fill
+from disks import take_room
+from harness import ROOT, cpu_seconds, descriptors, wait_for
+from scrape import Page
 from wire import T0, Link, numbered, store
 
 
@@ -30,7 +31,7 @@ def test_the_process_is_described_as_the_kernel_has_it(world):
     assert page.total("process_start_time_seconds") == Page(server).total(
         "process_start_time_seconds")
     assert 0 < page.total("process_cpu_seconds_total") <= cpu_seconds(server.pid)
-    assert abs(page.total("process_open_fds") - len(os.listdir(f"/proc/{server.pid}/fd"))) <= 2
+    assert abs(page.total("process_open_fds") - descriptors(server.pid)) <= 2
     assert 2**20 < page.total("process_resident_memory_bytes") < page.total(
         "process_virtual_memory_bytes")
 
@@ -135,7 +136,7 @@ def test_a_full_disk_makes_it_unready_until_there_is_room_with_no_traffic(world)
     disk = world.tmpfs("disk", "2m")
     server = world.server(data=disk / "data")
     assert readiness(server) == (200, {"status": "ok"})
-    ballast = fill(disk)
+    ballast = take_room(disk)
     wait_for(lambda: readiness(server)[0] == 503, "an idle server to notice")
     assert readiness(server)[1] == {"error": {
         "code": "busy", "message": "the server cannot store events: No space left on device"}}

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from harness import ROOT, wait_for
-from metrics_page import collector_url, fetch
 from pki import TOKENS
 from scenarios import Paused
+from scrape import collector_url, fetch
 
 EXAMPLES = ROOT / "deploy" / "prometheus"
 ALERTS = [rule for group in yaml.safe_load((EXAMPLES / "alerts.yml").read_text())["groups"]

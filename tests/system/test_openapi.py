@@ -1,7 +1,6 @@
 """The description and the server agree: on routes, methods, parameters and answers."""
 
 import contextlib
-import http.client
 import json
 import re
 import urllib.parse
@@ -10,7 +9,6 @@ import jsonschema
 import pytest
 
 from fake_fleet import post
-from harness import PATIENCE_S
 from wire import T0, Link, Socket, numbered
 
 ASSETS = "/assets/{name}"
@@ -87,8 +85,7 @@ class Api:
         found = self.snapshot if path.startswith("/api/v1/snapshots") else TRACE
         target = path.format(id=found, name=name) + "?" + urllib.parse.urlencode(query)
         body = self.example_body(method, path) if body is None else body
-        connection = http.client.HTTPConnection(self.server.options["listen"], timeout=PATIENCE_S)
-        with contextlib.closing(connection):
+        with contextlib.closing(self.server.connection()) as connection:
             if path in FILE_ROUTES:
                 body = FILES.get(query.get("format", FILE_ROUTES[path]), b"")
             elif body is not None:

@@ -10,8 +10,8 @@ import pytest
 
 import scenarios
 from harness import ROOT, TAILRACE, wait_for
-from metrics_page import samples
 from scenarios import SCENARIO
+from scrape import samples
 
 
 def documented(section):

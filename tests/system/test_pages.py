@@ -14,6 +14,7 @@ import threading
 import pytest
 import websockets
 
+from chromium import chromium_flags
 from harness import PATIENCE_S
 from pki import TOKENS, write_tokens
 from wire import Socket
@@ -69,11 +70,8 @@ class Site(http.server.ThreadingHTTPServer):
     def visit(self, world, server):
         self.page = PAGE % (json.dumps(server.url), json.dumps(server.headers()))
         browser = world.spawn(
-            ["chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-             "--disable-background-networking", "--disable-component-update", "--disable-sync",
-             "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-             "--remote-debugging-port=0", f"--user-data-dir={world.path / 'browser'}",
-             *(["--no-sandbox"] if os.geteuid() == 0 else []), self.origin],
+            ["chromium", *chromium_flags(), "--remote-debugging-port=0",
+             f"--user-data-dir={world.path / 'browser'}", self.origin],
             env={"TMPDIR": str(world.run_dir)}, stderr=subprocess.DEVNULL, start_new_session=True)
         try:
             return self.reports.get(timeout=2 * PATIENCE_S)
@@ -109,8 +107,7 @@ def test_an_allowed_page_still_needs_a_token(world, site):
 
 
 def ask(server, **headers):
-    connection = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S)
-    with contextlib.closing(connection):
+    with contextlib.closing(server.connection()) as connection:
         connection.request("GET", "/api/v1/hosts",
                            headers={k.replace("_", "-"): v for k, v in headers.items()})
         return connection.getresponse().status

@@ -4,25 +4,17 @@ import ctypes
 import ctypes.util
 import itertools
 import json
-import resource
 import select
 import socket
 import time
 
 import pytest
 
-from harness import PATIENCE_S, SANITIZED, cpu_seconds, memory_kib, open_files, wait_for
+from harness import (PATIENCE_S, SANITIZED, cpu_seconds_in, memory_kib, open_files,
+                     raise_file_limit, wait_for)
 from wire import Link, numbered, numbers, store
 
 HEALTH = b"GET /healthz HTTP/1.1\r\n\r\n"
-
-
-def connect(server, data=b""):
-    host, port = server.options["listen"].split(":")
-    client = socket.create_connection((host, int(port)), PATIENCE_S)
-    server.world.streams.append(client)
-    client.sendall(data)
-    return client
 
 
 def last_answer(client):
@@ -40,9 +32,8 @@ def assert_refused(client, status, words):
 @pytest.fixture
 def cramped(world):
     """With 256 open files, 32 sockets may wait for a request, and 32 stall in an answer."""
-    spawn = world.spawn
-    world.spawn = lambda words, **more: spawn(["prlimit", "--nofile=256", *words], **more)
-    return world.server()
+    with world.limiting_files(256):
+        return world.server()
 
 
 def names_near_the_librarys():
@@ -61,8 +52,8 @@ def test_no_name_of_a_header_hides_the_next_or_passes_for_something_else(server)
     names = names_near_the_librarys()
     assert {b"x-auth", b"if", b"uri-args", b"delete-x"} < set(names)
     for name in names:
-        client = connect(server, b"POST /api/v1/import HTTP/1.1\r\n%s: a=b\r\n"
-                         b"Content-Length: 1\r\n\r\n{" % name.title())
+        client = server.connect(b"POST /api/v1/import HTTP/1.1\r\n%s: a=b\r\n"
+                                b"Content-Length: 1\r\n\r\n{" % name.title())
         status, answer = last_answer(client)
         assert status == 400 and "line 1" in answer["error"]["message"], (name, answer)
 
@@ -82,15 +73,15 @@ def test_no_name_of_a_header_hides_the_next_or_passes_for_something_else(server)
 ], ids=lambda value: str(value)[:30])
 def test_a_head_that_cannot_be_read_is_told_why_and_leaves_no_socket(server, head, status, words):
     before = len(open_files(server.pid))
-    assert_refused(connect(server, head), status, words)
+    assert_refused(server.connect(head), status, words)
     wait_for(lambda: len(open_files(server.pid)) <= before, "the socket to close")
 
 
 def test_a_head_may_fill_its_limit_come_byte_by_byte_and_have_bare_line_feeds(server):
     start = b"GET /healthz HTTP/1.1\r\nConnection: close\r\n" + b"a1: b\r\n" * 9000 + b"Cookie: "
     full = start.ljust(65536 - 4, b"x") + b"\r\n\r\n"
-    assert last_answer(connect(server, full)) == (200, {"status": "ok"})
-    client = connect(server)
+    assert last_answer(server.connect(full)) == (200, {"status": "ok"})
+    client = server.connect()
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     for byte in b"\r\nGET /healthz HTTP/1.0\nHost: x\n\n":
         client.sendall(bytes([byte]))
@@ -99,9 +90,9 @@ def test_a_head_may_fill_its_limit_come_byte_by_byte_and_have_bare_line_feeds(se
 
 
 def test_a_head_has_ten_seconds_however_it_trickles(server):
-    silent = connect(server)
-    first = connect(server, b"GET /healthz HTTP/1.1\r\nA: ")
-    second = connect(server, HEALTH)
+    silent = server.connect()
+    first = server.connect(b"GET /healthz HTTP/1.1\r\nA: ")
+    second = server.connect(HEALTH)
     wait_for(lambda: b'"ok"' in second.recv(1000), "the first answer")
     second.sendall(b"G")
     deadline = time.monotonic() + PATIENCE_S
@@ -115,9 +106,9 @@ def test_a_head_has_ten_seconds_however_it_trickles(server):
 
 def test_sockets_that_send_no_request_give_way_to_those_that_do(cramped):
     with Link(cramped) as link:
-        oldest = connect(cramped, b"GET /")
+        oldest = cramped.connect(b"GET /")
         for _ in range(80):
-            connect(cramped, b"GET /")
+            cramped.connect(b"GET /")
         assert cramped.get("/healthz") == {"status": "ok"}
         assert_refused(oldest, 503, "limit of 32 connections")
         link.store(numbered(0, 1))
@@ -126,7 +117,7 @@ def test_sockets_that_send_no_request_give_way_to_those_that_do(cramped):
 
 
 def test_a_crowd_that_is_larger_than_the_room_for_waiting_is_all_served(cramped):
-    clients = [connect(cramped) for _ in range(100)]
+    clients = [cramped.connect() for _ in range(100)]
     for client in clients:
         client.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
     assert [last_answer(client)[0] for client in clients] == [200] * 100
@@ -135,7 +126,7 @@ def test_a_crowd_that_is_larger_than_the_room_for_waiting_is_all_served(cramped)
 def test_sockets_that_stall_in_an_answer_give_way(cramped):
     before = len(open_files(cramped.pid))
     for _ in range(100):
-        client = connect(cramped, b"POST /healthz HTTP/1.1\r\nContent-Length: 9\r\n\r\n")
+        client = cramped.connect(b"POST /healthz HTTP/1.1\r\nContent-Length: 9\r\n\r\n")
         assert b" 405 " in client.recv(1000)
     wait_for(lambda: cramped.get("/healthz") and len(open_files(cramped.pid)) <= before + 33,
              "the stalled sockets to be closed", timeout=30)
@@ -144,7 +135,7 @@ def test_sockets_that_stall_in_an_answer_give_way(cramped):
 def test_the_last_open_files_are_kept_for_the_store(cramped):
     with Link(cramped) as link:
         subscribers = []
-        while b" 200 " in (answer := connect(cramped, b"GET /api/v1/subscribe HTTP/1.1\r\n\r\n")
+        while b" 200 " in (answer := cramped.connect(b"GET /api/v1/subscribe HTTP/1.1\r\n\r\n")
                            .recv(1000)):
             subscribers.append(cramped.world.streams[-1])
         assert b" 503 " in answer and b"limit of 256 open files" in answer
@@ -156,15 +147,14 @@ def test_the_last_open_files_are_kept_for_the_store(cramped):
 
 
 def test_subscriptions_are_limited_and_so_is_the_memory_of_all_who_wait(server):
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    raise_file_limit()
     request = b"GET /api/v1/subscribe HTTP/1.0\r\n\r\n"
     for _ in range(10):
-        for client in [connect(server, request) for _ in range(200)]:
+        for client in [server.connect(request) for _ in range(200)]:
             assert b" 200 " in client.recv(1000)
-    assert_refused(connect(server, request), 503, "limit of 2000 subscriptions")
+    assert_refused(server.connect(request), 503, "limit of 2000 subscriptions")
     for _ in range(4000):
-        connect(server, b"GET /" + b"a" * 60000)
+        server.connect(b"GET /" + b"a" * 60000)
     assert server.get("/healthz") == {"status": "ok"}
     assert SANITIZED or memory_kib(server.pid, "VmHWM") < 200 << 10
 
@@ -172,7 +162,7 @@ def test_subscriptions_are_limited_and_so_is_the_memory_of_all_who_wait(server):
 def test_answers_that_nobody_takes_are_limited(server):
     store(server, [{"name": "x" * 100_000}] * 300)
     for _ in range(30):
-        answer = connect(server, b"GET /api/v1/events?limit=300 HTTP/1.1\r\n\r\n").recv(1000)
+        answer = server.connect(b"GET /api/v1/events?limit=300 HTTP/1.1\r\n\r\n").recv(1000)
         if b" 200 " not in answer:
             break
     assert b" 503 " in answer and b"limit of 256MiB" in answer
@@ -182,16 +172,12 @@ def test_answers_that_nobody_takes_are_limited(server):
 
 def test_a_request_behind_an_unread_answer_costs_nothing_and_is_served_next(server):
     store(server, *(numbered(100 * i, 100, padding=4000) for i in range(20)))
-    client = connect(server, b"GET /api/v1/events?limit=2000 HTTP/1.1\r\n\r\n"
-                     b'POST /api/v1/import HTTP/1.1\r\nContent-Length: 12\r\n\r\n{"name":"a"}')
+    client = server.connect(b"GET /api/v1/events?limit=2000 HTTP/1.1\r\n\r\n"
+                            b"POST /api/v1/import HTTP/1.1\r\nContent-Length: 12\r\n\r\n"
+                            b'{"name":"a"}')
     select.select([client], [], [], PATIENCE_S)
 
-    def is_resting():
-        before = cpu_seconds(server.pid)
-        time.sleep(0.2)
-        return cpu_seconds(server.pid) - before < 0.002
-
-    wait_for(is_resting, "the server to rest", timeout=20)
+    wait_for(lambda: cpu_seconds_in(server.pid, 0.2) < 0.002, "the server to rest", timeout=20)
     with client.makefile("rb") as reader:
         answers = reader.read()
     assert answers.count(b"HTTP/1.1 200 ") == 2 and b'"events":1' in answers[-1000:]

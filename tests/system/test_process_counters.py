@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, TAILRACE, cpu_seconds, wait_for
-from metrics_page import collector_url, fetch, samples
+from scrape import collector_url, fetch, samples
 from wire import Link, numbered
 
 PYTHON = "/usr/bin/python3"

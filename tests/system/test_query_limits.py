@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import http.client
 import json
 import pathlib
 import select
@@ -11,7 +10,7 @@ import time
 import pytest
 
 from caps import capped
-from harness import PATIENCE_S, SANITIZED, cpu_seconds, memory_kib, wait_for
+from harness import SANITIZED, cpu_seconds, memory_kib, wait_for
 from wire import T0, Link, numbered, numbers, store
 
 GROUPS_MAX = 250_000
@@ -52,7 +51,7 @@ def asking(server, count, route, **parameters):
     with contextlib.ExitStack() as stack:
         connections = []
         for _ in range(count):
-            connection = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S)
+            connection = server.connection()
             stack.callback(connection.close)
             target = server.address(f"/api/v1/{route}", **parameters).removeprefix(server.url)
             connection.request("GET", target)

@@ -3,7 +3,6 @@
 import bisect
 import collections
 import contextlib
-import http.client
 import json
 import math
 import re
@@ -16,12 +15,12 @@ import time
 import pytest
 import xxhash
 
-from disks import Disk
-from harness import PATIENCE_S, wait_for
+from disks import Disk, take_room
+from harness import wait_for
 from query_checks import Examiner
 from query_data import Story, as_json
 from query_model import Model, is_number
-from scrape import Page, fill
+from scrape import Page
 from wire import T0, Link, numbered, records, store
 
 DURATIONS = "tailrace_rule_duration_seconds"
@@ -30,8 +29,7 @@ UNMEASURED = "tailrace_rule_unmeasured_events_total"
 
 
 def send(server, method, path, body=None, **keywords):
-    connection = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S)
-    with contextlib.closing(connection):
+    with contextlib.closing(server.connection()) as connection:
         connection.request(method, "/api/v1/rules" + path, body, **keywords)
         response = connection.getresponse()
         return response.status, json.load(response)
@@ -377,7 +375,7 @@ def test_a_body_is_taken_as_people_save_and_send_it(server):
 
 def test_a_body_that_never_ends_adds_nothing_and_holds_up_no_stop(server):
     for stays in (False, True):
-        connection = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S)
+        connection = server.connection()
         connection.request("POST", "/api/v1/rules", b'{"name":"x"}', {"Content-Length": "20"})
         if not stays:
             connection.close()
@@ -500,7 +498,7 @@ def test_a_full_disk_fails_a_change_cleanly_and_counts_are_still_shown(world):
     server = world.server(data=disk / "data")
     add(server, "a")
     store(server, spans(3))
-    ballast = fill(disk)
+    ballast = take_room(disk)
     for status, answer in [post(server, {"name": "b"}), send(server, "DELETE", "/a")]:
         assert status == 500 and "No space left on device" in answer["error"]["message"]
     assert listed(server) == [{"name": "a"}] and count(server, "a") == 3

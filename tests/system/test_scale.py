@@ -1,13 +1,13 @@
 """Large pools, many processes, many threads, many names."""
 
-import os
 import shutil
 
 import pytest
 
 import scenarios
-from harness import SANITIZED, memory_kib, wait_for
+from harness import SANITIZED, descriptors, memory_kib, wait_for
 from scenarios import Paused, assert_each_once, losses, numbers, pools
+from skips import missing
 
 PAGES_PER_MIB = 256
 
@@ -24,8 +24,7 @@ def assert_memory_grew_less_than(pid, before_kib, limit_kib):
 @pytest.mark.parametrize("mib", [1, 257, 3072])
 def test_a_pool_holds_exactly_sixteen_blocks_a_mebibyte(world, server, mib):
     if shutil.disk_usage(world.run_dir).free < (mib + 64) << 20:
-        stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
-        stop(f"needs {mib} MiB free in /dev/shm")
+        missing(f"{mib} MiB free in /dev/shm")
     # Each event takes a page, and no collector is there to free one.
     pages = mib * PAGES_PER_MIB
     Paused(world, "bulky", pages + 10, TAILRACE_POOL_SIZE=f"{mib}MiB")
@@ -48,16 +47,13 @@ def test_a_thousand_short_processes_leave_nothing_behind(world, server, collecto
         scenarios.run_many(world, count, "numbered", 1, 3)
         collector.flush()
 
-    def descriptors():
-        return len(os.listdir(f"/proc/{collector.pid}/fd"))
-
     run_processes(100)
     before = (sorted(world.run_dir.iterdir()), run_dir_bytes(world))
-    before_descriptors = descriptors()
+    before_descriptors = descriptors(collector.pid)
     before_kib = memory_kib(collector.pid)
     run_processes(1000)
     assert (sorted(world.run_dir.iterdir()), run_dir_bytes(world)) == before
-    wait_for(lambda: descriptors() <= before_descriptors)
+    wait_for(lambda: descriptors(collector.pid) <= before_descriptors)
     assert_memory_grew_less_than(collector.pid, before_kib, 1024)
     assert len(server.events("name=numbered")) == 3300
     assert len(server.events("name=process.exit clean=true")) == 1100

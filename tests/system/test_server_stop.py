@@ -9,7 +9,7 @@ import time
 import pytest
 import websockets
 
-from harness import PATIENCE_S, open_files, wait_for
+from harness import open_files, wait_for
 from wire import Link, Socket, numbered, numbers, store
 
 GOING_AWAY = 1001
@@ -53,8 +53,7 @@ def test_an_import_under_way_may_finish_while_new_requests_are_turned_away(serve
         with socket.socket() as probe:
             return probe.connect_ex((host, int(port))) == 0
 
-    with (socket.create_connection((host, int(port)), PATIENCE_S) as idle,
-          socket.create_connection((host, int(port)), PATIENCE_S) as upload):
+    with server.connect() as idle, server.connect() as upload:
         upload.sendall(b"POST /api/v1/import HTTP/1.1\r\nContent-Length: 12\r\n"
                        b"Expect: 100-continue\r\n\r\n")
         assert b" 100 " in upload.recv(100)

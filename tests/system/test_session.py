@@ -5,7 +5,6 @@ import contextlib
 import datetime
 import hashlib
 import hmac
-import http.client
 import json
 import time
 
@@ -32,10 +31,7 @@ def server(world):
 
 def ask(server, method, target, *headers):
     """`headers` are dictionaries, which may repeat a name."""
-    address = server.options["listen"]
-    connection = (http.client.HTTPSConnection(address, timeout=PATIENCE_S, context=server.context)
-                  if server.context else http.client.HTTPConnection(address, timeout=PATIENCE_S))
-    with contextlib.closing(connection):
+    with contextlib.closing(server.connection()) as connection:
         connection.putrequest(method, target, skip_host=any("Host" in some for some in headers))
         for name, value in (pair for some in headers for pair in some.items()):
             connection.putheader(name, value)

@@ -1,15 +1,15 @@
 """The cookie and the page's policy in a real browser, whatever the page itself does."""
 
-import os
 import shutil
-import socket
 
 import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
+from chromium import chromium_flags
 from harness import PATIENCE_S, wait_for
 from pki import TOKENS, write_tokens
+from ports import free_port
 
 # Browsers send Sec-Fetch-Site to the first and not to the second, which also leads to loopback.
 HOSTS = ["127.0.0.1", "web1"]
@@ -60,11 +60,7 @@ def server(world):
 def browser(world):
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    for flag in ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-                 "--disable-background-networking", "--disable-component-update", "--disable-sync",
-                 "--no-proxy-server", f"--user-data-dir={world.path / 'browser'}",
-                 "--host-resolver-rules=MAP web1 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-                 *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
+    for flag in [*chromium_flags("web1"), f"--user-data-dir={world.path / 'browser'}"]:
         options.add_argument(flag)
     with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
         driver.set_script_timeout(PATIENCE_S)
@@ -100,8 +96,7 @@ def test_the_page_signs_in_subscribes_and_signs_out(server, browser):
 
 
 def test_it_does_so_under_a_proxys_prefix(world, server, browser):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     (world.path / "nginx.conf").write_text(NGINX.format(port=port, url=server.url))
     world.spawn(["/usr/sbin/nginx", "-p", world.path, "-c", "nginx.conf", "-e", "stderr"])
     # It writes that once it listens.

@@ -1,11 +1,10 @@
 """One address that floods with pushes or imports leaves room for the others."""
 
 import gzip
-import http.client
 import json
 import select
 
-from harness import PATIENCE_S, wait_for
+from harness import wait_for
 from importing import IMPORT, field, message
 
 LOGS = "/v1/logs"
@@ -16,9 +15,7 @@ FLOODER, OTHER, THIRD = "127.0.0.2", "127.0.0.3", "127.0.0.4"
 
 def begin(server, address, path, body, withheld=0):
     """Sends a request, but for its last `withheld` bytes."""
-    client = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S,
-                                        source_address=(address, 0))
-    server.world.streams.append(client)
+    client = server.connection(source_address=(address, 0))
     client.request("POST", path, memoryview(body)[:len(body) - withheld],
                    {"Content-Length": len(body), "Content-Type": "application/x-protobuf"})
     return client

@@ -8,7 +8,7 @@ import stat
 import pytest
 import websockets
 
-from disks import disk_usage
+from disks import disk_usage, take_room
 from harness import wait_for
 from wire import RECORD_FRAME, T0, Link, losses, numbered, numbers, records, store
 
@@ -261,12 +261,6 @@ def test_every_range_that_meets_a_hole_gets_its_loss(world, damage, roll_size, l
         server.stop()
 
 
-def take_all_room(disk):
-    with open(disk / "rest", "wb", buffering=0) as rest, pytest.raises(OSError):
-        while True:
-            rest.write(bytes(4096))
-
-
 def send_until_refused(server, first):
     """Returns the link's source, the frame that was turned down, and its first number."""
     with Link(server) as link:
@@ -289,7 +283,7 @@ def test_a_full_disk_acknowledges_nothing_and_heals_when_there_is_room(world):
     source, refused, number = send_until_refused(server, 0)
     assert numbers(server.events()) == list(range(number))
 
-    take_all_room(disk)
+    take_room(disk)
     server.kill()
     server.start()
     assert numbers(server.events()) == list(range(number))
@@ -311,7 +305,7 @@ def test_retention_frees_a_disk_too_full_for_the_marks(world):
     disk = world.tmpfs("disk", "1m")
     server = world.server(data=disk / "data")
     fill(server, 10)
-    take_all_room(disk)
+    take_room(disk)
     server.kill()
     server.start(keep_for="100ms")
     wait_for(lambda: not files(server), "retention")
@@ -329,7 +323,7 @@ def test_a_frame_whose_sync_fails_is_neither_acknowledged_nor_shown(world):
     server = world.server(data=world.mount("disk", "-o", "loop", backing / "image") / "data")
     with Link(server) as link:
         link.store(numbered(0, 10))
-        take_all_room(backing)
+        take_room(backing)
         link.up(frame=link.source.frame(numbered(10, 100, padding=1000)))
         assert link.await_close()[0] == 1011
         assert link.marks == {link.source.stream: 1}

@@ -14,8 +14,8 @@ import tarfile
 import pytest
 
 from harness import ROOT, wait_for
-from metrics_page import samples
 from query_data import as_json
+from scrape import samples
 from stored import story
 from stored.kept import FOREVER, like, unpack
 from wire import T0, store

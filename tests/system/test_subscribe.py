@@ -1,22 +1,18 @@
 """Subscriptions over WebSocket and SSE."""
 
 import base64
-import http.client
 import json
 import os
-import pathlib
 import random
 import re
-import socket
 import subprocess
 import sys
-import time
 import urllib.parse
 
 import pytest
 import websockets
 
-from harness import PATIENCE_S, ROOT, SANITIZED, memory_kib, wait_for
+from harness import ROOT, SANITIZED, cpu_seconds_in, descriptors, memory_kib, wait_for
 from wire import T0, Link, Socket, batch, batch_pb2, numbered, numbers, store
 
 PATH = "/api/v1/subscribe"
@@ -47,8 +43,7 @@ def take(stream, count):
 
 def sse_fields(server, headers=None, **parameters):
     """Yields each message's fields."""
-    connection = http.client.HTTPConnection(server.options["listen"], timeout=PATIENCE_S)
-    server.world.streams.append(connection)
+    connection = server.connection()
     target = PATH + "?" + urllib.parse.urlencode(parameters)
     connection.request("GET", target, headers=headers or {})
     response = connection.getresponse()
@@ -116,12 +111,10 @@ def test_last_event_id_resumes_and_overrides_the_first_url(server):
 
 
 def open_without_reading(server, transport):
-    host, port = server.options["listen"].split(":")
-    client = socket.create_connection((host, int(port)), timeout=PATIENCE_S)
-    server.world.streams.append(client)
     upgrade = ("Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
                f"Sec-WebSocket-Key: {'A' * 22}==\r\n") if transport == "websocket" else ""
-    client.sendall(f"GET {PATH}?from=0 HTTP/1.1\r\nHost: {host}\r\n{upgrade}\r\n".encode())
+    head = f"GET {PATH}?from=0 HTTP/1.1\r\nHost: 127.0.0.1\r\n{upgrade}\r\n"
+    client = server.connect(head.encode())
     assert re.match(rb"HTTP/1.1 (101|200)", client.recv(12))
 
 
@@ -211,15 +204,12 @@ def test_bad_parameters_are_the_same_400_on_both_transports(world, server):
 
 
 def test_subscribers_that_leave_are_let_go_at_once(server):
-    def descriptors():
-        return len(os.listdir(f"/proc/{server.pid}/fd"))
-
-    before = descriptors()
+    before = descriptors(server.pid)
     for transport in ["sse", "websocket"] * 10:
         stream = subscribe(server, transport)
         stream.message()
         stream.close()
-    wait_for(lambda: descriptors() == before, "the sockets to close", timeout=8)
+    wait_for(lambda: descriptors(server.pid) == before, "the sockets to close", timeout=8)
 
 
 def test_unfiltered_protobuf_is_the_senders_own_batch_on_both_transports(server):
@@ -267,17 +257,9 @@ def test_the_python_client_in_the_docs_decodes_the_protobuf_form(world, server, 
 
 def test_bytes_after_a_request_for_sse_are_ignored_and_the_server_rests(server):
     def is_resting():
-        def run_time_ns():
-            tasks = pathlib.Path(f"/proc/{server.pid}/task").iterdir()
-            return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
+        return cpu_seconds_in(server.pid, 0.2) == 0
 
-        before = run_time_ns()
-        time.sleep(0.2)
-        return run_time_ns() == before
-
-    host, port = server.options["listen"].split(":")
-    with socket.create_connection((host, int(port)), PATIENCE_S) as client:
-        client.sendall(f"GET {PATH} HTTP/1.0\r\n\r\n\r\n".encode())
+    with server.connect(f"GET {PATH} HTTP/1.0\r\n\r\n\r\n".encode()) as client:
         with client.makefile("rb") as lines:
             messages = (json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
             assert next(messages)["events"] == []

@@ -8,14 +8,13 @@ import struct
 
 import zstandard
 
-from test_port import connect
 from test_store import RECORD_COLUMN, corrupt_record, files
 from wire import T0, Link, batch, batch_pb2, losses, numbered, numbers
 
 
 def subscribe_at_once(server, all_parameters):
     server.process.send_signal(signal.SIGSTOP)
-    clients = [connect(server, "GET {} HTTP/1.0\r\n\r\n".format(
+    clients = [server.connect("GET {} HTTP/1.0\r\n\r\n".format(
         server.address("/api/v1/subscribe", **parameters).removeprefix(server.url)).encode())
         for parameters in all_parameters]
     server.process.send_signal(signal.SIGCONT)

@@ -13,6 +13,8 @@ import time
 import pytest
 
 from harness import AGENT, PATIENCE_S, ROOT, SANITIZED, TAILRACE, wait_for
+from ports import free_port
+from skips import missing
 from symbols_pool import PARTIAL_STACK, PROFILE_AT, PROGRAM, Pool, build_id, symbols
 
 SOURCE = ROOT / "tests" / "system" / "programs" / "symbols_subject.c"
@@ -152,10 +154,8 @@ def test_an_idle_library_is_opened_before_it_can_be_replaced(world, server, coll
 
 def test_idle_modules_make_room_and_are_opened_again_for_their_next_sample(
         world, server, public, subject):
-    spawn = world.spawn
-    world.spawn = lambda words, **more: spawn(["prlimit", "--nofile=480", *words], **more)
-    collector = world.collector(server)
-    world.spawn = spawn
+    with world.limiting_files(480):
+        collector = world.collector(server)
     pid = start(world, subject, 0).pid
     pool = Pool(world, pid)
     paths = [shutil.copy(subject, public / f"copy-{number}.so") for number in range(40)]
@@ -322,8 +322,7 @@ def test_debug_information_that_dwz_has_shared_is_read(
 
 
 def test_debuginfod_names_a_stripped_program(world, server, built, subject):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+    port = free_port()
     served = world.path / "served" / "buildid" / build_id(built)
     served.mkdir(parents=True)
     shutil.copy(built, served / "debuginfo")
@@ -389,7 +388,7 @@ def test_samples_do_not_wait_for_names_in_a_pool_that_fills(
 @pytest.mark.root
 def test_a_hung_file_system_stalls_neither_other_names_nor_the_stop(world, server, subject):
     if not os.path.exists("/dev/fuse"):
-        (pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip)("needs /dev/fuse")
+        missing("/dev/fuse")
     collector = world.collector(server, flush_every="20ms")
     hung = world.path / "hung"
     hung.mkdir()

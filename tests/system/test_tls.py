@@ -11,7 +11,7 @@ import struct
 
 import pytest
 
-from harness import PATIENCE_S, Server, wait_for
+from harness import PATIENCE_S, Server, descriptors, wait_for
 from pki import TOKENS, Authority, openssl, write_tokens
 from wire import Link, Socket, numbered, numbers, store
 
@@ -24,14 +24,9 @@ def address(server):
 
 
 def connect(server, **keywords):
-    plain = socket.create_connection(address(server), PATIENCE_S)
-    client = server.context.wrap_socket(plain, server_hostname="127.0.0.1", **keywords)
+    client = server.context.wrap_socket(server.connect(), server_hostname="127.0.0.1", **keywords)
     server.world.streams.append(client)
     return client
-
-
-def descriptors(server):
-    return len(os.listdir(f"/proc/{server.pid}/fd"))
 
 
 def link_error(collector, words):
@@ -251,7 +246,7 @@ def test_clients_that_leave_at_any_moment_leave_nothing_open(secure_server, chan
         ("GET /api/v1/export?format=csv", ""), ("POST /api/v1/import", "Content-Length: 99\r\n")]]
 
     def leave():
-        client = socket.create_connection(address(server), PATIENCE_S)
+        client = server.connect()
         if chance.random() < 0.3:
             client.sendall(chance.choice([b"", b"\x16\x03\x01\x02\x00\x01", chance.randbytes(99)]))
         else:
@@ -263,10 +258,10 @@ def test_clients_that_leave_at_any_moment_leave_nothing_open(secure_server, chan
         client.close()
 
     server.events()
-    before = descriptors(server)
+    before = descriptors(server.pid)
     for _ in range(300):
         leave()
-    wait_for(lambda: descriptors(server) <= before, "the sockets to close")
+    wait_for(lambda: descriptors(server.pid) <= before, "the sockets to close")
     assert b"tailrace_http_connections 1\n" in server.request("/metrics")[1]
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import flying
 import scenarios
+from fake_fleet import ns
 from harness import wait_for
 
 
@@ -35,7 +36,7 @@ def test_one_slow_span_brings_the_window_from_all_hosts(server, fleet):
     check_all_hosts_came_in_time(server, snapshot)
     [span] = server.events("name=slow kind=span")
     assert (snapshot["trigger"], snapshot["event"]["time"]) == ("slow", span["time"])
-    assert flying.time_ns(snapshot["from"]) == scenarios.nanoseconds(span) - 300 * 10**9
+    assert ns(snapshot["from"]) == scenarios.nanoseconds(span) - 300 * 10**9
 
 
 def test_a_span_that_never_ends_does_too_and_fires_once(server, fleet):

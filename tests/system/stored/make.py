@@ -12,7 +12,6 @@ long past every timeout, for the first test as for the last.
 
 import asyncio
 import contextlib
-import glob
 import http.server
 import json
 import os
@@ -29,13 +28,13 @@ import dotnet
 import flying
 import wire
 from fake_fleet import post
-from harness import AGENT, World, wait_for
+from harness import AGENT, World, faketime_library, wait_for
 from stored import story, surface, wires
 from stored.kept import RELEASE, Program, compile_program
 
 PROGRAM = pathlib.Path("/srv/shop")
 CLOCK_SOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
-[FAKER] = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+FAKER = faketime_library()
 PAST = {"LD_PRELOAD": FAKER, "FAKETIME_DONT_FAKE_MONOTONIC": "1",
         "FAKETIME": f"{story.START_NS // 10**9 + 3600 - int(time.time()):+}"}
 

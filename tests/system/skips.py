@@ -1,0 +1,11 @@
+"""What becomes of a test that this machine cannot run."""
+
+import os
+
+import pytest
+
+
+def missing(what):
+    """Skips the test, or under TAILRACE_NO_SKIPS fails it."""
+    stop = pytest.fail if os.environ.get("TAILRACE_NO_SKIPS") else pytest.skip
+    stop(f"needs {what}")
