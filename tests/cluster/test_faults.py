@@ -9,6 +9,8 @@ from harness import Server
 from traffic import Traffic
 from trio import side_by_side
 
+pytestmark = pytest.mark.long
+
 HOSTS = 14
 PARTITIONS = 6
 

@@ -5,9 +5,17 @@ import pytest
 from dotnet import Scenario
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A recording reaches every .NET process of the machine, whichever test has started it."""
+    for item in items:
+        if "dotnet" in item.fixturenames:
+            item.add_marker("alone")
+
+
 @pytest.fixture(scope="session")
-def built_dotnet(tmp_path_factory):
-    return Scenario(tmp_path_factory.mktemp("dotnet"))
+def built_dotnet():
+    return Scenario()
 
 
 @pytest.fixture

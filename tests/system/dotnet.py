@@ -1,17 +1,21 @@
 """Builds the C# scenario with the real SDK, and runs it."""
 
 import contextlib
+import hashlib
 import os
+import pathlib
 import select
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 
 from harness import PATIENCE_S, ROOT, TAILRACE, wait_for
 from skips import missing
 
 OWN_SDK = ROOT / "build" / "dotnet" / "lib" / "dotnet"
+SOURCES = sorted((ROOT / "tests" / "system" / "programs" / "dotnet").glob("*.*"))
 QUIET = {"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1", "DOTNET_LTTNG": "0",
          "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1",
          "DOTNET_GENERATE_ASPNET_CERTIFICATE": "0", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
@@ -45,25 +49,37 @@ def await_events(server, q, count=1, act=lambda: None):
         events = server.events(q)
         return len(events) >= count and events
 
-    return wait_for(look, f"{count} of {q}")
+    return wait_for(look, f"{count} of {q}", longest_pause_s=0.02)
 
 
 class Scenario:
     """The built program."""
 
-    def __init__(self, directory):
+    def __init__(self):
         self.dotnet = find_dotnet()
         if self.dotnet is None:
             missing("the .NET 10 SDK; tests/run takes conda-forge's if micromamba is there")
         self.env = {**QUIET, "DOTNET_ROOT": os.path.dirname(os.path.realpath(self.dotnet))}
-        built = directory / "built"
-        source = shutil.copytree(ROOT / "tests/system/programs/dotnet", directory / "source")
-        subprocess.run(
-            [self.dotnet, "build", "-c", "Release", "-o", built, "--disable-build-servers"],
-            cwd=source, env={**os.environ, **self.env, "DOTNET_CLI_HOME": str(source)},
-            stdout=sys.stderr, check=True)
+        built = self.build()
         self.command = [self.dotnet, built / "Scenario.dll"]
         self.own_host = built / "Scenario"
+
+    def build(self):
+        """That takes ten seconds, so the result is kept until the sources or the SDK change."""
+        version = subprocess.check_output([self.dotnet, "--list-sdks"], env=self.env)
+        digest = hashlib.sha256(version + b"".join(map(pathlib.Path.read_bytes, SOURCES)))
+        built = ROOT / "build" / "dotnet-scenario" / digest.hexdigest()
+        if not built.exists():
+            built.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=built.parent) as work:
+                for source in SOURCES:
+                    shutil.copy(source, work)
+                subprocess.run(
+                    [self.dotnet, "build", "-c", "Release", "-o", "out", "--disable-build-servers"],
+                    cwd=work, env={**os.environ, **self.env, "DOTNET_CLI_HOME": work},
+                    stdout=sys.stderr, check=True)
+                os.rename(f"{work}/out", built)
+        return built
 
 
 class Program:

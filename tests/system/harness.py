@@ -30,15 +30,16 @@ PATIENCE_S = 60
 REUSE_OBJECTS = {"CMAKE_C_COMPILER_LAUNCHER": "ccache", "CCACHE_READONLY": "1"}
 
 
-def wait_for(condition, what="the condition", timeout=PATIENCE_S):
-    """Returns the first true result of `condition`."""
-    deadline = time.monotonic() + timeout
+def wait_for(condition, what="the condition", timeout=PATIENCE_S, longest_pause_s=0.1):
+    """Returns the first true result of `condition`. The longer it has waited, the less it asks."""
+    start = time.monotonic()
     while True:
         result = condition()
         if result:
             return result
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.02)
+        waited_s = time.monotonic() - start
+        assert waited_s < timeout, f"timed out waiting for {what}"
+        time.sleep(min(0.01 + waited_s / 8, longest_pause_s))
 
 
 def memory_kib(pid, field="RssAnon"):

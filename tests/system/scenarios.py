@@ -73,7 +73,10 @@ def messages(server, collector, q):
 def numbers(server, collector, q="name=numbered"):
     """The attribute `n` of each event, in the order stored."""
     pattern = re.compile(rb'"n":(-?\d+)')
-    return [int(n) for text in messages(server, collector, q) for n in pattern.findall(text)]
+    found = []
+    for text in messages(server, collector, q):
+        found += map(int, pattern.findall(text))
+    return found
 
 
 def count(server, collector, q):
@@ -83,7 +86,7 @@ def count(server, collector, q):
 def assert_each_once(got, total):
     """Says it briefly: pytest's comparison of two huge lists would take minutes."""
     distinct = set(got)
-    missing = total - sum(1 for n in distinct if 0 <= n < total)
+    missing = total - sum(map(distinct.__contains__, range(total)))
     assert (missing, len(got) - len(distinct), len(got)) == (0, 0, total), "missing, repeated, all"
 
 

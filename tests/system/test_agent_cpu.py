@@ -12,6 +12,8 @@ from pytest import approx
 from harness import AGENT, BUILD
 from profiling import MS, SUBJECT, preloading
 
+pytestmark = pytest.mark.alone
+
 
 def check_rate(samples, count, rel):
     """That there is one each millisecond. A machine that stalls makes one heavy sample of many."""

@@ -10,6 +10,8 @@ from pytest import approx
 from harness import BUILD
 from profiling import MIB, MS, preloading
 
+pytestmark = pytest.mark.alone
+
 
 def test_each_wait_for_a_lock_is_one_sample_on_the_waiting_function(profiler):
     measured = profiler.run("contention", "contend", 50)

@@ -16,6 +16,7 @@ from profiling import SUBJECT, measurements, preloading
 FORKS, LOADING_MS = (500, 2000) if SANITIZED else (10000, 60000)
 
 
+@pytest.mark.alone
 def test_forks_and_execs_from_a_busy_program_all_succeed(profiler):
     profiler.run("all", "fork_and_exec", FORKS)
     assert profiler.count("cpu", "stack=fork_or_work") > 0
@@ -23,6 +24,7 @@ def test_forks_and_execs_from_a_busy_program_all_succeed(profiler):
     assert [end["key"] for end in ends] == [{"clean": True}] and ends[0]["count"] > FORKS
 
 
+@pytest.mark.long
 def test_loading_unloading_throwing_and_allocating_together(profiler):
     profiler.run("all", "load_and_throw", LOADING_MS)
     for name in ["cpu", "alloc", "exception"]:
@@ -30,11 +32,13 @@ def test_loading_unloading_throwing_and_allocating_together(profiler):
     assert profiler.count("exception", "not stack=~^shop::sell") == 0
 
 
+@pytest.mark.alone
 def test_the_programs_own_signals_are_its_own(profiler):
     profiler.run("all", "own_signals")
     assert profiler.count("cpu") == pytest.approx(200, rel=0.1)
 
 
+@pytest.mark.alone
 def test_a_program_that_uses_the_samplers_signal_loses_none_and_is_still_sampled(profiler):
     cpu_ns = profiler.run("cpu", "urgent_signals", 3000)["cpu_ns"]
     assert profiler.weight("cpu", "stack=until_over") == pytest.approx(cpu_ns, rel=0.1)
@@ -42,6 +46,7 @@ def test_a_program_that_uses_the_samplers_signal_loses_none_and_is_still_sampled
     assert profiler.count("cpu", "stack=run_signal_descriptor") == pytest.approx(100, rel=0.1)
 
 
+@pytest.mark.alone
 def test_a_program_that_handles_every_signal_gets_only_its_own(profiler):
     profiler.run("cpu", "every_handler")
     assert profiler.count("cpu", "stack=run_every_handler") == pytest.approx(100, rel=0.1)
@@ -53,6 +58,7 @@ def test_what_a_program_counts_on_stays_true(profiler, scenario):
     assert profiler.report()["cpu"] == "on"
 
 
+@pytest.mark.alone
 def test_it_reads_the_real_clock_beside_a_library_that_fakes_it(profiler):
     faker = faketime_library()
     profiler.run("cpu", "split", 200, LD_PRELOAD=f"{AGENT} {faker}", FAKETIME="+100d",
@@ -60,6 +66,7 @@ def test_it_reads_the_real_clock_beside_a_library_that_fakes_it(profiler):
     assert len(profiler.server.events("kind=sample", from_="1h", to="now")) > 100
 
 
+@pytest.mark.alone
 def test_a_second_copy_stays_off_and_one_loaded_late_says_so(world, profiler):
     copy = shutil.copy(AGENT, world.path / "copy.so")
     cpu_ns = profiler.run("cpu", "split", 200, LD_PRELOAD=f"{copy} {AGENT}")["cpu_ns"]
@@ -78,12 +85,14 @@ def test_a_program_built_with_address_sanitizer_runs_and_is_still_checked(world,
     assert "heap-buffer-overflow" in wrong.stderr
 
 
+@pytest.mark.alone
 def test_a_nearly_full_stack_is_enough(profiler):
     profiler.run("all", "small_stacks", 3072)
     for name in ["cpu", "alloc", "blocked"]:
         assert profiler.count(name, "stack=on_full_stack") > 0
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("has_perf", [True, False])
 def test_no_call_is_interrupted(profiler, has_perf):
     run = profiler.run if has_perf else profiler.run_filtered
@@ -100,12 +109,14 @@ def test_it_keeps_no_descriptor_and_ended_threads_leave_nothing(world, profiler)
     assert many["mappings"] <= one["mappings"] + 4
 
 
+@pytest.mark.alone
 def test_a_sandbox_that_kills_for_perf_events_gets_timers(profiler):
     profiler.run("all", "enter_sandbox", 0)
     assert profiler.weight("cpu", "stack=in_sandbox") == pytest.approx(10**8, rel=0.1)
     assert profiler.report()["cpu"] == "degraded"
 
 
+@pytest.mark.alone
 def test_a_sandbox_that_leaves_no_way_to_sample_stops_the_agent(profiler):
     profiler.run("all", "enter_sandbox", 1)
     assert profiler.count("cpu") > 10 and profiler.count("cpu", "stack=in_sandbox") == 0

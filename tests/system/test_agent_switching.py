@@ -20,6 +20,8 @@ from harness import AGENT, PATIENCE_S, cpu_seconds, wait_for
 from profiling import MIB, MS, SUBJECT, Profiler, preloading
 from wishing import OWN_AT, PROFILERS, pools_of, read_at, read_report, wish_word, write_wish
 
+pytestmark = pytest.mark.alone
+
 
 def write_start_file(world, *entries):
     """Each is a wish, its end and a service."""

@@ -13,6 +13,8 @@ from attaching import MS, PLAIN, Attached, Subject, samples, weight, whole_share
 from attaching import shelf_fixture  # noqa: F401
 from harness import BUILD, TAILRACE, descriptors, wait_for
 
+pytestmark = pytest.mark.alone
+
 EITHER = pytest.mark.parametrize("prefix", [PLAIN, pytest.param([], marks=pytest.mark.root)],
                                  ids=["unprivileged", "root"])
 

@@ -13,6 +13,8 @@ from attaching import weight, work_until_seen
 from attaching import cgroup_fixture, name_fixture, shelf_fixture  # noqa: F401
 from harness import BUILD, TAILRACE, descriptors, wait_for
 
+pytestmark = pytest.mark.alone
+
 POD_UID = "0f3c1a52-7be4-4d0e-9c55-2a6f0b8e91d7"
 
 

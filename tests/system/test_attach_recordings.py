@@ -10,6 +10,8 @@ from attaching import name_fixture, shelf_fixture  # noqa: F401
 from harness import AGENT, wait_for
 from wishing import pools_of, read_report
 
+pytestmark = pytest.mark.alone
+
 
 def recording(world, server, *words):
     world.tailrace("recording", *words, "--url", server.url)

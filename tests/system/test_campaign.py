@@ -21,6 +21,7 @@ def campaign(world):
         yield campaign
 
 
+@pytest.mark.long
 @pytest.mark.root
 def test_the_books_balance_through_every_kind_of_fault(campaign):
     seed = int(os.environ.get("TAILRACE_TEST_SEED", "1"))

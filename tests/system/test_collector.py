@@ -191,6 +191,7 @@ def test_with_nothing_to_send_it_sends_no_frame_and_writes_nothing(world, server
     assert snapshot() == before
 
 
+@pytest.mark.long
 def test_a_silent_server_is_given_up_and_found_again(world, server, collector):
     program = Paused(world, "on_demand", 1000)
     collector.flush()

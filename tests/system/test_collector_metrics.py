@@ -107,6 +107,7 @@ def test_the_age_of_the_spool_outlasts_a_restart(world, server):
     server.start()
 
 
+@pytest.mark.long
 def test_a_stuck_drain_fails_the_health_check_and_holds_up_no_scrape(world, server):
     collector = watched(world, server, flush_every="20ms")
     # Opening a pipe that nobody reads blocks, as a hung disk would, with the spool's lock held.

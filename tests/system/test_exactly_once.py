@@ -13,6 +13,7 @@ from harness import wait_for
 from scenarios import SCENARIO, Paused, assert_each_once, losses, numbers, pools
 
 
+@pytest.mark.long
 def test_five_million_events_are_stored_once_through_twenty_kills(world, chance):
     server = world.server(roll_size="64KiB")
     collector = world.collector(server, flush_every="50ms")

@@ -109,6 +109,7 @@ def test_each_of_a_thousand_idle_threads_has_its_mark_with_a_small_spool_too(wor
     assert stored_numbers(server) == list(range(written))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("mib", [1, 257])
 def test_a_ring_filled_twice_over_takes_its_size_and_exports_as_one_trace(world, server, mib):
     collector = flying.host(world, server, flight_size=f"{mib}MiB")

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import gzip
 import http.client
 import json
@@ -41,6 +42,7 @@ def chunk(data):
     return b"%x\r\n%s\r\n" % (len(data), data)
 
 
+@functools.cache
 def lines(count, padding=0):
     """Counters whose value is their number. `padding` bytes in each resist compression."""
     return b"".join(b'{"name":"n","time":%d.0,"value":%d,"attrs":{"pad":"%s"}}\n'

@@ -126,6 +126,7 @@ def test_a_sender_that_never_reads_its_acks_is_stored_in_bounded_memory(world):
     assert SANITIZED or memory_kib(server.pid, "VmHWM") < 60 * 1024
 
 
+@pytest.mark.long
 def test_a_link_that_takes_longer_over_a_frame_than_any_keep_alive_hears_and_is_kept(server):
     with Link(server) as link:
         rest = link.begin(numbered(0, 100, padding=100))
@@ -154,6 +155,7 @@ def test_a_link_that_waits_for_the_disk_hears_from_the_server(world):
         link.await_ack(link.source)
 
 
+@pytest.mark.long
 def test_links_that_stall_in_a_message_take_bounded_memory_and_give_way(server):
     events = numbered(0, 120, padding=8000)
     body = batch(events)

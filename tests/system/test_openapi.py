@@ -1,6 +1,7 @@
 """The description and the server agree: on routes, methods, parameters and answers."""
 
 import contextlib
+import functools
 import json
 import re
 import urllib.parse
@@ -35,6 +36,11 @@ def strict(node):
     return {**{key: strict(value) for key, value in node.items()}, **closed}
 
 
+@functools.cache
+def check_schema(text):
+    jsonschema.Draft202012Validator.check_schema(json.loads(text))
+
+
 class Api:
     def __init__(self, server):
         self.server = server
@@ -60,7 +66,7 @@ class Api:
         return {one["name"]: one for one in map(self.resolve, listed) if one["in"] == where}
 
     def validate(self, value, schema):
-        jsonschema.Draft202012Validator.check_schema(schema)
+        check_schema(json.dumps(schema))
         whole = {**strict(schema), "components": self.components}
         jsonschema.Draft202012Validator(whole).validate(value)
 

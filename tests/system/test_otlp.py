@@ -208,7 +208,8 @@ def test_damaged_requests_are_refused_or_read(server, chance):
 
 def test_many_large_requests_at_once_are_durable_and_make_no_segments(server):
     body = packed_spans(20_000)
-    chunks = [gzip.compress(body)[at:at + 1000] for at in range(0, len(gzip.compress(body)), 1000)]
+    packed = gzip.compress(body)
+    chunks = [packed[at:at + 1000] for at in range(0, len(packed), 1000)]
     with concurrent.futures.ThreadPoolExecutor(20) as pool:
         responses = pool.map(lambda each: send(server, "/v1/traces", each, PROTOBUF),
                              [body, chunks] * 10)

@@ -2,10 +2,14 @@
 
 A failure's output ends with the URL that was answered wrongly."""
 
+import pytest
+
 from query_checks import Examiner
 from query_data import Story, as_json
 from query_model import Model
 from wire import RECORD_SUMMARY, records, store
+
+pytestmark = pytest.mark.long
 
 # The events of a sealed block.
 BLOCK = 16384

@@ -107,6 +107,7 @@ class Traffic:
             expected, cursor = run.stop, message["cursor"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("frame_events, frames, options", [
     (200, 300, {"roll_size": "4KiB"}),
     (200, 300, {"roll_size": "4KiB", "keep_size": "128KiB"}),

@@ -21,6 +21,7 @@ def assert_memory_grew_less_than(pid, before_kib, limit_kib):
     assert SANITIZED or memory_kib(pid) - before_kib < limit_kib
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("mib", [1, 257, 3072])
 def test_a_pool_holds_exactly_sixteen_blocks_a_mebibyte(world, server, mib):
     if shutil.disk_usage(world.run_dir).free < (mib + 64) << 20:
@@ -83,6 +84,7 @@ def test_parked_threads_lose_nothing_in_the_default_pool(world, server, collecto
     assert losses(server) == {}
 
 
+@pytest.mark.long
 def test_ten_million_distinct_names_stay_within_bounded_memory(world, server, collector):
     program = Paused(world, "names", 10_000_000, TAILRACE_POOL_SIZE="64MiB")
     collector.flush()

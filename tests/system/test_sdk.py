@@ -12,6 +12,7 @@ from scenarios import SCENARIO, SCENARIO_STATIC, Paused, by_name, losses, nanose
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 
+@pytest.mark.alone
 def test_a_lone_event_reaches_a_subscriber_within_the_flush_interval(world, server, collector):
     # The middle of three, so that one hiccup of a shared disk does not decide. The benchmark
     # prints the worst of more.

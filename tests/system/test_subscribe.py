@@ -174,6 +174,7 @@ def test_a_reader_that_retention_overtook_is_told_of_the_gap_once(world):
     assert "gap" not in server.subscribe(from_="0").message()
 
 
+@pytest.mark.long
 def test_a_quiet_subscription_gets_fresh_cursors_and_a_silent_link_is_closed(server):
     streams = [subscribe(server, transport, q="nmae=x") for transport in ("sse", "websocket")]
     firsts = [stream.message() for stream in streams]

@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from harness import AGENT, PATIENCE_S, ROOT, SANITIZED, TAILRACE, wait_for
+from harness import AGENT, PATIENCE_S, ROOT, SANITIZED, TAILRACE, memory_kib, open_files, wait_for
 from ports import free_port
 from skips import missing
 from symbols_pool import PARTIAL_STACK, PROFILE_AT, PROGRAM, Pool, build_id, symbols
@@ -87,9 +87,7 @@ def finish(process):
 
 def is_held(collector, path):
     """Whether the collector has that file open."""
-    links = subprocess.run(["ls", "-l", f"/proc/{collector.pid}/fd"], capture_output=True,
-                           text=True, check=False)
-    return str(path) in links.stdout
+    return any(str(path) in target for target in open_files(collector.pid).values())
 
 
 def line_of(comment):
@@ -162,8 +160,9 @@ def test_idle_modules_make_room_and_are_opened_again_for_their_next_sample(
     bases = [pool.module(path) for path in paths]
     wait_for(lambda: is_held(collector, paths[0]))
     wait_for(lambda: sum(is_held(collector, path) for path in paths) <= 10)
-    pool.sample([base + outer(subject) for base in bases[:20]])
-    sample_of(world, subject, outer(subject), pid=pid)
+    address = outer(subject)
+    pool.sample([base + address for base in bases[:20]])
+    sample_of(world, subject, address, pid=pid)
     assert stacks(server, collector) == [["burn_outer"] * 20, ["burn_outer"]]
 
 
@@ -370,6 +369,7 @@ def test_a_flush_does_not_wait_for_the_names_of_later_samples(
     assert flush.poll() == 0 and server.events("stack=burn_outer")
 
 
+@pytest.mark.alone
 def test_samples_do_not_wait_for_names_in_a_pool_that_fills(
         world, server, silent_debuginfod, subject):
     call("strip", "--strip-debug", subject)
@@ -471,10 +471,6 @@ def test_deep_stacks_of_long_names_are_cut_and_never_cost_a_frame(world, server,
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer has its own allocator")
 def test_the_memory_of_closed_modules_is_given_back(world, server, collector):
-    def resident_kib():
-        status = pathlib.Path(f"/proc/{collector.pid}/status").read_text()
-        return int(re.search(r"RssAnon:\s*(\d+)", status).group(1))
-
     library = library_of(world, [f"f{n:0200}" for n in range(500)], "-Wl,--build-id=none")
     address = min(symbols(library).values())[0]
     pools = [Pool(world), Pool(world)]
@@ -483,10 +479,10 @@ def test_the_memory_of_closed_modules_is_given_back(world, server, collector):
         pool = pools[number % 10 == 9]
         pool.sample([pool.module(library, "") + address for _ in range(4)])
         collector.flush()
-    peak = resident_kib()
+    peak = memory_kib(collector.pid)
     pools[0].end()
     collector.flush()
-    wait_for(lambda: resident_kib() < peak / 2)
+    wait_for(lambda: memory_kib(collector.pid) < peak / 2)
 
 
 def test_a_stripped_go_program_has_names(world, server, collector):
