@@ -13,6 +13,9 @@ import bundle
 import scenarios
 from harness import BUILD, PATIENCE_S, REUSE_OBJECTS, ROOT, wait_for
 
+# They share an installed tree, and the quickstart's build.
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("install")]
+
 # Compiles as C and as C++, and has names of its own that the SDK also uses inside.
 PROGRAM = r"""
 #include <tailrace.h>
