@@ -1,6 +1,5 @@
 """The fixtures and marks of all the folders here. The helpers that they share are in `system`."""
 
-import gc
 import os
 import pathlib
 import random
@@ -33,12 +32,6 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if is_worker(config):
         items.sort(key=lambda item: item.get_closest_marker("long") is None)
-
-
-def pytest_collection_finish():
-    """Tests make millions of small objects, which the cycle collector would walk over and over."""
-    gc.freeze()
-    gc.set_threshold(200_000)
 
 
 def pytest_runtest_setup(item):

@@ -34,14 +34,12 @@ def own_nats(world):
 
 
 @pytest.fixture
-def cluster(world, nats, s3):
+def cluster(request, world, s3):
     """cluster(3, roll_size="1MiB") starts so many servers with these flags, and returns their
     Cluster. Nodes of NATS that the test leaves dead or paused are brought back after it."""
-    shared = nats
-
-    def start(count=3, nats=shared, **options):
-        made = Cluster(world, nats, s3, **options)
-        world.afterwards.callback(made.remove if nats is shared else made.remove_objects)
+    def start(count=3, nats=None, **options):
+        made = Cluster(world, nats or request.getfixturevalue("nats"), s3, **options)
+        world.afterwards.callback(made.remove_objects if nats else made.remove)
         for _ in range(count):
             made.add()
         return made

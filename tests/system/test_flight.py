@@ -110,7 +110,8 @@ def test_each_of_a_thousand_idle_threads_has_its_mark_with_a_small_spool_too(wor
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("mib", [1, 257])
+# The large ring is there to show its memory, which a sanitizer's run does not measure.
+@pytest.mark.parametrize("mib", [1, 33 if SANITIZED else 257])
 def test_a_ring_filled_twice_over_takes_its_size_and_exports_as_one_trace(world, server, mib):
     collector = flying.host(world, server, flight_size=f"{mib}MiB")
     assert SANITIZED or memory_kib(collector.pid) < CONSTANT_KIB
@@ -163,6 +164,7 @@ def begin_against_a_frozen_server(server, collector):
     wait_for(lambda: collector.status()["spool"]["bytes"] > MIB, "the snapshot to begin")
 
 
+@pytest.mark.alone
 def test_a_large_snapshot_holds_up_neither_live_events_nor_a_small_one(world, server):
     collector = flying.host(world, server, metrics_listen="127.0.0.1:0")
     written = flying.fill(collector, 16 * MIB)

@@ -127,6 +127,7 @@ def limited_cgroup(world):
         path.rmdir()
 
 
+@pytest.mark.alone
 @pytest.mark.root
 def test_throttling_is_the_cgroups(world, server, collector, limited_cgroup):
     program = Profiled(world, "--profile=process")

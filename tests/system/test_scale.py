@@ -86,7 +86,9 @@ def test_parked_threads_lose_nothing_in_the_default_pool(world, server, collecto
 
 @pytest.mark.long
 def test_ten_million_distinct_names_stay_within_bounded_memory(world, server, collector):
-    program = Paused(world, "names", 10_000_000, TAILRACE_POOL_SIZE="64MiB")
+    # A sanitizer's run does not measure memory. Each tenth still fills several batches.
+    count = 2_000_000 if SANITIZED else 10_000_000
+    program = Paused(world, "names", count, TAILRACE_POOL_SIZE="64MiB")
     collector.flush()
     pids = [program.pid, collector.pid, server.pid]
     before_kib = [memory_kib(pid) for pid in pids]
@@ -96,6 +98,6 @@ def test_ten_million_distinct_names_stay_within_bounded_memory(world, server, co
     for pid, kib in zip(pids, before_kib):
         assert_memory_grew_less_than(pid, kib, 16 << 10)
     assert run_dir_bytes(world) < 65 << 20
-    assert collector.status()["processes"][0]["events"] == 10_000_000
-    assert len(server.events("name=name-0 or name=name-9999999")) == 2
+    assert collector.status()["processes"][0]["events"] == count
+    assert len(server.events(f"name=name-0 or name=name-{count - 1}")) == 2
     assert losses(server) == {}

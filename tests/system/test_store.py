@@ -283,8 +283,11 @@ def test_a_full_disk_acknowledges_nothing_and_heals_when_there_is_room(world):
     source, refused, number = send_until_refused(server, 0)
     assert numbers(server.events()) == list(range(number))
 
-    take_room(disk)
     server.kill()
+    # The next start would delete it, and so find room.
+    for draft in server.data.rglob("*.draft"):
+        draft.unlink()
+    take_room(disk)
     server.start()
     assert numbers(server.events()) == list(range(number))
     assert send_until_refused(server, number)[2] == number
