@@ -160,8 +160,8 @@ def test_links_that_stall_in_a_message_take_bounded_memory_and_give_way(server):
     events = numbered(0, 120, padding=8000)
     body = batch(events)
     with contextlib.ExitStack() as stack:
-        for _ in range(120):
-            link = stack.enter_context(Link(server, host="stalled"))
+        # Connecting comes first, since it may take as long as a message may stall.
+        for link in [stack.enter_context(Link(server, host="stalled")) for _ in range(120)]:
             link.write(link.begin(events, body=body)[:-1])
             stack.callback(link.socket.transport.abort)  # It cannot say goodbye in mid-message.
         with Link(server) as healthy:
