@@ -1,6 +1,5 @@
 #include "proto/batch.h"
 
-#include "common/base/vector.h"
 #include "proto/batch_message.h"
 
 #include <pthread.h>

@@ -4,9 +4,10 @@
 #define PROTO_BATCH_H
 
 #include "common/base/error.h"
+#include "common/base/intern.h"
 #include "proto/batch.pb-c.h"
 #include "proto/event.h"
-#include "proto/intern.h"
+#include "proto/message.h"
 
 /* What a decoder takes. They bound the memory that a small frame can unfold into. */
 enum {

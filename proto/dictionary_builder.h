@@ -3,9 +3,10 @@
 #ifndef PROTO_DICTIONARY_BUILDER_H
 #define PROTO_DICTIONARY_BUILDER_H
 
+#include "common/base/intern.h"
 #include "proto/batch.pb-c.h"
 #include "proto/event.h"
-#include "proto/intern.h"
+#include "proto/message.h"
 
 /* The most that an entry encodes to, besides its text or its items. */
 enum {

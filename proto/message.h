@@ -2,9 +2,10 @@
 #ifndef PROTO_MESSAGE_H
 #define PROTO_MESSAGE_H
 
+#include "common/base/arena.h"
+
 #include <glib.h>
 #include <protobuf-c/protobuf-c.h>
-#include <stdbool.h>
 
 /* Sets an optional number. Zero is every field's default, so it is not sent. */
 #define MESSAGE_SET(message, field, from)                                                          \
@@ -14,22 +15,10 @@
     } while (0)
 
 void message_append(GByteArray *out, const ProtobufCMessage *message);
-/* For protobuf_c_message_free_unpacked(). */
+/* For message_free(). */
 void *message_copy(const ProtobufCMessage *message);
-
-/* Memory that is handed out in pieces and taken back all at once. */
-struct arena;
-
-struct arena *arena_new(size_t limit_bytes);
-void arena_free(struct arena *arena);
-/* Ends the life of all that it has handed out. */
-void arena_reset(struct arena *arena);
-/* Not zeroed. NULL past the limit. */
-void *arena_alloc(struct arena *arena, size_t size);
-size_t arena_used_bytes(const struct arena *arena);
-size_t arena_limit_bytes(const struct arena *arena);
-/* Whether it has refused a piece since it was reset. */
-bool arena_has_run_out(const struct arena *arena);
+/* Of any message that was unpacked without an arena. Accepts NULL. */
+void message_free(void *message);
 
 /* The message lives in the arena. NULL if the bytes are malformed or need more than its limit.
  *

@@ -1,8 +1,8 @@
 #include "common/formats/event_json.h"
 
+#include "common/base/hash.h"
 #include "common/base/json.h"
 #include "common/formats/render.h"
-#include "proto/hash.h"
 
 #include <inttypes.h>
 

@@ -3,8 +3,8 @@
 #ifndef COMMON_FORMATS_FIT_H
 #define COMMON_FORMATS_FIT_H
 
+#include "common/base/arena.h"
 #include "proto/batch_builder.h"
-#include "proto/message.h"
 
 #define FIT_ATTR "tailrace.truncated"
 

@@ -3,7 +3,7 @@
 #ifndef COMMON_FORMATS_PROFILE_H
 #define COMMON_FORMATS_PROFILE_H
 
-#include "proto/intern.h"
+#include "common/base/intern.h"
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 #include "server/control/hearsay.h"
 
-#include "proto/hash.h"
+#include "common/base/hash.h"
 #include "server/control/shift.h"
 #include "server/control/webhook.h"
 #include "server/shared/shared.h"
@@ -64,7 +64,7 @@ struct snapshot *hearsay_unpack(GBytes *item)
         snapshot = snapshot_new(g_steal_pointer(&shared->snapshot));
         snapshot->server = shared->server;
     }
-    shared_free(shared);
+    message_free(shared);
     return snapshot;
 }
 
@@ -155,6 +155,6 @@ bool hearsay_merge(struct album *album, struct snapshot *snapshot, GBytes *value
         merge_hosts(album, snapshot, answers, joined, context);
         merge_webhook(snapshot->kept, answers);
     }
-    shared_free(answers);
+    message_free(answers);
     return is_readable;
 }

@@ -1,7 +1,7 @@
 #include "server/control/transfer.h"
 
+#include "common/base/hash.h"
 #include "common/base/log.h"
-#include "proto/hash.h"
 #include "server/cluster/cluster.h"
 #include "server/control/hearsay.h"
 #include "server/rules/rules.h"

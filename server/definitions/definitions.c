@@ -146,7 +146,7 @@ static GPtrArray *unpack_shelved(const struct definition_kind *kind, const GPtrA
             g_ptr_array_add(list, item);
         } else {
             log_warn("one of the %s in NATS is damaged; going on without it", kind->plural);
-            shared_free(item);
+            message_free(item);
         }
     }
     return list;

@@ -1,6 +1,6 @@
 #include "server/ingest/rosters.h"
 
-#include "proto/hash.h"
+#include "common/base/hash.h"
 #include "proto/message.h"
 
 #include <inttypes.h>

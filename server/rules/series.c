@@ -1,6 +1,6 @@
 #include "server/rules/series.h"
 
-#include "proto/hash.h"
+#include "common/base/hash.h"
 #include "server/rules/labels.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "server/shared/mirror.h"
 
 #include "common/base/clock.h"
-#include "proto/hash.h"
+#include "common/base/hash.h"
 #include "server/cluster/cluster.h"
 #include "server/shared/litter.h"
 

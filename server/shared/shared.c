@@ -27,13 +27,6 @@ void *shared_unpack(const ProtobufCMessageDescriptor *descriptor, GBytes *value)
     return copy;
 }
 
-void shared_free(void *message)
-{
-    if (message != NULL) {
-        protobuf_c_message_free_unpacked(message, NULL);
-    }
-}
-
 bool shared_check_version(uint32_t version, struct error *err)
 {
     return version <= SHARED_VERSION ||

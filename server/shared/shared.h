@@ -13,8 +13,6 @@ enum {
 GBytes *shared_pack(const ProtobufCMessage *message);
 /* The bytes are untrusted. NULL if they are malformed. Free it as an unpacked message. */
 void *shared_unpack(const ProtobufCMessageDescriptor *descriptor, GBytes *value);
-/* Accepts NULL. */
-void shared_free(void *message);
 
 /* Fails with ERROR_UNSUPPORTED for a later one. */
 bool shared_check_version(uint32_t version, struct error *err);

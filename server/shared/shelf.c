@@ -1,7 +1,7 @@
 #include "server/shared/shelf.h"
 
+#include "common/base/hash.h"
 #include "common/base/log.h"
-#include "proto/hash.h"
 #include "server/shared/litter.h"
 #include "server/shared/shared.h"
 
@@ -165,7 +165,7 @@ static GPtrArray *read_list(struct shelf *shelf, GBytes *value, struct error *er
     if (items == NULL) {
         error_prefix(err, "cannot read the key '%s' in NATS", shelf->key);
     }
-    shared_free(list);
+    message_free(list);
     return items;
 }
 
@@ -206,7 +206,7 @@ struct shelf *shelf_open(struct board *board, const char *name,
         .changed = changed,
         .context = context,
         .listed = g_hash_table_new_full(shelf_hash_item, g_bytes_equal,
-                                        (GDestroyNotify)g_bytes_unref, shared_free),
+                                        (GDestroyNotify)g_bytes_unref, message_free),
         .pieces = pieces_new(),
         .litter = litter,
     };
@@ -320,7 +320,7 @@ enum board_write shelf_replace(struct shelf *shelf, uint64_t revision, const GPt
         (void)board_catch_up(shelf->board, &ignored);
         pieces_forget(shelf->board, result == BOARD_WRITTEN ? exchange.dropped : exchange.written);
     }
-    shared_free(exchange.list);
+    message_free(exchange.list);
     g_hash_table_unref(exchange.dropped);
     g_hash_table_unref(exchange.written);
     return result;

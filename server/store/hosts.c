@@ -1,6 +1,6 @@
 #include "server/store/hosts.h"
 
-#include "proto/hash.h"
+#include "common/base/hash.h"
 
 #include <pthread.h>
 

@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "proto/message.h"
 #include "server/store/disk.h"
 
 #include <inttypes.h>
@@ -27,14 +28,9 @@ const char *kept_name(enum kept_file file)
     return files[file].name;
 }
 
-static void free_message(void *message)
-{
-    protobuf_c_message_free_unpacked(message, NULL);
-}
-
 GPtrArray *kept_list_new(void)
 {
-    return g_ptr_array_new_with_free_func(free_message);
+    return g_ptr_array_new_with_free_func(message_free);
 }
 
 /* NULL unless it is such a record. */
@@ -64,7 +60,7 @@ bool kept_decode(const uint8_t *data, size_t size, const char *path, enum kept_f
         sound_bytes += head != NULL || item != NULL ? record.size : 0;
         if (head != NULL) {
             promised = head->items;
-            free_message(head);
+            message_free(head);
         }
         if (item != NULL) {
             g_ptr_array_add(kept->items, item);

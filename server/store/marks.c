@@ -1,6 +1,6 @@
 #include "server/store/marks.h"
 
-#include "proto/hash.h"
+#include "common/base/hash.h"
 
 enum {
     FILE_BYTES = 64,

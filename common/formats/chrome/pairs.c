@@ -1,7 +1,7 @@
 #include "common/formats/chrome/pairs.h"
 
+#include "common/base/hash.h"
 #include "common/base/units.h"
-#include "proto/hash.h"
 
 enum {
     OPEN_BYTES_MAX = 256 << 20,

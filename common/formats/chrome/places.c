@@ -1,9 +1,9 @@
 #include "common/formats/chrome/places.h"
 
+#include "common/base/intern.h"
 #include "common/base/units.h"
 #include "common/formats/decimal.h"
 #include "common/formats/json_tree.h"
-#include "proto/intern.h"
 
 enum {
     BYTES_MAX = 128 << 20,

@@ -1,8 +1,8 @@
 #include "common/formats/nettrace/tables.h"
 
+#include "common/base/hash.h"
 #include "common/base/units.h"
 #include "common/formats/attr_list.h"
-#include "proto/hash.h"
 
 enum {
     TABLE_BYTES_MAX = 128 << 20,

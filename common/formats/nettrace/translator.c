@@ -1,7 +1,7 @@
 #include "common/formats/nettrace/translation.h"
 
+#include "common/base/hash.h"
 #include "common/formats/nettrace/methods.h"
-#include "proto/hash.h"
 
 #define OTHER_KINDS "the runtime's events of other kinds"
 

@@ -1,6 +1,6 @@
 #include "common/formats/pprof/locations.h"
 
-#include "proto/hash.h"
+#include "common/base/hash.h"
 
 #include <inttypes.h>
 

@@ -2,6 +2,7 @@
  * goes out as a Profile of its own, and none is kept. */
 #include "common/formats/profile_files.h"
 
+#include "proto/message.h"
 #include "proto/pprof.pb-c.h"
 
 #include <math.h>

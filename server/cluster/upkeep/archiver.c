@@ -2,6 +2,7 @@
  * safe for any server at any time. */
 #include "common/base/log.h"
 #include "common/base/thread.h"
+#include "proto/message.h"
 #include "server/cluster/log/value.h"
 #include "server/cluster/upkeep/upload.h"
 
@@ -25,11 +26,6 @@ struct commit {
     GPtrArray *dropped;  /* Names, borrowed. */
     char *marks_name;
 };
-
-static void free_message(void *message)
-{
-    protobuf_c_message_free_unpacked(message, NULL);
-}
 
 static void list_sealed(struct commit *commit)
 {
@@ -176,7 +172,7 @@ static bool commit_backlog(struct cluster *cluster, struct partition *partition,
         .backlog = *backlog,
         .says = *backlog->manifest->says,
         .listed = g_ptr_array_new(),
-        .uploaded = g_ptr_array_new_with_free_func(free_message),
+        .uploaded = g_ptr_array_new_with_free_func(message_free),
         .dropped = g_ptr_array_new(),
     };
     commit.says.generation = restart == NULL

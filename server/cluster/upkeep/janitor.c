@@ -1,5 +1,5 @@
+#include "common/base/hash.h"
 #include "common/base/log.h"
-#include "proto/hash.h"
 #include "server/cluster/state.h"
 #include "server/store/unread.h"
 

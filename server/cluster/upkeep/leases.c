@@ -1,8 +1,8 @@
 #include "server/cluster/upkeep/leases.h"
 
+#include "common/base/hash.h"
 #include "common/base/log.h"
 #include "proto/cluster.pb-c.h"
-#include "proto/hash.h"
 #include "server/cluster/log/value.h"
 #include "server/store/store.h"
 

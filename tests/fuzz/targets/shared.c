@@ -84,7 +84,7 @@ static void read_hosts(GBytes *value)
         json_free(json);
         require_json(text);
     }
-    shared_free(page);
+    message_free(page);
 }
 
 FUZZ_TARGET(shared)

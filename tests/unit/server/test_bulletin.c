@@ -93,7 +93,7 @@ static int compare_keys(const void *a, const void *b)
 /* Reads the keys as a server that starts does. Returns how many hosts they have. */
 static size_t check_keys(const struct scene *scene, int64_t seen_since_ns)
 {
-    g_autoptr(GPtrArray) pages = g_ptr_array_new_with_free_func(shared_free);
+    g_autoptr(GPtrArray) pages = g_ptr_array_new_with_free_func(message_free);
     g_autoptr(GHashTable) latest = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GList) keys = g_list_sort(g_hash_table_get_values(scene->keys), compare_keys);
     for (const GList *link = keys; link != NULL; link = link->next) {

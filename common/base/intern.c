@@ -1,4 +1,4 @@
-#include "proto/intern.h"
+#include "common/base/intern.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

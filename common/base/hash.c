@@ -1,4 +1,4 @@
-#include "proto/hash.h"
+#include "common/base/hash.h"
 
 #include <stdint.h>
 

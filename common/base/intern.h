@@ -1,11 +1,13 @@
 /* Numbers distinct byte strings from 0, in order of first sight. The collector looks one up for
  * every run-time name and string attribute, and GHashTable would cost more than the rest of the
  * event. */
-#ifndef PROTO_INTERN_H
-#define PROTO_INTERN_H
+#ifndef COMMON_BASE_INTERN_H
+#define COMMON_BASE_INTERN_H
 
+#include "common/base/arena.h"
 #include "common/base/text.h"
-#include "proto/message.h"
+
+#include <stdint.h>
 
 #define INTERN_NONE UINT32_MAX
 

@@ -1,8 +1,8 @@
 /* For GHashTables whose keys come from outside. GLib's own functions give whole families of keys
  * one hash, such as ids that differ only in their high half, and a table of those takes quadratic
  * time. */
-#ifndef PROTO_HASH_H
-#define PROTO_HASH_H
+#ifndef COMMON_BASE_HASH_H
+#define COMMON_BASE_HASH_H
 
 #include <glib.h>
 
