@@ -60,17 +60,28 @@ static const char *read_prefix(const char *word, enum field *field)
     return word;
 }
 
-/* A doubled backquote stands for one. */
-static bool read_backquoted(GString *key, const char *open, struct error *err)
+const char *field_skip_backquoted(const char *open, struct error *err)
 {
     const char *at = open + 1;
     for (; at[0] != '`' || at[1] == '`'; at += *at == '`' ? 2 : 1) {
         if (*at == '\0') {
-            return error_set(err, ERROR_INVALID, "this name has no closing backquote");
+            error_set(err, ERROR_INVALID, "this name has no closing backquote");
+            return NULL;
         }
+    }
+    return at + 1;
+}
+
+static bool read_backquoted(GString *key, const char *open, struct error *err)
+{
+    const char *end = field_skip_backquoted(open, err);
+    if (end == NULL) {
+        return false;
+    }
+    for (const char *at = open + 1; at < end - 1; at += *at == '`' ? 2 : 1) {
         g_string_append_c(key, *at);
     }
-    return at[1] == '\0' || error_set(err, ERROR_INVALID, "put the whole name in the backquotes");
+    return *end == '\0' || error_set(err, ERROR_INVALID, "put the whole name in the backquotes");
 }
 
 bool field_parse(struct named_field *named, struct text typed, struct error *err)

@@ -49,6 +49,10 @@ struct named_field {
     GString *key;
 };
 
+/* What follows the name whose first backquote is at `open`, or NULL if that is not closed. In it,
+ * a doubled backquote stands for one. */
+const char *field_skip_backquoted(const char *open, struct error *err);
+
 /* `typed` is a word, or has a part in backquotes. Call field_clear() either way. */
 bool field_parse(struct named_field *named, struct text typed, struct error *err);
 void field_clear(struct named_field *named);

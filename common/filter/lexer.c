@@ -1,5 +1,7 @@
 #include "common/filter/lexer.h"
 
+#include "common/filter/field.h"
+
 #include <stdarg.h>
 
 #define FIELD_ENDS "()=!<>~&|,\"'`"
@@ -174,18 +176,15 @@ static bool read_string(struct lexer *lexer, struct token *token)
     return finish(lexer, token, TOKEN_STRING, at + 1);
 }
 
-/* A doubled backquote stands for one. */
 static bool read_backquoted(struct lexer *lexer, const char *open, struct token *token)
 {
-    const char *at = open + 1;
-    for (; at[0] != '`' || at[1] == '`'; at += *at == '`' ? 2 : 1) {
-        if (*at == '\0') {
-            return lexer_fail(lexer, open, "this name has no closing backquote");
-        }
+    const char *end = field_skip_backquoted(open, lexer->err);
+    if (end == NULL) {
+        return lexer_locate_error(lexer, open);
     }
     token->text = (struct text){0};
     token->is_backquoted = true;
-    return finish(lexer, token, TOKEN_WORD, at + 1);
+    return finish(lexer, token, TOKEN_WORD, end);
 }
 
 static enum token_type word_type(struct text word)
