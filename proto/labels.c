@@ -2,13 +2,7 @@
 
 static struct text trimmed(const char *start, const char *end)
 {
-    while (start < end && g_ascii_isspace(*start)) {
-        start++;
-    }
-    while (start < end && g_ascii_isspace(end[-1])) {
-        end--;
-    }
-    return (struct text){start, (size_t)(end - start)};
+    return text_trim((struct text){start, (size_t)(end - start)});
 }
 
 bool labels_parse(const char *list, GArray *labels, struct error *err)

@@ -22,8 +22,6 @@ static inline bool text_equal(struct text a, struct text b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
-#define TEXT_BOM "\xEF\xBB\xBF"
-
 static inline bool text_is(struct text text, const char *string)
 {
     return text_equal(text, text_of(string));
@@ -39,6 +37,13 @@ static inline bool text_starts_with(struct text text, const char *start)
 static inline struct text text_after(struct text text, size_t bytes)
 {
     return bytes == 0 ? text : (struct text){text.data + bytes, text.size - bytes};
+}
+
+#define TEXT_BOM "\xEF\xBB\xBF"
+
+static inline struct text text_without_bom(struct text text)
+{
+    return text_starts_with(text, TEXT_BOM) ? text_after(text, strlen(TEXT_BOM)) : text;
 }
 
 /* Without ASCII white space at either end. */

@@ -1,6 +1,7 @@
 /* Makes a term from its three tokens. term_match.c applies it. */
 #include "common/filter/term.h"
 
+#include "common/base/hex.h"
 #include "common/base/timestamp.h"
 #include "common/base/units.h"
 
@@ -124,17 +125,14 @@ static bool read_kind(struct term *term, const char *text, struct error *err)
 static bool read_id(struct term *term, const char *text, struct error *err)
 {
     size_t digits = term->field == FIELD_TRACE ? 32 : 16;
-    if (strlen(text) != digits || strspn(text, "0123456789abcdefABCDEF") != digits) {
-        return error_set(err, ERROR_INVALID,
-                         "expected %zu hex digits; for the start of an id write %s=~^4bf9, and "
-                         "for an attribute attrs.%s",
-                         digits, term->typed_field, term->typed_field);
-    }
-    for (size_t i = 0; i < digits; i++) {
-        term->id_high = term->id_high << 4 | term->id_low >> 60;
-        term->id_low = term->id_low << 4 | (uint64_t)g_ascii_xdigit_value(text[i]);
-    }
-    return true;
+    bool is_read = term->field == FIELD_TRACE
+                       ? hex_read_trace(text_of(text), &term->id_high, &term->id_low)
+                       : hex_read_id(text_of(text), &term->id_low);
+    return is_read ||
+           error_set(err, ERROR_INVALID,
+                     "expected %zu hex digits; for the start of an id write %s=~^4bf9, and "
+                     "for an attribute attrs.%s",
+                     digits, term->typed_field, term->typed_field);
 }
 
 /* As 5M does. To order text by it would be silently wrong. */

@@ -10,8 +10,8 @@
 
 /* Without the byte order mark, Excel reads the file in the system's old code page. */
 #define HEADER                                                                                     \
-    "\xEF\xBB\xBFtime,kind,name,category,dur,value,unit,host,service,pid,tid,thread,labels,"       \
-    "attrs,stack,spans,trace,id,parent,unfinished,flight\r\n"
+    TEXT_BOM "time,kind,name,category,dur,value,unit,host,service,pid,tid,thread,labels,"          \
+             "attrs,stack,spans,trace,id,parent,unfinished,flight\r\n"
 
 enum piece {
     PIECE_TYPE,

@@ -82,6 +82,30 @@ bool decimal_read(struct text text, struct value *value)
     return decimal_read_double(text, &value->real);
 }
 
+bool decimal_read_integer(struct text text, int64_t *integer)
+{
+    struct value value;
+    if (!decimal_read(text, &value) || value.type != VALUE_INT) {
+        return false;
+    }
+    *integer = value.integer;
+    return true;
+}
+
+bool decimal_read_non_finite(struct text text, double *real)
+{
+    if (text_is(text, "NaN")) {
+        *real = NAN;
+    } else if (text_is(text, "Infinity")) {
+        *real = INFINITY;
+    } else if (text_is(text, "-Infinity")) {
+        *real = -INFINITY;
+    } else {
+        return false;
+    }
+    return true;
+}
+
 bool decimal_read_scaled(struct text text, unsigned power, int64_t *scaled)
 {
     if (text.size > 0 && read_plain(text, power, scaled)) {

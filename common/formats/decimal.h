@@ -8,6 +8,10 @@
  * not fit its type. */
 bool decimal_read(struct text text, struct value *value);
 bool decimal_read_double(struct text text, double *real);
+/* False also for one with a point or an exponent. A failure changes nothing. */
+bool decimal_read_integer(struct text text, int64_t *integer);
+/* The words that stand in JSON for what is no number there: NaN, Infinity and -Infinity. */
+bool decimal_read_non_finite(struct text text, double *real);
 
 /* The number times 10 to the `power`, rounded to an integer. No digit is lost to a double, unless
  * it has an exponent. */

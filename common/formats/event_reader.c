@@ -1,11 +1,9 @@
 #include "common/formats/event_reader.h"
 
+#include "common/base/hex.h"
 #include "common/base/timestamp.h"
 #include "common/base/units.h"
-
-#include <math.h>
-
-#define HEX_DIGITS "0123456789abcdefABCDEF"
+#include "common/formats/decimal.h"
 
 struct event_reader {
     GPtrArray *nested; /* The JSON text of nested attributes. */
@@ -14,9 +12,11 @@ struct event_reader {
     GArray *frames;
     GArray *stack; /* Names, which become frames or must agree with them. */
     GArray *spans;
+    const struct json_node *object; /* The event's own. */
     int64_t now_ns;
     bool has_kind;
     bool has_name;
+    bool has_unknown_field;
 };
 
 /* Reads a value into `target`. A failure's message is completed by the member's name. */
@@ -100,6 +100,7 @@ static bool read_members(struct event_reader *reader, const struct json_node *ob
     for (const struct json_node *node = NULL; (node = json_node_next(object, node)) != NULL;) {
         const struct member *member = find_member(members, likely, node->key);
         if (member == NULL) {
+            reader->has_unknown_field = object == reader->object;
             return error_set(err, ERROR_INVALID, "unknown field '%.60s'; %s", node->key.data,
                              advice);
         }
@@ -188,18 +189,12 @@ static bool read_number(const struct json_node *node, struct value *value, struc
 static bool read_value(struct event_reader *reader G_GNUC_UNUSED, const struct json_node *node,
                        void *target, struct error *err)
 {
-    static const struct {
-        const char *name;
-        double real;
-    } specials[] = {{"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}};
-    for (size_t i = 0; node->type == JSON_STRING && i < G_N_ELEMENTS(specials); i++) {
-        if (text_equal(node->text, text_of(specials[i].name))) {
-            *(struct value *)target =
-                (struct value){.type = VALUE_DOUBLE, .real = specials[i].real};
-            return true;
-        }
+    struct value *value = target;
+    if (node->type == JSON_STRING && decimal_read_non_finite(node->text, &value->real)) {
+        value->type = VALUE_DOUBLE;
+        return true;
     }
-    return read_number(node, target, err);
+    return read_number(node, value, err);
 }
 
 static bool read_pid(struct event_reader *reader G_GNUC_UNUSED, const struct json_node *node,
@@ -302,41 +297,20 @@ static bool read_spans(struct event_reader *reader, const struct json_node *node
     return read_names(node, reader->spans, err);
 }
 
-static bool is_hex(const struct json_node *node, size_t digits)
-{
-    return node->type == JSON_STRING && node->text.size == digits &&
-           strspn(node->text.data, HEX_DIGITS) == digits;
-}
-
-static uint64_t hex_value(const char *digits, size_t count)
-{
-    uint64_t value = 0;
-    for (size_t i = 0; i < count; i++) {
-        value = value << 4 | (uint64_t)g_ascii_xdigit_value(digits[i]);
-    }
-    return value;
-}
-
 static bool read_trace(struct event_reader *reader G_GNUC_UNUSED, const struct json_node *node,
                        void *target, struct error *err)
 {
-    if (!is_hex(node, 32)) {
-        return must_be(err, "a string of 32 hex digits; other ids can go in \"attrs\"");
-    }
     struct event *event = target;
-    event->trace_high = hex_value(node->text.data, 16);
-    event->trace_low = hex_value(node->text.data + 16, 16);
-    return true;
+    return (node->type == JSON_STRING &&
+            hex_read_trace(node->text, &event->trace_high, &event->trace_low)) ||
+           must_be(err, "a string of 32 hex digits; other ids can go in \"attrs\"");
 }
 
 static bool read_span_id(struct event_reader *reader G_GNUC_UNUSED, const struct json_node *node,
                          void *target, struct error *err)
 {
-    if (!is_hex(node, 16)) {
-        return must_be(err, "a string of 16 hex digits; other ids can go in \"attrs\"");
-    }
-    *(uint64_t *)target = hex_value(node->text.data, 16);
-    return true;
+    return (node->type == JSON_STRING && hex_read_id(node->text, target)) ||
+           must_be(err, "a string of 16 hex digits; other ids can go in \"attrs\"");
 }
 
 static bool read_line_number(struct event_reader *reader G_GNUC_UNUSED,
@@ -470,12 +444,14 @@ static void reset(struct event_reader *reader, int64_t now_ns)
     reader->now_ns = now_ns;
     reader->has_kind = false;
     reader->has_name = false;
+    reader->has_unknown_field = false;
 }
 
 bool event_reader_read(struct event_reader *reader, const struct json_node *object, int64_t now_ns,
                        struct event *event, struct error *err)
 {
     reset(reader, now_ns);
+    reader->object = object;
     *event = (struct event){.time_ns = reader->now_ns};
     if (!read_members(reader, object, event_members, "put fields of your own inside \"attrs\"",
                       event, err) ||
@@ -489,6 +465,26 @@ bool event_reader_read(struct event_reader *reader, const struct json_node *obje
         event->kind = implied_kind(event);
     }
     attach_lists(reader, event);
+    return true;
+}
+
+bool event_reader_met_unknown_field(const struct event_reader *reader)
+{
+    return reader->has_unknown_field;
+}
+
+bool event_reader_check_kind(const struct event *event, struct error *err)
+{
+    if (event->kind == EVENT_SPAN && !event->has_dur) {
+        return error_set(err, ERROR_INVALID, "a span needs a 'dur', like \"dur\":\"1.5ms\"");
+    }
+    if (event->kind == EVENT_COUNTER && event->value.type == VALUE_NONE) {
+        return error_set(err, ERROR_INVALID, "a counter needs a 'value'");
+    }
+    if (event->kind == EVENT_LOSS && (event->value.type != VALUE_INT || event->value.integer < 0)) {
+        return error_set(err, ERROR_INVALID,
+                         "a loss needs a 'value', the integer count of lost events, 0 or more");
+    }
     return true;
 }
 

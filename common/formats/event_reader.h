@@ -16,6 +16,12 @@ void event_reader_free(struct event_reader *reader);
 bool event_reader_read(struct event_reader *reader, const struct json_node *object, int64_t now_ns,
                        struct event *event, struct error *err);
 
+/* Whether that has just failed on a field which no event has. */
+bool event_reader_met_unknown_field(const struct event_reader *reader);
+
+/* Whether the event has what its kind needs, as a span does a `dur`. */
+bool event_reader_check_kind(const struct event *event, struct error *err);
+
 /* Whether an event has a field of that name, in any case. */
 bool event_reader_knows(struct text key);
 

@@ -92,9 +92,7 @@ static bool take_line(void *context, struct text line, uint64_t number, struct e
 {
     struct file *file = context;
     /* Files that were joined have a mark each. */
-    if (text_starts_with(line, TEXT_BOM)) {
-        line = text_after(line, strlen(TEXT_BOM));
-    }
+    line = text_without_bom(line);
     struct text words = text_trim(line);
     if (words.size == 0 || words.data[0] == '#' || text_starts_with(words, "// ")) {
         return true;

@@ -1,6 +1,7 @@
 #include "common/formats/json_tree.h"
 
 #include "common/base/json.h"
+#include "common/formats/encoding.h"
 #include "common/formats/json_syntax.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 struct json_tree {
     yajl_handle parser; /* Kept until a document fails, since a new one costs as much as a line. */
     struct error *err;  /* For the callbacks. */
+    enum json_fault fault;
     struct json_node *nodes;
     uint32_t count;
     uint32_t capacity;
@@ -62,9 +64,9 @@ static bool grow(struct json_tree *tree)
 static inline int add_node(struct json_tree *tree, enum json_type type, struct text text)
 {
     if (tree->depth == 0 && tree->count > 0) {
+        tree->fault = JSON_FAULT_SECOND_VALUE;
         return error_set(tree->err, ERROR_INVALID,
-                         "not valid JSON: a second value follows the first; write one a line "
-                         "(curl's -d drops line breaks, and --data-binary keeps them)");
+                         "not valid JSON: a second value follows the first");
     }
     if (tree->count == tree->capacity && !grow(tree)) {
         return 0;
@@ -143,13 +145,6 @@ static const yajl_callbacks callbacks = {
     .yajl_end_array = on_close,
 };
 
-static bool looks_like_utf16(struct text source)
-{
-    return source.size >= 2 &&
-           (memcmp(source.data, "\xFF\xFE", 2) == 0 || memcmp(source.data, "\xFE\xFF", 2) == 0 ||
-            (source.data[0] == '\0') != (source.data[1] == '\0'));
-}
-
 enum half {
     HALF_NONE,
     HALF_HIGH,
@@ -193,8 +188,8 @@ static bool is_ascii(struct text source)
 
 static bool check_encoding(struct text source, struct error *err)
 {
-    if (looks_like_utf16(source)) {
-        return error_set(err, ERROR_INVALID, "the text is UTF-16; save it as UTF-8");
+    if (!encoding_check_not_utf16(source, ENCODING_OF_JSON, err)) {
+        return false;
     }
     if (!is_ascii(source) && !text_is_utf8(source)) {
         const char *bad = NULL;
@@ -228,6 +223,7 @@ static bool parse(struct json_tree *tree, struct text source, struct error *err)
     }
     yajl_status status = yajl_parse(tree->parser, (const unsigned char *)source.data, source.size);
     if (status == yajl_status_error) {
+        tree->fault = JSON_FAULT_SYNTAX;
         return refuse_syntax(tree->parser, source, err);
     }
     /* A line break ends a number and is an error inside any other token, so none stays open. */
@@ -237,15 +233,17 @@ static bool parse(struct json_tree *tree, struct text source, struct error *err)
     if (status == yajl_status_client_canceled) {
         return false;
     }
-    return (status == yajl_status_ok && tree->depth == 0 && tree->count > 0) ||
-           error_set(err, ERROR_INVALID,
-                     "not valid JSON: it stops in the middle of a value; write each object whole "
-                     "on one line");
+    if (status != yajl_status_ok || tree->depth > 0 || tree->count == 0) {
+        tree->fault = JSON_FAULT_CUT_SHORT;
+        return error_set(err, ERROR_INVALID, "not valid JSON: it stops in the middle of a value");
+    }
+    return true;
 }
 
 const struct json_node *json_tree_read(struct json_tree *tree, struct text source,
                                        struct error *err)
 {
+    tree->fault = JSON_FAULT_OTHER;
     if (!check_encoding(source, err)) {
         return NULL;
     }
@@ -262,6 +260,23 @@ const struct json_node *json_tree_read(struct json_tree *tree, struct text sourc
         return NULL;
     }
     return tree->nodes;
+}
+
+enum json_fault json_tree_fault(const struct json_tree *tree)
+{
+    return tree->fault;
+}
+
+const struct json_node *json_node_find(const struct json_node *object, struct text key)
+{
+    if (object == NULL || object->type != JSON_OBJECT) {
+        return NULL;
+    }
+    const struct json_node *member = json_node_next(object, NULL);
+    while (member != NULL && !text_equal(member->key, key)) {
+        member = json_node_next(object, member);
+    }
+    return member;
 }
 
 void json_node_append(const struct json_node *node, GString *out)

@@ -41,12 +41,32 @@ void json_tree_free(struct json_tree *tree);
 const struct json_node *json_tree_read(struct json_tree *tree, struct text source,
                                        struct error *err);
 
+/* The faults whose remedy only the caller knows. */
+enum json_fault {
+    JSON_FAULT_OTHER,
+    JSON_FAULT_SYNTAX,
+    JSON_FAULT_CUT_SHORT,
+    JSON_FAULT_SECOND_VALUE,
+};
+
+/* Why json_tree_read() has just failed. */
+enum json_fault json_tree_fault(const struct json_tree *tree);
+
 /* The child of `parent` after `child`, or its first if that is NULL. NULL after the last. */
 static inline const struct json_node *json_node_next(const struct json_node *parent,
                                                      const struct json_node *child)
 {
     const struct json_node *next = child == NULL ? parent + 1 : child + child->size;
     return next < parent + parent->size ? next : NULL;
+}
+
+/* The first member with that key. NULL unless `object` is an object that has one. Accepts NULL. */
+const struct json_node *json_node_find(const struct json_node *object, struct text key);
+
+static inline const struct json_node *json_node_member(const struct json_node *object,
+                                                       const char *key)
+{
+    return json_node_find(object, text_of(key));
 }
 
 /* Appends the node as JSON without spaces. */

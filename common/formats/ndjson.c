@@ -30,18 +30,8 @@ void ndjson_free(struct ndjson *reader)
     }
 }
 
-static bool check_event(const struct event *event, struct error *err)
+static bool check_size(const struct event *event, struct error *err)
 {
-    if (event->kind == EVENT_SPAN && !event->has_dur) {
-        return error_set(err, ERROR_INVALID, "a span needs a 'dur', like \"dur\":\"1.5ms\"");
-    }
-    if (event->kind == EVENT_COUNTER && event->value.type == VALUE_NONE) {
-        return error_set(err, ERROR_INVALID, "a counter needs a 'value'");
-    }
-    if (event->kind == EVENT_LOSS && (event->value.type != VALUE_INT || event->value.integer < 0)) {
-        return error_set(err, ERROR_INVALID,
-                         "a loss needs a 'value', the integer count of lost events, 0 or more");
-    }
     size_t bytes = batch_event_bytes(event);
     if (bytes > BATCH_EVENT_BYTES_MAX) {
         return error_set(err, ERROR_LIMIT, "the event takes %s to store, and the limit is %s",
@@ -51,16 +41,14 @@ static bool check_event(const struct event *event, struct error *err)
     return true;
 }
 
-/* A line that does not even start as JSON is from another kind of file, which its start shows. */
-static void explain_foreign_line(struct text line, struct error *err)
+static bool starts_as_json(struct text line)
 {
-    while (g_ascii_isspace(line.data[0])) {
-        line = (struct text){line.data + 1, line.size - 1};
-    }
-    if (line.data[0] == '{' || line.data[0] == '[' ||
-        !g_str_has_prefix(err->message, "not valid JSON")) {
-        return;
-    }
+    return text_starts_with(line, "{") || text_starts_with(line, "[");
+}
+
+/* It is from another kind of file, which its start shows. */
+static void refuse_foreign_line(struct text line, struct error *err)
+{
     g_autofree char *start =
         g_utf8_make_valid(line.data, (gssize)MIN(line.size, 4 * EXCERPT_CHARACTERS));
     g_autofree char *excerpt =
@@ -71,12 +59,25 @@ static void explain_foreign_line(struct text line, struct error *err)
         excerpt);
 }
 
+static void advise(enum json_fault fault, struct text line, struct error *err)
+{
+    if (fault != JSON_FAULT_OTHER && !starts_as_json(line)) {
+        refuse_foreign_line(line, err);
+    } else if (fault == JSON_FAULT_CUT_SHORT) {
+        g_strlcat(err->message, "; write each object whole on one line", sizeof err->message);
+    } else if (fault == JSON_FAULT_SECOND_VALUE) {
+        g_strlcat(err->message,
+                  "; write one a line (curl's -d drops line breaks, and --data-binary keeps them)",
+                  sizeof err->message);
+    }
+}
+
 static bool read_event(struct ndjson *reader, struct text line, int64_t now_ns, struct event *event,
                        struct error *err)
 {
     const struct json_node *root = json_tree_read(reader->tree, line, err);
     if (root == NULL) {
-        explain_foreign_line(line, err);
+        advise(json_tree_fault(reader->tree), text_trim(line), err);
         return false;
     }
     if (root->type != JSON_OBJECT) {
@@ -84,19 +85,23 @@ static bool read_event(struct ndjson *reader, struct text line, int64_t now_ns, 
                          "not a JSON object; write one event a line, like {\"name\":\"deploy\"}%s",
                          root->type == JSON_ARRAY ? ", with no array around them" : "");
     }
-    return event_reader_read(reader->events, root, now_ns, event, err) && check_event(event, err);
+    return event_reader_read(reader->events, root, now_ns, event, err) &&
+           event_reader_check_kind(event, err) && check_size(event, err);
 }
 
+/* Blanks at the start stay, since messages count bytes. */
 static struct text trim(struct text line)
 {
-    static const char bom[] = "\xEF\xBB\xBF";
-    if (line.size >= strlen(bom) && memcmp(line.data, bom, strlen(bom)) == 0) {
-        line = (struct text){line.data + strlen(bom), line.size - strlen(bom)};
-    }
+    line = text_without_bom(line);
     while (line.size > 0 && g_ascii_isspace(line.data[line.size - 1])) {
         line.size--;
     }
     return line;
+}
+
+bool ndjson_met_unknown_field(const struct ndjson *reader)
+{
+    return event_reader_met_unknown_field(reader->events);
 }
 
 enum ndjson_result ndjson_read_line(struct ndjson *reader, struct text line, int64_t now_ns,

@@ -27,5 +27,7 @@ enum ndjson_result {
  * next call. */
 enum ndjson_result ndjson_read_line(struct ndjson *reader, struct text line, int64_t now_ns,
                                     struct event *event, struct error *err);
+/* Whether the last line that was a JSON object had a field which no event has. */
+bool ndjson_met_unknown_field(const struct ndjson *reader);
 
 #endif

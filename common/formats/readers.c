@@ -1,6 +1,7 @@
 #include "common/formats/readers.h"
 
 #include "common/formats/chrome/reader.h"
+#include "common/formats/encoding.h"
 #include "common/formats/event_reader.h"
 #include "common/formats/folded_reader.h"
 #include "common/formats/ndjson_file.h"
@@ -19,9 +20,12 @@ enum {
 };
 
 static const struct input_format formats[] = {
-    [NDJSON] = {"ndjson", ndjson_read_file, false}, [CHROME] = {"chrome", chrome_read, true},
-    [PPROF] = {"pprof", pprof_read, true},          [FOLDED] = {"folded", folded_read, true},
-    [OTLP] = {"otlp", otlp_read_json, false},       [NETTRACE] = {"nettrace", nettrace_read, true},
+    [NDJSON] = {"ndjson", ndjson_read_file, .is_own = true},
+    [CHROME] = {"chrome", chrome_read, .follows_at = true},
+    [PPROF] = {"pprof", pprof_read, .follows_at = true},
+    [FOLDED] = {"folded", folded_read, .follows_at = true},
+    [OTLP] = {"otlp", otlp_read_json, .follows_at = false},
+    [NETTRACE] = {"nettrace", nettrace_read, .follows_at = true},
 };
 
 #define KNOWN                                                                                      \
@@ -131,7 +135,7 @@ static const struct input_format *format_of_text(struct text head, struct error 
 
 const struct input_format *input_format_of(struct text head, struct error *err)
 {
-    struct text text = text_starts_with(head, TEXT_BOM) ? text_after(head, strlen(TEXT_BOM)) : head;
+    struct text text = text_without_bom(head);
     for (size_t i = 0; i < G_N_ELEMENTS(strangers); i++) {
         if (text_starts_with(text, strangers[i].start)) {
             error_set(err, ERROR_UNSUPPORTED, "%s", strangers[i].refusal);
@@ -142,8 +146,7 @@ const struct input_format *input_format_of(struct text head, struct error *err)
     if (text_starts_with(head, NETTRACE_MAGIC) && is_binary(head)) {
         return &formats[NETTRACE];
     }
-    if (source_is_utf16(head)) {
-        error_set(err, ERROR_INVALID, "the text is UTF-16; save it as UTF-8");
+    if (!encoding_check_not_utf16(head, ENCODING_OF_FILE, err)) {
         return NULL;
     }
     while (text.size > 0 && g_ascii_isspace(text.data[0])) {

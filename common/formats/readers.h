@@ -8,6 +8,7 @@ struct input_format {
     const char *name;
     file_reader *read;
     bool follows_at; /* A file starts at `at`, whatever it says itself. */
+    bool is_own;     /* Its events are Tailrace's: their size is checked, and none is cut to fit. */
 };
 
 /* Each is NULL, with the cause, for a format that cannot be read. */

@@ -1,6 +1,7 @@
 #include "common/formats/source.h"
 
 #include "common/base/units.h"
+#include "common/formats/encoding.h"
 
 static bool give_nothing(void *context G_GNUC_UNUSED, struct text *piece,
                          struct error *err G_GNUC_UNUSED)
@@ -43,32 +44,14 @@ bool source_peek_content(struct source *source, GString *buffer, struct text *he
     return true;
 }
 
-bool source_is_utf16(struct text head)
-{
-    if (text_starts_with(head, "\xFF\xFE") || text_starts_with(head, "\xFE\xFF")) {
-        return true;
-    }
-    enum {
-        JUDGED_BYTES = 8
-    };
-    bool alternates = head.size >= JUDGED_BYTES;
-    for (size_t i = 1; alternates && i < JUDGED_BYTES; i++) {
-        alternates = (head.data[i] == '\0') != (head.data[i - 1] == '\0');
-    }
-    return alternates;
-}
-
 bool source_begin_text(struct source *source, struct error *err)
 {
     struct text head;
     if (!source_peek(source, &head, err)) {
         return false;
     }
-    if (text_starts_with(head, TEXT_BOM)) {
-        source->peeked = text_after(head, strlen(TEXT_BOM));
-    }
-    return !source_is_utf16(head) ||
-           error_set(err, ERROR_INVALID, "the text is UTF-16; save it as UTF-8");
+    source->peeked = text_without_bom(head);
+    return encoding_check_not_utf16(head, ENCODING_OF_FILE, err);
 }
 
 bool source_read_all(struct source *source, const char *what, size_t bytes_max, GString *buffer,
@@ -84,6 +67,7 @@ bool source_read_all(struct source *source, const char *what, size_t bytes_max, 
             return error_set(err, ERROR_LIMIT, "%s is past the limit of %s, once unpacked", what,
                              units_format_size(bytes_max).text);
         }
+        /* It has given all at once, and that needs no copy. */
         if (source->next == give_nothing) {
             *all = piece;
             return true;

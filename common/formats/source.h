@@ -47,7 +47,6 @@ struct source source_of(struct text bytes);
 
 /* Passes over a byte order mark, and refuses UTF-16. */
 bool source_begin_text(struct source *source, struct error *err);
-bool source_is_utf16(struct text head);
 
 /* Gives all that is left. That lies in `buffer`, unless the source is in memory already. `what`
  * names it in a refusal. */

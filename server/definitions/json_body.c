@@ -1,7 +1,5 @@
 #include "server/definitions/json_body.h"
 
-#define BOM "\xEF\xBB\xBF"
-
 enum {
     NODES_MAX = 4096
 };
@@ -22,23 +20,16 @@ struct json_tree *json_body_tree_new(void)
 static const struct json_node *parse(struct json_tree *tree, const struct reading *reading,
                                      struct error *err)
 {
-    const GString *body = reading->body;
-    size_t start = g_str_has_prefix(body->str, BOM) ? strlen(BOM) : 0;
-    if (start + strspn(body->str + start, " \t\r\n") == body->len) {
+    struct text body = text_without_bom((struct text){reading->body->str, reading->body->len});
+    if (strspn(body.data, " \t\r\n") == body.size) {
         if (reading->is_optional) {
             return json_tree_read(tree, text_of("{}"), err);
         }
         error_set(err, ERROR_INVALID, "the body is empty; it must be a JSON object");
         return NULL;
     }
-    const struct json_node *root =
-        json_tree_read(tree, (struct text){body->str + start, body->len - start}, err);
+    const struct json_node *root = json_tree_read(tree, body, err);
     if (root == NULL) {
-        /* That advice is for files with an object on each line. */
-        char *advice = strstr(err->message, "; write each object");
-        if (advice != NULL) {
-            *advice = '\0';
-        }
         error_prefix(err, "the body");
     } else if (root->type != JSON_OBJECT) {
         error_set(err, ERROR_INVALID, "the body must be a JSON object");

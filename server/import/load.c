@@ -2,7 +2,6 @@
 
 #include "common/base/units.h"
 #include "common/formats/gunzip.h"
-#include "common/formats/ndjson_file.h"
 #include "proto/batch_builder.h"
 #include "server/store/import.h"
 
@@ -96,7 +95,7 @@ static bool add_event(void *context, struct event *event, struct error *err)
     if (load->options->service.size > 0) {
         event->process.service = load->options->service;
     }
-    bool is_own = load->result->format->read == ndjson_read_file;
+    bool is_own = load->result->format->is_own;
     if (!(is_own ? take_whole(load, event, err) : take_foreign(load, event, err))) {
         return false;
     }
@@ -116,18 +115,14 @@ static bool read_events(struct load *load, struct source *source, struct error *
     if (result->format == NULL) {
         result->format = input_format_of(head, err);
     }
+    if (result->format == NULL) {
+        return false;
+    }
     struct read_options options = load->options->read;
     options.scratch = store_import_scratch(load->import);
     struct event_sink sink = {add_event, load, &result->intake.skips};
     options.is_format_named = load->options->format != NULL;
-    if (result->format == NULL || result->format->read(source, &options, &sink, err)) {
-        return result->format != NULL;
-    }
-    if (!options.is_format_named && g_str_has_prefix(err->message, "line 1: unknown field")) {
-        g_strlcat(err->message, ". It was read as NDJSON events; give the format if it is another",
-                  sizeof err->message);
-    }
-    return false;
+    return result->format->read(source, &options, &sink, err);
 }
 
 static void show_batch(void *sentry, struct batch *batch)

@@ -147,7 +147,7 @@ int definition_list(const struct definition_kind *kind, const struct options *op
     struct error err;
     struct json_tree *tree = json_tree_new(UINT32_MAX);
     const struct json_node *reply = reply_fetch(api, route->str, plural, tree, &err);
-    const struct json_node *items = reply_member(reply, plural);
+    const struct json_node *items = json_node_member(reply, plural);
     g_autoptr(GString) out = g_string_new(NULL);
     if (items != NULL && options_number(options, FLAG_JSON)) {
         reply_append_lines(items, out);

@@ -23,13 +23,13 @@ GString *profile_reply_target(const struct options *options, const char *filter,
 
 long double profile_reply_value(const struct json_node *object, const char *key)
 {
-    const struct json_node *member = reply_member(object, key);
+    const struct json_node *member = json_node_member(object, key);
     return member != NULL && member->type == JSON_NUMBER ? strtold(member->text.data, NULL) : 0;
 }
 
 struct text profile_reply_text(const struct json_node *object, const char *key)
 {
-    const struct json_node *member = reply_member(object, key);
+    const struct json_node *member = json_node_member(object, key);
     return member != NULL && member->type == JSON_STRING ? member->text : text_of("");
 }
 

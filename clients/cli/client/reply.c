@@ -2,27 +2,15 @@
 
 #include "clients/cli/output/output.h"
 
-const struct json_node *reply_member(const struct json_node *object, const char *key)
-{
-    if (object == NULL || object->type != JSON_OBJECT) {
-        return NULL;
-    }
-    const struct json_node *member = json_node_next(object, NULL);
-    while (member != NULL && !text_equal(member->key, text_of(key))) {
-        member = json_node_next(object, member);
-    }
-    return member;
-}
-
 const char *reply_text(const struct json_node *object, const char *key)
 {
-    const struct json_node *member = reply_member(object, key);
+    const struct json_node *member = json_node_member(object, key);
     return member != NULL && member->type == JSON_STRING ? member->text.data : "";
 }
 
 uint64_t reply_count(const struct json_node *object, const char *key)
 {
-    const struct json_node *member = reply_member(object, key);
+    const struct json_node *member = json_node_member(object, key);
     guint64 count = 0;
     if (member != NULL && member->type == JSON_NUMBER) {
         (void)g_ascii_string_to_unsigned(member->text.data, 10, 0, UINT64_MAX, &count, NULL);
@@ -32,7 +20,7 @@ uint64_t reply_count(const struct json_node *object, const char *key)
 
 void reply_note_warnings(const struct json_node *reply, const char *lead)
 {
-    const struct json_node *warnings = reply_member(reply, "warnings");
+    const struct json_node *warnings = json_node_member(reply, "warnings");
     const struct json_node *warning = NULL;
     while (warnings != NULL && (warning = json_node_next(warnings, warning)) != NULL) {
         if (warning->type == JSON_STRING) {
@@ -49,7 +37,7 @@ const struct json_node *reply_fetch(struct api *api, const char *target, const c
         return NULL;
     }
     const struct json_node *reply = json_tree_read(tree, (struct text){body->str, body->len}, err);
-    const struct json_node *items = reply_member(reply, list);
+    const struct json_node *items = json_node_member(reply, list);
     if (items == NULL || items->type != JSON_ARRAY) {
         error_set(err, ERROR_IO, "%s sent no list of %s; does --url name a Tailrace server?",
                   api_url(api), list);

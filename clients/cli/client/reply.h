@@ -11,8 +11,6 @@ const struct json_node *reply_fetch(struct api *api, const char *target, const c
 
 /* Appends each item of an array on a line of its own. */
 void reply_append_lines(const struct json_node *array, GString *out);
-/* NULL unless `object` is an object that has such a member. Accepts NULL. */
-const struct json_node *reply_member(const struct json_node *object, const char *key);
 /* Empty if the member is absent or no string. */
 const char *reply_text(const struct json_node *object, const char *key);
 /* 0 if the member is absent or no count. */

@@ -65,7 +65,7 @@ static GString *make_target(const struct options *options, const struct verdict_
 
 static void choose_functions(struct comparison *comparison, size_t limit)
 {
-    const struct json_node *functions = reply_member(comparison->reply, "functions");
+    const struct json_node *functions = json_node_member(comparison->reply, "functions");
     const struct json_node *at = NULL;
     while (comparison->shown->len < limit && (at = json_node_next(functions, at)) != NULL) {
         g_ptr_array_add(comparison->shown, (void *)at);
@@ -126,7 +126,7 @@ static void render_lines(const struct comparison *comparison, GString *out)
 
 static void note_totals(const struct json_node *reply)
 {
-    const struct json_node *base = reply_member(reply, "base");
+    const struct json_node *base = json_node_member(reply, "base");
     uint64_t samples = reply_count(reply, "samples");
     g_autofree char *total = profile_reply_describe(reply, profile_reply_value(reply, "total"));
     g_autofree char *base_total = profile_reply_describe(reply, profile_reply_value(base, "total"));
@@ -143,7 +143,7 @@ static int print(const struct options *options, struct verdict_rule rule,
     g_autoptr(GString) out = g_string_new(NULL);
     struct comparison comparison = {rule, reply, shown};
     if (reply_count(reply, "samples") > 0 &&
-        reply_count(reply_member(reply, "base"), "samples") > 0) {
+        reply_count(json_node_member(reply, "base"), "samples") > 0) {
         choose_functions(&comparison, profile_reply_limit(options));
     }
     bool has_table = !options_number(options, FLAG_JSON) && shown->len > 0;

@@ -96,7 +96,7 @@ static const struct json_node *read_reply(struct importer *importer, struct erro
 {
     struct text body = {importer->body->str, importer->body->len};
     const struct json_node *reply = json_tree_read(importer->tree, body, err);
-    const struct json_node *events = reply_member(reply, "events");
+    const struct json_node *events = json_node_member(reply, "events");
     if (events == NULL || events->type != JSON_NUMBER) {
         error_set(err, ERROR_IO, "%s sent no count of events; does --url name a Tailrace server?",
                   api_url(importer->api));
@@ -128,7 +128,7 @@ static void append_json(GString *out, const char *path, const struct json_node *
 static void append_member(GString *out, const char *lead, const struct json_node *object,
                           const char *key)
 {
-    const struct json_node *member = reply_member(object, key);
+    const struct json_node *member = json_node_member(object, key);
     if (member != NULL) {
         text_append_printable(g_string_append(out, lead), member->text);
     }
@@ -145,14 +145,14 @@ static void append_sentence(GString *out, const char *path, const struct json_no
     if (skipped > 0) {
         g_string_append_printf(out, " and skipped %s", output_format_count(skipped).text);
     }
-    const struct json_node *causes = reply_member(reply, "skipped_by_cause");
+    const struct json_node *causes = json_node_member(reply, "skipped_by_cause");
     for (const struct json_node *skip = NULL; causes && (skip = json_node_next(causes, skip));) {
         append_member(out, "\n  ", skip, "cause");
         g_string_append_printf(out, ": %s", output_format_count(reply_count(skip, "count")).text);
 
         append_member(out, ", first at ", skip, "first");
     }
-    if (reply_member(reply, "dashboard") != NULL) {
+    if (json_node_member(reply, "dashboard") != NULL) {
         g_string_append_printf(out, "\n  Dashboard: %s", url);
         append_member(out, "", reply, "dashboard");
     }
@@ -162,9 +162,9 @@ static void report(struct importer *importer, const char *path, const struct jso
 {
     importer->stored_files++;
     importer->events += reply_count(reply, "events");
-    widen_range(importer, reply_member(reply, "first_time"));
-    widen_range(importer, reply_member(reply, "last_time"));
-    const struct json_node *types = reply_member(reply, "profile_types");
+    widen_range(importer, json_node_member(reply, "first_time"));
+    widen_range(importer, json_node_member(reply, "last_time"));
+    const struct json_node *types = json_node_member(reply, "profile_types");
     if (types != NULL && types->size > 1 && importer->type == NULL) {
         importer->type = g_strdup(json_node_next(types, NULL)->text.data);
     }

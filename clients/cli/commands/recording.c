@@ -39,18 +39,18 @@ static bool is_given(const struct json_node *member)
 static void add_row(struct table *table, const struct json_node *recording,
                     const struct json_node *reply)
 {
-    const struct json_node *categories = reply_member(recording, "categories");
-    const struct json_node *profile = reply_member(recording, "profile");
+    const struct json_node *categories = json_node_member(recording, "categories");
+    const struct json_node *profile = json_node_member(recording, "profile");
     const char *name = reply_text(recording, "name");
     table_add(table, STYLE_PLAIN, text_of(name));
-    definition_add_cell(table, reply_member(recording, "mode"), "stream");
+    definition_add_cell(table, json_node_member(recording, "mode"), "stream");
     definition_add_cell(table, categories,
                         is_given(categories) || is_given(profile) ? "none" : "all");
     definition_add_cell(table, profile, "none");
-    definition_add_cell(table, reply_member(recording, "sample_every"), "10ms");
-    definition_add_cell(table, reply_member(recording, "providers"), "-");
-    definition_add_time(table, reply_member(reply_member(reply, "ends"), name), "never");
-    definition_add_cell(table, reply_member(recording, "where"), "all");
+    definition_add_cell(table, json_node_member(recording, "sample_every"), "10ms");
+    definition_add_cell(table, json_node_member(recording, "providers"), "-");
+    definition_add_time(table, json_node_member(json_node_member(reply, "ends"), name), "never");
+    definition_add_cell(table, json_node_member(recording, "where"), "all");
 }
 
 static const struct definition_kind recordings = {

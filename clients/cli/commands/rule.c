@@ -86,11 +86,11 @@ static void add_row(struct table *table, const struct json_node *rule,
                     const struct json_node *reply)
 {
     (void)reply;
-    definition_add_cell(table, reply_member(rule, "name"), "-");
-    definition_add_cell(table, reply_member(rule, "of"), "dur");
-    definition_add_cell(table, reply_member(rule, "by"), "-");
-    definition_add_cell(table, reply_member(rule, "buckets"), "default");
-    definition_add_cell(table, reply_member(rule, "q"), "-");
+    definition_add_cell(table, json_node_member(rule, "name"), "-");
+    definition_add_cell(table, json_node_member(rule, "of"), "dur");
+    definition_add_cell(table, json_node_member(rule, "by"), "-");
+    definition_add_cell(table, json_node_member(rule, "buckets"), "default");
+    definition_add_cell(table, json_node_member(rule, "q"), "-");
 }
 
 static const struct definition_kind rules = {

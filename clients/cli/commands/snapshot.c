@@ -49,7 +49,7 @@ static bool ask_for_one(struct inquiry *inquiry, struct error *err)
 
 static void show_progress(struct progress *progress, const struct json_node *snapshot)
 {
-    const struct json_node *hosts = reply_member(snapshot, "hosts");
+    const struct json_node *hosts = json_node_member(snapshot, "hosts");
     uint64_t total = 0;
     uint64_t done = 0;
     for (const struct json_node *host = NULL;

@@ -11,7 +11,7 @@ static void add_state(struct table *table, const struct json_node *object)
 
 static void add_events(struct table *table, const struct json_node *object)
 {
-    if (reply_member(object, "events") != NULL) {
+    if (json_node_member(object, "events") != NULL) {
         table_add(table, STYLE_PLAIN,
                   text_of(output_format_count(reply_count(object, "events")).text));
     } else {
@@ -35,14 +35,14 @@ static void add_row(struct table *table, const struct json_node *snapshot,
                     const struct json_node *reply)
 {
     (void)reply;
-    definition_add_cell(table, reply_member(snapshot, "id"), "-");
-    definition_add_time(table, reply_member(snapshot, "from"), "-");
-    definition_add_time(table, reply_member(snapshot, "to"), "-");
+    definition_add_cell(table, json_node_member(snapshot, "id"), "-");
+    definition_add_time(table, json_node_member(snapshot, "from"), "-");
+    definition_add_time(table, json_node_member(snapshot, "to"), "-");
     add_state(table, snapshot);
     add_events(table, snapshot);
     add_cause(table, snapshot);
-    definition_add_cell(table, reply_member(snapshot, "missing"), "-");
-    definition_add_cell(table, reply_member(snapshot, "where"), "all");
+    definition_add_cell(table, json_node_member(snapshot, "missing"), "-");
+    definition_add_cell(table, json_node_member(snapshot, "where"), "all");
 }
 
 const struct definition_kind snapshot_view_list = {
@@ -57,7 +57,7 @@ static void append_summary(GString *out, const struct json_node *snapshot)
     static const struct table_column columns[2] = {{0}};
     struct table *table = table_new(columns, G_N_ELEMENTS(columns), output_has_colour());
     table_add(table, STYLE_BOLD, text_of("Snapshot"));
-    definition_add_cell(table, reply_member(snapshot, "id"), "-");
+    definition_add_cell(table, json_node_member(snapshot, "id"), "-");
     table_add(table, STYLE_BOLD, text_of("State"));
     add_state(table, snapshot);
     table_add(table, STYLE_BOLD, text_of("Cause"));
@@ -66,10 +66,10 @@ static void append_summary(GString *out, const struct json_node *snapshot)
     table_addf(table, STYLE_PLAIN, "%s to %s", reply_text(snapshot, "from"),
                reply_text(snapshot, "to"));
     table_add(table, STYLE_BOLD, text_of("Where"));
-    definition_add_cell(table, reply_member(snapshot, "where"), "all");
+    definition_add_cell(table, json_node_member(snapshot, "where"), "all");
     table_add(table, STYLE_BOLD, text_of("Events"));
     add_events(table, snapshot);
-    const struct json_node *missing = reply_member(snapshot, "missing");
+    const struct json_node *missing = json_node_member(snapshot, "missing");
     if (missing != NULL && json_node_next(missing, NULL) != NULL) {
         table_add(table, STYLE_ALARM, text_of("No answer"));
         definition_add_cell(table, missing, "-");
@@ -92,7 +92,7 @@ static void append_hosts(GString *out, const struct json_node *hosts)
         table_add(table, STYLE_PLACE, text_of(reply_text(host, "host")));
         add_state(table, host);
         add_events(table, host);
-        definition_add_cell(table, reply_member(host, "complete_from"), "-");
+        definition_add_cell(table, json_node_member(host, "complete_from"), "-");
     }
     table_render(table, out);
     table_free(table);
@@ -129,7 +129,7 @@ void snapshot_view_append(GString *out, const struct json_node *snapshot, const 
 {
     append_summary(out, snapshot);
     g_string_append_c(out, '\n');
-    append_hosts(out, reply_member(snapshot, "hosts"));
+    append_hosts(out, json_node_member(snapshot, "hosts"));
     g_string_append_c(out, '\n');
     append_export(out, snapshot, api);
 }

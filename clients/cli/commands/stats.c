@@ -47,7 +47,7 @@ static bool measures_durations(const struct options *options)
 
 static int print(const struct options *options, const struct json_node *reply)
 {
-    const struct json_node *groups = reply_member(reply, "groups");
+    const struct json_node *groups = json_node_member(reply, "groups");
     const struct json_node *largest = json_node_next(groups, NULL);
     g_autoptr(GString) out = g_string_new(NULL);
     if (options_number(options, FLAG_JSON)) {

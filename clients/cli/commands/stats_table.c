@@ -33,7 +33,7 @@ struct layout {
 /* Empty if it is absent. */
 static struct text member_text(const struct json_node *group, const char *key)
 {
-    const struct json_node *member = reply_member(group, key);
+    const struct json_node *member = json_node_member(group, key);
     bool has_text = member != NULL && (member->type == JSON_STRING || member->type == JSON_NUMBER);
     return has_text ? member->text : text_of("");
 }
@@ -71,7 +71,7 @@ static void widen_layout(struct layout *layout, const struct json_node *group)
     layout->has_figures |= measured > 0;
     layout->has_unmeasured |= measured > 0 && measured != reply_count(group, "count");
     layout->has_other_units |=
-        reply_member(layout->keys, "unit") == NULL && other_unit(layout, group).size > 0;
+        json_node_member(layout->keys, "unit") == NULL && other_unit(layout, group).size > 0;
 }
 
 static const struct json_node *next_key(const struct layout *layout, const struct json_node *key)
@@ -155,7 +155,7 @@ static void add_row(struct table *table, const struct layout *layout, const stru
                    member_text(group, "time").data);
     }
     for (const struct json_node *key = NULL; (key = next_key(layout, key)) != NULL;) {
-        add_key(table, reply_member(reply_member(group, "key"), key->key.data));
+        add_key(table, json_node_member(json_node_member(group, "key"), key->key.data));
     }
     add_count(table, group, "count");
     if (layout->has_unmeasured) {
@@ -178,7 +178,7 @@ static int compare_times(const void *a, const void *b)
 void stats_table_render(const struct json_node *groups, const char *unit, GString *out)
 {
     struct layout layout = {.unit = unit};
-    const struct json_node *keys = reply_member(json_node_next(groups, NULL), "key");
+    const struct json_node *keys = json_node_member(json_node_next(groups, NULL), "key");
     layout.keys = keys != NULL && keys->type == JSON_OBJECT ? keys : NULL;
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
     for (const struct json_node *group = NULL; (group = json_node_next(groups, group)) != NULL;) {

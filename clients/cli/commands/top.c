@@ -32,7 +32,7 @@ static int compare_totals(const void *a, const void *b)
 static GPtrArray *list_functions(const struct json_node *reply, bool is_by_total)
 {
     GPtrArray *listed = g_ptr_array_new();
-    const struct json_node *functions = reply_member(reply, "functions");
+    const struct json_node *functions = json_node_member(reply, "functions");
     for (const struct json_node *at = NULL; (at = json_node_next(functions, at)) != NULL;) {
         g_ptr_array_add(listed, (void *)at);
     }

@@ -34,13 +34,13 @@ static void add_row(struct table *table, const struct json_node *trigger,
 {
     const char *name = reply_text(trigger, "name");
     table_add(table, STYLE_PLAIN, text_of(name));
-    definition_add_cell(table, reply_member(trigger, "before"), "30s");
-    definition_add_cell(table, reply_member(trigger, "after"), "5s");
-    definition_add_cell(table, reply_member(trigger, "cooldown"), "1m");
-    definition_add_time(table, reply_member(reply_member(reply, "fired"), name), "never");
-    definition_add_cell(table, reply_member(trigger, "when"), "-");
-    definition_add_cell(table, reply_member(trigger, "where"), "all");
-    definition_add_cell(table, reply_member(trigger, "webhook"), "-");
+    definition_add_cell(table, json_node_member(trigger, "before"), "30s");
+    definition_add_cell(table, json_node_member(trigger, "after"), "5s");
+    definition_add_cell(table, json_node_member(trigger, "cooldown"), "1m");
+    definition_add_time(table, json_node_member(json_node_member(reply, "fired"), name), "never");
+    definition_add_cell(table, json_node_member(trigger, "when"), "-");
+    definition_add_cell(table, json_node_member(trigger, "where"), "all");
+    definition_add_cell(table, json_node_member(trigger, "webhook"), "-");
 }
 
 static const struct definition_kind triggers = {

@@ -40,7 +40,7 @@ bool verdict_read_rule(const struct options *options, struct verdict_rule *rule,
 
 static long double scaled_base(const struct json_node *reply)
 {
-    const struct json_node *base = reply_member(reply, "base");
+    const struct json_node *base = json_node_member(reply, "base");
     return profile_reply_value(base, "total") * profile_reply_value(base, "scale");
 }
 
@@ -84,7 +84,7 @@ static bool is_side_sound(const struct json_node *side, const char *name)
 
 static bool is_sound(const struct verdict_rule *rule, const struct json_node *reply)
 {
-    const struct json_node *base = reply_member(reply, "base");
+    const struct json_node *base = json_node_member(reply, "base");
     bool is_base_sound = is_side_sound(base, "the base");
     if (!is_side_sound(reply, "the profile") || !is_base_sound) {
         return false;
@@ -119,7 +119,7 @@ static void note_regression(const struct verdict_rule *rule, const struct json_n
 static size_t note_functions(const struct verdict_rule *rule, const struct json_node *reply,
                              const char *member)
 {
-    const struct json_node *functions = reply_member(reply, "functions");
+    const struct json_node *functions = json_node_member(reply, "functions");
     size_t count = 0;
     for (const struct json_node *at = NULL; (at = json_node_next(functions, at)) != NULL;) {
         long double growth = verdict_growth(at, member);
@@ -137,7 +137,7 @@ static size_t note_functions(const struct verdict_rule *rule, const struct json_
 static void note_noise(const struct verdict_rule *rule, const struct json_node *reply)
 {
     double samples = (double)reply_count(reply, "samples");
-    double base_samples = (double)reply_count(reply_member(reply, "base"), "samples");
+    double base_samples = (double)reply_count(json_node_member(reply, "base"), "samples");
     double noise_percent = 100 * sqrt(1 / samples + 1 / base_samples);
     struct text type = profile_reply_text(reply, "type");
     bool is_sampled = text_equal(type, text_of("cpu")) || text_equal(type, text_of("alloc"));

@@ -1,13 +1,13 @@
 #include "common/formats/chrome/own.h"
 
+#include "common/base/hex.h"
 #include "common/formats/chrome/record.h"
+#include "common/formats/decimal.h"
+#include "common/formats/event_reader.h"
 #include "common/formats/json_tree.h"
 
-#include <math.h>
-
 enum {
-    NAMES_MAX = 1 << 16,
-    ID_DIGITS = 16,
+    NAMES_MAX = 1 << 16
 };
 
 struct chrome_own {
@@ -67,18 +67,6 @@ static bool restore_spans(struct chrome_own *own, struct text json, struct event
     return list != NULL;
 }
 
-static bool restore_id(struct text hex, uint64_t *id)
-{
-    g_autofree char *digits = g_strndup(hex.data, MIN(hex.size, ID_DIGITS));
-    return hex.size == ID_DIGITS && g_ascii_string_to_unsigned(digits, 16, 0, UINT64_MAX, id, NULL);
-}
-
-static bool restore_trace(struct text hex, struct event *event)
-{
-    return hex.size > ID_DIGITS && restore_id(text_after(hex, ID_DIGITS), &event->trace_low) &&
-           restore_id((struct text){hex.data, ID_DIGITS}, &event->trace_high);
-}
-
 static bool restore_kind(struct text name, struct event *event)
 {
     for (enum event_kind kind = 0; kind < EVENT_KINDS; kind++) {
@@ -92,12 +80,10 @@ static bool restore_kind(struct text name, struct event *event)
 
 static bool restore_non_finite(struct text name, struct event *event)
 {
-    bool is_infinite = text_is(name, "Infinity") || text_is(name, "-Infinity");
-    if (!is_infinite && !text_is(name, "NaN")) {
+    if (!decimal_read_non_finite(name, &event->value.real)) {
         return false;
     }
-    double infinity = name.data[0] == '-' ? -INFINITY : INFINITY;
-    event->value = (struct value){VALUE_DOUBLE, .real = is_infinite ? infinity : NAN};
+    event->value.type = VALUE_DOUBLE;
     return true;
 }
 
@@ -112,9 +98,10 @@ static bool restore_text(struct chrome_own *own, struct text field, struct text 
            (text_is(field, "value") && restore_non_finite(text, event)) ||
            (text_is(field, "stack") && restore_stack(own, text, event)) ||
            (text_is(field, "spans") && restore_spans(own, text, event)) ||
-           (text_is(field, "trace") && restore_trace(text, event)) ||
-           (text_is(field, "id") && restore_id(text, &event->id)) ||
-           (text_is(field, "parent") && restore_id(text, &event->parent));
+           (text_is(field, "trace") &&
+            hex_read_trace(text, &event->trace_high, &event->trace_low)) ||
+           (text_is(field, "id") && hex_read_id(text, &event->id)) ||
+           (text_is(field, "parent") && hex_read_id(text, &event->parent));
 }
 
 static bool restore_field(struct chrome_own *own, struct text field, struct value value,
@@ -135,20 +122,6 @@ static bool restore_field(struct chrome_own *own, struct text field, struct valu
     return true;
 }
 
-static bool suits_kind(const struct event *event)
-{
-    switch (event->kind) {
-    case EVENT_SPAN:
-        return event->has_dur;
-    case EVENT_COUNTER:
-        return event->value.type != VALUE_NONE;
-    case EVENT_LOSS:
-        return event->value.type == VALUE_INT && event->value.integer >= 0;
-    default:
-        return true;
-    }
-}
-
 void chrome_own_restore(struct chrome_own *own, struct attr_list *attrs, struct event *event)
 {
     enum event_kind shown = event->kind;
@@ -165,7 +138,8 @@ void chrome_own_restore(struct chrome_own *own, struct attr_list *attrs, struct 
         attrs->items[kept++] = attr;
     }
     attrs->count = kept;
-    if (!suits_kind(event)) {
+    struct error ignored;
+    if (!event_reader_check_kind(event, &ignored)) {
         event->kind = shown;
     }
 }

@@ -57,21 +57,13 @@ static bool check_size(const struct chrome_places *places, struct error *err)
                      places->threads->len, units_format_size(BYTES_MAX).text);
 }
 
-static bool read_integer(struct text text, int64_t *integer)
-{
-    struct value value;
-    bool is_integer = decimal_read(text, &value) && value.type == VALUE_INT;
-    *integer = is_integer ? value.integer : 0;
-    return is_integer;
-}
-
 static struct chrome_process *find_process(struct chrome_places *places, struct text pid)
 {
     uint32_t number = intern_get(&places->process_keys, pid, places->arena);
     if (number == places->processes->len) {
         struct chrome_process *added = arena_alloc(places->arena, sizeof *added);
         *added = (struct chrome_process){.process.serial = number + 1, .last_ns = INT64_MIN};
-        added->process.has_pid = read_integer(pid, &added->process.pid);
+        added->process.has_pid = decimal_read_integer(pid, &added->process.pid);
         if (!added->process.has_pid) {
             added->process.service = places->process_keys.entries[number];
         }
@@ -111,7 +103,7 @@ bool chrome_places_find(struct chrome_places *places, struct text pid, struct te
     }
     struct chrome_thread *added = arena_alloc(places->arena, sizeof *added);
     *added = (struct chrome_thread){.process = find_process(places, pid)};
-    added->has_tid = read_integer(tid, &added->tid);
+    added->has_tid = decimal_read_integer(tid, &added->tid);
     if (!added->has_tid) {
         added->name = keep(places, tid);
     }

@@ -1,25 +1,18 @@
 /* An Activity's stop has its source, its name and its properties, each as text. */
 #include "common/base/clock.h"
+#include "common/base/hex.h"
 #include "common/formats/decimal.h"
 #include "common/formats/nettrace/translation.h"
 
 enum {
     NS_PER_TICK = 100,
-    ID_DIGITS = 16,
     SECOND_DIGITS = 9,
 };
 
-/* 0 unless it has so many hex digits. */
-static uint64_t id_at(struct text text, size_t digits, size_t at)
+static uint64_t id_or_none(struct text text)
 {
     uint64_t id = 0;
-    for (size_t i = at; text.size == digits && i < at + ID_DIGITS; i++) {
-        if (!g_ascii_isxdigit(text.data[i])) {
-            return 0;
-        }
-        id = id << 4 | (uint64_t)g_ascii_xdigit_value(text.data[i]);
-    }
-    return id;
+    return hex_read_id(text, &id) ? id : 0;
 }
 
 /* `[DAYS.]HH:MM:SS[.FRACTION]`, or -1. */
@@ -29,35 +22,34 @@ static int64_t read_time_span_ns(const char *text)
     int64_t seconds_ns = 0;
     if (g_strv_length(parts) != 3 ||
         !decimal_read_scaled(text_of(parts[2]), SECOND_DIGITS, &seconds_ns) || seconds_ns < 0 ||
-        seconds_ns >= 60 * NS_PER_SECOND) {
+        seconds_ns >= NS_PER_MINUTE) {
         return -1;
     }
     char *rest = NULL;
     uint64_t first = g_ascii_strtoull(parts[0], &rest, 10);
     uint64_t hours = *rest == '.' ? 24 * first + g_ascii_strtoull(rest + 1, NULL, 10) : first;
     uint64_t minutes = 60 * hours + g_ascii_strtoull(parts[1], NULL, 10);
-    return minutes < NETTRACE_DURATION_MAX_NS / (60 * NS_PER_SECOND)
-               ? (int64_t)minutes * 60 * NS_PER_SECOND + seconds_ns
+    return minutes < NETTRACE_DURATION_MAX_NS / NS_PER_MINUTE
+               ? (int64_t)minutes * NS_PER_MINUTE + seconds_ns
                : -1;
 }
 
 static int64_t read_ticks_ns(struct text text)
 {
-    struct value ticks;
-    return decimal_read(text, &ticks) && ticks.type == VALUE_INT && ticks.integer >= 0 &&
-                   ticks.integer < NETTRACE_DURATION_MAX_NS / NS_PER_TICK
-               ? ticks.integer * NS_PER_TICK
-               : -1;
+    int64_t ticks = 0;
+    bool is_valid = decimal_read_integer(text, &ticks) && ticks >= 0 &&
+                    ticks < NETTRACE_DURATION_MAX_NS / NS_PER_TICK;
+    return is_valid ? ticks * NS_PER_TICK : -1;
 }
 
 /* The type is lost on the way. An integer that reads back the same is taken for one. */
 static struct value tag_value(struct text text)
 {
-    struct value value;
+    struct value value = {.type = VALUE_INT};
     struct text digits = text_starts_with(text, "-") ? text_after(text, 1) : text;
     bool is_plain = digits.size > 0 && g_ascii_isdigit(digits.data[0]) &&
                     (digits.data[0] != '0' || text.size == 1);
-    return is_plain && decimal_read(text, &value) && value.type == VALUE_INT
+    return is_plain && decimal_read_integer(text, &value.integer)
                ? value
                : (struct value){VALUE_STRING, .string = text};
 }
@@ -102,12 +94,13 @@ static void take_property(struct event *span, struct attr_list *attrs, struct te
                                         "producer", "consumer", NULL};
     static const char *const statuses[] = {"ok", "error", NULL};
     if (text_is(key, "TraceId")) {
-        span->trace_high = id_at(value, 2 * ID_DIGITS, 0);
-        span->trace_low = id_at(value, 2 * ID_DIGITS, ID_DIGITS);
+        span->trace_high = 0;
+        span->trace_low = 0;
+        (void)hex_read_trace(value, &span->trace_high, &span->trace_low);
     } else if (text_is(key, "SpanId")) {
-        span->id = id_at(value, ID_DIGITS, 0);
+        span->id = id_or_none(value);
     } else if (text_is(key, "ParentSpanId")) {
-        span->parent = id_at(value, ID_DIGITS, 0);
+        span->parent = id_or_none(value);
     } else if (text_is(key, "DisplayName") && value.size > 0) {
         span->name = value;
     } else if (text_is(key, "DurationTicks")) {

@@ -47,14 +47,11 @@ static void read_trace_pairs(struct nettrace_header *header, struct byte_cursor 
 {
     for (uint64_t left = cursor_number(block, 4); left > 0 && !block->has_failed; left--) {
         struct text key = cursor_counted_text(block);
-        struct value value;
-        if (!decimal_read(cursor_counted_text(block), &value) || value.type != VALUE_INT) {
-            continue;
-        }
+        struct text value = cursor_counted_text(block);
         if (text_is(key, "ProcessId")) {
-            header->pid = value.integer;
+            (void)decimal_read_integer(value, &header->pid);
         } else if (text_is(key, "ExpectedCPUSamplingRate")) {
-            header->sample_every_ns = value.integer;
+            (void)decimal_read_integer(value, &header->sample_every_ns);
         }
     }
 }

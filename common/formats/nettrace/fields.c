@@ -3,6 +3,7 @@
 #include "common/base/json.h"
 #include "common/base/timestamp.h"
 #include "common/formats/fit.h"
+#include "common/formats/render.h"
 
 #include <inttypes.h>
 
@@ -198,12 +199,8 @@ static void append_plain(GString *out, struct value value)
 {
     if (value.type == VALUE_STRING) {
         json_append_string(out, value.string);
-    } else if (value.type == VALUE_DOUBLE) {
-        json_append_double(out, value.real);
-    } else if (value.type == VALUE_BOOL) {
-        g_string_append(out, value.integer != 0 ? "true" : "false");
     } else {
-        json_append_int(out, value.integer);
+        render_scalar(out, value.type, value.bits);
     }
 }
 

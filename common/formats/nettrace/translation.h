@@ -51,9 +51,7 @@ struct text translation_text(struct translator *translator, struct byte_cursor *
 /* Gives it the attributes, and passes it on. */
 bool translation_add(struct translator *translator, struct event *event,
                      struct nettrace_stack stack, struct error *err);
-/* These two return true. */
-bool translation_skip(struct translator *translator, const struct nettrace_row *row,
-                      const char *cause);
+/* Returns true. */
 bool translation_skip_malformed(struct translator *translator, const struct nettrace_row *row);
 
 typedef bool row_taker(struct translator *translator, const struct nettrace_row *row,

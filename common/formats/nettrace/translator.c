@@ -132,8 +132,8 @@ bool translation_add(struct translator *translator, struct event *event,
     return translator->sink.add(translator->sink.context, event, stack, err);
 }
 
-bool translation_skip(struct translator *translator, const struct nettrace_row *row,
-                      const char *cause)
+static bool translation_skip(struct translator *translator, const struct nettrace_row *row,
+                             const char *cause)
 {
     translator->sink.skip(translator->sink.context, cause, row->number);
     return true;

@@ -75,15 +75,13 @@ void otlp_set_resource(struct otlp_maker *maker, const Tailrace__Otlp__Resource 
     for (size_t i = 0; resource != NULL && i < resource->n_attributes; i++) {
         struct event_label label = {protobuf_text(resource->attributes[i]->key),
                                     read_label(maker, resource->attributes[i]->value)};
-        struct value pid;
         if (text_is(label.key, "service.name")) {
             process->service = label.value;
         } else if (text_is(label.key, "host.name")) {
             process->host = label.value;
-        } else if (text_is(label.key, "process.pid") && decimal_read(label.value, &pid) &&
-                   pid.type == VALUE_INT) {
+        } else if (text_is(label.key, "process.pid") &&
+                   decimal_read_integer(label.value, &process->pid)) {
             process->has_pid = true;
-            process->pid = pid.integer;
         } else if (maker->labels->len <= LABELS_MAX) {
             label.key = text_is(label.key, "service.version") ? text_of("version") : label.key;
             g_array_append_val(maker->labels, label);

@@ -3,8 +3,6 @@
 #include "common/formats/decimal.h"
 #include "common/formats/json_stream.h"
 
-#include <math.h>
-
 /* An open object. */
 struct level {
     const ProtobufCMessageDescriptor *descriptor;
@@ -109,14 +107,11 @@ static bool store_bytes(struct decoder *decoder, const ProtobufCFieldDescriptor 
 
 static bool read_double(struct text text, uint64_t *bits)
 {
-    struct value value = {VALUE_DOUBLE, .real = NAN};
-    if (text_is(text, "Infinity") || text_is(text, "-Infinity")) {
-        value.real = text.data[0] == '-' ? -INFINITY : INFINITY;
-    } else if (!text_is(text, "NaN") && !decimal_read_double(text, &value.real)) {
-        return false;
-    }
+    struct value value = {.type = VALUE_DOUBLE};
+    bool is_read =
+        decimal_read_non_finite(text, &value.real) || decimal_read_double(text, &value.real);
     *bits = value.bits;
-    return true;
+    return is_read;
 }
 
 static bool read_integer(struct text text, uint64_t *bits)

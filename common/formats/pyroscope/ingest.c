@@ -81,14 +81,13 @@ static bool read_name(struct ingest *ingest, const char *name, struct error *err
 static bool read_time(const char *name, const char *text, int64_t now_ns, int64_t *ns,
                       struct error *err)
 {
-    struct value value;
     if (text == NULL) {
         return true;
     }
-    if (!decimal_read(text_of(text), &value) || value.type != VALUE_INT) {
+    if (!decimal_read_integer(text_of(text), ns)) {
         return timestamp_parse(text, now_ns, ns, err) || error_prefix(err, "%s", name);
     }
-    *ns = MAX(value.integer, 0);
+    *ns = MAX(*ns, 0);
     for (int64_t scale = 1; scale < NS_PER_SECOND && *ns <= INT64_MAX / 1000; scale *= 1000) {
         *ns *= 1000;
     }
@@ -96,16 +95,6 @@ static bool read_time(const char *name, const char *text, int64_t now_ns, int64_
 }
 
 /* Samples. */
-
-static const struct json_node *member_of(const struct json_node *object, struct text key)
-{
-    const struct json_node *node = NULL;
-    while (object != NULL && (node = json_node_next(object, node)) != NULL &&
-           !text_equal(node->key, key)) {
-        /* It is not this one. */
-    }
-    return node;
-}
 
 static bool is_cumulative(const struct ingest *ingest, struct text type)
 {
@@ -115,7 +104,7 @@ static bool is_cumulative(const struct ingest *ingest, struct text type)
                text_is(type, "contentions") || text_is(type, "delay");
     }
     const struct json_node *cumulative =
-        member_of(member_of(ingest->config, type), text_of("cumulative"));
+        json_node_member(json_node_find(ingest->config, type), "cumulative");
     return cumulative != NULL && text_is(cumulative->text, "true");
 }
 
@@ -143,8 +132,8 @@ static bool add_cpu_time(struct ingest *ingest, struct event event, struct error
 static bool add_sample(void *context, struct event *event, struct error *err)
 {
     struct ingest *ingest = context;
-    const struct json_node *config = member_of(ingest->config, event->name);
-    const struct json_node *title = member_of(config, text_of("display-name"));
+    const struct json_node *config = json_node_find(ingest->config, event->name);
+    const struct json_node *title = json_node_member(config, "display-name");
     event->time_ns = choose_time(ingest, event->time_ns);
     event->category = title != NULL ? title->text : event->category;
     if (ingest->is_previous) {

@@ -40,14 +40,12 @@ bool pyroscope_series_label(struct pyroscope_series *series, struct text key, st
         return error_set(err, ERROR_LIMIT, "the labels are past the limit of %d, or of %s",
                          LABELS_MAX, units_format_size(LABEL_BYTES_MAX).text);
     }
-    struct value pid;
     if (text_is(key, "service_name")) {
         series->process.service = value;
     } else if (text_is(key, "hostname") || text_is(key, "host")) {
         series->process.host = value;
-    } else if (text_is(key, "pid") && decimal_read(value, &pid) && pid.type == VALUE_INT) {
+    } else if (text_is(key, "pid") && decimal_read_integer(value, &series->process.pid)) {
         series->process.has_pid = true;
-        series->process.pid = pid.integer;
     } else if (text_is(key, "__name__")) {
         series->category = value;
     } else if (text_is(key, "__session_id__")) {

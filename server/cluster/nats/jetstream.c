@@ -160,16 +160,6 @@ bool jetstream_add_stream(struct jetstream *jetstream, const struct stream_setti
 
 /* Answers. */
 
-/* Accepts NULL, and gives it for a member that is not there. */
-static const struct json_node *member(const struct json_node *object, const char *key)
-{
-    const struct json_node *node = NULL;
-    while (object != NULL && object->type == JSON_OBJECT &&
-           (node = json_node_next(object, node)) != NULL && strcmp(node->key.data, key) != 0) {
-    }
-    return node;
-}
-
 static int64_t integer_of(const struct json_node *node)
 {
     struct error ignored;
@@ -193,13 +183,13 @@ static const struct json_node *read_answer(struct json_tree *tree, natsMsg *answ
     }
     struct text source = {natsMsg_GetData(answer), natsMsg_GetDataLength(answer)};
     const struct json_node *root = json_tree_read(tree, source, err);
-    const struct json_node *refusal = member(root, "error");
+    const struct json_node *refusal = json_node_member(root, "error");
     if (root == NULL) {
         error_set(err, ERROR_BUSY, "JetStream's answer is not JSON");
     } else if (refusal != NULL) {
-        *code = integer_of(member(refusal, "err_code"));
+        *code = integer_of(json_node_member(refusal, "err_code"));
         error_set(err, *code == JSStreamNotFoundErr ? ERROR_NOT_FOUND : ERROR_BUSY, "%s",
-                  string_of(member(refusal, "description")));
+                  string_of(json_node_member(refusal, "description")));
     }
     return refusal == NULL ? root : NULL;
 }
@@ -209,7 +199,7 @@ bool jetstream_read_ack(natsMsg *ack, uint64_t *sequence, struct error *err)
     struct json_tree *tree = json_tree_new(ANSWER_NODES_MAX);
     int64_t code = 0;
     const struct json_node *root = read_answer(tree, ack, &code, err);
-    *sequence = (uint64_t)integer_of(member(root, "seq"));
+    *sequence = (uint64_t)integer_of(json_node_member(root, "seq"));
     json_tree_free(tree);
     return root != NULL;
 }
@@ -279,15 +269,15 @@ static int compare_times(const void *a, const void *b)
  * is none or it has just started. Each lists the replicas but itself. */
 static int64_t read_quorum_age_ns(const struct json_node *cluster)
 {
-    const struct json_node *others = member(cluster, "replicas");
-    const char *leader = string_of(member(cluster, "leader"));
+    const struct json_node *others = json_node_member(cluster, "replicas");
+    const char *leader = string_of(json_node_member(cluster, "leader"));
     g_autoptr(GArray) ages = g_array_new(FALSE, FALSE, sizeof(int64_t));
     for (const struct json_node *other = NULL;
          others != NULL && (other = json_node_next(others, other)) != NULL;) {
-        if (strcmp(string_of(member(other, "name")), leader) == 0) {
+        if (strcmp(string_of(json_node_member(other, "name")), leader) == 0) {
             return INT64_MAX;
         }
-        int64_t age_ns = integer_of(member(other, "active"));
+        int64_t age_ns = integer_of(json_node_member(other, "active"));
         age_ns = age_ns > 0 ? age_ns : INT64_MAX; /* It has never been heard from. */
         g_array_append_val(ages, age_ns);
     }
@@ -306,24 +296,27 @@ static bool read_state(struct round *round, natsMsg *answer, const char *stream,
         error_prefix(&state->err, "NATS says of the stream '%s'", stream);
         return state->err.code == ERROR_NOT_FOUND;
     }
-    const struct json_node *config = member(info, "config");
-    const struct json_node *cluster = member(info, "cluster");
-    bool is_alone = integer_of(member(config, "num_replicas")) <= 1;
+    const struct json_node *config = json_node_member(info, "config");
+    const struct json_node *cluster = json_node_member(info, "cluster");
+    bool is_alone = integer_of(json_node_member(config, "num_replicas")) <= 1;
     int64_t age_ns = is_alone ? 0 : read_quorum_age_ns(cluster);
     if (age_ns >= LEAD_NS) {
         return error_set(&state->err, ERROR_BUSY,
                          "the stream '%s' has no leader; NATS may have no quorum", stream);
     }
     *state = (struct stream_state){
-        .first_sequence = (uint64_t)integer_of(member(member(info, "state"), "first_seq")),
-        .last_sequence = (uint64_t)integer_of(member(member(info, "state"), "last_seq")),
-        .bytes_max = integer_of(member(config, "max_bytes")),
+        .first_sequence =
+            (uint64_t)integer_of(json_node_member(json_node_member(info, "state"), "first_seq")),
+        .last_sequence =
+            (uint64_t)integer_of(json_node_member(json_node_member(info, "state"), "last_seq")),
+        .bytes_max = integer_of(json_node_member(config, "max_bytes")),
         .leads_until_ns = is_alone ? INT64_MAX : round->begun_ns - age_ns + LEAD_NS,
     };
     struct error no_message;
-    (void)timestamp_parse_rfc3339(string_of(member(member(info, "state"), "first_ts")),
-                                  &state->first_ns, &no_message);
-    g_strlcpy(state->leader, is_alone ? "" : string_of(member(cluster, "leader")),
+    (void)timestamp_parse_rfc3339(
+        string_of(json_node_member(json_node_member(info, "state"), "first_ts")), &state->first_ns,
+        &no_message);
+    g_strlcpy(state->leader, is_alone ? "" : string_of(json_node_member(cluster, "leader")),
               sizeof state->leader);
     return true;
 }
@@ -409,7 +402,7 @@ char *jetstream_add_consumer(struct jetstream *jetstream, const char *stream, co
         const struct json_node *info =
             answer == NULL ? NULL : read_answer(round.tree, answer, &code, err);
         is_refused = answer != NULL && info == NULL;
-        const char *node = string_of(member(member(info, "cluster"), "leader"));
+        const char *node = string_of(json_node_member(json_node_member(info, "cluster"), "leader"));
         if (info != NULL && (leader[0] == '\0' || strcmp(node, leader) == 0)) {
             subject = push_subject(&round, number);
         }
