@@ -211,6 +211,16 @@ def test_our_own_args_make_no_event_that_lacks_what_its_kind_needs(server):
     assert [event["kind"] for event in server.events()] == ["mark"] * 3
 
 
+def test_our_own_args_stay_attributes_unless_they_are_as_we_write_them(server):
+    odd = {"tailrace.stack": "12", "tailrace.spans": '["a",{"b":1}]', "tailrace.id": "12",
+           "tailrace.trace": "x" * 16 + "1" * 16, "tailrace.value": "inf"}
+    load(server, json.dumps({"otherData": {"version": "Tailrace 9"},
+                             "traceEvents": [entry("i", "a", 0, args=odd)]}).encode())
+    [event] = server.events()
+    assert event["attrs"] == odd
+    assert not {"stack", "spans", "id", "trace", "value"} & set(event)
+
+
 def test_our_own_export_imports_as_the_same_events(world, server):
     rng = random.Random(1)
     events = [awkward_event(rng) for _ in range(500)]

@@ -38,10 +38,21 @@ void chrome_own_free(struct chrome_own *own)
     g_free(own);
 }
 
-static bool restore_stack(struct chrome_own *own, struct text json, struct event *event)
+/* NULL unless it is an array of strings. */
+static const struct json_node *read_names(struct json_tree *tree, struct text json)
 {
     struct error ignored;
-    const struct json_node *list = json_tree_read(own->stack, json, &ignored);
+    const struct json_node *list = json_tree_read(tree, json, &ignored);
+    bool are_names = list != NULL && list->type == JSON_ARRAY;
+    for (uint32_t i = 1; are_names && i < list->size; i++) {
+        are_names = list[i].type == JSON_STRING;
+    }
+    return are_names ? list : NULL;
+}
+
+static bool restore_stack(struct chrome_own *own, struct text json, struct event *event)
+{
+    const struct json_node *list = read_names(own->stack, json);
     GArray *frames = g_array_set_size(own->frames, 0);
     for (const struct json_node *node = NULL;
          list && (node = json_node_next(list, node)) != NULL;) {
@@ -55,8 +66,7 @@ static bool restore_stack(struct chrome_own *own, struct text json, struct event
 
 static bool restore_spans(struct chrome_own *own, struct text json, struct event *event)
 {
-    struct error ignored;
-    const struct json_node *list = json_tree_read(own->spans, json, &ignored);
+    const struct json_node *list = read_names(own->spans, json);
     GArray *names = g_array_set_size(own->span_names, 0);
     for (const struct json_node *node = NULL;
          list && (node = json_node_next(list, node)) != NULL;) {
