@@ -21,6 +21,14 @@ struct cluster_options cli_cluster(const struct options *options)
     };
 }
 
+const char *cli_find_given(const struct options *options, const enum flag *flags)
+{
+    while (*flags != FLAG_END && !options_is_flag(options, *flags)) {
+        flags++;
+    }
+    return *flags != FLAG_END ? cli_flags[*flags].name : NULL;
+}
+
 int cli_fail(const struct options *options, struct error *err)
 {
     options_explain(options, err);

@@ -1,7 +1,7 @@
 /* The commands of `tailrace` and their flags. To add a flag, give it an id here and a row in
  * flags.c, and list it in its commands. To add a command, write commands/NAME.c, declare it here
- * and list it in commands.c. Commands ask the server or the collector through client/, and print
- * through output/. */
+ * and list it in commands.c. (`up`, `server` and `collector` share daemons.c.) Commands ask the
+ * server or the collector through client/, and print through output/. */
 #ifndef CLIENTS_CLI_CLI_H
 #define CLIENTS_CLI_CLI_H
 
@@ -159,6 +159,9 @@ struct credentials cli_credentials(const struct options *options);
 /* Reads CLUSTER_FLAGS, and borrows the options. cluster_options_check() comes next. */
 struct cluster_options cli_cluster(const struct options *options);
 
+/* The name of the first of these that is on the command line, or NULL. They end with FLAG_END. */
+const char *cli_find_given(const struct options *options, const enum flag *flags);
+
 /* Prints the failure, with where the options that it mentions were set, and returns the exit
  * status: ERROR_INVALID is wrong usage. */
 int cli_fail(const struct options *options, struct error *err);
@@ -166,7 +169,7 @@ int cli_fail(const struct options *options, struct error *err);
 /* Prints a command's result and returns its exit status. A closed pipe is no failure. */
 int cli_print(const GString *result);
 
-/* For a process that holds a server or a collector. */
+/* For a process that holds a server, a collector or a sampler. */
 void cli_raise_file_limit(void);
 
 #endif

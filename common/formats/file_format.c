@@ -38,9 +38,15 @@ const struct file_format ndjson_format = {
 
 static const struct file_format *const formats[] = {&chrome_format, &ndjson_format, &csv_format};
 
-bool file_format_is_profile(const char *name)
+const char *file_format_of_profiles(const char *name)
 {
-    return g_ascii_strcasecmp(name, "pprof") == 0 || g_ascii_strcasecmp(name, "folded") == 0;
+    static const char *const names[] = {"pprof", "folded"};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        if (g_ascii_strcasecmp(name, names[i]) == 0) {
+            return names[i];
+        }
+    }
+    return NULL;
 }
 
 const struct file_format *file_format_named(const char *what, const char *name, struct error *err)
@@ -55,7 +61,7 @@ const struct file_format *file_format_named(const char *what, const char *name, 
         }
     }
     error_set(err, ERROR_INVALID, "%s is '%.100s'%s; it must be " CHOICES, what, name,
-              file_format_is_profile(name) ? ", which /api/v1/profile gives" : "");
+              file_format_of_profiles(name) != NULL ? ", which /api/v1/profile gives" : "");
     return NULL;
 }
 

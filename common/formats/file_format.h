@@ -43,8 +43,8 @@ extern const struct file_format chrome_format;
 extern const struct file_format csv_format;
 extern const struct file_format ndjson_format;
 
-/* Whether the name is that of one of profile_files.h instead. */
-bool file_format_is_profile(const char *name);
+/* The name in lower case, if it is that of one of profile_files.h instead; else NULL. */
+const char *file_format_of_profiles(const char *name);
 /* Ignores case. `what` is the parameter or flag that gave the name, which may be NULL. */
 const struct file_format *file_format_named(const char *what, const char *name, struct error *err);
 /* By its extension. NULL if that is not one of ours. */

@@ -33,6 +33,7 @@ struct api {
     char *base;
     char *shown;
     bool has_token;
+    bool has_asked; /* Until then, the token that api_open() read is fresh. */
     struct credentials credentials;
     CURLM *multi;
     CURL *easy;
@@ -250,7 +251,10 @@ void api_add_parameter(GString *target, const char *name, const char *value)
 static void start(struct api *api, const char *target, struct api_upload *upload, GString *body)
 {
     g_autofree char *url = g_strconcat(api->base, target, NULL);
-    renew_token(api);
+    if (api->has_asked) {
+        renew_token(api);
+    }
+    api->has_asked = true;
     api->body = body;
     api->upload = upload;
     api->awaits_upload = false;
@@ -327,6 +331,7 @@ static void explain_refusal(const struct api *api, long status, struct error *er
             bool is_limit = kind != NULL && strcmp(kind->u.string, "limit") == 0;
             code = is_limit ? ERROR_LIMIT : ERROR_INVALID;
         }
+        /* Released servers give an unknown route the same code as an unknown id. */
         bool lacks_route = g_str_has_prefix(message->u.string, "there is no route");
         error_set(err, code, "the server says: %s%s", message->u.string,
                   lacks_route ? " (it may be an older Tailrace than this command)" : "");

@@ -178,13 +178,9 @@ static bool check_usage(const struct definition_kind *kind, const struct options
         return error_set(err, ERROR_INVALID, "write '%s %s NAME', '%s %s NAME' or '%s list'",
                          kind->noun, kind->add_verb, kind->noun, kind->remove_verb, kind->noun);
     }
-    for (const enum flag *flag = kind->settings; *flag != FLAG_END; flag++) {
-        if (options_text(options, *flag) != NULL) {
-            return error_set(err, ERROR_INVALID, "--%s is only for '%s %s'", cli_flags[*flag].name,
-                             kind->noun, kind->add_verb);
-        }
-    }
-    return true;
+    const char *given = cli_find_given(options, kind->settings);
+    return given == NULL || error_set(err, ERROR_INVALID, "--%s is only for '%s %s'", given,
+                                      kind->noun, kind->add_verb);
 }
 
 int definition_run(const struct definition_kind *kind, const struct options *options)

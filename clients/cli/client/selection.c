@@ -78,22 +78,25 @@ char *selection_check_filter(const char *source)
     return NULL;
 }
 
+bool selection_check_order(const struct options *options, enum flag from, enum flag to,
+                           struct error *err)
+{
+    return options_text(options, from) == NULL || options_text(options, to) == NULL ||
+           options_number(options, from) <= options_number(options, to) ||
+           error_set(err, ERROR_INVALID, "--%s %s is later than --%s %s", cli_flags[from].name,
+                     options_text(options, from), cli_flags[to].name, options_text(options, to));
+}
+
 bool selection_check_range(const struct options *options, struct error *err)
 {
-    const char *from = options_text(options, FLAG_FROM);
-    const char *to = options_text(options, FLAG_TO);
-    if (from != NULL && to != NULL &&
-        options_number(options, FLAG_FROM) > options_number(options, FLAG_TO)) {
-        return error_set(err, ERROR_INVALID, "--from %s is later than --to %s", from, to);
-    }
-    return true;
+    return selection_check_order(options, FLAG_FROM, FLAG_TO, err);
 }
 
 void selection_add_time(GString *target, const struct options *options, enum flag flag)
 {
     if (options_text(options, flag) != NULL) {
-        api_add_parameter(target, cli_flags[flag].name,
-                          timestamp_format(options_number(options, flag)).text);
+        g_autofree char *name = g_strdelimit(g_strdup(cli_flags[flag].name), "-", '_');
+        api_add_parameter(target, name, timestamp_format(options_number(options, flag)).text);
     }
 }
 

@@ -13,7 +13,11 @@ char *selection_check_filter(const char *source);
 /* Refuses a --from that is later than --to. */
 bool selection_check_range(const struct options *options, struct error *err);
 
-/* Appends a flag that holds a time, if it is given, as the parameter of that name. */
+/* The same for any two flags that hold times. */
+bool selection_check_order(const struct options *options, enum flag from, enum flag to,
+                           struct error *err);
+
+/* Appends a flag that holds a time, if it is given, as the parameter of that name with _ for -. */
 void selection_add_time(GString *target, const struct options *options, enum flag flag);
 /* Appends --from and --to as fixed times, so that they do not move from one request to the next. */
 void selection_add_range(GString *target, const struct options *options);

@@ -10,7 +10,6 @@
 #include "common/formats/nettrace/providers.h"
 #include "proto/labels.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -128,15 +127,6 @@ static bool find_collector(struct sampler_options *settings, struct error *err)
                      settings->run_dir, (unsigned)settings->pool_owner);
 }
 
-static void raise_descriptor_limit(void)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        (void)setrlimit(RLIMIT_NOFILE, &files);
-    }
-}
-
 /* Returns whether the process still runs. */
 static bool sample(struct sampler *sampler, int64_t for_ns)
 {
@@ -155,7 +145,7 @@ static void sum_up(const struct sampler_options *settings, struct target_totals 
                    int64_t spent_ns, bool is_by_cpu)
 {
     /* Whole minutes, which leave time to type it. */
-    long long minutes = spent_ns / (60 * NS_PER_SECOND) + 5;
+    long long minutes = spent_ns / NS_PER_MINUTE + 5;
     if ((settings->profilers & 1U << POOL_PROFILER_CPU) == 0) {
         output_note("see its counters with: tailrace query pid=%d kind=counter --from %lldm",
                     settings->pid, minutes);
@@ -214,7 +204,7 @@ static int64_t read_for_ns(const struct options *options)
 
 static bool attach_native(const struct sampler_options *settings, int64_t for_ns, struct error *err)
 {
-    raise_descriptor_limit();
+    cli_raise_file_limit();
     struct sampler *sampler = sampler_start(settings, err);
     if (sampler == NULL) {
         return false;

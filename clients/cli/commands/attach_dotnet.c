@@ -111,7 +111,7 @@ static void sum_up(pid_t pid, uint32_t profilers, struct tracer_totals totals, i
                     totals.unheard);
     }
     /* Whole minutes, which leave time to type it. */
-    long long minutes = spent_ns / (60 * NS_PER_SECOND) + 5;
+    long long minutes = spent_ns / NS_PER_MINUTE + 5;
     if (first_type != NULL) {
         output_note("see them with: tailrace top pid=%d --type %s --from %lldm", pid, first_type,
                     minutes);

@@ -130,15 +130,10 @@ static struct http_options read_port(const struct options *options, enum flag li
 /* Or a server that was meant for a cluster would keep its events to itself. */
 static bool check_cluster_flags(const struct options *options, struct error *err)
 {
-    static const enum flag flags[] = {CLUSTER_FLAGS};
-    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
-        if (options_is_flag(options, flags[i]) && options_text(options, FLAG_NATS) == NULL) {
-            return error_set(err, ERROR_INVALID,
-                             "--%s is for a cluster, which needs --nats and --s3",
-                             cli_flags[flags[i]].name);
-        }
-    }
-    return true;
+    const char *given = cli_find_given(options, (const enum flag[]){CLUSTER_FLAGS, FLAG_END});
+    return given == NULL || options_text(options, FLAG_NATS) != NULL ||
+           error_set(err, ERROR_INVALID, "--%s is for a cluster, which needs --nats and --s3",
+                     given);
 }
 
 static struct server *start_server(const struct options *options, struct daemons *daemons,
@@ -218,17 +213,12 @@ static int run_server(const struct options *options)
 /* A variable or a key may be meant for the server, but a flag is a slip. */
 static bool check_port_flags(const struct options *options, struct error *err)
 {
-    static const enum flag flags[] = {PORT_FLAGS};
-    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
-        if (options_is_flag(options, flags[i]) &&
-            options_text(options, FLAG_METRICS_LISTEN) == NULL) {
-            return error_set(err, ERROR_INVALID,
-                             "--%s is for the port of --metrics-listen; to reach the server, give "
-                             "--token-file and --ca",
-                             cli_flags[flags[i]].name);
-        }
-    }
-    return true;
+    const char *given = cli_find_given(options, (const enum flag[]){PORT_FLAGS, FLAG_END});
+    return given == NULL || options_text(options, FLAG_METRICS_LISTEN) != NULL ||
+           error_set(err, ERROR_INVALID,
+                     "--%s is for the port of --metrics-listen; to reach the server, give "
+                     "--token-file and --ca",
+                     given);
 }
 
 static int run_collector(const struct options *options)

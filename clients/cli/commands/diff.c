@@ -4,7 +4,6 @@
 #include "clients/cli/client/selection.h"
 #include "clients/cli/commands/verdict.h"
 #include "clients/cli/output/output.h"
-#include "common/base/timestamp.h"
 
 struct comparison {
     struct verdict_rule rule;
@@ -22,24 +21,13 @@ static bool has_base_range(const struct options *options)
 
 static bool check_base(const struct options *options, struct error *err)
 {
-    const char *from = options_text(options, FLAG_BASE_FROM);
-    const char *to = options_text(options, FLAG_BASE_TO);
-    if (from != NULL && to != NULL &&
-        options_number(options, FLAG_BASE_FROM) > options_number(options, FLAG_BASE_TO)) {
-        return error_set(err, ERROR_INVALID, "--base-from %s is later than --base-to %s", from, to);
+    if (!selection_check_order(options, FLAG_BASE_FROM, FLAG_BASE_TO, err)) {
+        return false;
     }
     return options_text(options, FLAG_BASE) != NULL || has_base_range(options) ||
            error_set(err, ERROR_INVALID,
                      "there is nothing to compare with; give --base FILTER, or --base-from and "
                      "--base-to");
-}
-
-static void add_time(GString *target, const char *name, const struct options *options,
-                     enum flag flag)
-{
-    if (options_text(options, flag) != NULL) {
-        api_add_parameter(target, name, timestamp_format(options_number(options, flag)).text);
-    }
 }
 
 /* NULL, once it has said why, if a filter is wrong. */
@@ -55,8 +43,8 @@ static GString *make_target(const struct options *options, const struct verdict_
     GString *target = profile_reply_target(options, filter, limit);
     /* An empty parameter would count as absent. */
     api_add_parameter(target, "base_q", base != NULL && *base == '\0' ? " " : base);
-    add_time(target, "base_from", options, FLAG_BASE_FROM);
-    add_time(target, "base_to", options, FLAG_BASE_TO);
+    selection_add_time(target, options, FLAG_BASE_FROM);
+    selection_add_time(target, options, FLAG_BASE_TO);
     api_add_parameter(target, "normalize", rule->is_normalized ? "true" : NULL);
     return target;
 }

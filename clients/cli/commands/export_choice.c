@@ -42,18 +42,14 @@ static bool check_compression(const char *path, bool is_gzipped, struct error *e
 
 static bool find_format(const char *name, struct export_request *request, struct error *err)
 {
-    static const char *const names[] = {"pprof", "folded", "chrome", "ndjson", "csv"};
     if (name == NULL) {
         return error_set(err, ERROR_INVALID, "--format is missing; it must be " CHOICES);
     }
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        if (g_ascii_strcasecmp(name, names[i]) == 0) {
-            request->format = names[i];
-            request->is_profile = file_format_is_profile(name);
-            return true;
-        }
-    }
-    return error_set(err, ERROR_INVALID, "--format is '%.100s'; it must be " CHOICES, name);
+    const struct file_format *of_events = file_format_named("--format", name, err);
+    request->is_profile = of_events == NULL;
+    request->format = request->is_profile ? file_format_of_profiles(name) : of_events->name;
+    return request->format != NULL ||
+           error_set(err, ERROR_INVALID, "--format is '%.100s'; it must be " CHOICES, name);
 }
 
 bool export_choose(const char *format, const char *path, const char *type,

@@ -262,11 +262,8 @@ static void import_files(struct importer *importer, char **paths)
 
 static bool check_format(const char *format, struct error *err)
 {
-    if (format == NULL || input_format_named(format, err) != NULL) {
-        return true;
-    }
-    err->code = ERROR_INVALID;
-    return error_prefix(err, "--format");
+    return format == NULL || input_format_named(format, err) != NULL ||
+           error_prefix(err, "--format");
 }
 
 static int run_import(const struct options *options)

@@ -153,14 +153,10 @@ static bool check_usage(const struct options *options, char **words, struct erro
             err, ERROR_INVALID,
             "write 'snapshot [--where FILTER]', 'snapshot list' or 'snapshot show ID'");
     }
-    static const enum flag only_for_taking[] = {FLAG_WHERE, FLAG_BEFORE, FLAG_TIMEOUT};
-    for (size_t i = 0; i < G_N_ELEMENTS(only_for_taking); i++) {
-        if (options_is_flag(options, only_for_taking[i])) {
-            return error_set(err, ERROR_INVALID, "--%s is only for taking a snapshot",
-                             cli_flags[only_for_taking[i]].name);
-        }
-    }
-    return true;
+    static const enum flag only_for_taking[] = {FLAG_WHERE, FLAG_BEFORE, FLAG_TIMEOUT, FLAG_END};
+    const char *given = cli_find_given(options, only_for_taking);
+    return given == NULL ||
+           error_set(err, ERROR_INVALID, "--%s is only for taking a snapshot", given);
 }
 
 static int run_snapshot(const struct options *options)

@@ -12,7 +12,6 @@
 #include <sys/random.h>
 
 #define FLUSH_WAIT_NS (60 * NS_PER_SECOND)
-#define DAY_NS (86400 * NS_PER_SECOND)
 #define GIB (UINT64_C(1) << 30)
 
 enum {
@@ -53,10 +52,10 @@ static bool start_server(struct pair *pair, struct error *err)
                  .listen_flag = "its address",
                  .tokens_path = pair->tokens_path},
         .roll_bytes = GIB / 8,
-        .roll_every_ns = DAY_NS,
+        .roll_every_ns = NS_PER_DAY,
         .keep_bytes = 1024 * GIB,
-        .keep_for_ns = 3650 * DAY_NS,
-        .query_timeout_ns = DAY_NS,
+        .keep_for_ns = 3650 * NS_PER_DAY,
+        .query_timeout_ns = NS_PER_DAY,
         .query_memory_bytes = 4 * GIB,
     };
     pair->server = server_start(&options, err);

@@ -58,14 +58,10 @@ static bool check_identity(const struct options *options, struct error *err)
 
 static bool check_file_flags(const struct options *options, struct error *err)
 {
-    static const enum flag flags[] = {FLAG_RUN_FORMAT, FLAG_TYPE};
-    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
-        if (options_is_flag(options, flags[i]) && !options_is_flag(options, FLAG_RUN_OUTPUT)) {
-            return error_set(err, ERROR_INVALID, "--%s is for the file of -o",
-                             cli_flags[flags[i]].name);
-        }
-    }
-    return true;
+    const char *given =
+        cli_find_given(options, (const enum flag[]){FLAG_RUN_FORMAT, FLAG_TYPE, FLAG_END});
+    return given == NULL || options_is_flag(options, FLAG_RUN_OUTPUT) ||
+           error_set(err, ERROR_INVALID, "--%s is for the file of -o", given);
 }
 
 static void set_variable(const char *name, const char *value)
