@@ -43,6 +43,7 @@ def test_the_manual_renders_without_warnings_and_has_every_flag(world, share, fl
             } == dict.fromkeys(flags, True)
     assert "tailrace tail 'service=shop dur>5ms'" in page.stdout
     assert "TAILRACE_KEEP_FOR" in page.stdout and "/.local/state" not in page.stdout
+    assert "3 if diff finds a regression" in " ".join(page.stdout.split())
 
 
 def press_tab(world, shell, setup, lines):

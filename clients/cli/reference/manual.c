@@ -21,7 +21,8 @@ static const char description[] =
 
 static const char ending[] =
     ".SH EXIT STATUS\n"
-    "0 when done, 1 on failure, and 2 for wrong usage.\n"
+    "0 when done, 1 on failure, 2 for wrong usage, and 3 if diff finds a regression.\n"
+    "Once it has started its command, run has the status of that.\n"
     ".SH FILES\n"
     ".TP\n"
     ".IR $XDG_DATA_HOME/tailrace \", \" $XDG_STATE_HOME/tailrace\n"
