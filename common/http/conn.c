@@ -1,4 +1,5 @@
-/* The sending side of a connection. */
+/* A connection from its start to its end, and all that is sent on it: replies, streams and
+ * messages. raw.c reads from it. */
 #include "common/http/conn.h"
 
 #include "common/base/clock.h"

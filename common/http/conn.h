@@ -1,4 +1,6 @@
-/* What the files of this folder share. */
+/* What the files of this folder share. A request goes from http.c, which accepts its socket,
+ * through lobby.c (its head), request.c (its route) and gate.c (who may ask) to the route; then
+ * raw.c reads its body, and conn.c sends the answer. */
 #ifndef COMMON_HTTP_CONN_H
 #define COMMON_HTTP_CONN_H
 
@@ -216,7 +218,6 @@ void session_read(struct http_conn *conn, const struct caller *caller);
 
 /* Takes the visitor's socket. NULL on failure. */
 struct http_conn *raw_open(struct http *http, struct visitor *visitor);
-bool raw_wants_body(const struct http_conn *conn);
 /* Once a POST's route has attached its handler. */
 void raw_begin_body(struct http_conn *conn);
 void raw_read(struct http_conn *conn);
@@ -241,14 +242,16 @@ void conn_unwatch(struct http_conn *conn);
 /* Returns its socket under a new number, or -1. The library is left a dead one under the old, so
  * that it cannot shut this one down. */
 int conn_take_socket(struct http_conn *conn);
-/* These two are in ticks.c. */
-void conn_schedule_tick(struct http_conn *conn);
-void conn_cancel_tick(struct http_conn *conn);
 void conn_stop_library_reads(struct http_conn *conn, bool is_stopped);
 /* NULL for a status that is never sent. */
 const char *conn_status_phrase(unsigned status);
 void conn_refuse(struct http_conn *conn, unsigned status, const char *code, const char *message);
 /* Returns what a libwebsockets callback should. It may free the connection. */
 int conn_write(struct http_conn *conn);
+
+/* ticks.c */
+
+void conn_schedule_tick(struct http_conn *conn);
+void conn_cancel_tick(struct http_conn *conn);
 
 #endif

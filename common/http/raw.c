@@ -32,7 +32,7 @@ static void fail_body(struct http_conn *conn, unsigned status, const char *code,
     conn_refuse(conn, status, code, message);
 }
 
-bool raw_wants_body(const struct http_conn *conn)
+static bool wants_body(const struct http_conn *conn)
 {
     return conn->is_post && conn->mode == CONN_WAITING && conn->upload.state != BODY_WHOLE;
 }
@@ -40,7 +40,7 @@ bool raw_wants_body(const struct http_conn *conn)
 static void on_stall(lws_sorted_usec_list_t *timer)
 {
     struct http_conn *conn = lws_container_of(timer, struct http_conn, stall);
-    if (raw_wants_body(conn)) {
+    if (wants_body(conn)) {
         fail_body(conn, HTTP_STATUS_REQUEST_TIMEOUT, "timeout",
                   "no byte of the body came for 60s; send it again without pausing");
     }
@@ -82,7 +82,7 @@ void raw_begin_body(struct http_conn *conn)
 
 static void take(struct http_conn *conn, uint8_t *data, size_t size)
 {
-    if (!raw_wants_body(conn)) {
+    if (!wants_body(conn)) {
         return;
     }
     struct error err;
@@ -110,7 +110,7 @@ void raw_read(struct http_conn *conn)
 
 void raw_pause(struct http_conn *conn, bool is_paused)
 {
-    is_paused = is_paused && raw_wants_body(conn);
+    is_paused = is_paused && wants_body(conn);
     if (is_paused != conn->is_paused) {
         conn->is_paused = is_paused;
         await_bytes(conn);
