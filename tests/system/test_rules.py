@@ -362,6 +362,7 @@ def test_a_wrong_rule_is_refused_with_the_cause(server):
     ]:
         status, answer = send(server, "POST", "", body)
         assert status == 400 and words in answer["error"]["message"], (body, answer)
+        assert "line" not in answer["error"]["message"], "that advice is for NDJSON"
     assert listed(server) == [] and not (server.data / "rules").exists()
 
 
