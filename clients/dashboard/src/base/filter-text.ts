@@ -1,5 +1,5 @@
 // Writes filters, so that any name stays one value.
-import { escapeCharacter } from "./format";
+import { escapeUnseen } from "./format";
 
 const BARE = /^[\w./:@+-]+$/;
 const KEYWORD = /^(and|or|not)$/i;
@@ -10,7 +10,7 @@ export function quote(value: string | number | bigint | boolean): string {
     return text;
   }
   const escaped = text.replace(/["\\]/g, "\\$&");
-  return `"${escaped.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, escapeCharacter)}"`;
+  return `"${escapeUnseen(escaped)}"`;
 }
 
 /** With null, the term for events that lack the field. */

@@ -88,15 +88,19 @@ export function formatAmount(amount: number, unit: string | undefined): string {
 /** Controls, and the characters that would reorder the text around a name. */
 const STEERING = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
 
-export function escapeCharacter(character: string): string {
+function escapeCharacter(character: string): string {
   const short: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
   return short[character] ?? `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}
+
+export function escapeUnseen(text: string): string {
+  return text.replace(STEERING, escapeCharacter);
 }
 
 /** Users' text on one line, with escapes for what cannot be seen, cut at `most` characters. */
 export function printable(text: string, most = 2000): string {
   const cut = text.length > most ? `${text.slice(0, most).replace(/[\ud800-\udbff]$/, "")}…` : text;
-  return cut.replace(STEERING, escapeCharacter);
+  return escapeUnseen(cut);
 }
 
 /** The same for the middle of a sentence, which right-to-left text must not turn around. */

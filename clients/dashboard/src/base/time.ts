@@ -33,6 +33,12 @@ export function widen(range: Range, share: number): Range {
   return { from: shift(range.from, -margin), to: shift(range.to, margin) };
 }
 
+/** The range moved by a share of its length. */
+export function panned(range: Range, share: number): Range {
+  const distance = lengthOf(range) * share;
+  return { from: shift(range.from, distance), to: shift(range.to, distance) };
+}
+
 /** The last multiple of `step` that is not after `time`. */
 export function floorTo(time: bigint, step: number): bigint {
   const size = BigInt(step);

@@ -42,7 +42,7 @@ export function layOut({ nodes }: Profile): Box | undefined {
 }
 
 /** From the root to the box. */
-export function lineageOf(box: Box): Box[] {
+function lineageOf(box: Box): Box[] {
   const lineage: Box[] = [];
   for (let each: Box | undefined = box; each !== undefined; each = each.parent) {
     lineage.push(each);

@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { theme, themeChoice } from "../base/colors";
 import { useShortcuts } from "../base/hooks";
 import { useStore } from "../base/store";
-import { lengthOf, roundStep, shift, widen, writeLength } from "../base/time";
+import { lengthOf, panned, roundStep, widen, writeLength } from "../base/time";
 import { backIn, change, go, hrefOf, place, type View } from "../state/place";
 import { rangeSettings, toggleLive, useScope } from "../state/scope";
 import { may, session, signOut } from "../state/session";
@@ -84,11 +84,7 @@ export function Header(): VNode {
 export function ScopeBar(): VNode {
   const { from, to } = useStore(place).settings;
   const scope = useScope();
-  const move = (share: number): void => {
-    const range = scope.range();
-    const length = lengthOf(range) * share;
-    change(rangeSettings({ from: shift(range.from, length), to: shift(range.to, length) }));
-  };
+  const move = (share: number): void => change(rangeSettings(panned(scope.range(), share)));
   const zoomOut = (): void =>
     change(
       scope.isLive

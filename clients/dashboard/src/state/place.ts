@@ -36,7 +36,7 @@ export function hrefOf({ view, settings }: Place): string {
 }
 
 /** This view, with some settings changed. */
-export function here(changes: Settings): Place {
+function here(changes: Settings): Place {
   return { view: place.value.view, settings: { ...place.value.settings, ...changes } };
 }
 

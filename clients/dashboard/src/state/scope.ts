@@ -28,9 +28,13 @@ function lastOf(length: number, isFallback: boolean): Period {
   return { isLive: true, isFallback, range };
 }
 
+export function endsNow(to: string): boolean {
+  return /^(now)?$/i.test(to.trim());
+}
+
 /** Without `to` it is live: the last so long, or all since a point. */
 export function periodOf(from = "", to = ""): Period {
-  const isLive = /^(now)?$/i.test(to.trim());
+  const isLive = endsNow(to);
   const length = from === "" ? DEFAULT_LENGTH : parseAgo(from);
   if (isLive && length !== undefined && length > 0) {
     return lastOf(length, false);

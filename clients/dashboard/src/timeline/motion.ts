@@ -2,7 +2,7 @@
 import { useEffect } from "preact/hooks";
 import { isShortcut, useLatest } from "../base/hooks";
 import { clamp } from "../base/numbers";
-import { DAY, lengthOf, shift, type Range } from "../base/time";
+import { DAY, lengthOf, panned, shift, type Range } from "../base/time";
 import { adjust } from "../state/place";
 import { rangeSettings } from "../state/scope";
 
@@ -14,12 +14,6 @@ export function zoomed(range: Range, factor: number, anchor: number): Range {
   const length = clamp(lengthOf(range) * factor, LENGTH_MIN, LENGTH_MAX);
   const from = shift(range.from, (lengthOf(range) - length) * anchor);
   return { from, to: shift(from, length) };
-}
-
-/** By a share of its length. */
-export function panned(range: Range, share: number): Range {
-  const distance = lengthOf(range) * share;
-  return { from: shift(range.from, distance), to: shift(range.to, distance) };
 }
 
 export function show(range: Range): void {

@@ -2,13 +2,13 @@
 import type { HTMLAttributes, RefObject } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { clamp } from "../base/numbers";
-import { lengthOf, shift, type Range } from "../base/time";
+import { lengthOf, panned, shift, type Range } from "../base/time";
 import { change } from "../state/place";
 import { rangeSettings } from "../state/scope";
 import { commonPath, selectionSettings, surroundingsOf } from "../state/selection";
 import type { Path, Selection } from "../state/selection";
 import type { Point } from "../widgets/tooltip";
-import { panned, show, zoomed } from "./motion";
+import { show, zoomed } from "./motion";
 import { hitAt, rowsBetween, type Hit, type Row, type Viewport } from "./rows";
 import { selectItem } from "./tracks";
 

@@ -30,7 +30,7 @@ export function Problem({ error }: { error: unknown }): VNode | null {
   return <Notice tone="bad">{printable(messageOf(error))}</Notice>;
 }
 
-export function LossNotice({ lost = 0 }: { lost?: number }): VNode | null {
+function LossNotice({ lost = 0 }: { lost?: number }): VNode | null {
   const { q } = useScope();
   return lost === 0 ? null : (
     <Notice tone="warn">
@@ -41,7 +41,7 @@ export function LossNotice({ lost = 0 }: { lost?: number }): VNode | null {
   );
 }
 
-export function Warnings({ warnings = [] }: { warnings?: string[] }): VNode | null {
+function Warnings({ warnings = [] }: { warnings?: string[] }): VNode | null {
   const sentences = warnings.slice(0, WARNINGS_MAX).map((each) => isolated(messageOf(each), 300));
   const more = warnings.length - sentences.length;
   return warnings.length === 0 ? null : (

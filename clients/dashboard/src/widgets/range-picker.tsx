@@ -5,7 +5,7 @@ import { formatLength, isolated } from "../base/format";
 import { useStore } from "../base/store";
 import { lengthOf, parseAgo, parseTime, writeLength, writeTime } from "../base/time";
 import type { Settings } from "../state/place";
-import { periodOf, rangeSettings } from "../state/scope";
+import { endsNow, periodOf, rangeSettings } from "../state/scope";
 import { now } from "../state/session";
 import { storedRange } from "../state/storage";
 import { Checkbox } from "./choices";
@@ -24,7 +24,7 @@ interface Props {
 
 /** The settings for what was typed, or what is wrong with it. */
 function readTyped(fromText: string, toText: string): Settings | string {
-  const isLive = /^(now)?$/i.test(toText.trim());
+  const isLive = endsNow(toText);
   const from = parseTime(fromText, now());
   const to = isLive ? now() : parseTime(toText, now());
   if (from === undefined || to === undefined) {
