@@ -10,3 +10,6 @@ target_link_libraries(bench_fleet tailrace_proto m)
 
 add_executable(bench_samples samples.c)
 target_link_libraries(bench_samples tailrace_proto m)
+
+add_executable(bench_subscriber subscriber.c)
+target_link_libraries(bench_subscriber tailrace_proto)
