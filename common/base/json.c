@@ -66,20 +66,25 @@ void json_append_string(GString *out, struct text text)
     yajl_gen_free(generator);
 }
 
+static unsigned count_digits(uint64_t number)
+{
+    unsigned count = 0;
+    for (; number >= 100000000; number /= 100000000) {
+        count += 8;
+    }
+    /* Without branches, which numbers of mixed lengths would mislead. */
+    return count + 1 + (number >= 10) + (number >= 100) + (number >= 1000) + (number >= 10000) +
+           (number >= 100000) + (number >= 1000000) + (number >= 10000000);
+}
+
 void json_append_int(GString *out, int64_t value)
 {
-    char digits[20];
-    char *end = digits + sizeof digits;
-    char *at = end;
-    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    do {
-        *--at = (char)('0' + rest % 10);
-        rest /= 10;
-    } while (rest > 0);
     if (value < 0) {
-        *--at = '-';
+        g_string_append_c(out, '-');
     }
-    g_string_append_len(out, at, end - at);
+    uint64_t size = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    unsigned count = count_digits(size);
+    json_put_digits(json_extend(out, count), count, size);
 }
 
 /* For 0, and 1e-4 <= value < 1e15, where 128 bits hold the fraction exactly. It writes decimals

@@ -185,7 +185,7 @@ static void append_row(void *context, uint32_t row, GString *out)
     writer->row = row;
 
     g_string_append_c(out, '"');
-    render_time(out, (int64_t)columns[BATCH_TIME][row]);
+    render_time(writer->cache, (int64_t)columns[BATCH_TIME][row], out);
     g_string_append_c(out, '"');
     render_cached(writer->cache, PIECE_TYPE, type_index, render_type, out);
     append_integer(out, type->has_dur, (int64_t)columns[BATCH_DUR][row]);

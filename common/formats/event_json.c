@@ -20,12 +20,15 @@ enum piece {
     PIECE_LABELS,
     PIECE_STACK,
     PIECE_SPANS,
+    PIECE_KEY,
 };
 
 struct event_json {
     bool with_frames;
     struct batch *batch;
     struct render_cache *cache;
+    uint64_t dictionary_id;  /* For which the cache holds, beyond this batch; or 0. */
+    bool is_dense;           /* Every event has every attribute. */
     GHashTable *last_labels; /* Scratch: a key's text, to its last place in a list of labels. */
     GArray *cells;           /* Scratch for search_cells(). */
     int64_t searches_left;
@@ -69,10 +72,15 @@ void event_json_free(struct event_json *writer)
 void event_json_begin(struct event_json *writer, struct batch *batch)
 {
     writer->batch = batch;
-    render_cache_forget(writer->cache);
+    if (batch->dictionary_id == 0 || batch->dictionary_id != writer->dictionary_id) {
+        render_cache_forget(writer->cache);
+    }
+    writer->dictionary_id = batch->dictionary_id;
+    writer->is_dense = true;
     int64_t values = batch->count;
     for (size_t i = 0; i < batch->attr_count; i++) {
         values += batch->attrs[i].count;
+        writer->is_dense &= batch->attrs[i].count == batch->count;
     }
     writer->searches_left = values / SEARCH_COST;
 }
@@ -88,10 +96,16 @@ static void append_string(struct event_json *writer, uint64_t index, GString *ou
     render_cached(writer->cache, PIECE_STRING, index, render_string, out);
 }
 
+static void render_key(void *context, uint64_t index, GString *out)
+{
+    render_string(context, index, out);
+    g_string_append_c(out, ':');
+}
+
 /* `lead` is the comma, key and colon. An empty string does not apply and is left out. */
 static void append_field(struct event_json *writer, const char *lead, uint32_t index, GString *out)
 {
-    if (batch_string(writer->batch, index).size > 0) {
+    if (index != 0 && batch_string(writer->batch, index).size > 0) {
         g_string_append(out, lead);
         append_string(writer, index, out);
     }
@@ -133,8 +147,7 @@ static void render_labels(void *context, uint64_t index, GString *out)
     for (size_t i = 0; i < process->n_labels; i += 2) {
         if (g_hash_table_lookup(writer->last_labels, &dictionary->strings[labels[i]]) ==
             &labels[i]) {
-            append_string(writer, labels[i], out);
-            g_string_append_c(out, ':');
+            render_cached(writer->cache, PIECE_KEY, labels[i], render_key, out);
             append_string(writer, labels[i + 1], out);
             g_string_append_c(out, ',');
         }
@@ -218,10 +231,12 @@ static void render_spans(void *context, uint64_t index, GString *out)
 static void append_value(struct event_json *writer, enum value_type type, uint64_t bits,
                          GString *out)
 {
-    if (type == VALUE_STRING) {
+    if (type != VALUE_STRING) {
+        render_scalar(out, type, bits);
+    } else if (bits < writer->batch->dictionary->n_strings) {
         append_string(writer, bits, out);
     } else {
-        render_scalar(out, type, bits);
+        render_string(writer, bits, out); /* The batch's own, which the cache may outlast. */
     }
 }
 
@@ -258,20 +273,20 @@ static const struct batch_cell *find_cells(struct event_json *writer, uint32_t r
     return batch_row_cells(writer->batch, row, count);
 }
 
-static void append_attrs(struct event_json *writer, const char *lead, uint32_t row, GString *out)
+static void append_attrs(struct event_json *writer, struct text lead, uint32_t row, GString *out)
 {
-    size_t count = 0;
-    const struct batch_cell *cells = find_cells(writer, row, &count);
+    size_t count = writer->batch->attr_count;
+    const struct batch_cell *cells = writer->is_dense ? NULL : find_cells(writer, row, &count);
     if (count == 0) {
         return;
     }
-    render_bytes(out, lead, strlen(lead));
+    render_bytes(out, lead.data, lead.size);
     g_string_append_c(out, '{');
-    for (size_t i = 0; i < count; i++) {
-        const struct batch_attr *attr = &writer->batch->attrs[cells[i].attr];
-        append_string(writer, attr->key, out);
-        g_string_append_c(out, ':');
-        append_value(writer, attr->type, attr->values[cells[i].index], out);
+    for (uint32_t i = 0; i < count; i++) {
+        struct batch_cell cell = cells == NULL ? (struct batch_cell){i, row} : cells[i];
+        const struct batch_attr *attr = &writer->batch->attrs[cell.attr];
+        render_cached(writer->cache, PIECE_KEY, attr->key, render_key, out);
+        append_value(writer, attr->type, attr->values[cell.index], out);
         g_string_append_c(out, ',');
     }
     render_close(out, '}');
@@ -296,7 +311,7 @@ void event_json_append(struct event_json *writer, uint32_t row, GString *out)
     const Tailrace__Dictionary__Type *type = writer->batch->dictionary->types[type_index];
 
     RENDER_LITERAL(out, "{\"time\":\"");
-    render_time(out, (int64_t)columns[BATCH_TIME][row]);
+    render_time(writer->cache, (int64_t)columns[BATCH_TIME][row], out);
     render_cached(writer->cache, PIECE_TYPE, type_index, render_type, out);
     if (type->has_dur) {
         RENDER_LITERAL(out, ",\"dur\":");
@@ -308,9 +323,7 @@ void event_json_append(struct event_json *writer, uint32_t row, GString *out)
     }
     append_field(writer, ",\"unit\":", type->unit, out);
     render_cached(writer->cache, PIECE_THREAD, columns[BATCH_THREAD][row], render_thread, out);
-    if (writer->batch->attr_count > 0) {
-        append_attrs(writer, ",\"attrs\":", row, out);
-    }
+    append_attrs(writer, text_of(",\"attrs\":"), row, out);
     append_list(writer, ",\"stack\":", PIECE_STACK, columns[BATCH_STACK][row], out);
     append_list(writer, ",\"spans\":", PIECE_SPANS, columns[BATCH_SPANS][row], out);
     render_ids(out, writer->batch, row, "");
@@ -331,7 +344,7 @@ void event_json_append_part(struct event_json *writer, uint32_t row, enum event_
         uint64_t thread = columns[BATCH_THREAD][row];
         append_labels(writer, lead, writer->batch->dictionary->threads[thread]->process, out);
     } else if (part == EVENT_ATTRS) {
-        append_attrs(writer, lead, row, out);
+        append_attrs(writer, text_of(lead), row, out);
     } else if (part == EVENT_STACK) {
         append_list(writer, lead, PIECE_STACK, columns[BATCH_STACK][row], out);
     } else {

@@ -1,10 +1,14 @@
 #include "common/formats/render.h"
 
-#include "common/base/json.h"
+#include "common/base/clock.h"
 #include "common/base/timestamp.h"
 
 enum {
-    CACHE_BYTES_MAX = 8 << 20
+    CACHE_BYTES_MAX = 8 << 20,
+    /* In 2026-12-25T10:43:44.123456789Z. */
+    TIME_BYTES = 30,
+    FRACTION_OFFSET = 20,
+    FRACTION_DIGITS = 9,
 };
 
 /* Where an entry's text is, if `generation` is the cache's. Starting a batch thus costs nothing for
@@ -20,13 +24,9 @@ struct render_cache {
     uint64_t generation;
     GString *text;
     GArray *slots[RENDER_PIECES_MAX];
+    int64_t second; /* Since 1970, of `time`. */
+    struct timestamp_text time;
 };
-
-void render_time(GString *out, int64_t ns)
-{
-    struct timestamp_text time = timestamp_format(ns);
-    render_bytes(out, time.text, strlen(time.text));
-}
 
 void render_hex(GString *out, uint64_t bits)
 {
@@ -82,7 +82,10 @@ void render_ids(GString *out, const struct batch *batch, uint32_t row, const cha
 struct render_cache *render_cache_new(void *context)
 {
     struct render_cache *cache = g_new(struct render_cache, 1);
-    *cache = (struct render_cache){.context = context, .generation = 1, .text = g_string_new(NULL)};
+    *cache = (struct render_cache){.context = context,
+                                   .generation = 1,
+                                   .text = g_string_new(NULL),
+                                   .time = timestamp_format(0)};
     for (size_t piece = 0; piece < RENDER_PIECES_MAX; piece++) {
         cache->slots[piece] = g_array_new(FALSE, TRUE, sizeof(struct slot));
     }
@@ -104,24 +107,45 @@ void render_cache_forget(struct render_cache *cache)
     g_string_truncate(cache->text, 0);
 }
 
-void render_cached(struct render_cache *cache, unsigned piece, uint64_t index,
-                   render_function *render, GString *out)
+void render_time(struct render_cache *cache, int64_t ns, GString *out)
 {
-    GArray *slots = cache->slots[piece];
-    if (index >= slots->len) {
-        g_array_set_size(slots, (guint)index + 1);
+    int64_t rest_ns = ns % NS_PER_SECOND;
+    int64_t second = ns / NS_PER_SECOND - (rest_ns < 0);
+    if (second != cache->second) {
+        cache->second = second;
+        cache->time = timestamp_format(ns);
     }
-    /* No piece is rendered inside another of its kind, so `slot` stays where it is. */
-    struct slot *slot = &g_array_index(slots, struct slot, index);
-    if (slot->generation == cache->generation) {
-        render_bytes(out, cache->text->str + slot->offset, slot->size);
-        return;
-    }
+    char *text = memcpy(json_extend(out, TIME_BYTES), cache->time.text, TIME_BYTES);
+    json_put_digits(text + FRACTION_OFFSET, FRACTION_DIGITS,
+                    rest_ns < 0 ? rest_ns + NS_PER_SECOND : rest_ns);
+}
+
+/* Apart, so that the usual call saves no registers. */
+G_GNUC_NO_INLINE static void render_anew(struct render_cache *cache, unsigned piece, uint64_t index,
+                                         render_function *render, GString *out)
+{
     size_t start = out->len;
     render(cache->context, index, out);
     if (cache->text->len > CACHE_BYTES_MAX) {
         render_cache_forget(cache);
     }
-    *slot = (struct slot){cache->generation, cache->text->len, out->len - start};
-    render_bytes(cache->text, out->str + start, slot->size);
+    GArray *slots = cache->slots[piece];
+    if (index >= slots->len) {
+        g_array_set_size(slots, (guint)index + 1);
+    }
+    g_array_index(slots, struct slot, index) =
+        (struct slot){cache->generation, cache->text->len, out->len - start};
+    render_bytes(cache->text, out->str + start, out->len - start);
+}
+
+void render_cached(struct render_cache *cache, unsigned piece, uint64_t index,
+                   render_function *render, GString *out)
+{
+    const GArray *slots = cache->slots[piece];
+    const struct slot *slot = index < slots->len ? &g_array_index(slots, struct slot, index) : NULL;
+    if (slot != NULL && slot->generation == cache->generation) {
+        render_bytes(out, cache->text->str + slot->offset, slot->size);
+    } else {
+        render_anew(cache, piece, index, render, out);
+    }
 }

@@ -3,17 +3,13 @@
 #ifndef COMMON_FORMATS_RENDER_H
 #define COMMON_FORMATS_RENDER_H
 
+#include "common/base/json.h"
 #include "proto/batch.h"
 
-/* An event is some twenty short appends, and GLib before 2.76 makes two calls for each. */
 static inline void render_bytes(GString *out, const char *data, size_t size)
 {
-    if (out->len + size < out->allocated_len) {
-        memcpy(out->str + out->len, data, size);
-        out->len += size;
-        out->str[out->len] = '\0';
-    } else {
-        g_string_append_len(out, data, (gssize)size);
+    if (size > 0) {
+        memcpy(json_extend(out, size), data, size);
     }
 }
 
@@ -25,8 +21,6 @@ static inline void render_close(GString *out, char bracket)
     out->str[out->len - 1] = bracket;
 }
 
-/* RFC 3339, without quotes. */
-void render_time(GString *out, int64_t ns);
 /* The lower-case digits of a span id, or of half a trace id. */
 void render_hex(GString *out, uint64_t bits);
 /* An integer, a double or a boolean, as JSON. */
@@ -48,6 +42,9 @@ struct render_cache *render_cache_new(void *context);
 void render_cache_free(struct render_cache *cache);
 /* For the next batch. */
 void render_cache_forget(struct render_cache *cache);
+
+/* RFC 3339, without quotes. All but the fraction is rendered once for a run of times. */
+void render_time(struct render_cache *cache, int64_t ns, GString *out);
 
 /* Appends what `render` does for entry `index`. `piece` is the caller's number for that function,
  * below RENDER_PIECES_MAX. */

@@ -4,6 +4,7 @@
 #include "common/formats/file_format.h"
 
 #include "common/base/json.h"
+#include "common/base/timestamp.h"
 #include "common/formats/chrome/lanes.h"
 #include "common/formats/chrome/record.h"
 #include "common/formats/chrome/stacks.h"
@@ -339,7 +340,7 @@ static void *open_file(const struct file_preface *preface, GString *out)
                            ",\"otherData\":{\"version\":\"Tailrace " TAILRACE_VERSION
                            "\",\"lost\":%" PRIu64 ",\"start\":\"",
                            preface->origin_ns, preface->lost);
-    render_time(out, preface->origin_ns);
+    g_string_append(out, timestamp_format(preface->origin_ns).text);
     RENDER_LITERAL(out, "\",\"warnings\":[");
     for (size_t i = 0; preface->warnings != NULL && i < preface->warnings->len; i++) {
         g_string_append(out, i > 0 ? "," : "");

@@ -28,6 +28,26 @@ TEST(any_bytes_make_a_valid_string_that_cannot_steer_a_terminal)
     check_string(text_of("x\xffy\xc2"), "\"x\uFFFDy\uFFFD\"");
 }
 
+static void check_int(int64_t value)
+{
+    g_autoptr(GString) out = g_string_new(NULL);
+    json_append_int(out, value);
+    g_autofree char *want = g_strdup_printf("%" G_GINT64_FORMAT, value);
+    CHECK_STRING(out->str, want);
+}
+
+TEST(integers_of_every_length_have_the_digits_of_printf)
+{
+    check_int(INT64_MIN);
+    check_int(INT64_MAX);
+    for (uint64_t power = 1; power <= INT64_MAX; power *= 10) {
+        check_int((int64_t)power);
+        check_int((int64_t)power - 1);
+        check_int(-(int64_t)power);
+        check_int(INT64_MAX / (int64_t)power);
+    }
+}
+
 TEST(doubles_are_short_and_stay_doubles)
 {
     check_double(0, "0.0");
