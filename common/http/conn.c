@@ -332,6 +332,13 @@ void http_want_write(struct http_conn *conn)
     }
 }
 
+bool http_can_send(const struct http_conn *conn)
+{
+    bool is_open = conn->mode == CONN_WEBSOCKET || conn->mode == CONN_STREAM;
+    return is_open && conn->head == NULL && conn->close_code == 0 && !conn->is_broken &&
+           !lws_send_pipe_choked(conn->wsi);
+}
+
 static void put(struct http_conn *conn, const void *data, size_t size)
 {
     g_byte_array_append(conn->http->outgoing, data, size);

@@ -23,6 +23,7 @@ enum {
     DESCRIPTORS = 65536, /* The library's tables have an entry for each that may be open. */
     DESCRIPTORS_SPARE = 64,
     SEND_BYTES = 2 << 20,
+    LONG_FRAGMENT_BYTES = 4 << 10,
     UNPROVEN_MAX = 2048,
     DESCRIPTORS_PER_UNPROVEN = 8, /* Lobby and answers together, with TLS, then leave a quarter. */
     EVENTS_AT_ONCE = 64,
@@ -211,6 +212,11 @@ static void receive(struct http_conn *conn, const void *data, size_t size)
         .is_last = lws_is_final_fragment(conn->wsi) && more_bytes == 0,
     };
     conn->handler->received(conn->state, &fragment);
+    /* Under a flood of large messages a turn takes many milliseconds, too long for tasks to wait.
+     */
+    if (size >= LONG_FRAGMENT_BYTES && mailbox_has_tasks(conn->http->mailbox)) {
+        mailbox_run(conn->http->mailbox);
+    }
 }
 
 static void tell_handler(struct http_conn *conn, enum lws_callback_reasons reason, const void *data,

@@ -156,7 +156,9 @@ void http_start_stream(struct http_conn *conn, const char *content_type);
  * right after http_send(). It detaches the handler, without calling it. */
 void http_finish_stream(struct http_conn *conn);
 void http_want_write(struct http_conn *conn);
-/* One message or chunk, at most once in each writable(). */
+/* Whether a WebSocket or a stream is as writable() would find it. */
+bool http_can_send(const struct http_conn *conn);
+/* One message or chunk, at most once in each writable(), or for each yes of http_can_send(). */
 void http_send(struct http_conn *conn, const void *data, size_t size, bool is_binary);
 /* Closes soon. A WebSocket is told the code and as much of the reason as fits. A stream is cut, in
  * a way that its client notices, unless the code is CLOSE_GOING_AWAY. */

@@ -104,6 +104,14 @@ static void post_due(struct mailbox *mailbox)
     }
 }
 
+bool mailbox_has_tasks(struct mailbox *mailbox)
+{
+    pthread_mutex_lock(&mailbox->lock);
+    bool has_tasks = mailbox->tasks.length > 0;
+    pthread_mutex_unlock(&mailbox->lock);
+    return has_tasks;
+}
+
 void mailbox_run(struct mailbox *mailbox)
 {
     post_due(mailbox);

@@ -30,6 +30,7 @@ void mailbox_post(struct mailbox *mailbox, struct task *task);
 void mailbox_post_at(struct mailbox *mailbox, struct task *task, int64_t due_ns);
 /* Takes back a task that is put off, if it is. */
 void mailbox_cancel(struct mailbox *mailbox, struct task *task);
+bool mailbox_has_tasks(struct mailbox *mailbox);
 /* Runs the tasks that are waiting, in order. */
 void mailbox_run(struct mailbox *mailbox);
 
