@@ -6,6 +6,7 @@
 #include "proto/packed.h"
 #include "proto/summary.h"
 #include "proto/trace_filter.h"
+#include "proto/translator.h"
 
 enum {
     /* By dictionary_builder.bytes, which is about half of what the entries take in memory. */
@@ -24,17 +25,6 @@ enum {
 struct thread_place {
     uint32_t process;
     uint32_t number;
-};
-
-/* The tables of a batch whose entries are translated. */
-enum translated {
-    TRANSLATED_TYPES,
-    TRANSLATED_PROCESSES,
-    TRANSLATED_THREADS,
-    TRANSLATED_FRAMES,
-    TRANSLATED_STACKS,
-    TRANSLATED_SPAN_LISTS,
-    TRANSLATED_TABLES,
 };
 
 struct block_builder {
@@ -59,8 +49,7 @@ struct block_builder {
     uint64_t *columns[BLOCK_COLUMNS];
     struct block_attrs *attrs;
 
-    /* For each entry of the batch at hand, its index in the dictionary plus one, once known. */
-    GArray *translations[TRANSLATED_TABLES];
+    struct translator translator;
     struct arena *scratch;
     struct packer *packer;
     struct column_codec *codec;
@@ -83,9 +72,7 @@ struct block_builder *block_builder_new(uint32_t run)
         builder->columns[column] = g_new(uint64_t, BLOCK_EVENTS);
     }
     builder->attrs = block_attrs_new(&builder->dictionary);
-    for (int table = 0; table < TRANSLATED_TABLES; table++) {
-        builder->translations[table] = g_array_new(FALSE, TRUE, sizeof(uint32_t));
-    }
+    translator_init(&builder->translator, &builder->dictionary);
     builder->scratch = arena_new(SIZE_MAX);
     builder->packer = packer_new();
     builder->codec = column_codec_new();
@@ -109,9 +96,7 @@ void block_builder_free(struct block_builder *builder)
     for (int column = 0; column < BLOCK_COLUMNS; column++) {
         g_free(builder->columns[column]);
     }
-    for (int table = 0; table < TRANSLATED_TABLES; table++) {
-        g_array_unref(builder->translations[table]);
-    }
+    translator_release(&builder->translator);
     arena_free(builder->scratch);
     packer_free(builder->packer);
     column_codec_free(builder->codec);
@@ -147,98 +132,35 @@ bool block_builder_run_is_full(const struct block_builder *builder)
 
 /* Adding. */
 
-static uint32_t translate(struct block_builder *builder, struct batch *batch, enum translated table,
-                          uint64_t index);
-
-static uint32_t enter_thread(struct block_builder *builder, struct batch *batch, uint64_t index)
+static struct thread_place find_place(struct block_builder *builder, const struct batch *batch,
+                                      uint64_t index)
 {
-    uint32_t process =
-        translate(builder, batch, TRANSLATED_PROCESSES, batch->dictionary->threads[index]->process);
-    struct event event;
-    batch_read_thread(batch, index, &event);
-    uint32_t thread = dictionary_thread(&builder->dictionary, process, &event);
-    if (thread == builder->thread_places->len) {
+    uint32_t thread = translate(&builder->translator, DICTIONARY_THREADS, index);
+    if (G_UNLIKELY(thread == builder->thread_places->len)) {
+        uint32_t process = translate(&builder->translator, DICTIONARY_PROCESSES,
+                                     batch->dictionary->threads[index]->process);
         g_array_set_size(builder->thread_counts, MAX(builder->thread_counts->len, process + 1));
         struct thread_place place = {process,
                                      g_array_index(builder->thread_counts, uint32_t, process)++};
         g_array_append_val(builder->thread_places, place);
     }
-    return thread;
-}
-
-static uint32_t enter_stack(struct block_builder *builder, struct batch *batch, uint64_t index)
-{
-    const Tailrace__Dictionary__List *stack = batch->dictionary->stacks[index];
-    uint32_t *frames = g_new(uint32_t, stack->n_items);
-    for (size_t i = 0; i < stack->n_items; i++) {
-        frames[i] = translate(builder, batch, TRANSLATED_FRAMES, stack->items[i]);
-    }
-    uint32_t number = dictionary_stack_of(&builder->dictionary, frames, stack->n_items);
-    g_free(frames);
-    return number;
-}
-
-static uint32_t enter(struct block_builder *builder, struct batch *batch, enum translated table,
-                      uint64_t index)
-{
-    struct dictionary_builder *dictionary = &builder->dictionary;
-    struct event event;
-    switch (table) {
-    case TRANSLATED_TYPES:
-        batch_read_type(batch, index, &event);
-        return dictionary_type(dictionary, &event);
-    case TRANSLATED_PROCESSES:
-        batch_read_process(batch, index, &event.process);
-        return dictionary_process(dictionary, &event.process);
-    case TRANSLATED_THREADS:
-        return enter_thread(builder, batch, index);
-    case TRANSLATED_FRAMES: {
-        struct event_frame frame = batch_frame(batch, index);
-        return dictionary_frame(dictionary, &frame);
-    }
-    case TRANSLATED_STACKS:
-        return enter_stack(builder, batch, index);
-    default:
-        batch_read_spans(batch, index, &event);
-        return dictionary_span_list(dictionary, event.spans, event.span_count);
-    }
-}
-
-static inline uint32_t translate(struct block_builder *builder, struct batch *batch,
-                                 enum translated table, uint64_t index)
-{
-    uint32_t *known = &g_array_index(builder->translations[table], uint32_t, index);
-    if (G_UNLIKELY(*known == 0)) {
-        *known = enter(builder, batch, table, index) + 1;
-    }
-    return *known - 1;
-}
-
-static void begin_batch(struct block_builder *builder, const struct batch *batch)
-{
-    const Tailrace__Dictionary *from = batch->dictionary;
-    size_t counts[TRANSLATED_TABLES] = {from->n_types,  from->n_processes, from->n_threads,
-                                        from->n_frames, from->n_stacks,    from->n_span_lists};
-    for (int table = 0; table < TRANSLATED_TABLES; table++) {
-        g_array_set_size(g_array_set_size(builder->translations[table], 0), counts[table]);
-    }
-    block_attrs_begin(builder->attrs, batch);
+    return g_array_index(builder->thread_places, struct thread_place, thread);
 }
 
 static void add_row(struct block_builder *builder, struct batch *batch, uint32_t row)
 {
     const uint64_t *const *from = batch->columns;
     uint64_t *const *to = builder->columns;
+    struct translator *translator = &builder->translator;
     uint32_t at = builder->count++;
-    to[BATCH_TYPE][at] = translate(builder, batch, TRANSLATED_TYPES, from[BATCH_TYPE][row]);
+    to[BATCH_TYPE][at] = translate(translator, DICTIONARY_TYPES, from[BATCH_TYPE][row]);
     bool has_dur = batch->dictionary->types[from[BATCH_TYPE][row]]->has_dur;
     to[BATCH_DUR][at] = has_dur ? from[BATCH_DUR][row] : 0;
-    uint32_t thread = translate(builder, batch, TRANSLATED_THREADS, from[BATCH_THREAD][row]);
-    struct thread_place place = g_array_index(builder->thread_places, struct thread_place, thread);
+    struct thread_place place = find_place(builder, batch, from[BATCH_THREAD][row]);
     to[BLOCK_PROCESS][at] = place.process;
     to[BATCH_THREAD][at] = place.number;
-    to[BATCH_STACK][at] = translate(builder, batch, TRANSLATED_STACKS, from[BATCH_STACK][row]);
-    to[BATCH_SPANS][at] = translate(builder, batch, TRANSLATED_SPAN_LISTS, from[BATCH_SPANS][row]);
+    to[BATCH_STACK][at] = translate(translator, DICTIONARY_STACKS, from[BATCH_STACK][row]);
+    to[BATCH_SPANS][at] = translate(translator, DICTIONARY_SPAN_LISTS, from[BATCH_SPANS][row]);
     if (batch->attr_count > 0) {
         block_attrs_add(builder->attrs, batch, row, at);
     }
@@ -250,7 +172,8 @@ uint32_t block_builder_add(struct block_builder *builder, struct batch *batch, u
                                                BATCH_TRACE_LOW, BATCH_ID,    BATCH_PARENT};
     uint32_t at = builder->count;
     uint32_t end = row;
-    begin_batch(builder, batch);
+    translator_begin(&builder->translator, batch);
+    block_attrs_begin(builder->attrs, batch);
     while (end < batch->count && !block_builder_is_full(builder)) {
         add_row(builder, batch, end++);
     }
