@@ -7,6 +7,8 @@
 
 enum {
     ZSTD_LEVEL = 1,
+    ZSTD_MATCH_BYTES_HASTY = 7,
+    ZSTD_HASH_BITS_HASTY = 6,
     /* Below this, a Huffman table for each plane costs more than it saves. */
     OWN_BLOCK_ITEMS_MIN = 256,
     SAMPLED_PAIRS = 64,
@@ -18,12 +20,20 @@ struct column_codec {
     ZSTD_CCtx *compressor;
     ZSTD_DCtx *decompressor;
     GByteArray *planes;
+    bool is_hasty;
 };
 
 struct column_codec *column_codec_new(void)
 {
     struct column_codec *codec = g_new0(struct column_codec, 1);
     codec->planes = g_byte_array_new();
+    return codec;
+}
+
+struct column_codec *column_codec_new_hasty(void)
+{
+    struct column_codec *codec = column_codec_new();
+    codec->is_hasty = true;
     return codec;
 }
 
@@ -45,6 +55,10 @@ static ProtobufCBinaryData compress_parts(struct column_codec *codec, const uint
     if (codec->compressor == NULL) {
         codec->compressor = ZSTD_createCCtx();
         ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+        if (codec->is_hasty) {
+            ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_minMatch, ZSTD_MATCH_BYTES_HASTY);
+            ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_hashLog, ZSTD_HASH_BITS_HASTY);
+        }
     }
     size_t room = ZSTD_compressBound(part_bytes) * parts;
     ZSTD_outBuffer out = {arena_alloc(arena, room), room, 0};

@@ -19,6 +19,8 @@ struct column_range column_find_range(const uint64_t *values, size_t count);
 struct column_codec;
 
 struct column_codec *column_codec_new(void);
+/* For what is sent once and not kept: it hardly searches for repeats. */
+struct column_codec *column_codec_new_hasty(void);
 void column_codec_free(struct column_codec *codec);
 
 /* The column lives in `arena`, which must have no limit. */

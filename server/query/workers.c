@@ -47,6 +47,7 @@ static struct bench bench_make(struct store *store)
         .rows = g_new(uint32_t, BATCH_EVENTS_MAX),
         .writers = {event_json_new(false), event_json_new(true)},
         .builder = batch_builder_new(),
+        .excerpter = excerpter_new(),
         .text = g_string_new(NULL),
         .bytes = g_byte_array_new(),
     };
@@ -59,6 +60,7 @@ static void bench_clear(struct bench *bench)
     event_json_free(bench->writers[0]);
     event_json_free(bench->writers[1]);
     batch_builder_free(bench->builder);
+    excerpter_free(bench->excerpter);
     g_string_free(bench->text, TRUE);
     g_byte_array_unref(bench->bytes);
 }

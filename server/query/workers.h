@@ -4,6 +4,7 @@
 
 #include "common/formats/event_json.h"
 #include "common/http/mailbox.h"
+#include "proto/excerpt.h"
 #include "server/store/store.h"
 
 /* One thread's tools, which a job borrows while it runs. The reader rests after each. */
@@ -13,6 +14,7 @@ struct bench {
     uint32_t *rows;                /* Room for BATCH_EVENTS_MAX. */
     struct event_json *writers[2]; /* Without and with frames. */
     struct batch_builder *builder;
+    struct excerpter *excerpter;
     GString *text;
     GByteArray *bytes;
 };
