@@ -352,6 +352,10 @@ struct batch *store_decode(struct store_reader *reader, struct store_entry *entr
                            const struct batch_parts *parts, struct error *err)
 {
     if (entry->frame == NULL) {
+        /* A block takes a subscriber many messages, and the reader rests after each. */
+        if (entry->row > 0) {
+            sealed_reader_resume(reader->sealed, &reader->chunk);
+        }
         struct batch *batch = sealed_reader_block(reader->sealed, &reader->chunk, parts, err);
         if (batch != NULL || err->code != ERROR_NONE) {
             return batch;

@@ -18,6 +18,11 @@ struct sealed_reader {
     int fd;
     struct shared_dictionary *dictionary;
     uint64_t block_offset; /* Of the one that is open, or NO_BLOCK. */
+    /* The one that was open when it came to rest, until another is opened. */
+    struct parked_block {
+        uint64_t offset;
+        uint64_t dictionary_id; /* 0 for none. Only one run has that dictionary. */
+    } parked;
 };
 
 struct sealed_reader *sealed_reader_new(void)
@@ -34,6 +39,9 @@ void sealed_reader_rest(struct sealed_reader *reader)
 {
     if (reader->fd >= 0) {
         (void)close(reader->fd);
+    }
+    if (reader->dictionary != NULL && reader->block_offset != NO_BLOCK) {
+        reader->parked = (struct parked_block){reader->block_offset, reader->dictionary->id};
     }
     reader->fd = -1;
     reader->block_offset = NO_BLOCK;
@@ -127,6 +135,7 @@ static bool open_block(struct sealed_reader *reader, const struct chunk *chunk)
     if (reader->dictionary != NULL && reader->block_offset == chunk->offset) {
         return true;
     }
+    reader->parked = (struct parked_block){0};
     struct record head;
     bool is_open = refresh_dictionary(reader) &&
                    read_record(reader, (struct file_span){chunk->offset, chunk->bytes}, &head) &&
@@ -135,6 +144,17 @@ static bool open_block(struct sealed_reader *reader, const struct chunk *chunk)
                                      reader->dictionary);
     reader->block_offset = is_open ? chunk->offset : NO_BLOCK;
     return is_open;
+}
+
+void sealed_reader_resume(struct sealed_reader *reader, const struct chunk *chunk)
+{
+    struct error ignored;
+    begin(reader, chunk->run, &ignored);
+    if (reader->dictionary == NULL && reader->parked.offset == chunk->offset &&
+        refresh_dictionary(reader) && reader->parked.dictionary_id == reader->dictionary->id) {
+        reader->block_offset = chunk->offset;
+    }
+    reader->parked = (struct parked_block){0};
 }
 
 static bool fetch_column(void *context, uint64_t offset, uint32_t bytes, struct record *record)

@@ -12,6 +12,9 @@ struct sealed_reader *sealed_reader_new(void);
 void sealed_reader_free(struct sealed_reader *reader);
 void sealed_reader_rest(struct sealed_reader *reader);
 
+/* If it came to rest in that block, it takes it up again with all that was decoded. */
+void sealed_reader_resume(struct sealed_reader *reader, const struct chunk *chunk);
+
 /* False only if the block has no trace id with that low half. */
 bool sealed_reader_may_hold_trace(struct sealed_reader *reader, const struct chunk *chunk,
                                   uint64_t low);
