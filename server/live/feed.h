@@ -44,6 +44,11 @@ static inline bool feed_has_rate(const struct feed *feed)
     return feed->throttle.rate > 0;
 }
 
+static inline bool feed_wants_all(const struct feed *feed, const struct store_entry *entry)
+{
+    return filter_matches_all(feed->filter) && entry->header.first_ns >= feed->from_ns;
+}
+
 /* How many events it has yet to read. */
 static inline uint64_t feed_lag(const struct feed *feed, const struct store_positions *ends)
 {

@@ -81,7 +81,7 @@ static void read_if_due(struct subscriber *subscriber)
     if (feed_lag(&subscriber->feed, &live->ends) > 0 || subscriber->owes_message) {
         subscriber->state = SUBSCRIBER_WAITING;
         g_queue_push_tail(&line_of(subscriber)->feeds, &subscriber->feed);
-        /* Not at once, so that those which become due in one turn can go together. */
+        /* Not at once, so that those which become due together can go together. */
         mailbox_post(live->mailbox, &live->dispatch);
     }
 }
@@ -122,6 +122,20 @@ static void work(void *context, struct bench *bench)
     party->has_failed = !feeds_read(party->feeds, party->count, bench, &party->ends, &party->err);
 }
 
+/* Only a full socket waits for writable(). That takes a turn of the HTTP thread, which is long
+ * under a flood of ingest. */
+static void send_message(struct subscriber *subscriber)
+{
+    g_autoptr(GString) message = g_steal_pointer(&subscriber->feed.message);
+    http_send(subscriber->conn, message->str, message->len, subscriber->feed.is_proto);
+    if (http_can_send(subscriber->conn)) {
+        become_idle(subscriber);
+    } else {
+        subscriber->state = SUBSCRIBER_DRAINING;
+        http_want_write(subscriber->conn);
+    }
+}
+
 static void finish_reading(struct subscriber *subscriber, const struct party *party)
 {
     if (!subscriber->is_new) {
@@ -134,13 +148,17 @@ static void finish_reading(struct subscriber *subscriber, const struct party *pa
         log_warn("closing a subscription: %s", party->err.message);
         subscriber->state = SUBSCRIBER_DRAINING;
         http_close(subscriber->conn, CLOSE_SERVER_FAILED, party->err.message);
-    } else if (subscriber->feed.message != NULL) {
+    } else if (subscriber->feed.message == NULL) {
+        become_idle(subscriber);
+    } else if (http_can_send(subscriber->conn)) {
+        send_message(subscriber);
+    } else {
         subscriber->state = SUBSCRIBER_SENDING;
         http_want_write(subscriber->conn);
-    } else {
-        become_idle(subscriber);
     }
 }
+
+static void dispatch(void *context);
 
 static void finish_party(void *context)
 {
@@ -151,9 +169,7 @@ static void finish_party(void *context)
     }
     live->idle_workers++;
     party->line->parties--;
-    if (live->following.feeds.length + live->lagging.feeds.length > 0) {
-        mailbox_post(live->mailbox, &live->dispatch);
-    }
+    dispatch(live);
 }
 
 static void start_party(struct live *live, struct live_line *line)
@@ -214,10 +230,7 @@ static void on_writable(void *state)
 {
     struct subscriber *subscriber = state;
     if (subscriber->state == SUBSCRIBER_SENDING) {
-        g_autoptr(GString) message = g_steal_pointer(&subscriber->feed.message);
-        http_send(subscriber->conn, message->str, message->len, subscriber->feed.is_proto);
-        subscriber->state = SUBSCRIBER_DRAINING;
-        http_want_write(subscriber->conn);
+        send_message(subscriber);
     } else if (subscriber->state == SUBSCRIBER_DRAINING) {
         become_idle(subscriber);
     }

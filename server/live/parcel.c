@@ -1,8 +1,7 @@
 #include "server/live/parcel.h"
 
-#include "proto/message.h"
 #include "server/live/cursor.h"
-#include "server/live/thinning.h"
+#include "server/live/matches.h"
 #include "server/query/parameters.h"
 
 #include <inttypes.h>
@@ -12,6 +11,9 @@ enum {
     /* These leave room within 1 MiB for the rest of a message, and for base64. */
     PAYLOAD_BYTES_MAX = 1010000,
     BASE64_PAYLOAD_BYTES_MAX = 750000,
+    /* Fewer share a batch with the rows of other entries. */
+    EXCERPT_ROWS_MIN = 1024,
+    ENVELOPE_BYTES = 1024, /* Usually enough for all of a message but its payload. */
 };
 
 void parcel_begin(struct parcel *parcel, struct feed *feed, struct bench *bench, bool owns_bench)
@@ -21,7 +23,7 @@ void parcel_begin(struct parcel *parcel, struct feed *feed, struct bench *bench,
         .bench = bench,
         .text = owns_bench ? g_string_truncate(bench->text, 0) : g_string_new(NULL),
         .builder = owns_bench ? bench->builder : NULL,
-        .bytes = g_byte_array_new(),
+        .bytes = owns_bench ? g_byte_array_set_size(bench->bytes, 0) : g_byte_array_new(),
         .batch_sizes = g_array_new(FALSE, FALSE, sizeof(size_t)),
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
@@ -32,8 +34,8 @@ static void clear(struct parcel *parcel)
     if (parcel->text != parcel->bench->text) {
         g_string_free(parcel->text, TRUE);
         batch_builder_free(parcel->builder);
+        g_byte_array_unref(parcel->bytes);
     }
-    g_byte_array_unref(parcel->bytes);
     g_array_unref(parcel->batch_sizes);
     g_ptr_array_unref(parcel->warnings);
 }
@@ -97,99 +99,93 @@ static uint32_t add_rebuilt(struct parcel *parcel, struct batch *batch, const ui
     return taken;
 }
 
+/* Makes a batch of the bytes from `start` on. */
+static void end_batch(struct parcel *parcel, size_t start)
+{
+    size_t size = parcel->bytes->len - start;
+    g_array_append_val(parcel->batch_sizes, size);
+}
+
 static void finish_rebuilt(struct parcel *parcel)
 {
     if (is_rebuilding(parcel)) {
-        size_t before = parcel->bytes->len;
+        size_t start = parcel->bytes->len;
         (void)batch_builder_finish(parcel->builder, parcel->bytes);
-        size_t size = parcel->bytes->len - before;
-        g_array_append_val(parcel->batch_sizes, size);
+        end_batch(parcel, start);
     }
+}
+
+static uint32_t add_proto(struct parcel *parcel, struct batch *batch, const uint32_t *rows,
+                          uint32_t count)
+{
+    for (uint32_t taken = count; taken >= EXCERPT_ROWS_MIN; taken /= 2) {
+        finish_rebuilt(parcel);
+        size_t start = parcel->bytes->len;
+        size_t room = payload_bytes_max(parcel->feed) - start;
+        if (excerpt_append(parcel->bench->excerpter, batch, rows, taken, room, parcel->bytes)) {
+            end_batch(parcel, start);
+            return taken;
+        }
+    }
+    return add_rebuilt(parcel, batch, rows, count);
 }
 
 static bool can_pass_through(const struct feed *feed, const struct store_entry *entry)
 {
-    return feed->is_proto && entry->frame != NULL && entry->row == 0 &&
-           filter_matches_all(feed->filter) && entry->header.first_ns >= feed->from_ns &&
-           entry->header.length <= payload_bytes_max(feed);
+    return feed->is_proto && !feed_has_rate(feed) && entry->frame != NULL && entry->row == 0 &&
+           feed_wants_all(feed, entry) && entry->header.length <= payload_bytes_max(feed);
 }
 
-/* These three return whether the whole entry fitted. If not, they set the feed's place back. */
+/* These two return whether all fitted. If not, they set the feed's place back. */
 
 static bool add_unchanged(struct parcel *parcel, const struct store_entry *entry)
 {
     finish_rebuilt(parcel);
+    size_t start = parcel->bytes->len;
     size_t size = entry->header.length - sizeof entry->header;
-    if (parcel_bytes(parcel) + size > payload_bytes_max(parcel->feed)) {
+    if (start + size > payload_bytes_max(parcel->feed)) {
         parcel->place->position = entry->first;
         return false;
     }
     g_byte_array_append(parcel->bytes, entry->frame + sizeof entry->header, size);
-    g_array_append_val(parcel->batch_sizes, size);
+    end_batch(parcel, start);
     return true;
 }
 
-static bool add_selected(struct parcel *parcel, const struct store_entry *entry,
-                         struct batch *batch)
-{
-    struct feed *feed = parcel->feed;
-    uint32_t *rows = parcel->bench->rows;
-    uint32_t count = filter_select(feed->filter, batch, feed->from_ns, INT64_MAX, rows);
-    feed->has_seen_events = true;
-    while (count > 0 && rows[0] < entry->row) {
-        rows++;
-        count--;
-    }
-    if (count == 0) {
-        return true;
-    }
-    uint32_t taken = (feed->is_proto ? add_rebuilt : add_json)(parcel, batch, rows, count);
-    if (taken < count) {
-        parcel->place->position = entry->first + rows[taken];
-    }
-    return taken == count;
-}
-
-static bool add_thinned(struct parcel *parcel, const struct store_entry *entry,
-                        const struct thinning *thinning)
+static bool add_matches(struct parcel *parcel, const struct store_entry *entry,
+                        const struct matches *matches)
 {
     struct feed *feed = parcel->feed;
     feed->has_seen_events = true;
     uint32_t taken = 0;
-    if (thinning->count > 0) {
-        taken = (feed->is_proto ? add_rebuilt : add_json)(parcel, thinning->batch, thinning->rows,
-                                                          thinning->count);
+    if (matches->count > 0) {
+        taken = (feed->is_proto ? add_proto : add_json)(parcel, matches->batch, matches->rows,
+                                                        matches->count);
     }
-    thinning_settle(thinning, &feed->throttle, taken);
-    if (taken < thinning->count) {
-        parcel->place->position = entry->first + thinning->rows[taken];
+    matches_settle(matches, feed, taken);
+    if (taken < matches->count) {
+        parcel->place->position = entry->first + matches->rows[taken];
     }
-    return taken == thinning->count;
+    return taken == matches->count;
 }
 
 bool parcel_needs_whole(const struct parcel *parcel, const struct store_entry *entry)
 {
-    const struct feed *feed = parcel->feed;
-    return feed_has_rate(feed) ? entry->frame != NULL && !filter_matches_all(feed->filter)
-                               : !can_pass_through(feed, entry);
+    return !can_pass_through(parcel->feed, entry) && matches_need_whole(parcel->feed, entry);
 }
 
 bool parcel_add(struct parcel *parcel, struct store_entry *entry, struct batch *decoded,
                 struct error *err)
 {
-    struct feed *feed = parcel->feed;
     bool done = true;
     bool has_fitted = false;
-    if (feed_has_rate(feed)) {
-        struct thinning thinning = {.batch = decoded};
-        done = thinning_select(&thinning, &feed->throttle, feed->filter, feed->from_ns,
-                               parcel->bench, entry, err);
-        has_fitted = done && add_thinned(parcel, entry, &thinning);
-        thinning_clear(&thinning);
-    } else if (can_pass_through(feed, entry)) {
+    if (can_pass_through(parcel->feed, entry)) {
         has_fitted = add_unchanged(parcel, entry);
     } else {
-        has_fitted = add_selected(parcel, entry, decoded);
+        struct matches matches = {.batch = decoded};
+        done = matches_find(&matches, parcel->feed, parcel->bench, entry, err);
+        has_fitted = done && add_matches(parcel, entry, &matches);
+        matches_clear(&matches);
     }
     parcel->is_full = !has_fitted || parcel_bytes(parcel) >= MESSAGE_BYTES_AIM;
     return done;
@@ -239,14 +235,14 @@ static void write_proto(const struct parcel *parcel, char *cursor, GString *out)
         delivery.batches[i] = (ProtobufCBinaryData){size, parcel->bytes->data + offset};
         offset += size;
     }
-    g_autoptr(GByteArray) packed = g_byte_array_new();
-    message_append(packed, &delivery.base);
+    size_t start = out->len;
+    size_t size = tailrace__delivery__get_packed_size(&delivery);
+    uint8_t *packed = (uint8_t *)g_string_set_size(out, start + size)->str + start;
+    tailrace__delivery__pack(&delivery, packed);
     g_free(delivery.batches);
     if (parcel->feed->is_sse) {
-        g_autofree char *digits = g_base64_encode(packed->data, packed->len);
-        g_string_append(out, digits);
-    } else {
-        g_string_append_len(out, (const char *)packed->data, packed->len);
+        g_autofree char *digits = g_base64_encode(packed, size);
+        g_string_append(g_string_truncate(out, start), digits);
     }
 }
 
@@ -263,7 +259,7 @@ static GString *write_message(const struct parcel *parcel)
 {
     const struct feed *feed = parcel->feed;
     struct token_text cursor = write_cursor(feed, parcel->bench->store);
-    GString *out = g_string_new(NULL);
+    GString *out = g_string_sized_new(parcel_bytes(parcel) + ENVELOPE_BYTES);
     if (feed->is_sse) {
         g_string_append_printf(out, "id: %s\ndata: ", cursor.text);
     }

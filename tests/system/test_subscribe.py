@@ -223,19 +223,41 @@ def test_unfiltered_protobuf_is_the_senders_own_batch_on_both_transports(server)
     assert batch_pb2.Delivery.FromString(over_websocket[1]).batches == [batch(events)]
 
 
-def test_a_batch_too_large_for_base64_is_split(server):
-    store(server, numbered(0, 900, padding=1000))
+def count_protobuf_events(server, least):
     messages, count = sse_fields(server, format="proto", **{"from": "0"}), 0
-    while count < 900:
+    while count < least:
         data = next(messages)["data"]
         assert len(data) < 1 << 20
         delivery = batch_pb2.Delivery.FromString(base64.b64decode(data))
         count += sum(batch_pb2.Batch.FromString(one).count for one in delivery.batches)
-    assert count == 900
+    return count
 
 
+def test_a_batch_too_large_for_base64_is_split(server):
+    store(server, numbered(0, 900, padding=1000))
+    assert count_protobuf_events(server, 900) == 900
+
+
+def seal(server):
+    server.stop()
+    server.start().await_sealing()
+
+
+def test_sealed_blocks_come_whole_in_messages_under_1_mib_in_both_formats(server):
+    # So many strings are each block's own, and too much for one message.
+    events = numbered(0, 40000, padding=60)
+    store(server, *(events[first:first + 4000] for first in range(0, len(events), 4000)))
+    seal(server)
+    streams = [subscribe(server, "sse", from_="0") for _ in range(2)]
+    for stream in streams:
+        assert [(event["value"], event["attrs"]) for event in take(stream, len(events))] == [
+            (event["value"], event["attrs"]) for event in events]
+    assert count_protobuf_events(server, len(events)) == len(events)
+
+
+@pytest.mark.parametrize("is_sealed", [False, True])
 @pytest.mark.parametrize("q", ["", "name!=drop"])
-def test_the_python_client_in_the_docs_decodes_the_protobuf_form(world, server, q):
+def test_the_python_client_in_the_docs_decodes_the_protobuf_form(world, server, q, is_sealed):
     page = (ROOT / "docs" / "subscribe.md").read_text()
     (world.path / "client.py").write_text(re.search(r"```python\n(.*?)```", page, re.S).group(1))
     (world.path / "batch.proto").write_bytes((ROOT / "proto" / "batch.proto").read_bytes())
@@ -250,6 +272,8 @@ def test_the_python_client_in_the_docs_decodes_the_protobuf_form(world, server, 
                **rng.choice([{}, {"attrs": {"a": rng.choice(values), "n": n}}])}
               for n in range(3000)]
     store(server, events[:1], events[1:2000], events[2000:])
+    if is_sealed:
+        seal(server)
     url = server.address(PATH, format="proto", from_="0", q=q).replace("http", "ws", 1)
     client = world.spawn([sys.executable, "client.py", url], cwd=world.path, stdout=subprocess.PIPE)
     expected = [event for event in events if not q or event["name"] != "drop"]
