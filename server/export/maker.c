@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/formats/chrome/stacks.h"
+#include "server/query/query.h"
 
 /* Queries wait for the same workers. */
 #define TURN_NS (20 * NS_PER_MS)
@@ -10,7 +11,6 @@
 static void start_sweeps(struct maker *maker, struct bench *bench)
 {
     enum sweep_reach reach = maker->format->is_timeline ? SWEEP_OVERLAPPING : SWEEP_STARTING;
-    struct sweep_outline later;
     if (!store_catch_up(bench->store, &maker->err)) {
         maker->stage = MAKER_FAILED;
         return;
@@ -21,21 +21,18 @@ static void start_sweeps(struct maker *maker, struct bench *bench)
     }
     maker->sweep =
         sweep_new(bench, maker->filter, maker->range, reach, &maker->outline, &maker->err);
-    if (maker->sweep != NULL) {
-        maker->survey = sweep_new(bench, maker->filter, maker->range, reach, &later, &maker->err);
-    }
-    if (maker->survey == NULL) {
+    if (maker->sweep == NULL) {
         maker->stage = MAKER_FAILED;
+        return;
     }
+    maker->survey = sweep_new(bench, maker->filter, maker->range, reach, NULL, &maker->err);
 }
 
 static void open_file(struct maker *maker, GString *out)
 {
     g_clear_pointer(&maker->survey, sweep_free);
     maker->warnings = g_ptr_array_new_with_free_func(g_free);
-    if (maker->range.from_ns > maker->range.to_ns) {
-        g_ptr_array_add(maker->warnings, g_strdup("`from` is after `to`, so the range is empty"));
-    }
+    warn_if_reversed(maker->range, maker->warnings);
     filter_add_warnings(maker->filter, maker->warnings);
     g_autoptr(GString) profilers = g_string_new(NULL);
     if (maker->reports != NULL && !reports_are_empty(maker->reports)) {
@@ -88,15 +85,11 @@ static void note_rows(struct maker *maker, const struct sweep_rows *rows)
 
 static void survey_reports(struct maker *maker, struct bench *bench)
 {
-    struct sweep_outline ignored;
     maker->sources = reports_sources();
     maker->reports = reports_new(maker->filter, maker->range);
     sweep_free(maker->survey);
     maker->survey = sweep_new(bench, maker->sources, reports_window(maker->range), SWEEP_STARTING,
-                              &ignored, &maker->err);
-    if (maker->survey == NULL) {
-        maker->stage = MAKER_FAILED;
-    }
+                              NULL, &maker->err);
 }
 
 static void survey_batch(struct maker *maker, struct bench *bench, GString *out)

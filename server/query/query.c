@@ -121,9 +121,7 @@ static bool answer(struct query *query, struct bench *bench, GString *out)
                query_goes_on(query, &query->err);
     }
     g_string_append_c(out, '{');
-    if (query->range.from_ns > query->range.to_ns) {
-        g_ptr_array_add(query->warnings, g_strdup("`from` is after `to`, so the range is empty"));
-    }
+    warn_if_reversed(query->range, query->warnings);
     filter_set_watch(query->filter, tell_filter, query);
     /* The second check is for a filter that gave up on the last batch. */
     if (!query->kind->answer(query, bench, out, &query->err) ||
@@ -265,4 +263,11 @@ bool query_open(struct queries *queries, const struct query_kind *kind, struct h
     http_attach(conn, &handler, query);
     workers_submit(queries->workers, &query->job);
     return true;
+}
+
+void warn_if_reversed(struct time_range range, GPtrArray *warnings)
+{
+    if (range.from_ns > range.to_ns) {
+        g_ptr_array_add(warnings, g_strdup("`from` is after `to`, so the range is empty"));
+    }
 }

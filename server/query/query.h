@@ -118,4 +118,6 @@ bool allowance_take(struct allowance *allowance, size_t more_bytes);
 /* Passes a refusal on. */
 bool allowance_check(const struct allowance *allowance, struct error *err);
 
+void warn_if_reversed(struct time_range range, GPtrArray *warnings);
+
 #endif

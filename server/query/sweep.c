@@ -44,6 +44,9 @@ struct sweep *sweep_new(struct bench *bench, struct filter *filter, struct time_
     struct store_positions ends = store_ends(bench->store);
     sweep->view =
         store_view_new(bench->store, overlaps ? selection_overlap_range(range) : range, &ends);
+    if (outline == NULL) {
+        return sweep;
+    }
     store_reader_use(bench->reader, sweep->view);
     *outline = (struct sweep_outline){0};
     for (size_t i = 0; i < store_view_count(sweep->view); i++) {

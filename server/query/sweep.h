@@ -20,7 +20,7 @@ struct sweep_outline {
 
 struct sweep;
 
-/* Borrows the filter until sweep_free(). */
+/* Borrows the filter until sweep_free(). Only making the outline, unless that is NULL, can fail. */
 struct sweep *sweep_new(struct bench *bench, struct filter *filter, struct time_range range,
                         enum sweep_reach reach, struct sweep_outline *outline, struct error *err);
 /* Accepts NULL. */
