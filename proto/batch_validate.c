@@ -116,9 +116,6 @@ static bool check_sources(const Tailrace__Dictionary *dictionary, struct error *
 
 static bool count_frame(const Tailrace__Dictionary *dictionary, size_t index, size_t *bytes)
 {
-    if (index >= dictionary->n_frames) {
-        return false;
-    }
     const Tailrace__Dictionary__Frame *frame = dictionary->frames[index];
     return count_string(dictionary, frame->function, bytes) &&
            count_string(dictionary, frame->file, bytes) &&
@@ -132,18 +129,20 @@ static bool check_lists(const Tailrace__Dictionary *dictionary, struct error *er
         dictionary->n_span_lists == 0 || dictionary->span_lists[0]->n_items != 0) {
         return fail(err, "no empty stack or span list at index 0");
     }
+    g_autofree size_t *frame_bytes = g_new0(size_t, dictionary->n_frames);
     for (size_t i = 0; i < dictionary->n_frames; i++) {
-        size_t bytes = 0;
-        if (!count_frame(dictionary, i, &bytes)) {
+        if (!count_frame(dictionary, i, &frame_bytes[i])) {
             return fail(err, "a string index out of range");
         }
     }
     for (size_t i = 0; i < dictionary->n_stacks; i++) {
         size_t bytes = 0;
         for (size_t item = 0; item < dictionary->stacks[i]->n_items; item++) {
-            if (!count_frame(dictionary, dictionary->stacks[i]->items[item], &bytes)) {
+            uint32_t frame = dictionary->stacks[i]->items[item];
+            if (frame >= dictionary->n_frames) {
                 return fail(err, "a frame index out of range");
             }
+            bytes += frame_bytes[frame];
         }
         if (bytes > UNFOLDED_BYTES_MAX) {
             return fail_unfolded(err, "stack");
