@@ -117,13 +117,12 @@ struct shared_dictionary *shared_dictionary_grow(const struct shared_dictionary 
 
 static struct stack_paths *find_paths(const Tailrace__Dictionary *message)
 {
-    struct stack_paths *paths = g_malloc(sizeof *paths + message->n_stacks * sizeof(uint32_t));
+    struct stack_paths *paths = g_malloc0(sizeof *paths + message->n_stacks * sizeof(uint32_t));
     uint32_t *functions = g_new(uint32_t, message->n_frames + 1);
     for (size_t i = 0; i < message->n_frames; i++) {
         functions[i] = message->frames[i]->function;
     }
-    struct intern table = {0};
-    struct arena *arena = arena_new(SIZE_MAX);
+    paths->arena = arena_new(SIZE_MAX);
     g_autoptr(GArray) scratch = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     for (size_t i = 0; i < message->n_stacks; i++) {
         const Tailrace__Dictionary__List *stack = message->stacks[i];
@@ -132,13 +131,17 @@ static struct stack_paths *find_paths(const Tailrace__Dictionary *message)
             path[at] = functions[stack->items[at]];
         }
         struct text key = {(const char *)path, stack->n_items * sizeof *path};
-        paths->of_stack[i] = intern_get(&table, key, arena);
+        paths->of_stack[i] = intern_get(&paths->functions, key, paths->arena);
     }
-    paths->count = table.count;
     g_free(functions);
-    intern_release(&table);
-    arena_free(arena);
     return paths;
+}
+
+static void free_paths(struct stack_paths *paths)
+{
+    intern_release(&paths->functions);
+    arena_free(paths->arena);
+    g_free(paths);
 }
 
 const struct stack_paths *shared_dictionary_paths(const struct shared_dictionary *dictionary)
@@ -150,9 +153,9 @@ const struct stack_paths *shared_dictionary_paths(const struct shared_dictionary
     return *paths;
 }
 
-struct shared_dictionary *shared_dictionary_ref(struct shared_dictionary *dictionary)
+struct shared_dictionary *shared_dictionary_ref(const struct shared_dictionary *dictionary)
 {
-    return g_atomic_rc_box_acquire(dictionary);
+    return g_atomic_rc_box_acquire((struct shared_dictionary *)dictionary);
 }
 
 static void release(void *box)
@@ -168,7 +171,7 @@ static void release(void *box)
     g_free(message->span_lists);
     g_free(dictionary->first_threads);
     g_free(dictionary->threads);
-    g_free(dictionary->paths);
+    g_clear_pointer(&dictionary->paths, free_paths);
     intern_release(&dictionary->label_keys);
     arena_free(dictionary->label_text);
     g_atomic_rc_box_release_full(dictionary->entries, free_entries);

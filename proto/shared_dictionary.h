@@ -11,7 +11,8 @@ enum {
 
 /* Stacks that name the same functions, at whatever addresses, have one path. */
 struct stack_paths {
-    uint32_t count;
+    struct intern functions; /* Each path's, as indexes of strings, leaf first. */
+    struct arena *arena;
     uint32_t of_stack[];
 };
 
@@ -40,7 +41,7 @@ struct shared_dictionary *shared_dictionary_grow(const struct shared_dictionary 
 /* The first call finds them, and other threads wait for that. */
 const struct stack_paths *shared_dictionary_paths(const struct shared_dictionary *dictionary);
 
-struct shared_dictionary *shared_dictionary_ref(struct shared_dictionary *dictionary);
+struct shared_dictionary *shared_dictionary_ref(const struct shared_dictionary *dictionary);
 /* Accepts NULL. */
 void shared_dictionary_unref(struct shared_dictionary *dictionary);
 

@@ -2,6 +2,7 @@
 
 #include "common/base/vector.h"
 #include "common/filter/mask.h"
+#include "proto/shared_dictionary.h"
 
 enum verdict {
     VERDICT_NO,
@@ -23,6 +24,7 @@ struct scan {
     uint64_t dictionary_id;
     GByteArray *strings;
     GByteArray *processes;
+    GByteArray *paths;     /* Like the next. */
     GByteArray *entries;   /* Empty until the term has needed them. */
     size_t judged_entries; /* If all were judged at once: so many, */
     size_t passed_entries; /* of which so many satisfy it. */
@@ -40,6 +42,7 @@ struct scan *scan_new(void)
     struct scan *scan = g_new0(struct scan, 1);
     scan->strings = g_byte_array_new();
     scan->processes = g_byte_array_new();
+    scan->paths = g_byte_array_new();
     scan->entries = g_byte_array_new();
     scan->hits = g_byte_array_new();
     scan->subset = g_byte_array_new();
@@ -51,6 +54,7 @@ void scan_free(struct scan *scan)
 {
     g_byte_array_unref(scan->strings);
     g_byte_array_unref(scan->processes);
+    g_byte_array_unref(scan->paths);
     g_byte_array_unref(scan->entries);
     g_byte_array_unref(scan->hits);
     g_byte_array_unref(scan->subset);
@@ -168,8 +172,26 @@ static bool judge_thread(struct scan *scan, uint64_t index)
     }
 }
 
+static bool judge_path(struct scan *scan, uint64_t index)
+{
+    struct text path = shared_dictionary_paths(scan->batch->shared)->functions.entries[index];
+    for (size_t i = 0; i < path.size / sizeof(uint32_t); i++) {
+        if (string_holds(scan, ((const uint32_t *)path.data)[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool judge_stack(struct scan *scan, uint64_t index)
 {
+    if (scan->batch->shared != NULL) {
+        const struct stack_paths *paths = shared_dictionary_paths(scan->batch->shared);
+        if (scan->paths->len == 0) {
+            forget(scan->paths, paths->functions.count);
+        }
+        return recall(scan, scan->paths, paths->of_stack[index], judge_path);
+    }
     const Tailrace__Dictionary *dictionary = scan->batch->dictionary;
     const Tailrace__Dictionary__List *stack = dictionary->stacks[index];
     for (size_t i = 0; i < stack->n_items; i++) {
@@ -423,6 +445,7 @@ static void begin(struct scan *scan, const struct batch *batch, const struct ter
         scan->dictionary_id != batch->dictionary_id) {
         forget(scan->strings, shared);
         forget(scan->processes, batch->dictionary->n_processes);
+        resize(scan->paths, 0);
         resize(scan->entries, 0);
         scan->judged_entries = 0;
         scan->passed_entries = 0;

@@ -95,6 +95,11 @@ static inline bool profile_is_weightless(const struct profile *profile, uint32_t
 /* Orders two strings by their bytes. */
 int profile_compare_strings(const struct profile *profile, uint32_t left, uint32_t right);
 
+static inline bool profile_type_is(struct text type, const char *name)
+{
+    return type.size == strlen(name) && g_ascii_strncasecmp(type.data, name, type.size) == 0;
+}
+
 /* Whether samples of the type say how things stand, as `inuse_space` does, and not what has
  * happened. Those of two moments must not be added up. */
 static inline bool profile_type_is_reading(struct text type)

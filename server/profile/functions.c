@@ -1,7 +1,7 @@
 /* The table of functions. */
 #include "server/profile/views.h"
 
-#include "common/base/json.h"
+#include "common/formats/render.h"
 #include "server/query/groups.h"
 
 #include <float.h>
@@ -31,8 +31,12 @@ void view_append_sides(const struct view *view, const char *member,
                        const long double values[PROFILE_SIDES], GString *out)
 {
     for (int side = 0; side <= view->has_base; side++) {
-        g_string_append(out, side == PROFILE_BASE ? ",\"base_" : ",\"");
-        g_string_append(g_string_append(out, member), "\":");
+        RENDER_LITERAL(out, ",\"");
+        if (side == PROFILE_BASE) {
+            RENDER_LITERAL(out, "base_");
+        }
+        render_bytes(out, member, strlen(member));
+        RENDER_LITERAL(out, "\":");
         view_append_value(out, values[side]);
     }
 }

@@ -32,6 +32,14 @@ static bool charge_profile(struct gathering *gathering, struct error *err)
                         profile_bytes(gathering->profile), err);
 }
 
+static bool charge_lane(struct stacking *stacking, size_t lane, struct error *err)
+{
+    __auto_type own = &stacking->lanes[lane];
+    size_t bytes = stacker_bytes(own->stacker) + (lane > 0 ? profile_bytes(own->profile) : 0);
+    return query_charge(stacking->gathering->query, &own->charged_bytes, bytes, err) &&
+           (lane > 0 || charge_profile(stacking->gathering, err));
+}
+
 static bool visit_samples(void *context, size_t lane, const struct selection *selection,
                           struct error *err)
 {
@@ -48,9 +56,19 @@ static bool visit_samples(void *context, size_t lane, const struct selection *se
         readings_keep_latest(stacking->readings, &counted);
     }
     stacker_add(own->stacker, &counted);
-    size_t bytes = stacker_bytes(own->stacker) + (lane > 0 ? profile_bytes(own->profile) : 0);
-    return query_charge(gathering->query, &own->charged_bytes, bytes, err) &&
-           (lane > 0 || charge_profile(gathering, err));
+    return charge_lane(stacking, lane, err);
+}
+
+/* Task n is the stacker of lane n, whichever lane does it. */
+static bool settle(void *context, size_t task, size_t lane G_GNUC_UNUSED,
+                   struct bench *bench G_GNUC_UNUSED, struct error *err)
+{
+    struct stacking *stacking = context;
+    if (stacking->lanes[task].stacker == NULL) {
+        return true;
+    }
+    stacker_settle(stacking->lanes[task].stacker);
+    return charge_lane(stacking, task, err);
 }
 
 static bool gather_samples(struct gathering *gathering, enum profile_side which, struct side *side,
@@ -67,11 +85,13 @@ static bool gather_samples(struct gathering *gathering, enum profile_side which,
             return false;
         }
     }
-    bool done = walk_events(gathering->query, gathering->bench, &visitor, err);
+    bool done =
+        walk_events(gathering->query, gathering->bench, &visitor, err) &&
+        walk_tasks(gathering->query, gathering->bench, WORKERS_LANES_MAX, settle, &stacking, err);
     readings_free(stacking.readings);
     for (__auto_type lane = stacking.lanes; lane < stacking.lanes + WORKERS_LANES_MAX; lane++) {
         if (done && lane->stacker != NULL) {
-            stacker_finish(lane->stacker, &side->facts);
+            sample_facts_merge(&side->facts, stacker_facts(lane->stacker));
         }
         if (done && lane->profile != NULL) {
             profile_merge(gathering->profile, lane->profile);
@@ -192,9 +212,7 @@ static bool warn_of_emptiness(struct gathering *gathering, const struct side *si
 static bool warn(struct gathering *gathering, const struct side *side, struct error *err)
 {
     GPtrArray *warnings = gathering->query->warnings;
-    if (side->range.from_ns > side->range.to_ns) {
-        g_ptr_array_add(warnings, g_strdup("`from` is after `to`, so the range is empty"));
-    }
+    warn_if_reversed(side->range, warnings);
     if (side->facts.not_finite > 0) {
         g_ptr_array_add(warnings,
                         g_strdup_printf("samples whose value is NaN or infinite are left out: "

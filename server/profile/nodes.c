@@ -31,10 +31,16 @@ struct walker {
     double size;
 };
 
+struct candidate {
+    double size;
+    uint32_t parent_place;
+    uint32_t node;
+};
+
 struct tree {
     const struct view *view;
     GArray *nodes;
-    GSequence *waiting; /* Their numbers, the largest first. */
+    GArray *waiting; /* A heap of struct candidate, with the next to be taken at its top. */
     struct walker *walkers;
     uint32_t *children; /* By name: the last node that was made with it. */
 };
@@ -47,7 +53,7 @@ static struct node *node_at(const struct tree *tree, uint32_t number)
 static size_t count_bytes(const struct tree *tree)
 {
     const struct profile *profile = tree->view->profile;
-    return tree->nodes->len * (sizeof(struct node) + 6 * sizeof(void *)) +
+    return tree->nodes->len * (sizeof(struct node) + sizeof(struct candidate)) +
            profile->stacks.count * sizeof(struct walker) +
            profile->strings.count * sizeof(uint32_t);
 }
@@ -88,18 +94,44 @@ static int compare_names(const struct tree *tree, const struct node *left, const
 }
 
 /* The order does not depend on how stacks are numbered, which varies with the lanes. */
-static int compare_waiting(const void *a, const void *b, void *context)
+static bool goes_before(const struct tree *tree, struct candidate left, struct candidate right)
 {
-    const struct node *left = node_at(context, GPOINTER_TO_UINT(a));
-    const struct node *right = node_at(context, GPOINTER_TO_UINT(b));
-    if (left->size != right->size) {
-        return left->size < right->size ? 1 : -1;
+    if (left.size != right.size) {
+        return left.size > right.size;
     }
-    if (left->parent != right->parent) {
-        return node_at(context, left->parent)->place < node_at(context, right->parent)->place ? -1
-                                                                                              : 1;
+    if (left.parent_place != right.parent_place) {
+        return left.parent_place < right.parent_place;
     }
-    return compare_names(context, left, right);
+    return compare_names(tree, node_at(tree, left.node), node_at(tree, right.node)) < 0;
+}
+
+/* GLib has no heap, and a GSequence took a third of the tree's time. */
+static void push_waiting(struct tree *tree, struct candidate rising)
+{
+    struct candidate *heap = (struct candidate *)g_array_append_val(tree->waiting, rising)->data;
+    guint at = tree->waiting->len - 1;
+    for (; at > 0 && goes_before(tree, rising, heap[(at - 1) / 2]); at = (at - 1) / 2) {
+        heap[at] = heap[(at - 1) / 2];
+    }
+    heap[at] = rising;
+}
+
+static uint32_t pop_waiting(struct tree *tree)
+{
+    struct candidate *heap = (struct candidate *)tree->waiting->data;
+    guint count = tree->waiting->len - 1;
+    uint32_t top = heap[0].node;
+    guint at = 0;
+    for (guint child = 1; child < count; at = child, child = 2 * at + 1) {
+        child += child + 1 < count && goes_before(tree, heap[child + 1], heap[child]);
+        if (!goes_before(tree, heap[child], heap[count])) {
+            break;
+        }
+        heap[at] = heap[child];
+    }
+    heap[at] = heap[count];
+    g_array_set_size(tree->waiting, count);
+    return top;
 }
 
 static void add_values(long double to[PROFILE_SIDES], const long double from[PROFILE_SIDES])
@@ -129,7 +161,8 @@ static void take(struct tree *tree, uint32_t number)
         enter(tree, node_at(tree, tree->children[name]), stack);
     }
     for (uint32_t child = first_new; child < tree->nodes->len; child++) {
-        g_sequence_insert_sorted(tree->waiting, GUINT_TO_POINTER(child), compare_waiting, tree);
+        push_waiting(tree, (struct candidate){node_at(tree, child)->size,
+                                              node_at(tree, number)->place, child});
     }
 }
 
@@ -137,13 +170,11 @@ static bool grow(struct tree *tree, size_t limit)
 {
     add_root(tree);
     take(tree, 0);
-    for (uint32_t count = 1; count < limit && !g_sequence_is_empty(tree->waiting); count++) {
+    for (uint32_t count = 1; count < limit && tree->waiting->len > 0; count++) {
         if (!profile_budget_allows(tree->view->budget, count_bytes(tree))) {
             return false;
         }
-        GSequenceIter *largest = g_sequence_get_begin_iter(tree->waiting);
-        uint32_t number = GPOINTER_TO_UINT(g_sequence_get(largest));
-        g_sequence_remove(largest);
+        uint32_t number = pop_waiting(tree);
         node_at(tree, number)->place = count;
         take(tree, number);
     }
@@ -241,13 +272,13 @@ bool view_append_nodes(const struct view *view, size_t limit, GString *out)
     struct tree tree = {
         .view = view,
         .nodes = g_array_new(FALSE, FALSE, sizeof(struct node)),
-        .waiting = g_sequence_new(NULL),
+        .waiting = g_array_new(FALSE, FALSE, sizeof(struct candidate)),
         .walkers = g_new(struct walker, view->profile->stacks.count),
         .children = g_new0(uint32_t, view->profile->strings.count),
     };
     bool done = grow(&tree, limit) && append_tree(&tree, out);
     g_array_unref(tree.nodes);
-    g_sequence_free(tree.waiting);
+    g_array_unref(tree.waiting);
     g_free(tree.walkers);
     g_free(tree.children);
     return done;

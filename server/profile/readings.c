@@ -1,5 +1,6 @@
 #include "server/profile/readings.h"
 
+#include "common/formats/profile.h"
 #include "server/profile/reports.h"
 #include "server/query/walk.h"
 
@@ -39,7 +40,7 @@ static bool has_type(const struct batch *batch, uint32_t row, const char *type)
 {
     struct text name =
         batch_string(batch, batch->dictionary->types[batch->columns[BATCH_TYPE][row]]->name);
-    return name.size == strlen(type) && g_ascii_strncasecmp(name.data, type, name.size) == 0;
+    return profile_type_is(name, type);
 }
 
 static bool visit(void *context, size_t lane G_GNUC_UNUSED, const struct selection *selection,

@@ -4,6 +4,10 @@
 
 #include <math.h>
 
+enum {
+    ROWS_AT_ONCE = 256
+};
+
 /* What the events of a type are to the profile. */
 enum use {
     USE_UNKNOWN,
@@ -19,20 +23,24 @@ struct sum {
     uint64_t samples;
 };
 
+/* A slot is one of the dictionary's paths if there are `paths`, and else one of its stacks. An item
+ * of a slot is then a string, and else a frame. */
 struct stacker {
     struct profile *profile;
     enum profile_side side;
     const char *type;
     struct sample_facts facts;
-    GArray *sums; /* For each of the profile's stacks. */
 
-    /* For each entry of the dictionary with this id; 0 until it is needed. */
-    uint64_t dictionary_id;
+    const Tailrace__Dictionary *dictionary; /* NULL once all is settled. */
+    struct shared_dictionary *shared;       /* Keeps that alive from one block to the next. */
+    const struct stack_paths *paths;
+
+    /* For each entry of the dictionary; 0 until it is needed. */
     GArray *uses;
+    GArray *sums;    /* Of each slot. */
     GArray *strings; /* These three have the profile's number plus one. */
     GArray *items;
-    GArray *stacks;        /* By their paths, if there are `paths`. */
-    const uint32_t *paths; /* Borrowed from the batch at hand. NULL if each stack stands alone. */
+    GArray *slots;
     GArray *scratch;
 };
 
@@ -86,7 +94,7 @@ struct stacker *stacker_new(struct profile *profile, enum profile_side side, con
         .uses = g_array_new(FALSE, TRUE, sizeof(uint8_t)),
         .strings = g_array_new(FALSE, TRUE, sizeof(uint32_t)),
         .items = g_array_new(FALSE, TRUE, sizeof(uint32_t)),
-        .stacks = g_array_new(FALSE, TRUE, sizeof(uint32_t)),
+        .slots = g_array_new(FALSE, TRUE, sizeof(uint32_t)),
         .scratch = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
     };
     return stacker;
@@ -96,11 +104,12 @@ void stacker_free(struct stacker *stacker)
 {
     if (stacker != NULL) {
         sample_facts_clear(&stacker->facts);
+        shared_dictionary_unref(stacker->shared);
         g_array_unref(stacker->sums);
         g_array_unref(stacker->uses);
         g_array_unref(stacker->strings);
         g_array_unref(stacker->items);
-        g_array_unref(stacker->stacks);
+        g_array_unref(stacker->slots);
         g_array_unref(stacker->scratch);
         g_free(stacker);
     }
@@ -108,52 +117,22 @@ void stacker_free(struct stacker *stacker)
 
 size_t stacker_bytes(const struct stacker *stacker)
 {
-    size_t numbers = (size_t)stacker->strings->len + stacker->items->len + stacker->stacks->len;
+    size_t numbers = (size_t)stacker->strings->len + stacker->items->len + stacker->slots->len;
     return stacker->sums->len * sizeof(struct sum) + numbers * sizeof(uint32_t);
 }
 
-void stacker_finish(struct stacker *stacker, struct sample_facts *facts)
+const struct sample_facts *stacker_facts(const struct stacker *stacker)
 {
-    for (guint i = 0; i < stacker->sums->len; i++) {
-        struct sum sum = g_array_index(stacker->sums, struct sum, i);
-        profile_weight(stacker->profile, i)->values[stacker->side] += sum.value;
-        profile_weight(stacker->profile, i)->samples[stacker->side] += sum.samples;
-    }
-    sample_facts_merge(facts, &stacker->facts);
+    return &stacker->facts;
 }
 
 /* From a dictionary's entries to the profile's. */
-
-static void forget(GArray *entries, size_t count)
-{
-    g_array_set_size(g_array_set_size(entries, 0), count);
-}
-
-static void begin(struct stacker *stacker, const struct batch *batch)
-{
-    bool has_paths = batch->shared != NULL && !stacker->profile->has_frames;
-    const struct stack_paths *paths = has_paths ? shared_dictionary_paths(batch->shared) : NULL;
-    stacker->paths = has_paths ? paths->of_stack : NULL;
-    if (batch->dictionary_id == 0 || batch->dictionary_id != stacker->dictionary_id) {
-        stacker->dictionary_id = batch->dictionary_id;
-        forget(stacker->uses, batch->dictionary->n_types);
-        forget(stacker->strings, batch->dictionary->n_strings);
-        forget(stacker->items, batch->dictionary->n_frames);
-        forget(stacker->stacks, has_paths ? paths->count : batch->dictionary->n_stacks);
-    }
-}
-
-static uint64_t slot_of(const uint32_t *paths, uint64_t stack)
-{
-    return paths != NULL ? paths[stack] : stack;
-}
 
 static enum use judge_type(struct stacker *stacker, const struct batch *batch, uint64_t index)
 {
     struct event type;
     batch_read_type(batch, index, &type);
-    if (type.kind != EVENT_SAMPLE || type.name.size != strlen(stacker->type) ||
-        g_ascii_strncasecmp(type.name.data, stacker->type, type.name.size) != 0) {
+    if (type.kind != EVENT_SAMPLE || !profile_type_is(type.name, stacker->type)) {
         return USE_NONE;
     }
     if (type.value.type == VALUE_NONE) {
@@ -164,11 +143,13 @@ static enum use judge_type(struct stacker *stacker, const struct batch *batch, u
     return type.value.type == VALUE_INT ? USE_INTEGER : USE_REAL;
 }
 
-static uint32_t find_string(struct stacker *stacker, const struct batch *batch, uint32_t index)
+static uint32_t find_string(struct stacker *stacker, uint32_t index)
 {
     uint32_t *known = &g_array_index(stacker->strings, uint32_t, index);
     if (*known == 0) {
-        *known = profile_add_string(stacker->profile, batch_string(batch, index)) + 1;
+        ProtobufCBinaryData string = stacker->dictionary->strings[index];
+        struct text text = {(const char *)string.data, string.len};
+        *known = profile_add_string(stacker->profile, text) + 1;
     }
     return *known - 1;
 }
@@ -182,41 +163,96 @@ static uint32_t add_item(struct stacker *stacker, struct profile_frame frame, co
                                         : frame.function;
 }
 
-static uint32_t read_item(struct stacker *stacker, const struct batch *batch, uint32_t index)
+static uint32_t read_item(struct stacker *stacker, uint32_t index)
 {
-    const Tailrace__Dictionary__Frame *stored = batch->dictionary->frames[index];
-    struct profile_frame frame = {.function = find_string(stacker, batch, stored->function)};
+    struct profile_frame frame = {0};
+    if (stacker->paths != NULL) {
+        frame.function = find_string(stacker, index);
+    } else {
+        frame.function = find_string(stacker, stacker->dictionary->frames[index]->function);
+    }
     if (stacker->profile->has_frames) {
-        frame.file = find_string(stacker, batch, stored->file);
-        frame.module = find_string(stacker, batch, stored->module);
-        frame.build_id = find_string(stacker, batch, stored->build_id);
+        const Tailrace__Dictionary__Frame *stored = stacker->dictionary->frames[index];
+        frame.file = find_string(stacker, stored->file);
+        frame.module = find_string(stacker, stored->module);
+        frame.build_id = find_string(stacker, stored->build_id);
         frame.line = stored->line;
         frame.address = stored->address;
     }
     return add_item(stacker, frame, "[unknown]");
 }
 
-static uint32_t read_stack(struct stacker *stacker, const struct batch *batch, uint64_t index)
+static struct profile_stack stored_items(const struct stacker *stacker, uint64_t slot)
 {
-    const Tailrace__Dictionary__List *stored = batch->dictionary->stacks[index];
-    size_t depth = MAX(stored->n_items, 1);
-    uint32_t *items = (uint32_t *)g_array_set_size(stacker->scratch, depth)->data;
-    uint32_t *known = (uint32_t *)stacker->items->data;
-    for (size_t i = 0; i < stored->n_items; i++) {
-        uint32_t frame = stored->items[i];
-        if (G_UNLIKELY(known[frame] == 0)) {
-            known[frame] = read_item(stacker, batch, frame) + 1;
-        }
-        items[i] = known[frame] - 1;
+    if (stacker->paths != NULL) {
+        struct text path = stacker->paths->functions.entries[slot];
+        return (struct profile_stack){(const uint32_t *)path.data, path.size / sizeof(uint32_t)};
     }
-    if (stored->n_items == 0) {
+    const Tailrace__Dictionary__List *stack = stacker->dictionary->stacks[slot];
+    return (struct profile_stack){stack->items, stack->n_items};
+}
+
+static uint32_t read_slot(struct stacker *stacker, uint64_t slot)
+{
+    struct profile_stack stored = stored_items(stacker, slot);
+    size_t depth = MAX(stored.depth, 1);
+    uint32_t *items =
+        (uint32_t *)g_array_set_size(stacker->scratch, MAX(depth, stacker->scratch->len))->data;
+    uint32_t *known = (uint32_t *)stacker->items->data;
+    for (size_t i = 0; i < stored.depth; i++) {
+        uint32_t item = stored.items[i];
+        if (G_UNLIKELY(known[item] == 0)) {
+            known[item] = read_item(stacker, item) + 1;
+        }
+        items[i] = known[item] - 1;
+    }
+    if (stored.depth == 0) {
         items[0] = add_item(stacker, (struct profile_frame){0}, "[no stack]");
     }
-    uint32_t number = profile_add_stack(stacker->profile, (struct profile_stack){items, depth});
-    if (number >= stacker->sums->len) {
-        g_array_set_size(stacker->sums, number + 1);
+    return profile_add_stack(stacker->profile, (struct profile_stack){items, depth});
+}
+
+static void add_weight(struct stacker *stacker, uint64_t slot, long double value, uint64_t samples)
+{
+    uint32_t *known = &g_array_index(stacker->slots, uint32_t, slot);
+    if (*known == 0) {
+        *known = read_slot(stacker, slot) + 1;
     }
-    return number;
+    struct profile_weight *weight = profile_weight(stacker->profile, *known - 1);
+    weight->values[stacker->side] += value;
+    weight->samples[stacker->side] += samples;
+}
+
+/* In the order of the slots, which is that of their memory. */
+void stacker_settle(struct stacker *stacker)
+{
+    for (guint slot = 0; stacker->dictionary != NULL && slot < stacker->sums->len; slot++) {
+        struct sum sum = g_array_index(stacker->sums, struct sum, slot);
+        if (sum.samples > 0) {
+            add_weight(stacker, slot, sum.value, sum.samples);
+        }
+    }
+    stacker->dictionary = NULL;
+    g_clear_pointer(&stacker->shared, shared_dictionary_unref);
+}
+
+static void forget(GArray *entries, size_t count)
+{
+    g_array_set_size(g_array_set_size(entries, 0), count);
+}
+
+static void take_up(struct stacker *stacker, const struct batch *batch)
+{
+    const Tailrace__Dictionary *dictionary = stacker->dictionary = batch->dictionary;
+    stacker->shared = batch->shared != NULL ? shared_dictionary_ref(batch->shared) : NULL;
+    bool has_paths = batch->shared != NULL && !stacker->profile->has_frames;
+    stacker->paths = has_paths ? shared_dictionary_paths(batch->shared) : NULL;
+    size_t slots = has_paths ? stacker->paths->functions.count : dictionary->n_stacks;
+    forget(stacker->uses, dictionary->n_types);
+    forget(stacker->sums, slots);
+    forget(stacker->strings, dictionary->n_strings);
+    forget(stacker->items, has_paths ? dictionary->n_strings : dictionary->n_frames);
+    forget(stacker->slots, slots);
 }
 
 /* Samples. */
@@ -228,7 +264,8 @@ struct batch_parts stacker_parts(const struct profile *profile)
     return (struct batch_parts){.columns = columns | (profile->has_frames ? times : 0)};
 }
 
-static void add_unusual(struct stacker *stacker, const struct batch *batch, uint32_t row)
+static void add_unusual(struct stacker *stacker, const struct batch *batch, uint32_t row,
+                        uint32_t slot)
 {
     uint8_t *use = &g_array_index(stacker->uses, uint8_t, batch->columns[BATCH_TYPE][row]);
     if (*use == USE_UNKNOWN) {
@@ -237,47 +274,46 @@ static void add_unusual(struct stacker *stacker, const struct batch *batch, uint
     struct value value = {.bits = *use == USE_COUNT ? 1 : batch->columns[BATCH_VALUE][row]};
     bool is_finite = *use != USE_REAL || isfinite(value.real);
     stacker->facts.not_finite += !is_finite;
-    if (*use == USE_NONE || !is_finite) {
-        return;
+    if (*use != USE_NONE && is_finite) {
+        add_weight(stacker, slot,
+                   *use == USE_REAL ? (long double)value.real : (long double)value.integer, 1);
     }
-    uint64_t stack = batch->columns[BATCH_STACK][row];
-    uint32_t *known = &g_array_index(stacker->stacks, uint32_t, slot_of(stacker->paths, stack));
-    if (*known == 0) {
-        *known = read_stack(stacker, batch, stack) + 1;
-    }
-    struct profile_weight *weight = profile_weight(stacker->profile, *known - 1);
-    weight->values[stacker->side] +=
-        *use == USE_REAL ? (long double)value.real : (long double)value.integer;
-    weight->samples[stacker->side]++;
 }
 
-/* Returns the first row that is not an integer for a known stack, or `end`. */
-static const uint32_t *add_usual(struct stacker *stacker, const struct batch *batch,
-                                 const uint32_t *row, const uint32_t *end)
+/* Apart from the adding, so that the cache misses of many rows overlap. */
+static void find_slots(const struct stacker *stacker, const struct batch *batch,
+                       const uint32_t *rows, size_t count, uint32_t *slots)
 {
-    const uint64_t *types = batch->columns[BATCH_TYPE];
     const uint64_t *stacks = batch->columns[BATCH_STACK];
+    const uint32_t *paths = stacker->paths != NULL ? stacker->paths->of_stack : NULL;
+    const struct sum *sums = (const struct sum *)stacker->sums->data;
+    for (size_t i = 0; i < count; i++) {
+        slots[i] = paths != NULL ? paths[stacks[rows[i]]] : stacks[rows[i]];
+        __builtin_prefetch(&sums[slots[i]]);
+    }
+}
+
+static void add_rows(struct stacker *stacker, const struct batch *batch, const uint32_t *rows,
+                     size_t count)
+{
+    uint32_t slots[ROWS_AT_ONCE];
+    find_slots(stacker, batch, rows, count, slots);
+    const uint64_t *types = batch->columns[BATCH_TYPE];
     const uint64_t *values = batch->columns[BATCH_VALUE];
     const uint8_t *uses = (const uint8_t *)stacker->uses->data;
-    const uint32_t *known = (const uint32_t *)stacker->stacks->data;
-    const uint32_t *paths = stacker->paths;
     struct sum *sums = (struct sum *)stacker->sums->data;
-    for (; row < end; row++) {
-        uint8_t use = uses[types[*row]];
-        if (use == USE_NONE) {
-            continue;
-        }
-        uint32_t number = known[slot_of(paths, stacks[*row])];
+    for (size_t i = 0; i < count; i++) {
+        uint8_t use = uses[types[rows[i]]];
+        struct sum *sum = &sums[slots[i]];
         int64_t value = 0;
-        if (G_UNLIKELY(
-                use != USE_INTEGER || number == 0 ||
-                __builtin_add_overflow(sums[number - 1].value, (int64_t)values[*row], &value))) {
-            break;
+        if (G_LIKELY(use == USE_INTEGER &&
+                     !__builtin_add_overflow(sum->value, (int64_t)values[rows[i]], &value))) {
+            sum->value = value;
+            sum->samples++;
+        } else if (use != USE_NONE) {
+            add_unusual(stacker, batch, rows[i], slots[i]);
         }
-        sums[number - 1].value = value;
-        sums[number - 1].samples++;
     }
-    return row;
 }
 
 static void note_times(struct stacker *stacker, const struct selection *selection)
@@ -296,13 +332,18 @@ static void note_times(struct stacker *stacker, const struct selection *selectio
 
 void stacker_add(struct stacker *stacker, const struct selection *selection)
 {
-    begin(stacker, selection->batch);
-    const uint32_t *end = selection->rows + selection->count;
-    for (const uint32_t *row = selection->rows;
-         (row = add_usual(stacker, selection->batch, row, end)) < end; row++) {
-        add_unusual(stacker, selection->batch, *row);
+    if (stacker->dictionary != selection->batch->dictionary) {
+        stacker_settle(stacker);
+        take_up(stacker, selection->batch);
+    }
+    for (uint32_t done = 0; done < selection->count; done += ROWS_AT_ONCE) {
+        add_rows(stacker, selection->batch, selection->rows + done,
+                 MIN(selection->count - done, ROWS_AT_ONCE));
     }
     if (stacker->profile->has_frames) {
         note_times(stacker, selection);
+    }
+    if (stacker->shared == NULL) {
+        stacker_settle(stacker); /* A frame's dictionary goes with it. */
     }
 }

@@ -1,5 +1,5 @@
 /* One lane's share of a profile: adds up the samples of one type that it is shown, by their stacks.
- * It reads a stack's text once for each dictionary, and for a sample only numbers. */
+ * It sums them by their numbers in a dictionary, and reads the stacks when it leaves that. */
 #ifndef SERVER_PROFILE_STACKER_H
 #define SERVER_PROFILE_STACKER_H
 
@@ -34,7 +34,8 @@ void stacker_add(struct stacker *stacker, const struct selection *selection);
 /* Besides those of its profile. */
 size_t stacker_bytes(const struct stacker *stacker);
 
-/* Call once. Until then the profile lacks weights. */
-void stacker_finish(struct stacker *stacker, struct sample_facts *facts);
+/* Until then the profile may lack the samples of the last dictionary. */
+void stacker_settle(struct stacker *stacker);
+const struct sample_facts *stacker_facts(const struct stacker *stacker);
 
 #endif
