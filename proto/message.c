@@ -1,5 +1,11 @@
 #include "proto/message.h"
 
+/* What message_from_bytes() lets a message take once it is unpacked. */
+enum {
+    SPARE_BYTES = 1 << 20,
+    GROWTH_MAX = 64,
+};
+
 void message_append(GByteArray *out, const ProtobufCMessage *message)
 {
     size_t at = out->len;
@@ -10,11 +16,29 @@ void message_append(GByteArray *out, const ProtobufCMessage *message)
     }
 }
 
+GBytes *message_to_bytes(const ProtobufCMessage *message)
+{
+    GByteArray *bytes = g_byte_array_new();
+    message_append(bytes, message);
+    return g_byte_array_free_to_bytes(bytes);
+}
+
 void *message_copy(const ProtobufCMessage *message)
 {
     g_autoptr(GByteArray) bytes = g_byte_array_new();
     message_append(bytes, message);
     return protobuf_c_message_unpack(message->descriptor, NULL, bytes->len, bytes->data);
+}
+
+void *message_from_bytes(const ProtobufCMessageDescriptor *descriptor, GBytes *bytes)
+{
+    size_t size = 0;
+    const uint8_t *data = g_bytes_get_data(bytes, &size);
+    struct arena *arena = arena_new(SPARE_BYTES + GROWTH_MAX * size);
+    const ProtobufCMessage *message = message_unpack(arena, descriptor, data, size);
+    void *copy = message != NULL ? message_copy(message) : NULL;
+    arena_free(arena);
+    return copy;
 }
 
 void message_free(void *message)

@@ -15,8 +15,12 @@
     } while (0)
 
 void message_append(GByteArray *out, const ProtobufCMessage *message);
-/* For message_free(). */
+GBytes *message_to_bytes(const ProtobufCMessage *message);
+
+/* These two make a message for message_free(). */
 void *message_copy(const ProtobufCMessage *message);
+/* The bytes are untrusted. NULL if they are malformed, or would grow out of all proportion. */
+void *message_from_bytes(const ProtobufCMessageDescriptor *descriptor, GBytes *bytes);
 /* Of any message that was unpacked without an arena. Accepts NULL. */
 void message_free(void *message);
 

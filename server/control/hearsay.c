@@ -13,7 +13,7 @@ GBytes *hearsay_pack(const struct snapshot *snapshot)
     Tailrace__SharedSnapshot shared = TAILRACE__SHARED_SNAPSHOT__INIT;
     shared.snapshot = snapshot->kept;
     MESSAGE_SET(&shared, server, snapshot->server);
-    return shared_pack(&shared.base);
+    return message_to_bytes(&shared.base);
 }
 
 static bool is_within(int64_t ns, int64_t max_ns)
@@ -58,7 +58,8 @@ static bool is_sound(const Tailrace__KeptSnapshot *kept)
 
 struct snapshot *hearsay_unpack(GBytes *item)
 {
-    Tailrace__SharedSnapshot *shared = shared_unpack(&tailrace__shared_snapshot__descriptor, item);
+    Tailrace__SharedSnapshot *shared =
+        message_from_bytes(&tailrace__shared_snapshot__descriptor, item);
     struct snapshot *snapshot = NULL;
     if (shared != NULL && is_sound(shared->snapshot)) {
         snapshot = snapshot_new(g_steal_pointer(&shared->snapshot));
@@ -146,7 +147,8 @@ static void merge_hosts(struct album *album, struct snapshot *snapshot,
 bool hearsay_merge(struct album *album, struct snapshot *snapshot, GBytes *value,
                    void (*joined)(void *context, const char *host), void *context)
 {
-    Tailrace__SharedAnswers *answers = shared_unpack(&tailrace__shared_answers__descriptor, value);
+    Tailrace__SharedAnswers *answers =
+        message_from_bytes(&tailrace__shared_answers__descriptor, value);
     bool is_readable = answers != NULL && answers->version <= SHARED_VERSION;
     for (size_t i = 0; is_readable && i < answers->n_hosts; i++) {
         is_readable = is_sound_host(answers->hosts[i]);

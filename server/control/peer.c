@@ -76,7 +76,7 @@ void peer_set_clock(struct peer *peer, struct clock_offset offset)
         early == NULL ? NULL : tailrace__notices__unpack(NULL, early->len, early->data);
     if (notices != NULL) {
         peer_take_notices(peer, notices);
-        tailrace__notices__free_unpacked(notices, NULL);
+        message_free(notices);
     }
     peer_wake_if_owed(peer);
 }
@@ -224,7 +224,7 @@ static bool take_held_notices(void *context)
     for (size_t i = 0; !peer->is_undecided && i < notices->n_parts; i++) {
         take_part(peer, notices->parts[i]);
     }
-    tailrace__notices__free_unpacked(notices, NULL);
+    message_free(notices);
     peer_wake_if_owed(peer);
     return !peer->is_undecided;
 }

@@ -164,7 +164,7 @@ static Tailrace__Recording *parse(const struct json_node *object, int64_t *for_n
         setting_duration(members[MEMBER_FOR], "for", length, for_ns, err)) {
         return recording;
     }
-    tailrace__recording__free_unpacked(recording, NULL);
+    message_free(recording);
     return NULL;
 }
 
@@ -179,7 +179,7 @@ static char *read_meaning(const struct json_node *object, int64_t now_ns G_GNUC_
     MESSAGE_SET(recording, ends_ns, for_ns);
     g_autoptr(GByteArray) packed = g_byte_array_new();
     message_append(packed, &recording->base);
-    tailrace__recording__free_unpacked(recording, NULL);
+    message_free(recording);
     return g_base64_encode(packed->data, packed->len);
 }
 
@@ -188,7 +188,7 @@ static bool check_providers(const struct json_node *object, struct error *err)
     int64_t for_ns = 0;
     Tailrace__Recording *recording = parse(object, &for_ns, err);
     g_autofree char *list = g_strjoinv(",", recording->providers);
-    tailrace__recording__free_unpacked(recording, NULL);
+    message_free(recording);
     g_autoptr(GPtrArray) providers = providers_new();
     return providers_parse(list, providers, err) || error_prefix(err, "providers");
 }
@@ -197,7 +197,7 @@ static int64_t read_lifetime_ns(const struct json_node *object)
 {
     int64_t for_ns = 0;
     struct error none;
-    tailrace__recording__free_unpacked(parse(object, &for_ns, &none), NULL);
+    message_free(parse(object, &for_ns, &none));
     return for_ns;
 }
 

@@ -7,8 +7,8 @@
 
 extern const struct definition_kind recording_kind;
 
-/* What collectors are told of a definition of that kind, with its end by the server's clock. Free
- * it as an unpacked message. */
+/* What collectors are told of a definition of that kind, with its end by the server's clock. For
+ * message_free(). */
 Tailrace__Recording *recording_new(const Tailrace__Definition *definition);
 
 #endif

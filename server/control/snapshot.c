@@ -22,7 +22,7 @@ struct snapshot *snapshot_new(Tailrace__KeptSnapshot *kept)
 
 void snapshot_free(struct snapshot *snapshot)
 {
-    tailrace__kept_snapshot__free_unpacked(snapshot->kept, NULL);
+    message_free(snapshot->kept);
     g_bytes_unref(snapshot->packed);
     where_free(snapshot->where);
     witness_free(snapshot->unmarked);
@@ -105,10 +105,7 @@ bool snapshot_is_still_ordered(const struct snapshot *snapshot, int64_t now_ns)
 GBytes *snapshot_pack(struct snapshot *snapshot)
 {
     if (snapshot->packed == NULL) {
-        size_t size = tailrace__kept_snapshot__get_packed_size(snapshot->kept);
-        uint8_t *data = g_malloc(size);
-        snapshot->packed =
-            g_bytes_new_take(data, tailrace__kept_snapshot__pack(snapshot->kept, data));
+        snapshot->packed = message_to_bytes(&snapshot->kept->base);
     }
     return snapshot->packed;
 }

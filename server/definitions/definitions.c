@@ -1,9 +1,9 @@
 #include "server/definitions/definitions.h"
 
 #include "common/base/log.h"
+#include "proto/message.h"
 #include "server/cluster/cluster.h"
 #include "server/definitions/json_body.h"
-#include "server/shared/shared.h"
 #include "server/shared/shelf.h"
 
 #include <pthread.h>
@@ -141,7 +141,7 @@ static GPtrArray *unpack_shelved(const struct definition_kind *kind, const GPtrA
     GPtrArray *list = kept_list_new();
     for (size_t i = 0; i < items->len; i++) {
         Tailrace__Definition *item =
-            shared_unpack(&tailrace__definition__descriptor, items->pdata[i]);
+            message_from_bytes(&tailrace__definition__descriptor, items->pdata[i]);
         if (item != NULL && list->len < kind->count_max && find_any(list, item->name) == NULL) {
             g_ptr_array_add(list, item);
         } else {
@@ -337,7 +337,7 @@ static enum board_write save(struct definitions *definitions, GPtrArray *list, u
     }
     g_autoptr(GPtrArray) items = shelf_items_new();
     for (size_t i = 0; i < list->len; i++) {
-        g_ptr_array_add(items, shared_pack(list->pdata[i]));
+        g_ptr_array_add(items, message_to_bytes(list->pdata[i]));
     }
     enum board_write result = shelf_replace(definitions->shelf, revision, items, err);
     if (result == BOARD_FAILED) {

@@ -3,29 +3,8 @@
 #include <string.h>
 
 enum {
-    ID_DIGITS = 16,
-    /* What a value may take once it is unpacked. */
-    SPARE_BYTES = 1 << 20,
-    GROWTH_MAX = 64,
+    ID_DIGITS = 16
 };
-
-GBytes *shared_pack(const ProtobufCMessage *message)
-{
-    GByteArray *bytes = g_byte_array_new();
-    message_append(bytes, message);
-    return g_byte_array_free_to_bytes(bytes);
-}
-
-void *shared_unpack(const ProtobufCMessageDescriptor *descriptor, GBytes *value)
-{
-    size_t size = 0;
-    const uint8_t *data = g_bytes_get_data(value, &size);
-    struct arena *arena = arena_new(SPARE_BYTES + GROWTH_MAX * size);
-    const ProtobufCMessage *message = message_unpack(arena, descriptor, data, size);
-    void *copy = message != NULL ? message_copy(message) : NULL;
-    arena_free(arena);
-    return copy;
-}
 
 bool shared_check_version(uint32_t version, struct error *err)
 {

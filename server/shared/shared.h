@@ -1,4 +1,4 @@
-/* The values of proto/shared.proto, as bytes. No I/O. */
+/* What all keys and values of proto/shared.proto have in common. No I/O. */
 #ifndef SERVER_SHARED_SHARED_H
 #define SERVER_SHARED_SHARED_H
 
@@ -9,10 +9,6 @@
 enum {
     SHARED_VERSION = 1
 };
-
-GBytes *shared_pack(const ProtobufCMessage *message);
-/* The bytes are untrusted. NULL if they are malformed. Free it as an unpacked message. */
-void *shared_unpack(const ProtobufCMessageDescriptor *descriptor, GBytes *value);
 
 /* Fails with ERROR_UNSUPPORTED for a later one. */
 bool shared_check_version(uint32_t version, struct error *err);

@@ -155,7 +155,7 @@ static GPtrArray *read_list(struct shelf *shelf, GBytes *value, struct error *er
     if (value == NULL) {
         return gather(shelf, &(Tailrace__SharedList)TAILRACE__SHARED_LIST__INIT);
     }
-    Tailrace__SharedList *list = shared_unpack(&tailrace__shared_list__descriptor, value);
+    Tailrace__SharedList *list = message_from_bytes(&tailrace__shared_list__descriptor, value);
     GPtrArray *items = NULL;
     if (list == NULL) {
         error_set(err, ERROR_IO, "it is damaged; remove it to begin with an empty list");
@@ -304,7 +304,7 @@ static enum board_write commit(struct shelf *shelf, uint64_t revision, const GPt
             return BOARD_FAILED;
         }
     }
-    g_autoptr(GBytes) value = shared_pack(&exchange->list->base);
+    g_autoptr(GBytes) value = message_to_bytes(&exchange->list->base);
     return board_put(shelf->board, &(struct board_entry){shelf->key, value, revision}, err);
 }
 

@@ -2,7 +2,7 @@
 
 static void free_adopted(void *item)
 {
-    protobuf_c_message_free_unpacked(&((struct adopted *)item)->listed->base, NULL);
+    message_free(((struct adopted *)item)->listed);
     g_free(item);
 }
 

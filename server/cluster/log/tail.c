@@ -34,7 +34,7 @@ struct marks *tail_marks_new(void)
 
 static void clear_adopted(void *item)
 {
-    protobuf_c_message_free_unpacked(&((struct adopted *)item)->listed->base, NULL);
+    message_free(((struct adopted *)item)->listed);
 }
 
 void tail_init(struct tail *tail, const struct tail_options *options)

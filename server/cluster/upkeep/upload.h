@@ -4,7 +4,7 @@
 
 #include "server/cluster/state.h"
 
-/* Returns it as a manifest lists it, for protobuf_c_message_free_unpacked(). Fails with
+/* Returns it as a manifest lists it, for message_free(). Fails with
  * ERROR_NOT_FOUND if its frames are no longer in the tail. */
 Tailrace__ManifestSegment *upload_segment(struct cluster *cluster, struct partition *partition,
                                           const struct store_segment *source, uint64_t generation,

@@ -60,7 +60,7 @@ static GBytes *merge(GBytes *item, GBytes *first, GBytes *second)
     Tailrace__SharedAnswers merged = TAILRACE__SHARED_ANSWERS__INIT;
     merged.n_hosts = snapshot->kept->n_hosts;
     merged.hosts = snapshot->kept->hosts;
-    GBytes *hosts = shared_pack(&merged.base);
+    GBytes *hosts = message_to_bytes(&merged.base);
     album_clear(&album);
     return hosts;
 }
