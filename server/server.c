@@ -14,7 +14,6 @@
 #include "server/openapi/openapi.h"
 #include "server/profile/route.h"
 #include "server/push/routes.h"
-#include "server/query/listings.h"
 #include "server/query/routes.h"
 #include "server/query/segments.h"
 #include "server/timeline/route.h"
@@ -36,7 +35,6 @@ struct server {
     struct live live;
     struct queries queries;
     struct exports exports;
-    struct listings listings;
     struct imports imports;
     struct pushes pushes;
     struct rules *rules;
@@ -173,7 +171,7 @@ static struct http_route *make_routes(struct server *server)
         {"/api/v1/snapshots/{id}", "One snapshot, and each host's part", HTTP_PLAIN, ROLE_READ,
          none, snapshots_open_one, server->control},
         {"/api/v1/hosts", "The hosts that have connected", HTTP_PLAIN, ROLE_READ, none,
-         listings_open_hosts, &server->listings},
+         ingest_open_hosts, server->ingest},
         {"/api/v1/segments", "The files of the log", HTTP_PLAIN, ROLE_READ, none, segments_open,
          &server->barrier},
         {"/api/v1/ingest", "The collectors' WebSocket", HTTP_WEBSOCKET, ROLE_INGEST, none,
@@ -318,9 +316,8 @@ static bool start(struct server *server, const struct server_options *options, s
     if (store_is_shared(server->store)) {
         cluster_announce_growth(server->store);
     }
-    server->ingest = ingest_new(server->store, server->mailbox, server->control, server->census,
-                                options->host_rate);
-    server->listings = (struct listings){server->store, server->ingest, &server->barrier};
+    server->ingest = ingest_new(server->store, server->mailbox, &server->barrier, server->control,
+                                server->census, options->host_rate);
     server->imports = (struct imports){
         .store = server->store, .mailbox = server->mailbox, .control = server->control};
     server->dashboard.files = options->dashboard_files;

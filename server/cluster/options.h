@@ -3,17 +3,9 @@
 #define SERVER_CLUSTER_OPTIONS_H
 
 #include "common/base/error.h"
+#include "server/cluster/nats/options.h"
 
 #include <stdint.h>
-
-struct nats_options {
-    const char *urls; /* With commas between. NULL means that there is no cluster. */
-    /* Each may be NULL. */
-    const char *creds_path;
-    const char *ca_path;
-    const char *certificate_path;
-    const char *key_path;
-};
 
 /* Strings are borrowed for as long as the cluster is open. */
 struct cluster_options {

@@ -2,7 +2,7 @@
 #ifndef SERVER_CLUSTER_STATE_H
 #define SERVER_CLUSTER_STATE_H
 
-#include "server/cluster/bell.h"
+#include "common/base/bell.h"
 #include "server/cluster/cluster.h"
 #include "server/cluster/log/publisher.h"
 #include "server/cluster/s3/cache.h"

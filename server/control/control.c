@@ -1,6 +1,6 @@
 #include "common/base/log.h"
+#include "common/http/url.h"
 #include "server/control/state.h"
-#include "server/control/url.h"
 
 static void adopt_definitions(void *context)
 {

@@ -1,11 +1,11 @@
 /* Decides whether a snapshot is taken, and of which hosts. */
 #include "common/base/log.h"
 #include "common/filter/where.h"
+#include "common/http/url.h"
 #include "proto/message.h"
 #include "server/control/announce.h"
 #include "server/control/shift.h"
 #include "server/control/state.h"
-#include "server/control/url.h"
 
 #define SEEN_LATELY_NS NS_PER_HOUR
 #define RECONNECTING_NS (5 * NS_PER_MINUTE)

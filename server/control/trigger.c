@@ -2,9 +2,9 @@
 
 #include "common/base/json.h"
 #include "common/filter/filter.h"
+#include "common/http/url.h"
 #include "proto/message.h"
 #include "server/control/setting.h"
-#include "server/control/url.h"
 
 #define COOLDOWN_MIN_NS (100 * NS_PER_MS)
 

@@ -2,7 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/thread.h"
-#include "server/control/url.h"
+#include "common/http/url.h"
 
 #include <curl/curl.h>
 #include <glib.h>

@@ -1,5 +1,8 @@
-/* What is known of a host while it is connected, to this server or to another. */
+/* What is known of the hosts, through their links to this server and to others. */
 #include "server/ingest/link.h"
+
+#include "common/base/clock.h"
+#include "proto/orders.h"
 
 GHashTable *ingest_copy_connected(const struct ingest *ingest)
 {
@@ -33,7 +36,8 @@ void ingest_describe_own(void *context, host_entry *entry, GByteArray *room)
     entry->roster = (ProtobufCBinaryData){room->len, room->data};
 }
 
-host_entry ingest_describe(const struct ingest *ingest, const char *host)
+/* What the newest link says of a host, if it has one; without the roster. It borrows the name. */
+static host_entry describe(const struct ingest *ingest, const char *host)
 {
     host_entry own = TAILRACE__SHARED_HOST__INIT;
     own.name = (char *)host;
@@ -43,7 +47,7 @@ host_entry ingest_describe(const struct ingest *ingest, const char *host)
     return other != NULL ? *other : own;
 }
 
-void ingest_write_processes(const struct ingest *ingest, const char *host, struct json *json)
+static void write_processes(const struct ingest *ingest, const char *host, struct json *json)
 {
     json_open_array(json, "processes");
     uint64_t unlisted = rosters_write_json(ingest->rosters, host, json);
@@ -55,4 +59,57 @@ void ingest_write_processes(const struct ingest *ingest, const char *host, struc
     if (unlisted > 0) {
         json_int(json, "unlisted_processes", (int64_t)unlisted);
     }
+}
+
+static void write_host(struct json *json, const struct store_host *host,
+                       const struct ingest *ingest)
+{
+    host_entry link = describe(ingest, host->name);
+    json_open_object(json, NULL);
+    json_string(json, "host", host->name);
+    json_open_object(json, "labels");
+    for (char **label = host->labels; *label != NULL; label += 2) {
+        json_string(json, label[0], label[1]);
+    }
+    json_close_object(json);
+    if (host->version != NULL) {
+        json_string(json, "version", host->version);
+    }
+    json_bool(json, "connected", link.is_connected);
+    json_time(json, "last_seen", host->seen_ns);
+    json_int(json, "events", (int64_t)host->events);
+    json_int(json, "lost", (int64_t)host->lost);
+    if (host->clock.is_known) {
+        json_int(json, "clock_offset", host->clock.ns);
+        json_int(json, "clock_error", host->clock.error_ns);
+    }
+    if (link.has_lag_ns) {
+        json_int(json, "lag", link.lag_ns);
+    }
+    if (link.reach != NULL) {
+        orders_write_reach(json, link.reach, clock_wall_ns());
+    }
+    write_processes(ingest, host->name, json);
+    json_close_object(json);
+}
+
+bool ingest_open_hosts(void *context, struct http_conn *conn, struct error *err)
+{
+    const struct ingest *ingest = context;
+    if (!barrier_pass_with_board(ingest->barrier, conn, err)) {
+        return false;
+    }
+    g_autoptr(GPtrArray) hosts = store_list_hosts(ingest->store);
+    GString *body = g_string_new(NULL);
+    struct json *json = json_new(body);
+    json_open_object(json, NULL);
+    json_open_array(json, "hosts");
+    for (size_t i = 0; i < hosts->len; i++) {
+        write_host(json, hosts->pdata[i], ingest);
+    }
+    json_close_array(json);
+    json_close_object(json);
+    json_free(json);
+    http_reply(conn, HTTP_JSON, g_string_append_c(body, '\n'));
+    return true;
 }

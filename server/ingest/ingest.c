@@ -28,12 +28,13 @@ static void resume(void *context)
     room_resume_links(context);
 }
 
-struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct control *control,
-                          struct census *census, uint64_t host_rate)
+struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct barrier *barrier,
+                          struct control *control, struct census *census, uint64_t host_rate)
 {
     struct ingest *ingest = g_new0(struct ingest, 1);
     ingest->store = store;
     ingest->mailbox = mailbox;
+    ingest->barrier = barrier;
     ingest->control = control;
     ingest->census = census;
     ingest->resume = (struct task){.run = resume, .context = ingest};

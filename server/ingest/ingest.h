@@ -16,8 +16,8 @@
 struct ingest;
 
 /* The census may be NULL. */
-struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct control *control,
-                          struct census *census, uint64_t host_rate);
+struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct barrier *barrier,
+                          struct control *control, struct census *census, uint64_t host_rate);
 /* After the links have closed, the store has finished and the mailbox has run. Accepts NULL. */
 void ingest_free(struct ingest *ingest);
 
@@ -28,11 +28,8 @@ bool ingest_open(void *context, struct http_conn *conn, struct error *err);
 
 /* The names of the hosts that are connected, as a set that the caller frees. */
 GHashTable *ingest_copy_connected(const struct ingest *ingest);
-/* What the newest link says of a host, if it has one; without the roster. It borrows the name, and
- * holds until the HTTP thread goes on. */
-host_entry ingest_describe(const struct ingest *ingest, const char *host);
-/* Writes the host's member `processes`, and `unlisted_processes` if there are any. */
-void ingest_write_processes(const struct ingest *ingest, const char *host, struct json *json);
+/* The route /api/v1/hosts; its context is the ingest. */
+bool ingest_open_hosts(void *context, struct http_conn *conn, struct error *err);
 
 /* Of frames. */
 struct ingest_counts {

@@ -1,4 +1,5 @@
-/* What ingest.c, which speaks on the links, shares with room.c, which holds them back. */
+/* What ingest.c, which speaks on the links, shares with room.c, which holds them back, and
+ * with hosts.c, which tells of them. */
 #ifndef SERVER_INGEST_LINK_H
 #define SERVER_INGEST_LINK_H
 
@@ -17,6 +18,7 @@ enum {
 struct ingest {
     struct store *store;
     struct mailbox *mailbox;
+    struct barrier *barrier;
     struct control *control;
     struct census *census; /* NULL unless the store is shared. */
     struct arena *arena;

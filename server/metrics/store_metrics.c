@@ -2,8 +2,8 @@
 
 #include "common/base/clock.h"
 #include "common/base/metrics.h"
-#include "server/metrics/label.h"
 #include "server/query/segments.h"
+#include "server/rules/label_value.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "server/rules/labels.h"
 
-#include "server/metrics/label.h"
+#include "server/rules/label_value.h"
 
 enum {
     KEY_BYTES_MAX = 64 /* A name is made of no more of a key. */

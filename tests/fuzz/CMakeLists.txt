@@ -16,7 +16,7 @@ set(parts
     server/cluster/log/value.c server/cluster/nats/connection_urls.c
     server/cluster/s3/bucket_url.c server/cluster/s3/bucket_xml.c
     server/control/album.c server/control/hearsay.c server/control/plan.c server/control/recording.c
-    server/control/setting.c server/control/snapshot.c server/control/trigger.c server/control/url.c
+    server/control/setting.c server/control/snapshot.c server/control/trigger.c
     server/control/webhook.c server/control/witness.c server/definitions/json_body.c
     server/ingest/rosters.c server/shared/entry.c server/shared/shared.c
     server/import/intake.c server/store/*.c)

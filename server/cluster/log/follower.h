@@ -2,7 +2,7 @@
 #ifndef SERVER_CLUSTER_LOG_FOLLOWER_H
 #define SERVER_CLUSTER_LOG_FOLLOWER_H
 
-#include "server/cluster/bell.h"
+#include "common/base/bell.h"
 #include "server/cluster/log/partition.h"
 
 struct follower {

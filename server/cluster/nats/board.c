@@ -2,10 +2,10 @@
  * library's calls for it read from any replica, and do not tell a conflict from a failure. */
 #include "server/cluster/nats/board.h"
 
+#include "common/base/bell.h"
 #include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
-#include "server/cluster/bell.h"
 #include "server/cluster/nats/tap.h"
 
 #define OPERATION_HEADER "KV-Operation"

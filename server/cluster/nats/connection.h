@@ -3,7 +3,7 @@
 #define SERVER_CLUSTER_NATS_CONNECTION_H
 
 #include "common/base/error.h"
-#include "server/cluster/options.h"
+#include "server/cluster/nats/options.h"
 
 #include <nats/nats.h>
 

@@ -1,6 +1,6 @@
 #include "server/cluster/nats/tap.h"
 
-#include "server/cluster/bell.h"
+#include "common/base/bell.h"
 
 #define SILENCE_NS (5 * NS_PER_SECOND / 2)
 

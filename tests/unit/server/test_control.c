@@ -1,7 +1,7 @@
+#include "common/http/url.h"
 #include "proto/message.h"
 #include "server/control/album.h"
 #include "server/control/shift.h"
-#include "server/control/url.h"
 #include "tests/unit/unit.h"
 
 #define T0_NS (1800000000 * NS_PER_SECOND)

@@ -1,6 +1,7 @@
-/* The URLs of webhooks, and of the links in them. The caller frees each text that is returned. */
-#ifndef SERVER_CONTROL_URL_H
-#define SERVER_CONTROL_URL_H
+/* The URLs that a server calls, and its own as others see it. The caller frees each text that is
+ * returned. */
+#ifndef COMMON_HTTP_URL_H
+#define COMMON_HTTP_URL_H
 
 #include "common/base/error.h"
 

@@ -1,4 +1,4 @@
-#include "server/control/url.h"
+#include "common/http/url.h"
 
 #include <glib.h>
 #include <string.h>

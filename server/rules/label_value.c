@@ -1,4 +1,4 @@
-#include "server/metrics/label.h"
+#include "server/rules/label_value.h"
 
 #include <inttypes.h>
 #include <xxhash.h>

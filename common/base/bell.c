@@ -1,4 +1,4 @@
-#include "server/cluster/bell.h"
+#include "common/base/bell.h"
 
 void bell_init(struct bell *bell)
 {

@@ -1,6 +1,7 @@
-/* Users' text as the value of a Prometheus label. */
-#ifndef SERVER_METRICS_LABEL_H
-#define SERVER_METRICS_LABEL_H
+/* Users' text as the value of a Prometheus label. Saved series are known by this text, so it must
+ * not change. */
+#ifndef SERVER_RULES_LABEL_VALUE_H
+#define SERVER_RULES_LABEL_VALUE_H
 
 #include "common/base/text.h"
 

@@ -1,6 +1,6 @@
 /* Lets a thread sleep until it has something to do, or is to stop. Any thread. */
-#ifndef SERVER_CLUSTER_BELL_H
-#define SERVER_CLUSTER_BELL_H
+#ifndef COMMON_BASE_BELL_H
+#define COMMON_BASE_BELL_H
 
 #include "common/base/clock.h"
 
