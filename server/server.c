@@ -76,8 +76,9 @@ static bool start_rules(struct server *server, struct error *err)
     struct workers_options worker = {.name = "define", .count = 1};
     server->rule_routes.definitions = rules_definitions(server->rules);
     server->rule_routes.barrier = &server->barrier;
-    server->rule_routes.workers = workers_start(worker, server->store, server->mailbox, err);
-    return server->rule_routes.workers != NULL;
+    server->rule_routes.changes.workers =
+        workers_start(worker, server->store, server->mailbox, err);
+    return server->rule_routes.changes.workers != NULL;
 }
 
 static bool start_control(struct server *server, const struct server_options *options,
@@ -92,7 +93,7 @@ static bool start_control(struct server *server, const struct server_options *op
     struct control_options control = {
         .store = server->store,
         .mailbox = server->mailbox,
-        .workers = server->rule_routes.workers,
+        .workers = server->rule_routes.changes.workers,
         .http = server->http,
         .barrier = &server->barrier,
         .census = server->census,
@@ -119,9 +120,9 @@ static bool start_metrics(struct server *server, const struct server_options *op
         .pushes = &server->pushes,
         .write_more = options->write_metrics,
         .more_context = options->metrics_context,
-        .workers = workers_start(worker, server->store, server->mailbox, err),
+        .scrapes.workers = workers_start(worker, server->store, server->mailbox, err),
     };
-    return server->metrics.workers != NULL;
+    return server->metrics.scrapes.workers != NULL;
 }
 
 static bool start(struct server *server, const struct server_options *options, struct error *err)
@@ -183,8 +184,8 @@ void server_stop(struct server *server)
     barrier_stop(&server->barrier);
     imports_stop(&server->imports);
     workers_stop(server->pushes.workers);
-    workers_stop(server->metrics.workers);
-    workers_stop(server->rule_routes.workers);
+    workers_stop(server->metrics.scrapes.workers);
+    workers_stop(server->rule_routes.changes.workers);
     census_stop(server->census);
     control_stop(server->control);
     rules_stop(server->rules);

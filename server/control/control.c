@@ -125,7 +125,7 @@ static bool read_public_url(struct control *control, struct error *err)
 static bool open_definitions(struct control *control, const struct definition_kind *kind,
                              struct definition_routes *routes, struct error *err)
 {
-    routes->workers = control->options.workers;
+    routes->changes.workers = control->options.workers;
     routes->barrier = control->options.barrier;
     routes->definitions = definitions_open(kind, control->options.store, err);
     return routes->definitions != NULL;

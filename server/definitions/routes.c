@@ -10,12 +10,8 @@ enum {
 };
 
 struct change {
-    struct definition_routes *routes;
-    struct http_conn *conn; /* NULL once the client has left. */
-    struct job job;
-    char *text;      /* The settings, or the name. */
-    GString *answer; /* NULL if it failed. */
-    struct error err;
+    struct definitions *definitions;
+    char *text; /* The settings, or the name. */
 };
 
 static void write_settings(struct json *json, const struct definition_kind *kind,
@@ -88,76 +84,61 @@ bool definition_routes_open_list(void *context, struct http_conn *conn, struct e
     return true;
 }
 
-static void put(void *context, struct bench *bench G_GNUC_UNUSED)
+static GString *fail(const struct error *err)
 {
-    struct change *change = context;
-    if (definitions_put(change->routes->definitions, change->text, clock_wall_ns(), &change->err)) {
-        change->answer = g_string_append_c(g_string_new(change->text), '\n');
+    if (err->code == ERROR_IO) {
+        log_warn("%s", err->message);
     }
+    return NULL;
 }
 
-static void remove_named(void *context, struct bench *bench G_GNUC_UNUSED)
+static GString *put(void *request, struct error *err)
 {
-    struct change *change = context;
-    if (definitions_remove(change->routes->definitions, change->text, clock_wall_ns(),
-                           &change->err)) {
-        change->answer = g_string_new("{\"deleted\":");
-        json_append_string(change->answer, text_of(change->text));
-        g_string_append(change->answer, "}\n");
+    const struct change *change = request;
+    if (!definitions_put(change->definitions, change->text, clock_wall_ns(), err)) {
+        return fail(err);
     }
+    return g_string_append_c(g_string_new(change->text), '\n');
 }
 
-static void finish(void *context)
+static GString *remove_named(void *request, struct error *err)
 {
-    struct change *change = context;
-    g_autoptr(GString) answer = change->answer;
-    if (answer == NULL && change->err.code == ERROR_IO) {
-        log_warn("%s", change->err.message);
+    const struct change *change = request;
+    if (!definitions_remove(change->definitions, change->text, clock_wall_ns(), err)) {
+        return fail(err);
     }
-    if (change->conn != NULL && answer != NULL) {
-        http_reply(change->conn, HTTP_JSON, g_steal_pointer(&answer));
-    } else if (change->conn != NULL) {
-        http_reply_error(change->conn, &change->err);
-    }
-    change->routes->count--;
+    GString *body = g_string_new("{\"deleted\":");
+    json_append_string(body, text_of(change->text));
+    return g_string_append(body, "}\n");
+}
+
+static void change_free(void *request)
+{
+    struct change *change = request;
     g_free(change->text);
     g_free(change);
 }
 
-static void on_closed(void *state)
-{
-    struct change *change = state;
-    change->conn = NULL;
-}
-
 static bool submit(struct definition_routes *routes, struct http_conn *conn,
-                   void (*work)(void *context, struct bench *bench), const char *text,
-                   struct error *err)
+                   const struct handoff_kind *kind, const char *text, struct error *err)
 {
-    static const struct http_handler handler = {.closed = on_closed};
-    if (routes->count >= CHANGES_MAX) {
+    if (routes->changes.count >= CHANGES_MAX) {
         return error_set(err, ERROR_BUSY, "%d changes are under way; try again shortly",
                          CHANGES_MAX);
     }
     struct change *change = g_new(struct change, 1);
-    *change = (struct change){
-        .routes = routes,
-        .conn = conn,
-        .job = {work, {.run = finish, .context = change}},
-        .text = g_strdup(text),
-    };
-    routes->count++;
-    http_attach(conn, &handler, change);
-    workers_submit(routes->workers, &change->job);
+    *change = (struct change){routes->definitions, g_strdup(text)};
+    handoff_submit(&routes->changes, kind, change, conn);
     return true;
 }
 
 static bool take_settings(void *context, struct http_conn *conn, const struct json_node *object,
                           struct error *err)
 {
+    static const struct handoff_kind kind = {put, change_free, .content_type = HTTP_JSON};
     g_autoptr(GString) settings = g_string_new(NULL);
     json_node_append(object, settings);
-    return submit(context, conn, put, settings->str, err);
+    return submit(context, conn, &kind, settings->str, err);
 }
 
 bool definition_routes_open_post(void *context, struct http_conn *conn,
@@ -169,5 +150,6 @@ bool definition_routes_open_post(void *context, struct http_conn *conn,
 
 bool definition_routes_open_delete(void *context, struct http_conn *conn, struct error *err)
 {
-    return submit(context, conn, remove_named, http_parameter(conn, "name"), err);
+    static const struct handoff_kind kind = {remove_named, change_free, .content_type = HTTP_JSON};
+    return submit(context, conn, &kind, http_parameter(conn, "name"), err);
 }

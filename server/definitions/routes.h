@@ -7,13 +7,13 @@
 #include "common/http/http.h"
 #include "server/definitions/definitions.h"
 #include "server/query/barrier.h"
+#include "server/query/handoff.h"
 
 /* The routes' context. */
 struct definition_routes {
     struct definitions *definitions;
-    struct workers *workers; /* Just one. */
+    struct handoffs changes; /* To just one worker. At most 128; more are refused as busy. */
     struct barrier *barrier;
-    size_t count; /* Changes under way. At most 128; further ones are refused as busy. */
     /* Adds members to the list's object. May be NULL. */
     void (*write_more)(void *context, struct json *json);
     void *more_context;

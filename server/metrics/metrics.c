@@ -9,9 +9,7 @@ enum {
 };
 
 struct scrape {
-    struct metrics *metrics;
-    struct http_conn *conn; /* NULL once the client has left. */
-    struct job job;
+    const struct metrics *metrics;
     int64_t deadline_ns; /* For the rules to catch up. */
     GHashTable *connected;
     GString *page;
@@ -80,9 +78,9 @@ static GString *begin_page(const struct metrics *metrics)
 
 /* On the worker. */
 
-static void complete_page(void *context, struct bench *bench G_GNUC_UNUSED)
+static GString *complete_page(void *request, struct error *err G_GNUC_UNUSED)
 {
-    struct scrape *scrape = context;
+    const struct scrape *scrape = request;
     const struct metrics *metrics = scrape->metrics;
     metrics_write_process(scrape->page);
     store_metrics_write(scrape->page, metrics->store);
@@ -94,50 +92,34 @@ static void complete_page(void *context, struct bench *bench G_GNUC_UNUSED)
         metrics->write_more(metrics->more_context, scrape->page);
     }
     rules_write_metrics(metrics->rules, scrape->deadline_ns, scrape->page);
+    return scrape->page;
 }
 
 /* On the HTTP thread again. */
 
-static void finish(void *context)
+static void scrape_free(void *request)
 {
-    struct scrape *scrape = context;
-    g_autoptr(GString) page = scrape->page;
-    struct error err;
-    if (scrape->conn != NULL && http_check_room(scrape->conn, 0, &err)) {
-        http_reply(scrape->conn, METRICS_CONTENT_TYPE, g_steal_pointer(&page));
-    } else if (scrape->conn != NULL) {
-        http_reply_error(scrape->conn, &err);
-    }
-    scrape->metrics->count--;
+    struct scrape *scrape = request;
     g_hash_table_unref(scrape->connected);
     g_free(scrape);
 }
 
-static void on_closed(void *state)
-{
-    struct scrape *scrape = state;
-    scrape->conn = NULL;
-}
-
 bool metrics_open(void *context, struct http_conn *conn, struct error *err)
 {
-    static const struct http_handler handler = {.closed = on_closed};
+    static const struct handoff_kind kind = {complete_page, scrape_free, METRICS_CONTENT_TYPE,
+                                             .is_large = true};
     struct metrics *metrics = context;
-    if (metrics->count >= SCRAPES_MAX) {
+    if (metrics->scrapes.count >= SCRAPES_MAX) {
         return error_set(err, ERROR_BUSY, "%d scrapes are under way; try again shortly",
                          SCRAPES_MAX);
     }
     struct scrape *scrape = g_new(struct scrape, 1);
     *scrape = (struct scrape){
         .metrics = metrics,
-        .conn = conn,
-        .job = {complete_page, {.run = finish, .context = scrape}},
         .deadline_ns = clock_steady_ns() + RULES_PATIENCE_NS,
         .connected = ingest_copy_connected(metrics->ingest),
         .page = begin_page(metrics),
     };
-    metrics->count++;
-    http_attach(conn, &handler, scrape);
-    workers_submit(metrics->workers, &scrape->job);
+    handoff_submit(&metrics->scrapes, &kind, scrape, conn);
     return true;
 }

@@ -8,6 +8,7 @@
 #include "server/ingest/ingest.h"
 #include "server/live/live.h"
 #include "server/push/push.h"
+#include "server/query/handoff.h"
 #include "server/query/query.h"
 #include "server/rules/rules.h"
 
@@ -25,8 +26,7 @@ struct metrics {
     const struct pushes *pushes;
     void (*write_more)(void *context, GString *out); /* On the worker. May be NULL. */
     void *more_context;
-    struct workers *workers; /* Just one. */
-    size_t count;            /* Under way. At most 16; further ones are refused as busy. */
+    struct handoffs scrapes; /* To just one worker. At most 16; more are refused as busy. */
 };
 
 bool metrics_open(void *context, struct http_conn *conn, struct error *err);
