@@ -2,12 +2,12 @@
 
 #include "common/base/clock.h"
 #include "common/base/metrics.h"
-#include "server/query/segments.h"
 #include "server/rules/label_value.h"
+#include "server/store/totals.h"
 
 #include <math.h>
 
-#define HOST_SHOWN_NS (NS_PER_SECOND * 24 * 60 * 60)
+#define HOST_SHOWN_NS NS_PER_DAY
 
 static void write_health(GString *out, const struct store_health *health)
 {
@@ -33,42 +33,15 @@ static void write_health(GString *out, const struct store_health *health)
                   (double)health->free_bytes);
 }
 
-struct totals {
-    uint64_t events;
-    uint64_t unsealed_segments;
-    uint64_t unsealed_bytes;
-    uint64_t damaged_segments;
-    uint64_t damaged_events;
-    int64_t oldest_ns;
-};
-
-static void add_segment(struct totals *totals, const struct store_segment *segment)
+static void write_segments(GString *out, struct store *store)
 {
-    totals->events += segment->end - segment->first - segment->missing;
-    if (segment->missing > 0 || segment->damaged_bytes > 0) {
-        totals->damaged_segments++;
-        totals->damaged_events += segment->missing;
-    } else if (segment->state == SEGMENT_CLOSED && !segment->is_sealed) {
-        totals->unsealed_segments++;
-        totals->unsealed_bytes += segment->bytes;
-    }
-    /* A hole at the front has no start. */
-    if (segment->first_ns > INT64_MIN) {
-        totals->oldest_ns = MIN(totals->oldest_ns, segment->first_ns);
-    }
-}
-
-static void write_segments(GString *out, const GArray *segments)
-{
-    struct totals totals = {.oldest_ns = INT64_MAX};
-    for (size_t i = 0; i < segments->len; i++) {
-        add_segment(&totals, &g_array_index(segments, struct store_segment, i));
-    }
+    g_autoptr(GArray) segments = store_list_segments(store);
+    struct store_totals totals = totals_add_up(store, segments);
     metrics_gauge(out, "tailrace_store_segments", "Segments in the store.", segments->len);
     metrics_gauge(out, "tailrace_store_events", "Events in the store.", (double)totals.events);
-    if (totals.oldest_ns < INT64_MAX) {
+    if (totals.first_ns <= totals.last_ns) {
         metrics_gauge(out, "tailrace_store_oldest_timestamp_seconds",
-                      "The earliest time of any stored event.", clock_seconds(totals.oldest_ns));
+                      "The earliest time of any stored event.", clock_seconds(totals.first_ns));
     }
     metrics_gauge(out, "tailrace_store_unsealed_segments", "Closed segments that are not sealed.",
                   (double)totals.unsealed_segments);
@@ -78,20 +51,18 @@ static void write_segments(GString *out, const GArray *segments)
                   (double)totals.damaged_segments);
     metrics_gauge(out, "tailrace_store_damaged_events", "Events that the damage cost.",
                   (double)totals.damaged_events);
+    if (segments->len > 0) {
+        metrics_gauge(out, "tailrace_store_since_timestamp_seconds",
+                      "Since when the store has kept what arrived.",
+                      clock_seconds(totals.since_ns));
+    }
 }
 
 void store_metrics_write(GString *out, struct store *store)
 {
     struct store_health health = store_health(store);
     write_health(out, &health);
-    g_autoptr(GArray) segments = store_list_segments(store);
-    write_segments(out, segments);
-    if (segments->len > 0) {
-        int64_t since_ns =
-            segments_kept_since_ns(segments, store_partitions(store), health.limits.roll_every_ns);
-        metrics_gauge(out, "tailrace_store_since_timestamp_seconds",
-                      "Since when the store has kept what arrived.", clock_seconds(since_ns));
-    }
+    write_segments(out, store);
 }
 
 /* Hosts. */

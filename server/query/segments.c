@@ -1,22 +1,7 @@
 #include "server/query/segments.h"
 
 #include "common/base/json.h"
-
-/* Retention takes the oldest of all partitions first, so one that begins later was only quiet. */
-int64_t segments_kept_since_ns(const GArray *segments, size_t partitions, int64_t roll_every_ns)
-{
-    int64_t since_ns = INT64_MAX;
-    size_t former = SIZE_MAX;
-    for (size_t i = 0; i < segments->len; i++) {
-        const struct store_segment *segment = &g_array_index(segments, struct store_segment, i);
-        size_t partition = partition_of(segment->first, partitions);
-        if (partition != former) {
-            since_ns = MIN(since_ns, store_kept_since_ns(segment, roll_every_ns));
-        }
-        former = partition;
-    }
-    return since_ns;
-}
+#include "server/store/totals.h"
 
 static void write_segment(struct json *json, const struct store_segment *segment,
                           const struct store *store)
@@ -59,30 +44,17 @@ static uint64_t count_removed(struct store *store)
 
 static void write_reach(struct json *json, struct store *store, const GArray *segments)
 {
-    struct store_segment all = {.first_ns = INT64_MAX, .last_ns = INT64_MIN};
-    uint64_t events = 0;
-    for (size_t i = 0; i < segments->len; i++) {
-        const struct store_segment *segment = &g_array_index(segments, struct store_segment, i);
-        uint64_t readable = segment->end - segment->first - segment->missing;
-        events += readable;
-        all.bytes += segment->bytes;
-        /* Damage at the start of the log leaves a segment without a first time. */
-        if (readable > 0 && segment->first_ns > INT64_MIN) {
-            all.first_ns = MIN(all.first_ns, segment->first_ns);
-            all.last_ns = MAX(all.last_ns, segment->last_ns);
-        }
-    }
+    struct store_totals all = totals_add_up(store, segments);
     struct store_limits limits = store_health(store).limits;
     json_open_object(json, "reach");
     if (segments->len > 0) {
-        json_time(json, "since",
-                  segments_kept_since_ns(segments, store_partitions(store), limits.roll_every_ns));
+        json_time(json, "since", all.since_ns);
     }
     if (all.first_ns <= all.last_ns) {
         json_time(json, "first_time", all.first_ns);
         json_time(json, "last_time", all.last_ns);
     }
-    json_int(json, "events", (int64_t)events);
+    json_int(json, "events", (int64_t)all.events);
     json_int(json, "removed", (int64_t)count_removed(store));
     json_int(json, "bytes", (int64_t)all.bytes);
     json_int(json, "keep_size", (int64_t)limits.keep_bytes);

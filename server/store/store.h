@@ -178,13 +178,6 @@ struct store_segment {
 /* Of struct store_segment, by position. The caller frees it. */
 GArray *store_list_segments(struct store *store);
 
-/* Since when the store has kept what arrived, given its oldest segment. Unlike that segment's
- * first_ns, it is not thrown far by an old import or a wrong clock. */
-static inline int64_t store_kept_since_ns(const struct store_segment *oldest, int64_t roll_every_ns)
-{
-    return CLAMP(oldest->first_ns, oldest->arrived_ns - roll_every_ns, oldest->arrived_ns);
-}
-
 /* Events from from_ns up to, but not including, to_ns. INT64_MIN and INT64_MAX are no bound. */
 struct time_range {
     int64_t from_ns;

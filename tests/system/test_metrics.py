@@ -126,6 +126,18 @@ def test_the_store_is_described_with_its_damage(world):
             for name in ("damaged_segments", "damaged_events", "events")] == [1, 10, 40]
 
 
+def test_the_oldest_time_leaves_out_a_segment_that_has_lost_all_its_events(world):
+    server = world.server(roll_size="1KiB")
+    store(server, numbered(0, 10, padding=100, time=T0 - 3600 * 10**9),
+          numbered(10, 10, padding=100))
+    server.await_sealing()
+    min((server.data / "segments").glob("*.seg")).unlink()
+    assert len(server.events("kind=counter")) == 10
+    page = Page(server)
+    assert page.total("tailrace_store_damaged_events") == 10
+    assert page.total("tailrace_store_oldest_timestamp_seconds") == pytest.approx(T0 / 1e9, abs=1)
+
+
 def readiness(server):
     status, body = server.request("/readyz")
     return status, json.loads(body)
