@@ -10,15 +10,24 @@
 /* Up to here every whole number is a double. */
 #define EXACT_MAX 0x1p53
 
+void metrics_append_escaped(GString *out, char byte)
+{
+    if (byte == '\n' || byte == '\\' || byte == '"') {
+        g_string_append_c(out, '\\');
+    }
+    g_string_append_c(out, byte == '\n' ? 'n' : byte);
+}
+
 /* Help text escapes no quote. */
 static void append_escaped(GString *out, const char *text, bool is_quoted)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     for (const char *at = valid; *at != '\0'; at++) {
-        if (*at == '\n' || *at == '\\' || (*at == '"' && is_quoted)) {
-            g_string_append_c(out, '\\');
+        if (*at == '"' && !is_quoted) {
+            g_string_append_c(out, *at);
+        } else {
+            metrics_append_escaped(out, *at);
         }
-        g_string_append_c(out, *at == '\n' ? 'n' : *at);
     }
 }
 

@@ -26,7 +26,8 @@ void metrics_sample(GString *out, const char *name, const char *const *labels, d
 void metrics_counter(GString *out, const char *name, const char *help, double value);
 void metrics_gauge(GString *out, const char *name, const char *help, double value);
 
-/* For writers that lay out their own lines. */
+/* For writers that lay out their own lines. The first takes one byte of a label's value. */
+void metrics_append_escaped(GString *out, char byte);
 void metrics_append_value(GString *out, double value);
 
 /* The process_* families of Prometheus's own clients. It reads /proc. */

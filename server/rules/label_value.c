@@ -1,5 +1,7 @@
 #include "server/rules/label_value.h"
 
+#include "common/base/metrics.h"
+
 #include <inttypes.h>
 #include <xxhash.h>
 
@@ -16,11 +18,8 @@ static bool append_characters(GString *out, struct text value)
         }
         bool is_valid = g_unichar_validate(letter);
         at += is_valid ? (size_t)g_unichar_to_utf8(letter, NULL) : 1;
-        if (letter == '\n' || letter == '"' || letter == '\\') {
-            g_string_append_c(out, '\\');
-            g_string_append_c(out, letter == '\n' ? 'n' : (char)letter);
-        } else if (letter >= ' ' && letter <= '~') {
-            g_string_append_c(out, (char)letter);
+        if (letter == '\n' || (letter >= ' ' && letter <= '~')) {
+            metrics_append_escaped(out, (char)letter);
         } else if (is_valid && !g_unichar_iscntrl(letter)) {
             g_string_append_unichar(out, letter);
         } else {
