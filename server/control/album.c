@@ -1,12 +1,14 @@
 #include "server/control/album.h"
 
+#include "common/base/hash.h"
+
 #include <stdlib.h>
 
 void album_init(struct album *album)
 {
     *album = (struct album){
         .list = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_free),
-        .by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .by_id = g_hash_table_new(hash_int64, g_int64_equal),
     };
 }
 

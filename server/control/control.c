@@ -1,3 +1,4 @@
+#include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/http/url.h"
 #include "server/control/state.h"
@@ -194,8 +195,8 @@ struct control *control_start(const struct control_options *options, struct erro
         .adopt = {.run = adopt_definitions, .context = control},
         .keeper = {options->store, options->workers, &control->album, on_save_tried,
                    .context = control, .is_stopping = true},
-        .peers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-                                       (GDestroyNotify)g_ptr_array_unref),
+        .peers =
+            g_hash_table_new_full(hash_str, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref),
     };
     album_init(&control->album);
     if (read_public_url(control, err) && load(control, err)) {

@@ -2,11 +2,12 @@
 #include "server/ingest/link.h"
 
 #include "common/base/clock.h"
+#include "common/base/hash.h"
 #include "proto/orders.h"
 
 GHashTable *ingest_copy_connected(const struct ingest *ingest)
 {
-    GHashTable *copy = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    GHashTable *copy = g_hash_table_new_full(hash_str, g_str_equal, g_free, NULL);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, ingest->links_by_host);
     for (void *host = NULL; g_hash_table_iter_next(&iterator, &host, NULL);) {

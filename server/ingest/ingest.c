@@ -1,6 +1,7 @@
 #include "server/ingest/ingest.h"
 
 #include "common/base/clock.h"
+#include "common/base/hash.h"
 #include "common/base/log.h"
 #include "server/ingest/link.h"
 
@@ -42,7 +43,7 @@ struct ingest *ingest_new(struct store *store, struct mailbox *mailbox, struct b
     ingest->arena = arena_new(UP_ARENA_BYTES);
     ingest->batch = batch_new();
     ingest->links_by_host =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
+        g_hash_table_new_full(hash_str, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
     ingest->rosters = rosters_new(census != NULL);
     census_set_source(census, ingest_describe_own, ingest);
     return ingest;

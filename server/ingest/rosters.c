@@ -31,7 +31,7 @@ struct rosters *rosters_new(bool are_shared)
     struct rosters *rosters = g_new0(struct rosters, 1);
     rosters->are_shared = are_shared;
     rosters->by_host =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
+        g_hash_table_new_full(hash_str, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
     return rosters;
 }
 

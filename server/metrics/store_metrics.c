@@ -1,6 +1,7 @@
 #include "server/metrics/store_metrics.h"
 
 #include "common/base/clock.h"
+#include "common/base/hash.h"
 #include "common/base/metrics.h"
 #include "server/rules/label_value.h"
 #include "server/store/totals.h"
@@ -111,7 +112,7 @@ void store_metrics_write_hosts(GString *out, struct store *store, GHashTable *co
 
     g_autoptr(GArray) shown = g_array_new(FALSE, FALSE, sizeof(struct shown_host));
     /* A name can be chosen to spell another's mended one, and a series must not come twice. */
-    g_autoptr(GHashTable) labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) labels = g_hash_table_new_full(hash_str, g_str_equal, g_free, NULL);
     g_autoptr(GString) label = g_string_new(NULL);
     for (size_t i = 0; i < hosts->len; i++) {
         const struct store_host *host = hosts->pdata[i];
