@@ -11,8 +11,6 @@ enum {
     /* Retention removes whole segments, and a stream must have room while some are sealed. So each
      * is at most this share of either. */
     SEGMENTS_MIN = 8,
-    SEGMENTS_KEPT_MIN = 4,
-    ROLL_BYTES_MIN = 1 << 10,
     CLUSTER_HOSTS_MAX = 262144,
     CLUSTER_HOSTS_BYTES_MAX = 128 << 20,
 };
@@ -214,8 +212,8 @@ static struct tail_options plan_tails(const struct cluster *cluster, const struc
     uint64_t roll_bytes_max = MIN(charter->stream_bytes / SEGMENTS_MIN, SEGMENT_BYTES_MAX / 2);
     limits.roll_bytes = MIN(limits.roll_bytes / charter->partitions, roll_bytes_max);
     limits.roll_bytes = MIN(limits.roll_bytes, limits.keep_bytes / SEGMENTS_MIN);
-    limits.roll_bytes = MAX(limits.roll_bytes, ROLL_BYTES_MIN);
-    limits.roll_every_ns = MIN(limits.roll_every_ns, limits.keep_for_ns / SEGMENTS_KEPT_MIN);
+    limits.roll_bytes = MAX(limits.roll_bytes, STORE_ROLL_BYTES_MIN);
+    limits.roll_every_ns = MIN(limits.roll_every_ns, limits.keep_for_ns / STORE_SEGMENTS_KEPT_MIN);
     limits.keep_bytes /= charter->partitions;
     return (struct tail_options){.disk = cluster->store.disk,
                                  .remote = &cluster->remote,

@@ -3,15 +3,12 @@
 #include "server/cluster/log/value.h"
 #include "server/cluster/state.h"
 
-#include <inttypes.h>
-
 #define CLUSTER_KEY "cluster"
 /* NATS and S3 may be starting too. */
 #define PATIENCE_NS (30 * NS_PER_SECOND)
 
 enum {
     RETRY_US = 250 * 1000,
-    STREAM_BYTES_MIN = 4 << 20,
     VALUE_ARENA_BYTES = 64 << 10,
 };
 
@@ -26,7 +23,7 @@ static bool add_stream(struct cluster *cluster, const struct cluster_options *op
 
 static bool check_size(const struct cluster_options *options, size_t partitions, struct error *err)
 {
-    return options->stream_bytes / partitions >= STREAM_BYTES_MIN ||
+    return options->stream_bytes / partitions >= CLUSTER_STREAM_BYTES_MIN ||
            error_set(err, ERROR_INVALID,
                      "--stream-size is %s; it must be at least 4MiB for each of %zu partitions",
                      units_format_size(options->stream_bytes).text, partitions);
@@ -123,9 +120,9 @@ static void measure_streams(struct cluster *cluster, const struct cluster_option
     jetstream_ask_states(&cluster->jetstream, (const char *const *)names, charter->partitions,
                          JETSTREAM_WAIT_MS, states);
     uint64_t own_bytes = options->stream_bytes / charter->partitions;
-    charter->stream_bytes = MAX(own_bytes, STREAM_BYTES_MIN);
+    charter->stream_bytes = MAX(own_bytes, CLUSTER_STREAM_BYTES_MIN);
     for (size_t i = 0; i < charter->partitions; i++) {
-        if (states[i].err.code == ERROR_NONE && states[i].bytes_max >= STREAM_BYTES_MIN) {
+        if (states[i].err.code == ERROR_NONE && states[i].bytes_max >= CLUSTER_STREAM_BYTES_MIN) {
             charter->stream_bytes = (uint64_t)states[i].bytes_max;
         }
     }

@@ -3,14 +3,13 @@
 #include "common/base/units.h"
 #include "server/cluster/nats/connection_urls.h"
 #include "server/cluster/s3/bucket_url.h"
+#include "server/store/store.h"
 
 #include <string.h>
 
 enum {
     NAME_BYTES_MAX = 64,
     REPLICAS_MAX = 5, /* JetStream's limit. */
-    PARTITION_COUNT_MAX = 64,
-    PARTITION_BYTES_MIN = 4 << 20,
 };
 
 static bool check_name(const char *name, struct error *err)
@@ -35,10 +34,10 @@ static bool check_count(const char *flag, uint64_t count, int most, struct error
 /* Whether it is enough for all partitions shows only once the cluster has said how many it has. */
 static bool check_stream_size(uint64_t bytes, struct error *err)
 {
-    return bytes >= PARTITION_BYTES_MIN ||
-           error_set(err, ERROR_INVALID,
-                     "--stream-size is %s; it must be at least %s for each partition",
-                     units_format_size(bytes).text, units_format_size(PARTITION_BYTES_MIN).text);
+    return bytes >= CLUSTER_STREAM_BYTES_MIN ||
+           error_set(
+               err, ERROR_INVALID, "--stream-size is %s; it must be at least %s for each partition",
+               units_format_size(bytes).text, units_format_size(CLUSTER_STREAM_BYTES_MIN).text);
 }
 
 static bool check_nats(const struct nats_options *options, struct error *err)
@@ -72,6 +71,6 @@ bool cluster_options_check(const struct cluster_options *options, struct error *
     return check_nats(&options->nats, err) && check_s3(options->s3_url, err) &&
            check_name(options->name, err) &&
            check_count("--replicas", options->replicas, REPLICAS_MAX, err) &&
-           check_count("--partitions", options->partitions, PARTITION_COUNT_MAX, err) &&
+           check_count("--partitions", options->partitions, STORE_PARTITIONS_MAX, err) &&
            check_stream_size(options->stream_bytes, err);
 }

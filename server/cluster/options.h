@@ -7,6 +7,10 @@
 
 #include <stdint.h>
 
+enum {
+    CLUSTER_STREAM_BYTES_MIN = 4 << 20 /* Of one partition. */
+};
+
 /* Strings are borrowed for as long as the cluster is open. */
 struct cluster_options {
     struct nats_options nats;

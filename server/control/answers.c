@@ -29,14 +29,6 @@ struct answers {
     bool has_started;
 };
 
-static void page_free(void *item)
-{
-    struct board_entry *page = item;
-    g_free((char *)page->key);
-    g_bytes_unref(page->value);
-    g_free(page);
-}
-
 static void folder_free(void *item)
 {
     struct folder *folder = item;
@@ -51,7 +43,7 @@ static struct folder *find_folder(struct answers *answers, uint64_t id)
     if (folder == NULL) {
         folder = g_new(struct folder, 1);
         *folder = (struct folder){
-            id, .pages = g_hash_table_new_full(hash_str, g_str_equal, NULL, page_free)};
+            id, .pages = g_hash_table_new_full(hash_str, g_str_equal, NULL, board_entry_free)};
         g_hash_table_insert(answers->folders, &folder->id, folder);
     }
     return folder;
@@ -92,7 +84,7 @@ static void see(void *context, const struct board_entry *entry)
         return;
     }
     struct board_entry *page = g_new(struct board_entry, 1);
-    *page = (struct board_entry){g_strdup(entry->key), g_bytes_ref(entry->value), entry->revision};
+    *page = board_entry_copy(entry);
     g_hash_table_replace(folder->pages, (char *)page->key, page);
     struct snapshot *snapshot = album_find(&answers->control->album, id);
     if (snapshot != NULL) {

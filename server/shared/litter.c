@@ -13,8 +13,7 @@ void litter_clear(struct board *board, struct board_entry *entries, size_t count
         entries[i].revision = result == BOARD_WRITTEN ? removal.revision : 0;
     }
     for (size_t i = 0; i < count; i++) {
-        if (entries[i].revision != 0 &&
-            !board_forget(board, entries[i].key, entries[i].revision, &ignored)) {
+        if (entries[i].revision != 0 && !board_forget(board, entries[i].revision, &ignored)) {
             return;
         }
     }

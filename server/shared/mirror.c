@@ -46,16 +46,14 @@ struct mirror {
 static struct note *note_new(const struct board_entry *entry)
 {
     struct note *note = g_new(struct note, 1);
-    GBytes *value = entry->value != NULL ? g_bytes_ref(entry->value) : NULL;
-    *note = (struct note){{g_strdup(entry->key), value, entry->revision}, clock_steady_ns()};
+    *note = (struct note){board_entry_copy(entry), clock_steady_ns()};
     return note;
 }
 
 static void note_free(void *item)
 {
     struct note *note = item;
-    g_free((char *)note->entry.key);
-    g_bytes_unref(note->entry.value);
+    board_entry_clear(&note->entry);
     g_free(note);
 }
 

@@ -28,6 +28,12 @@ struct store {
     struct catalog *catalogs[STORE_PARTITIONS_MAX];
 };
 
+enum {
+    STORE_ROLL_BYTES_MIN = 1 << 10,
+    /* Retention removes whole segments, so each is at most this share of what is kept. */
+    STORE_SEGMENTS_KEPT_MIN = 4,
+};
+
 bool store_check_limits(const struct store_limits *limits, struct error *err);
 
 #endif

@@ -4,13 +4,12 @@
 #include "server/store/view.h"
 
 enum {
-    ROLL_BYTES_MIN = 1 << 10,
-    KEEP_BYTES_MIN = 64 << 10,
+    KEEP_BYTES_MIN = 64 << 10
 };
 
 bool store_check_limits(const struct store_limits *limits, struct error *err)
 {
-    if (limits->roll_bytes < ROLL_BYTES_MIN) {
+    if (limits->roll_bytes < STORE_ROLL_BYTES_MIN) {
         return error_set(err, ERROR_INVALID, "--roll-size is %s; it must be at least 1KiB",
                          units_format_size(limits->roll_bytes).text);
     }

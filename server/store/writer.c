@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "server/store/backend.h"
 #include "server/store/health.h"
 #include "server/store/sequence.h"
 
@@ -10,8 +11,6 @@
 #define RETRY_NS (2 * NS_PER_SECOND)
 
 enum {
-    /* Retention removes whole segments, so each is at most this share of what is kept. */
-    SEGMENTS_KEPT_MIN = 4,
     RECORD_OVERHEAD_BYTES = sizeof(struct record_header) + 48,
 };
 
@@ -46,10 +45,11 @@ struct writer *writer_new(struct disk *disk, const struct store_options *options
     writer->grew = options->grew;
     writer->context = options->context;
     writer->limits = *limits;
-    writer->limits.roll_bytes = MIN(limits->roll_bytes, limits->keep_bytes / SEGMENTS_KEPT_MIN);
+    writer->limits.roll_bytes =
+        MIN(limits->roll_bytes, limits->keep_bytes / STORE_SEGMENTS_KEPT_MIN);
     writer->limits.roll_bytes = MIN(writer->limits.roll_bytes, SEGMENT_BYTES_MAX);
     writer->limits.roll_every_ns =
-        MIN(limits->roll_every_ns, limits->keep_for_ns / SEGMENTS_KEPT_MIN);
+        MIN(limits->roll_every_ns, limits->keep_for_ns / STORE_SEGMENTS_KEPT_MIN);
     writer->pending = g_array_new(FALSE, FALSE, sizeof(struct pending));
     writer->opened_end = writer->synced_end = writer->end = catalog_bounds(disk->catalog).end;
     writer->owes_marks = disk->marks_position < writer->end;

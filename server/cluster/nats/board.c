@@ -45,11 +45,21 @@ struct board {
     bool is_rewound; /* A write has got a revision that it had seen already. */
 };
 
-static void entry_free(void *item)
+struct board_entry board_entry_copy(const struct board_entry *entry)
 {
-    struct board_entry *entry = item;
+    GBytes *value = entry->value != NULL ? g_bytes_ref(entry->value) : NULL;
+    return (struct board_entry){g_strdup(entry->key), value, entry->revision};
+}
+
+void board_entry_clear(struct board_entry *entry)
+{
     g_free((char *)entry->key);
     g_bytes_unref(entry->value);
+}
+
+void board_entry_free(void *entry)
+{
+    board_entry_clear(entry);
     g_free(entry);
 }
 
@@ -91,7 +101,7 @@ static void take(struct board *board, const struct tap_reading *reading)
         g_hash_table_replace(board->entries, (char *)entry->key, entry);
     } else {
         g_hash_table_remove(board->entries, entry->key);
-        entry_free(entry);
+        board_entry_free(entry);
     }
 }
 
@@ -142,11 +152,11 @@ static void *follow(void *context)
 static bool find_stream(struct board *board, uint64_t replicas, struct error *err)
 {
     struct stream_state state;
-    jetstream_ask_states(board->jetstream, (const char *[]){board->stream}, 1, JETSTREAM_WAIT_MS,
-                         &state);
-    *err = state.err;
-    if (err->code != ERROR_NOT_FOUND) {
-        return err->code == ERROR_NONE;
+    if (jetstream_ask_state(board->jetstream, board->stream, &state, err)) {
+        return true;
+    }
+    if (state.err.code != ERROR_NOT_FOUND) {
+        return false;
     }
     g_autofree char *subject = g_strconcat(board->subject_start, ">", NULL);
     struct stream_settings settings = {board->stream, subject, replicas, -1, true};
@@ -166,7 +176,7 @@ struct board *board_open(struct jetstream *jetstream, const char *name, uint64_t
         .jetstream = jetstream,
         .stream = g_strconcat("KV_", name, NULL),
         .subject_start = g_strconcat("$KV.", name, ".", NULL),
-        .entries = g_hash_table_new_full(hash_str, g_str_equal, NULL, entry_free),
+        .entries = g_hash_table_new_full(hash_str, g_str_equal, NULL, board_entry_free),
         .watches = g_array_new(FALSE, FALSE, sizeof(struct watch)),
         .advanced_ns = clock_steady_ns(),
     };
@@ -256,14 +266,10 @@ static bool find_last_revision(struct board *board, int64_t deadline_ns, uint64_
     for (;;) {
         int64_t retry_ns = clock_steady_ns() + RETRY_NS;
         struct stream_state state;
-        jetstream_ask_states(board->jetstream, (const char *[]){board->stream}, 1,
-                             JETSTREAM_WAIT_MS, &state);
-        *revision = state.last_sequence;
-        *err = state.err;
-        if (err->code == ERROR_NONE) {
+        if (jetstream_ask_state(board->jetstream, board->stream, &state, err)) {
+            *revision = state.last_sequence;
             return true;
         }
-        err->code = ERROR_BUSY;
         if (clock_steady_ns() + RETRY_NS > deadline_ns || !bell_wait(&board->bell, retry_ns)) {
             return false;
         }
@@ -410,8 +416,7 @@ enum board_write board_put(struct board *board, struct board_entry *entry, struc
                                                  : swap(board, entry, err);
 }
 
-bool board_forget(struct board *board, const char *key G_GNUC_UNUSED, uint64_t revision,
-                  struct error *err)
+bool board_forget(struct board *board, uint64_t revision, struct error *err)
 {
     return jetstream_delete(board->jetstream, board->stream, revision, revision, err);
 }

@@ -32,6 +32,12 @@ struct board_entry {
     uint64_t revision; /* Of the last write, which may be the removal. 0 if there was none. */
 };
 
+/* With its own key, and a reference to the value, until board_entry_clear(). */
+struct board_entry board_entry_copy(const struct board_entry *entry);
+void board_entry_clear(struct board_entry *entry);
+/* For one on the heap. */
+void board_entry_free(void *entry);
+
 /* The newest value. The caller drops it; the key is the caller's own. */
 bool board_get(struct board *board, const char *key, struct board_entry *entry, struct error *err);
 
@@ -46,9 +52,9 @@ enum board_write {
 /* Writes entry->value, or removes the key if that is NULL, provided that the key is still at
  * entry->revision. It then sets that to the new one. */
 enum board_write board_put(struct board *board, struct board_entry *entry, struct error *err);
-/* A removed key still takes room. This forgets the key's write at that revision, and tells no
+/* A removed key still takes room. This forgets the write at that revision, and tells no
  * watcher. One that has been away since before that write never learns of it. */
-bool board_forget(struct board *board, const char *key, uint64_t revision, struct error *err);
+bool board_forget(struct board *board, uint64_t revision, struct error *err);
 
 /* Calls see() with the entry of each key that begins with `start`, and from then on with each
  * write to one, in the order of the revisions. Where writes to a key follow closely, or NATS was

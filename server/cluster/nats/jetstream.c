@@ -349,6 +349,13 @@ void jetstream_ask_states(struct jetstream *jetstream, const char *const *stream
     round_end(&round);
 }
 
+bool jetstream_ask_state(struct jetstream *jetstream, const char *stream,
+                         struct stream_state *state, struct error *err)
+{
+    jetstream_ask_states(jetstream, &stream, 1, JETSTREAM_WAIT_MS, state);
+    return state->err.code == ERROR_NONE || error_set(err, ERROR_BUSY, "%s", state->err.message);
+}
+
 static char *push_subject(const struct round *round, size_t number)
 {
     return g_strdup_printf("%s.push.%zu", round->inbox, number);

@@ -60,6 +60,9 @@ struct stream_state {
  */
 void jetstream_ask_states(struct jetstream *jetstream, const char *const *streams, size_t count,
                           int64_t wait_ms, struct stream_state *states);
+/* The same for one. Its failure is also `err`, as ERROR_BUSY. */
+bool jetstream_ask_state(struct jetstream *jetstream, const char *stream,
+                         struct stream_state *state, struct error *err);
 
 /* Makes a consumer that pushes the stream from `first` on, with heartbeats and flow control, once
  * there is a subscription to its subject. It is on the node `leader`, unless that is empty. Returns

@@ -10,16 +10,10 @@ void tap_close(struct tap *tap)
     jetstream_unsubscribe(tap->jetstream, g_steal_pointer(&tap->subscription));
 }
 
-static bool ask_leader(struct tap *tap, struct stream_state *state, struct error *err)
-{
-    jetstream_ask_states(tap->jetstream, &tap->stream, 1, JETSTREAM_WAIT_MS, state);
-    return state->err.code == ERROR_NONE || error_set(err, ERROR_BUSY, "%s", state->err.message);
-}
-
 /* It starts with the last message that was read, to see that this is still the same. */
 static bool start(struct tap *tap, struct tap_place place, struct error *err)
 {
-    if (!ask_leader(tap, &tap->source, err)) {
+    if (!jetstream_ask_state(tap->jetstream, tap->stream, &tap->source, err)) {
         return false;
     }
     g_autofree char *subject = jetstream_add_consumer(
@@ -45,7 +39,7 @@ static bool is_from_leader(struct tap *tap, struct error *err)
     if (clock_steady_ns() < tap->source.leads_until_ns) {
         return true;
     }
-    if (!ask_leader(tap, &state, err)) {
+    if (!jetstream_ask_state(tap->jetstream, tap->stream, &state, err)) {
         return false;
     }
     bool is_same = strcmp(state.leader, tap->source.leader) == 0;

@@ -163,7 +163,6 @@ static enum verdict judge(const struct bucket *bucket, const struct bucket_reque
     case BUCKET_ANSWERED:
         break;
     case BUCKET_BROKEN:
-    case BUCKET_SILENT:
         error_set(err, ERROR_BUSY, "%s", answer->cause);
         return VERDICT_TRY_AGAIN;
     case BUCKET_TOO_LARGE:

@@ -361,9 +361,9 @@ static void check_pace(struct transfer *transfer, struct pace *pace, int64_t pas
     pace->silent_ms = bytes == pace->bytes ? pace->silent_ms + passed_ms : 0;
     pace->bytes = bytes;
     if (pace->silent_ms > silence_ms + (int64_t)(transfer->read_bytes / STORED_BYTES_PER_MS)) {
-        cut(transfer, BUCKET_SILENT, "it does not answer");
+        cut(transfer, BUCKET_BROKEN, "it does not answer");
     } else if (pace->running_ms > TRICKLE_GRACE_MS + (int64_t)(bytes / TRICKLE_BYTES_PER_MS)) {
-        cut(transfer, BUCKET_SILENT, "it is too slow");
+        cut(transfer, BUCKET_BROKEN, "it is too slow");
     }
 }
 

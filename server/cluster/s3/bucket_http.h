@@ -34,7 +34,6 @@ enum bucket_outcome {
     BUCKET_ANSWERED,
     BUCKET_TOO_LARGE,
     BUCKET_BROKEN,    /* Another try may fare better. */
-    BUCKET_SILENT,    /* So it may here. */
     BUCKET_UNTRUSTED, /* TLS is set up wrongly. */
     BUCKET_ABANDONED, /* By this side. */
 };

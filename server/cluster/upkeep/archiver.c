@@ -6,8 +6,6 @@
 #include "server/cluster/log/value.h"
 #include "server/cluster/upkeep/upload.h"
 
-#include <inttypes.h>
-
 #define RETRY_NS (2 * NS_PER_SECOND)
 /* For so long, a stream that does not go on may only have a new leader that is behind. */
 #define SALVAGE_NS (3 * NS_PER_SECOND)
@@ -202,14 +200,6 @@ static bool commit_backlog(struct cluster *cluster, struct partition *partition,
     return done;
 }
 
-static bool ask_state(struct cluster *cluster, const struct partition *partition,
-                      struct stream_state *state, struct error *err)
-{
-    jetstream_ask_states(&cluster->jetstream, (const char *[]){partition->stream}, 1,
-                         JETSTREAM_WAIT_MS, state);
-    return state->err.code == ERROR_NONE || error_set(err, ERROR_BUSY, "%s", state->err.message);
-}
-
 static bool trim(struct cluster *cluster, struct partition *partition,
                  const struct manifest *manifest, struct error *err)
 {
@@ -219,7 +209,7 @@ static bool trim(struct cluster *cluster, struct partition *partition,
     if (duty->trimmed == sequence) {
         return true;
     }
-    if (!ask_state(cluster, partition, &state, err)) {
+    if (!jetstream_ask_state(&cluster->jetstream, partition->stream, &state, err)) {
         return false;
     }
     /* A stream that was made anew, or has lost its end, has other packets under those sequences. */
@@ -239,7 +229,7 @@ static bool begin_epoch(struct cluster *cluster, struct partition *partition, st
                         struct error *err)
 {
     struct stream_state state;
-    if (!ask_state(cluster, partition, &state, err)) {
+    if (!jetstream_ask_state(&cluster->jetstream, partition->stream, &state, err)) {
         return false;
     }
     uint64_t read = partition->sequence;

@@ -1,7 +1,6 @@
 #include "server/cluster/upkeep/leases.h"
 
 #include "common/base/hash.h"
-#include "common/base/log.h"
 #include "proto/cluster.pb-c.h"
 #include "server/cluster/log/value.h"
 #include "server/store/store.h"
@@ -202,17 +201,12 @@ size_t leases_count_servers(struct leases *leases)
 
 /* Writing. */
 
-static char *server_key(uint64_t server)
-{
-    return g_strdup_printf(SERVER_START "%016" PRIx64, server);
-}
-
 static bool write_presence(struct leases *leases, bool can_seal, bool has_left, struct error *err)
 {
     Tailrace__Presence presence = TAILRACE__PRESENCE__INIT;
     presence.can_seal = can_seal;
     MESSAGE_SET(&presence, has_left, has_left);
-    g_autofree char *key = server_key(leases->server);
+    g_autofree char *key = g_strdup_printf(SERVER_START "%016" PRIx64, leases->server);
     g_autoptr(GBytes) value = value_encode(RECORD_PRESENCE, &presence.base);
     return board_put(leases->board, &(struct board_entry){key, value, BOARD_ANY_REVISION}, err) ==
            BOARD_WRITTEN;
@@ -256,9 +250,8 @@ static bool forget_one_dead(struct leases *leases, struct error *err)
         }
     }
     g_mutex_unlock(&leases->lock);
-    g_autofree char *key = server_key(dead.id);
     return dead.revision == 0 || !leases_is_steward(leases) ||
-           board_forget(leases->board, key, dead.revision, err);
+           board_forget(leases->board, dead.revision, err);
 }
 
 bool leases_renew(struct leases *leases, bool can_seal, struct error *err)
