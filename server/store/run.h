@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* Keeps the dictionaries that were used last, up to 96 MiB. It must outlive their runs. */
+/* Keeps the dictionaries that were used last, up to 192 MiB. It must outlive their runs. */
 struct dictionary_cache;
 
 struct dictionary_cache *dictionary_cache_new(void);

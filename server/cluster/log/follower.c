@@ -152,11 +152,11 @@ static int64_t reload(struct follower *follower)
     return done ? 0 : fail(follower, &err, RELOAD_RETRY_NS);
 }
 
-static int64_t get_stuck(struct follower *follower, bool is_rewound, uint64_t gap_end)
+static int64_t get_stuck(struct follower *follower, bool must_start_over, uint64_t gap_end)
 {
     g_mutex_lock(&follower->lock);
     follower_note_stuck(follower);
-    follower->is_rewound = is_rewound;
+    follower->must_start_over = must_start_over;
     follower->gap_end = gap_end;
     struct error err = follower->trouble;
     g_mutex_unlock(&follower->lock);

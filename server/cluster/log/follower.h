@@ -25,15 +25,18 @@ struct follower {
     struct tail tail;
     struct manifest *offered; /* One that the tail has not reached yet, or NULL. */
 
-    GMutex lock; /* For what follows, and for replacing the tail's marks. It is held briefly. */
+    GMutex lock; /* For what follows. It is held briefly. */
     GCond advanced;
+    /* The tail borrows them while it is sound. Their hosts are listed from here, so that a listing
+     * neither waits for the disk nor loses them when that fails. */
     struct marks *marks;
     uint64_t wanted;
     char *leader;     /* Of the stream, or NULL. */
     int64_t fresh_ns; /* When it was last known to be up to date, or to be getting there. */
-    int64_t stuck_ns;
     bool is_loaded;
-    bool is_rewound;
+    /* These three make a struct stuck. */
+    int64_t stuck_ns;
+    bool must_start_over;
     uint64_t gap_end;
     uint64_t goal; /* The stream's last sequence when it was last asked, or 0. */
     struct error trouble;

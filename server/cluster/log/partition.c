@@ -82,7 +82,7 @@ void follower_note_stuck(struct follower *follower)
 static void note_sound(struct follower *follower)
 {
     follower->stuck_ns = 0;
-    follower->is_rewound = false;
+    follower->must_start_over = false;
     follower->gap_end = 0;
     follower->trouble.code = ERROR_NONE;
 }
@@ -99,7 +99,7 @@ void follower_show_progress(struct follower *follower)
     note_sound(follower);
     if (follower->lacks_marks) {
         follower_note_stuck(follower);
-        follower->is_rewound = true;
+        follower->must_start_over = true;
     }
     g_cond_broadcast(&follower->advanced);
     g_mutex_unlock(&follower->lock);
@@ -159,7 +159,7 @@ void partition_note_state(struct partition *partition, uint64_t sequence,
     note_leader(follower, state);
     if (state->last_sequence < sequence) {
         follower_note_stuck(follower);
-    } else if (follower->is_loaded && !follower->is_rewound &&
+    } else if (follower->is_loaded && !follower->must_start_over &&
                partition->sequence >= state->last_sequence) {
         follower->fresh_ns = clock_steady_ns();
         partition->has_caught_up = true;
@@ -176,7 +176,7 @@ bool partition_await(struct partition *partition, uint64_t sequence, int64_t dea
     bool has_reached = false;
     do {
         has_reached =
-            follower->is_loaded && !follower->is_rewound && partition->sequence >= sequence;
+            follower->is_loaded && !follower->must_start_over && partition->sequence >= sequence;
     } while (!has_reached &&
              g_cond_wait_until(&follower->advanced, &follower->lock, deadline_ns / NS_PER_US));
     if (has_reached) {
@@ -204,7 +204,7 @@ struct stuck partition_stuck(struct partition *partition)
     struct follower *follower = (struct follower *)partition;
     g_mutex_lock(&follower->lock);
     struct stuck stuck = {follower->stuck_ns == 0 ? 0 : clock_steady_ns() - follower->stuck_ns + 1,
-                          follower->is_rewound, follower->gap_end};
+                          follower->must_start_over, follower->gap_end};
     g_mutex_unlock(&follower->lock);
     return stuck;
 }

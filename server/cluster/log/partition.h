@@ -76,9 +76,9 @@ bool partition_is_in_touch(struct partition *partition, struct error *err);
 
 /* The stream does not go on from what the partition has read. */
 struct stuck {
-    int64_t for_ns;   /* 0 if it does. */
-    bool is_rewound;  /* It has other packets in place of those, or their marks are lost. */
-    uint64_t gap_end; /* Or it lacks the next ones up to this sequence, unless that is 0. */
+    int64_t for_ns;       /* 0 if it does. */
+    bool must_start_over; /* It has other packets in their place, or the marks are lost. */
+    uint64_t gap_end;     /* Or it lacks the next ones up to this sequence, unless that is 0. */
 };
 
 /* It does not wait. */

@@ -39,7 +39,7 @@ struct adopted {
 struct tail {
     struct tail_options options;
     struct manifest *manifest; /* NULL until tail_restart(). */
-    struct marks *marks;
+    struct marks *marks;       /* Borrowed. NULL at first, and once the disk has failed. */
     struct tap_place place;
     uint64_t stream_bytes;      /* Of all packets so far. */
     uint64_t promised_sequence; /* How far it had read before a restart, until it is there again. */
@@ -64,11 +64,10 @@ struct tail {
 struct marks *tail_marks_new(void);
 
 void tail_init(struct tail *tail, const struct tail_options *options);
-/* The caller frees the marks first. */
 void tail_clear(struct tail *tail);
 
-/* Goes on from the manifest, with the marks that belong to it. It takes a reference to the one and
- * the other whole; the caller frees the former marks. */
+/* Goes on from the manifest, with the marks that belong to it. It takes a reference to the one, and
+ * borrows the other until the next call. */
 void tail_restart(struct tail *tail, struct manifest *manifest, struct marks *marks);
 /* Whether a later manifest, which it has read up to, was made of the same packets. */
 bool tail_agrees(const struct tail *tail, const struct manifest *manifest);

@@ -233,7 +233,7 @@ static bool begin_epoch(struct cluster *cluster, struct partition *partition, st
         return false;
     }
     uint64_t read = partition->sequence;
-    bool is_other = stuck.is_rewound || state.last_sequence < read;
+    bool is_other = stuck.must_start_over || state.last_sequence < read;
     struct tap_place restart = {.sequence =
                                     is_other ? MAX(state.first_sequence, 1) - 1 : stuck.gap_end};
     if (!is_other && restart.sequence <= read) {
