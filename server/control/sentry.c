@@ -55,10 +55,9 @@ static bool is_about_snapshots(const struct batch *batch, uint32_t row)
 {
     struct event event = {0};
     batch_read_type(batch, batch->columns[BATCH_TYPE][row], &event);
-    return event.kind == EVENT_MARK && text_equal(event.category, text_of(EVENT_OWN_CATEGORY)) &&
-           (text_equal(event.name, text_of(MARK_TRIGGER)) ||
-            text_equal(event.name, text_of(MARK_SNAPSHOT)) ||
-            text_equal(event.name, text_of(MARK_SPAN_OPEN)));
+    return event.kind == EVENT_MARK && text_is(event.category, EVENT_OWN_CATEGORY) &&
+           (text_is(event.name, MARK_TRIGGER) || text_is(event.name, MARK_SNAPSHOT) ||
+            text_is(event.name, MARK_SPAN_OPEN));
 }
 
 /* A file may span hours, and the rings are likeliest to hold the time of its newest match. */

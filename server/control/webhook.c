@@ -85,10 +85,8 @@ static void begin_try(struct webhooks *webhooks, struct webhook_call *call)
     (void)curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
     (void)curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, discard);
     (void)curl_easy_setopt(easy, CURLOPT_PRIVATE, call);
-#if LIBCURL_VERSION_NUM >= 0x075700
     /* Otherwise giving up waits for a name's lookup to end. */
     (void)curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
-#endif
     (void)curl_multi_add_handle(webhooks->multi, easy);
 }
 

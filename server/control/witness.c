@@ -10,13 +10,9 @@ enum {
 
 static char *copy_cut(struct text text)
 {
-    char *copy = g_strndup(text.size > 0 ? text.data : "", MIN(text.size, WITNESS_JSON_BYTES_MAX));
-    char *end = copy;
-    for (size_t count = 0; count < NAME_CHARACTERS_MAX && *end != '\0'; count++) {
-        end = g_utf8_next_char(end);
-    }
-    *end = '\0';
-    return g_realloc(copy, (size_t)(end - copy) + 1);
+    g_autofree char *start =
+        g_strndup(text.size > 0 ? text.data : "", MIN(text.size, WITNESS_JSON_BYTES_MAX));
+    return g_utf8_substring(start, 0, MIN(g_utf8_strlen(start, -1), NAME_CHARACTERS_MAX));
 }
 
 /* NULL if it is too long. */

@@ -50,7 +50,7 @@ static bool check_name(const struct json_node *node, struct error *err)
 static const char *read_name(const struct json_node *settings, struct error *err)
 {
     for (const struct json_node *node = NULL; (node = json_node_next(settings, node)) != NULL;) {
-        if (text_equal(node->key, text_of("name"))) {
+        if (text_is(node->key, "name")) {
             return check_name(node, err) ? node->text.data : NULL;
         }
     }

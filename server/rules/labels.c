@@ -86,8 +86,7 @@ static bool reads_as_another_type(struct text text)
     if (g_ascii_isdigit(text.data[text.data[0] == '-'])) {
         (void)g_ascii_strtod(text.data, &end);
     }
-    return end == text.data + text.size || text_equal(text, text_of("true")) ||
-           text_equal(text, text_of("false"));
+    return end == text.data + text.size || text_is(text, "true") || text_is(text, "false");
 }
 
 void rule_labels_append(GString *out, const struct rule_settings *settings,
@@ -96,7 +95,7 @@ void rule_labels_append(GString *out, const struct rule_settings *settings,
     const char *quoted[RULE_BY_MAX];
     size_t quoted_count = 0;
     for (size_t i = 0; i < settings->by_count; i++) {
-        if (text_equal(values[i], text_of("null"))) {
+        if (text_is(values[i], "null")) {
             continue;
         }
         bool is_string = values[i].data[0] == '"';

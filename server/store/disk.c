@@ -48,23 +48,15 @@ struct disk *disk_open(const char *path, uint64_t keep_bytes, struct error *err)
     return disk;
 }
 
-static void close_fd(int *fd)
-{
-    if (*fd >= 0) {
-        (void)close(*fd);
-    }
-    *fd = -1;
-}
-
 void disk_free(struct disk *disk)
 {
     if (disk == NULL) {
         return;
     }
-    close_fd(&disk->fd);
-    close_fd(&disk->synced_fd);
-    close_fd(&disk->segments_fd);
-    close_fd(&disk->dir_fd);
+    file_close(&disk->fd);
+    file_close(&disk->synced_fd);
+    file_close(&disk->segments_fd);
+    file_close(&disk->dir_fd);
     catalog_free(disk->catalog);
     dictionary_cache_free(disk->dictionaries);
     segment_files_free(disk->files);
@@ -128,7 +120,7 @@ static bool start_segment(struct disk *disk, const struct segment_frame *frame, 
 
 static void forget_segment(struct disk *disk)
 {
-    close_fd(&disk->fd);
+    file_close(&disk->fd);
     disk->synced_bytes = 0;
     disk->written_bytes = 0;
     disk->needs_cut = false;
@@ -224,7 +216,7 @@ bool disk_try_writing(const struct disk *disk, size_t bytes, struct error *err)
     bool done = (fd >= 0 && file_write_at(fd, zeros, bytes, 0) && fdatasync(fd) == 0) ||
                 error_from_errno(err, "cannot write in '%s/" SEGMENT_DIRECTORY "'", disk->path);
     (void)unlinkat(disk->segments_fd, TRIAL_FILE, 0);
-    close_fd(&fd);
+    file_close(&fd);
     g_free(zeros);
     return done;
 }

@@ -1,19 +1,10 @@
 #include "server/timeline/captions.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "common/base/hash.h"
 
 enum {
     CAPTION_OVERHEAD_BYTES = sizeof(struct caption) + 48 /* With its share of the table. */
 };
-
-struct text caption_cut(struct text name)
-{
-    if (name.size > CAPTION_BYTES_MAX) {
-        name.size = (size_t)(g_utf8_prev_char(name.data + CAPTION_BYTES_MAX + 1) - name.data);
-    }
-    return name;
-}
 
 int caption_compare_text(struct text a, struct text b)
 {
@@ -34,7 +25,7 @@ int caption_compare(const struct caption *a, const struct caption *b)
 static guint hash(const void *key)
 {
     const struct caption *caption = key;
-    return caption->name.size == 0 ? 0 : (guint)XXH3_64bits(caption->name.data, caption->name.size);
+    return hash_bytes(caption->name.data, caption->name.size);
 }
 
 static gboolean are_equal(const void *a, const void *b)
@@ -55,7 +46,8 @@ void captions_release(struct captions *captions)
 
 static struct caption *find_caption(struct captions *captions, struct text name, bool is_unfinished)
 {
-    struct caption wanted = {caption_cut(name), is_unfinished, CAPTION_UNLISTED, 0, captions};
+    struct caption wanted = {text_cut(name, CAPTION_BYTES_MAX), is_unfinished, CAPTION_UNLISTED, 0,
+                             captions};
     struct caption *caption = g_hash_table_lookup(captions->table, &wanted);
     if (caption == NULL) {
         (void)allowance_take(captions->allowance, CAPTION_OVERHEAD_BYTES + wanted.name.size);

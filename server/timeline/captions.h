@@ -34,7 +34,7 @@ void captions_init(struct captions *captions, struct allowance *allowance);
 /* Frees them all, whatever still refers to them. */
 void captions_release(struct captions *captions);
 
-/* Returns a reference. The type's name is cut by caption_cut(). */
+/* Returns a reference. The type's name is cut to CAPTION_BYTES_MAX. */
 struct caption *captions_get(struct captions *captions, const struct batch *batch, uint64_t type,
                              bool is_unfinished);
 /* Before a batch with another dictionary. */
@@ -52,8 +52,6 @@ static inline void caption_unref(struct caption *caption)
 /* By name, then the unfinished first. Both may be NULL, but not one alone. */
 int caption_compare(const struct caption *a, const struct caption *b);
 
-/* At most CAPTION_BYTES_MAX, in whole characters. */
-struct text caption_cut(struct text name);
 /* By bytes. */
 int caption_compare_text(struct text a, struct text b);
 

@@ -67,11 +67,13 @@ static uint64_t append_track(struct rendering *rendering, struct track *track)
     g_string_append_printf(out, "{\"kind\":\"%s\"", kinds[track->kind]);
     if (track_kind_has_title(track->kind)) {
         g_string_append(out, ",\"title\":");
-        json_append_string(out, caption_cut(legend_text(rendering->legend, track->title)));
+        json_append_string(
+            out, text_cut(legend_text(rendering->legend, track->title), CAPTION_BYTES_MAX));
     }
     if (track->unit != 0) {
         g_string_append(out, ",\"unit\":");
-        json_append_string(out, caption_cut(legend_text(rendering->legend, track->unit)));
+        json_append_string(
+            out, text_cut(legend_text(rendering->legend, track->unit), CAPTION_BYTES_MAX));
     }
     layout_track(track, rendering->items);
     columns_append(out, track, rendering->items, &rendering->list);

@@ -5,7 +5,6 @@
 #include "server/store/draft.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 /* Queries read frames far more slowly than blocks, so a segment that has much to read rolls early.
  */
@@ -55,10 +54,7 @@ void tail_init(struct tail *tail, const struct tail_options *options)
 /* The next frame starts a new file, and a new active segment. */
 static void end_file(struct tail *tail)
 {
-    if (tail->fd >= 0) {
-        (void)close(tail->fd);
-    }
-    tail->fd = -1;
+    file_close(&tail->fd);
     tail->file_bytes = 0;
 }
 
