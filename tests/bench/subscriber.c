@@ -6,9 +6,9 @@
  * Once it has EVENTS it prints one line: for each message so far, the steady clock's nanoseconds
  * and the count by then. At the end of the input it prints another, with the count and the sum. */
 #include "common/base/clock.h"
+#include "common/base/hash.h"
 #include "proto/column.h"
 #include "proto/frame.h"
-#include "proto/hash.h"
 
 #include <inttypes.h>
 #include <stdio.h>
