@@ -184,7 +184,8 @@ static bool start_port(struct collector *collector, struct error *err)
 static struct loop make_loop(struct collector *collector)
 {
     struct requests requests = {
-        .options = &collector->options,
+        .url = collector->options.url,
+        .categories = collector->options.categories,
         .host = &collector->host,
         .drain = collector->drain,
         .outbox = collector->outbox,
@@ -193,7 +194,7 @@ static struct loop make_loop(struct collector *collector)
         .flight = collector->flight,
     };
     return (struct loop){
-        .options = &collector->options,
+        .flush_every_ns = collector->options.flush_every_ns,
         .stop_fd = collector->stop_fd,
         .recordings = collector->recordings,
         .plan = collector->plan,

@@ -1,7 +1,7 @@
 #include "collector/loop.h"
 
+#include "collector/drain/watch.h"
 #include "collector/last_flush.h"
-#include "collector/profilers/watch.h"
 #include "collector/recordings/start_files.h"
 #include "common/base/log.h"
 
@@ -155,7 +155,7 @@ static bool wait_and_serve(struct loop *loop, int64_t deadline_ns)
 /* A trigger sees an event only once it is drained. */
 static int64_t round_every_ns(const struct loop *loop)
 {
-    int64_t every_ns = loop->options->flush_every_ns;
+    int64_t every_ns = loop->flush_every_ns;
     return flight_has_triggers(loop->flight) ? MIN(every_ns, NS_PER_SECOND) : every_ns;
 }
 

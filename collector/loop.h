@@ -9,7 +9,7 @@
 
 /* All is borrowed, and is the thread's until it has ended. */
 struct loop {
-    const struct collector_options *options;
+    int64_t flush_every_ns;
     int stop_fd; /* Readable when it is time to stop. */
     struct recordings *recordings;
     struct plan *plan;

@@ -35,8 +35,7 @@ static void read_build_id(struct code_file *file, const GElf_Phdr *segment)
         const char *bytes = notes->d_buf;
         if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
             memcmp(bytes + name_at, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0) {
-            file->build_id_bytes = (uint8_t)MIN(note.n_descsz, sizeof file->build_id);
-            memcpy(file->build_id, bytes + value_at, file->build_id_bytes);
+            file->build_id = build_id_of(bytes + value_at, note.n_descsz);
         }
     }
 }
@@ -47,7 +46,7 @@ static void read_segments(struct code_file *file, int count)
     for (int i = 0; i < count && gelf_getphdr(file->elf, i, &segment) != NULL; i++) {
         if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) {
             g_array_append_val(file->segments, segment);
-        } else if (segment.p_type == PT_NOTE && file->build_id_bytes == 0) {
+        } else if (segment.p_type == PT_NOTE && file->build_id.size == 0) {
             read_build_id(file, &segment);
         }
     }

@@ -4,13 +4,12 @@
 #define COLLECTOR_ATTACH_CODE_FILE_H
 
 #include "collector/attach/go_frames.h"
-#include "proto/pool_profile.h"
+#include "collector/symbols/module.h"
 
 #include <gelf.h>
 
 struct code_file {
-    uint8_t build_id[POOL_BUILD_ID_BYTES_MAX];
-    uint8_t build_id_bytes;
+    struct build_id build_id;
     uint64_t table_bytes; /* The memory that its tables take. */
 
     Elf *elf;

@@ -18,7 +18,6 @@ enum {
     MACHINE_PC = 16,
     MACHINE_CALL_BYTES = 8, /* What a call pushes. */
 };
-#define MACHINE_LOADER "/ld-linux-x86-64.so.2"
 /* The kernel refuses the segment registers, which lie between these two runs. */
 #define MACHINE_PERF_MASK (UINT64_C(0x1ff) << PERF_REG_X86_AX | UINT64_C(0xff) << PERF_REG_X86_R8)
 #else
@@ -30,7 +29,6 @@ enum {
     MACHINE_PC = 32,
     MACHINE_CALL_BYTES = 0,
 };
-#define MACHINE_LOADER "/ld-linux-aarch64.so.1"
 #define MACHINE_PERF_MASK ((UINT64_C(1) << (PERF_REG_ARM64_PC + 1)) - 1)
 #endif
 

@@ -332,7 +332,5 @@ void member_renew(struct roster *roster, struct member *member)
 
 bool member_has_ended(const struct member *member)
 {
-    struct proc_stat stat;
-    return !proc_stat(member->pid, &stat) || stat.is_zombie ||
-           stat.start_ticks != member->stat.start_ticks;
+    return proc_has_ended(member->pid, member->stat.start_ticks);
 }

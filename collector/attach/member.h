@@ -2,10 +2,10 @@
 #ifndef COLLECTOR_ATTACH_MEMBER_H
 #define COLLECTOR_ATTACH_MEMBER_H
 
-#include "collector/attach/claim.h"
-#include "collector/attach/proc.h"
 #include "collector/attach/rings.h"
 #include "collector/attach/sampler.h"
+#include "collector/proc/proc.h"
+#include "collector/writer/claim.h"
 
 enum {
     MEMBER_ANCESTORS = 4
@@ -30,7 +30,7 @@ struct member {
     /* What is known since its fork or exec, in case it ends before it is judged. */
     pid_t ancestors[MEMBER_ANCESTORS]; /* Its parent first; then 0s. */
     struct identity *heritage; /* Its parent's, if that was sampled and this has had no exec. */
-    char program[16];
+    char program[PROC_NAME_BYTES];
     struct space *space;
     int64_t active_ns; /* When it last had a sample. */
     /* When to judge it again: it may have moved to a cgroup, or another sampler may have left. */

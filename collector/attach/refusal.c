@@ -1,6 +1,6 @@
 #include "collector/attach/refusal.h"
 
-#include "collector/attach/proc.h"
+#include "collector/proc/proc.h"
 #include "common/base/units.h"
 
 #include <errno.h>
@@ -18,7 +18,7 @@ enum {
 
 static bool has_capability(int capability)
 {
-    return (proc_status(getpid(), "CapEff", 0, 16) >> capability & 1) != 0;
+    return (proc_status(getpid(), "CapEff") >> capability & 1) != 0;
 }
 
 bool refusal_explain(struct standing standing, int cause, struct error *err)
@@ -59,7 +59,7 @@ bool refusal_of_events(int cause, struct error *err)
         .paranoia = setting == NULL ? PARANOIA_USUAL : (int)g_ascii_strtoll(setting->str, NULL, 10),
         .has_perfmon = has_capability(CAP_PERFMON) || has_capability(CAP_SYS_ADMIN),
         .has_admin = has_capability(CAP_SYS_ADMIN),
-        .has_seccomp = proc_status(getpid(), "Seccomp", 0, 10) != 0,
+        .has_seccomp = proc_status(getpid(), "Seccomp") != 0,
     };
     return refusal_explain(standing, cause, err);
 }
@@ -81,11 +81,15 @@ bool refusal_of_memory(int cause, uint64_t ring_bytes, struct error *err)
 /* The first of its user or group ids that is not `ours`, or else `ours`. */
 static uint64_t foreign_id(pid_t pid, const char *key, uint64_t ours)
 {
-    uint64_t id = ours;
-    for (int i = 0; i < STATUS_IDS && id == ours; i++) {
-        id = proc_status(pid, key, i, 10);
+    g_autoptr(GString) status = proc_read(proc_path(pid, "status").text);
+    uint64_t ids[STATUS_IDS] = {0};
+    (void)proc_status_parse(status, key, ids, STATUS_IDS);
+    for (int i = 0; i < STATUS_IDS; i++) {
+        if (ids[i] != ours) {
+            return ids[i];
+        }
     }
-    return id;
+    return ours;
 }
 
 static char *describe_obstacle(pid_t pid)
@@ -104,7 +108,7 @@ static char *describe_obstacle(pid_t pid)
     if (gid != getgid()) {
         return g_strdup_printf("it runs in another group (gid %u); " PRIVILEGE, (unsigned)gid);
     }
-    if ((proc_status(pid, "CapPrm", 0, 16) & ~proc_status(getpid(), "CapEff", 0, 16)) != 0) {
+    if ((proc_status(pid, "CapPrm") & ~proc_status(getpid(), "CapEff")) != 0) {
         return g_strdup("it has capabilities that we lack; " PRIVILEGE);
     }
     /* Root comes to own the files of a process that may not be dumped. */

@@ -50,7 +50,7 @@ static bool check_process(pid_t pid, struct error *err)
     if (!proc_stat(pid, &stat)) {
         return error_set(err, ERROR_NOT_FOUND, "there is no process %d", pid);
     }
-    pid_t leader = (pid_t)proc_status(pid, "Tgid", 0, 10);
+    pid_t leader = (pid_t)proc_status(pid, "Tgid");
     if (leader != pid && leader != 0) {
         return error_set(err, ERROR_NOT_FOUND,
                          "%d is a thread of process %d; attach to that, and filter by tid=%d", pid,
@@ -70,7 +70,7 @@ static bool prefers_cpus(const struct sampler *sampler)
     if (sampler->options.selector != NULL) {
         return true;
     }
-    uint64_t threads = proc_status(sampler->options.pid, "Threads", 0, 10);
+    uint64_t threads = proc_status(sampler->options.pid, "Threads");
     return (sampler->options.profilers & 1U << POOL_PROFILER_CPU) != 0 &&
            threads * rings_count(sampler->rings) > MIN(FEW_EVENTS, sampler->roster.spare_events);
 }

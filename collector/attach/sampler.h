@@ -3,8 +3,8 @@
 #ifndef COLLECTOR_ATTACH_SAMPLER_H
 #define COLLECTOR_ATTACH_SAMPLER_H
 
-#include "collector/attach/selector.h"
 #include "collector/attach/target.h"
+#include "collector/proc/selector.h"
 
 /* All of it is borrowed. */
 struct sampler_options {

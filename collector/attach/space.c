@@ -1,11 +1,10 @@
 #include "collector/attach/space.h"
 
-#include "collector/attach/proc.h"
+#include "collector/proc/maps.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/openat2.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -153,46 +152,25 @@ void space_add(struct space *space, const struct mapping *mapping)
     g_array_insert_val(space->mappings, first, added);
 }
 
-typedef void mapping_visitor(struct mapping *mapping, bool is_code, void *context);
-
-static void visit_maps(pid_t tid, mapping_visitor *visit, void *context)
-{
-    FILE *maps = fopen(proc_path(tid, "maps").text, "re");
-    if (maps == NULL) {
-        return;
-    }
-    char *line = NULL;
-    size_t room = 0;
-    while (getline(&line, &room, maps) > 0) {
-        struct mapping mapping = {0};
-        char rights[5] = {0};
-        int path_at = 0;
-        line[strcspn(line, "\n")] = '\0';
-        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
-                   &mapping.start, &mapping.end, rights, &mapping.offset, &mapping.inode,
-                   &path_at) == 5) {
-            mapping.path = line + path_at;
-            visit(&mapping, rights[2] == 'x', context);
-        }
-    }
-    free(line);
-    (void)fclose(maps);
-}
-
 struct reading {
     struct space *space;
     const char *root; /* /proc puts it before the paths of a process under chroot. */
 };
 
-static void add_listed(struct mapping *mapping, bool is_code, void *context)
+static void add_listed(void *context, const struct maps_line *line)
 {
     const struct reading *reading = context;
-    if (reading->root != NULL && g_str_has_prefix(mapping->path, reading->root) &&
-        mapping->path[strlen(reading->root)] == '/') {
-        mapping->path += strlen(reading->root);
+    const char *path = line->path;
+    if (reading->root != NULL && g_str_has_prefix(path, reading->root) &&
+        path[strlen(reading->root)] == '/') {
+        path += strlen(reading->root);
     }
-    if (is_code) {
-        space_add(reading->space, mapping);
+    if (line->is_code) {
+        space_add(reading->space, &(struct mapping){.start = line->start,
+                                                    .end = line->end,
+                                                    .offset = line->offset,
+                                                    .inode = line->inode,
+                                                    .path = (char *)path});
     }
 }
 
@@ -200,28 +178,7 @@ void space_read(struct space *space)
 {
     pid_t tid = proc_live_thread(space->pid);
     g_autofree char *root = g_file_read_link(proc_path(tid, "root").text, NULL);
-    visit_maps(tid, add_listed, &(struct reading){space, root});
-}
-
-struct listing {
-    const char *suffix;
-    GPtrArray *names;
-};
-
-static void list_name(struct mapping *mapping, bool is_code, void *context)
-{
-    (void)is_code;
-    const struct listing *listing = context;
-    if (g_str_has_suffix(mapping->path, listing->suffix)) {
-        g_ptr_array_add(listing->names, g_path_get_basename(mapping->path));
-    }
-}
-
-GPtrArray *space_list_names(pid_t pid, const char *suffix)
-{
-    struct listing listing = {suffix, g_ptr_array_new_with_free_func(g_free)};
-    visit_maps(proc_live_thread(pid), list_name, &listing);
-    return listing.names;
+    maps_visit(tid, add_listed, &(struct reading){space, root});
 }
 
 /* Takes a descriptor opened with O_PATH, so that a device or a pipe is never really opened. An
@@ -235,8 +192,7 @@ static int open_if_mapped(int path_fd, const struct mapping *mapping)
     int fd = -1;
     if (fstat(path_fd, &status) == 0 && S_ISREG(status.st_mode) &&
         status.st_ino == mapping->inode) {
-        g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", path_fd);
-        fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        fd = open(proc_path_of_fd(path_fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     }
     (void)close(path_fd);
     return fd;

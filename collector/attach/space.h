@@ -45,8 +45,4 @@ void space_add(struct space *space, const struct mapping *mapping);
 /* NULL if there is no code at the address. It may read the file. Lasts until the next addition. */
 struct mapping *space_find(struct space *space, uint64_t address);
 
-/* The base names of the files that a process has mapped, as code or not, and that end in
- * `suffix`. */
-GPtrArray *space_list_names(pid_t pid, const char *suffix);
-
 #endif

@@ -1,7 +1,7 @@
 #include "collector/attach/target.h"
 
-#include "collector/attach/proc.h"
 #include "collector/attach/weights.h"
+#include "collector/proc/proc.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 
@@ -13,7 +13,7 @@
 
 struct thread {
     pid_t tid;
-    char name[16];
+    char name[PROC_NAME_BYTES];
     bool has_ended;
     struct account account;
     int64_t pending;
@@ -26,7 +26,7 @@ struct thread {
 struct pending {
     int64_t time_ns;
     struct thread *thread;
-    char thread_name[16];
+    char thread_name[PROC_NAME_BYTES];
     guint first_frame;
     guint frame_count;
     bool is_whole;
@@ -230,6 +230,17 @@ bool target_has_told_losses(struct target *target, int64_t now_ns)
     return target->unwritten == 0 || has_pool_for(target, 0, now_ns);
 }
 
+static struct module module_of(const struct mapping *mapping)
+{
+    enum module_kind kind = mapping->is_program ? MODULE_PROGRAM : MODULE_LIBRARY;
+    return (struct module){
+        .kind = mapping->inode == 0 ? MODULE_VDSO : kind,
+        .path = mapping->path,
+        .build_id = mapping->code != NULL ? mapping->code->file->build_id : (struct build_id){0},
+        .address = mapping->start,
+    };
+}
+
 static uint64_t frame_of(struct target *target, uint64_t address)
 {
     struct mapping *mapping = space_find(target->space, address);
@@ -237,7 +248,8 @@ static uint64_t frame_of(struct target *target, uint64_t address)
         return pool_frame(0, address);
     }
     if (mapping->module == 0) {
-        mapping->module = pool_writer_add_module(target->writer, mapping);
+        struct module module = module_of(mapping);
+        mapping->module = pool_writer_add_module(target->writer, &module);
     }
     return mapping->module == 0
                ? pool_frame(0, address)
@@ -247,11 +259,7 @@ static uint64_t frame_of(struct target *target, uint64_t address)
 static const char *name_of(const struct target *target, struct thread *thread)
 {
     if (thread->name[0] == '\0') {
-        g_autoptr(GString) name =
-            proc_read(proc_path(target->identity.pid, "task/%d/comm", thread->tid).text);
-        if (name != NULL) {
-            g_strlcpy(thread->name, name->str, MIN(name->len, sizeof thread->name));
-        }
+        proc_thread_name(target->identity.pid, thread->tid, thread->name);
     }
     return thread->name;
 }

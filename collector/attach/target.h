@@ -3,7 +3,7 @@
 #define COLLECTOR_ATTACH_TARGET_H
 
 #include "collector/attach/perf_event.h"
-#include "collector/attach/pool_writer.h"
+#include "collector/writer/pool_writer.h"
 
 struct target_totals {
     uint64_t samples;

@@ -1,7 +1,7 @@
 #include "collector/attach/threads.h"
 
-#include "collector/attach/proc.h"
 #include "collector/attach/refusal.h"
+#include "collector/proc/proc.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 #include "collector/control/requests.h"
 
 #include "collector/control/emit.h"
-#include "collector/profilers/watch.h"
+#include "collector/drain/watch.h"
 #include "common/base/clock.h"
 
 enum {
@@ -93,8 +93,8 @@ static Tailrace__Status *describe(struct requests *requests, const struct spool_
     tailrace__status__init(status);
     status->host = (char *)requests->host->name;
     status->version = (char *)TAILRACE_VERSION;
-    status->categories = (char *)requests->options->categories;
-    status->url = (char *)requests->options->url;
+    status->categories = (char *)requests->categories;
+    status->url = (char *)requests->url;
     status->link_error = link->failure[0] == '\0' ? NULL : link->failure;
     MESSAGE_SET(status, connected, link->is_up);
     if (link->clock.is_known) {
@@ -118,7 +118,7 @@ static Tailrace__Status *describe(struct requests *requests, const struct spool_
 static char *describe_obstacle(const struct requests *requests, const struct uplink_status *link)
 {
     if (!link->is_up && link->failure[0] != '\0') {
-        return g_strdup_printf("cannot reach %s: %s", requests->options->url, link->failure);
+        return g_strdup_printf("cannot reach %s: %s", requests->url, link->failure);
     }
     if (requests->drain->stalled_since_ns != 0) {
         return g_strdup(requests->drain->stall.message);

@@ -2,14 +2,14 @@
 #ifndef COLLECTOR_CONTROL_REQUESTS_H
 #define COLLECTOR_CONTROL_REQUESTS_H
 
-#include "collector/collector.h"
 #include "collector/flight/flight.h"
 #include "collector/recordings/plan.h"
 #include "collector/uplink/uplink.h"
 
 /* The pointers are borrowed. */
 struct requests {
-    const struct collector_options *options;
+    const char *url; /* These two as the flags gave them. */
+    const char *categories;
     const struct host *host;
     struct drain *drain;
     struct outbox *outbox;

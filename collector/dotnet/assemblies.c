@@ -1,11 +1,9 @@
 #include "collector/dotnet/assemblies.h"
 
-#include "collector/attach/proc.h"
-#include "collector/symbols/maps.h"
-#include "collector/symbols/root.h"
+#include "collector/proc/maps.h"
+#include "collector/proc/proc.h"
 #include "common/base/clock.h"
-
-#include <fcntl.h>
+#include "common/base/file.h"
 
 #define READ_EVERY_NS (60 * NS_PER_SECOND)
 
@@ -17,10 +15,10 @@ void assemblies_clear(struct assemblies *assemblies)
 static void read_files(struct assemblies *assemblies, int64_t now_ns)
 {
     assemblies_clear(assemblies);
-    int process_fd = open(proc_path(assemblies->pid, ".").text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int process_fd = proc_open(assemblies->pid);
     assemblies->files = maps_read(process_fd);
     assemblies->read_ns = now_ns;
-    root_close(&process_fd);
+    file_close(&process_fd);
 }
 
 char *assemblies_name(struct assemblies *assemblies, uint64_t address, int64_t now_ns)

@@ -2,8 +2,8 @@
 #ifndef COLLECTOR_DOTNET_DEMAND_H
 #define COLLECTOR_DOTNET_DEMAND_H
 
-#include "collector/attach/pool_writer.h"
 #include "collector/dotnet/eventpipe.h"
+#include "collector/writer/pool_writer.h"
 
 /* What its tracer was started with. */
 struct own_demand {

@@ -1,8 +1,8 @@
 #include "collector/dotnet/diagnostics.h"
 
-#include "collector/attach/proc.h"
-#include "collector/attach/space.h"
-#include "collector/symbols/root.h"
+#include "collector/proc/maps.h"
+#include "collector/proc/root.h"
+#include "common/base/file.h"
 #include "common/formats/nettrace/cursor.h"
 #include "proto/dotnet.h"
 
@@ -18,14 +18,7 @@
 bool diagnostics_has_runtime(pid_t pid)
 {
     /* A program in a single file has the runtime inside, and shows by where it keeps its code. */
-    static const char *const signs[] = {"/libcoreclr.so", "/memfd:doublemapper"};
-    for (size_t i = 0; i < G_N_ELEMENTS(signs); i++) {
-        g_autoptr(GPtrArray) names = space_list_names(pid, signs[i]);
-        if (names->len > 0) {
-            return true;
-        }
-    }
-    return false;
+    return maps_have_file(pid, "/libcoreclr.so") || maps_have_file(pid, "/memfd:doublemapper");
 }
 
 /* For g_free(): the path in the process's own root. NULL if it has ended. */
@@ -37,9 +30,8 @@ static char *socket_path(pid_t pid)
     }
     g_autoptr(GString) environment = proc_read(proc_path(pid, "environ").text);
     const char *directory = proc_variable(environment, "TMPDIR");
-    g_autofree char *name =
-        g_strdup_printf(DOTNET_SOCKET_PREFIX "%" PRIu64 "-%" PRIu64 "-socket",
-                        proc_status(pid, "NSpid", INT_MAX, 10), stat.start_ticks);
+    g_autofree char *name = g_strdup_printf(DOTNET_SOCKET_PREFIX "%d-%" PRIu64 "-socket",
+                                            proc_inner_pid(pid), stat.start_ticks);
     return g_build_filename(directory != NULL ? directory : "/tmp", name, NULL);
 }
 
@@ -63,7 +55,7 @@ static int locate_socket(pid_t pid, struct error *err)
         return -1;
     }
     int fd = root.fd < 0 || path == NULL ? -1 : root_open_place(&root, path);
-    root_close(&root.fd);
+    file_close(&root.fd);
     if (path == NULL) {
         error_set(err, ERROR_NOT_FOUND, "process %d has ended", pid);
     } else if (fd < 0) {
@@ -79,7 +71,7 @@ static int locate_socket(pid_t pid, struct error *err)
 static struct sockaddr_un address_of(int place_fd)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    g_snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", place_fd);
+    g_strlcpy(address.sun_path, proc_path_of_fd(place_fd).text, sizeof address.sun_path);
     return address;
 }
 
@@ -87,9 +79,9 @@ bool diagnostics_is_open(pid_t pid, struct error *err)
 {
     int place_fd = locate_socket(pid, err);
     bool is_open = place_fd >= 0 &&
-                   (faccessat(AT_FDCWD, address_of(place_fd).sun_path, W_OK, AT_EACCESS) == 0 ||
+                   (faccessat(AT_FDCWD, proc_path_of_fd(place_fd).text, W_OK, AT_EACCESS) == 0 ||
                     refuse_user(pid, err));
-    root_close(&place_fd);
+    file_close(&place_fd);
     return is_open;
 }
 
@@ -101,7 +93,7 @@ static bool connect_to(int fd, pid_t pid, struct error *err)
     }
     struct sockaddr_un address = address_of(place_fd);
     int cause = connect(fd, (struct sockaddr *)&address, sizeof address) == 0 ? 0 : errno;
-    root_close(&place_fd);
+    file_close(&place_fd);
     if (cause != 0) {
         return cause == EACCES
                    ? refuse_user(pid, err)
@@ -138,7 +130,7 @@ int diagnostics_send(pid_t pid, enum diagnostics_command command, const GByteArr
     if (fd < 0) {
         error_from_errno(err, "cannot open a socket");
     } else if (!connect_to(fd, pid, err) || !send_command(fd, command, payload, err)) {
-        root_close(&fd);
+        file_close(&fd);
     }
     return fd;
 }

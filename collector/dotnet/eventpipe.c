@@ -1,7 +1,7 @@
 #include "collector/dotnet/eventpipe.h"
 
 #include "collector/dotnet/diagnostics.h"
-#include "collector/symbols/root.h"
+#include "common/base/file.h"
 #include "common/formats/nettrace/providers.h"
 
 #include <errno.h>
@@ -76,7 +76,7 @@ static bool ask_to_collect(struct eventpipe *session, struct error *err)
     for (guint i = 0; i < order->providers->len; i++) {
         append_provider(payload, order->providers->pdata[i]);
     }
-    root_close(&session->fd);
+    file_close(&session->fd);
     session->fd = diagnostics_send(session->pid, session->command, payload, err);
     return session->fd >= 0;
 }
@@ -104,8 +104,8 @@ struct eventpipe *eventpipe_start(pid_t pid, struct session_order order,
 void eventpipe_free(struct eventpipe *session)
 {
     if (session != NULL) {
-        root_close(&session->fd);
-        root_close(&session->stop_fd);
+        file_close(&session->fd);
+        file_close(&session->stop_fd);
         g_ptr_array_unref(session->order.providers);
         g_string_free(session->reply, true);
         nettrace_stream_free(session->stream);

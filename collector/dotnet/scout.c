@@ -1,9 +1,10 @@
 #include "collector/dotnet/scout.h"
 
-#include "collector/attach/claim.h"
-#include "collector/attach/selector.h"
 #include "collector/dotnet/diagnostics.h"
 #include "collector/dotnet/escort.h"
+#include "collector/proc/maps.h"
+#include "collector/proc/selector.h"
+#include "collector/writer/claim.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
@@ -63,8 +64,7 @@ static bool is_attached(const struct scout *scout, const struct identity *identi
 /* Its agent profiles it, or is about to have it traced. */
 static bool is_agents(const struct candidate *candidate, int64_t now_ns)
 {
-    g_autoptr(GPtrArray) agents = space_list_names(candidate->pid, CLAIM_AGENT_FILE);
-    return agents->len > 0 &&
+    return maps_have_file(candidate->pid, CLAIM_AGENT_FILE) &&
            (now_ns - candidate->met_ns < RUN_GRACE_NS || claim_has_agents_pool(candidate->pid));
 }
 

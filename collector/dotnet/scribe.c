@@ -1,8 +1,8 @@
 #include "collector/dotnet/scribe.h"
 
-#include "collector/attach/pool_draft.h"
 #include "collector/dotnet/assemblies.h"
 #include "collector/dotnet/thread_names.h"
+#include "collector/writer/pool_draft.h"
 #include "common/base/clock.h"
 
 /* A runtime flushes each session every 100 ms, so a method's load may come that much after it. */

@@ -3,7 +3,7 @@
 #ifndef COLLECTOR_DOTNET_SCRIBE_H
 #define COLLECTOR_DOTNET_SCRIBE_H
 
-#include "collector/attach/pool_writer.h"
+#include "collector/writer/pool_writer.h"
 #include "common/formats/nettrace/methods.h"
 
 struct scribe_totals {

@@ -1,6 +1,5 @@
 #include "collector/dotnet/thread_names.h"
 
-#include "collector/attach/proc.h"
 #include "common/base/clock.h"
 
 #include <unistd.h>
@@ -36,11 +35,8 @@ void thread_names_free(struct thread_names *names)
 
 static void learn(struct thread_names *names, pid_t own_tid, pid_t our_tid)
 {
-    g_autoptr(GString) text = proc_read(proc_path(names->pid, "task/%d/comm", our_tid).text);
     struct thread_name *name = g_new0(struct thread_name, 1);
-    if (text != NULL) {
-        g_strlcpy(name->text, text->str, MIN(MAX(text->len, 1), sizeof name->text));
-    }
+    proc_thread_name(names->pid, our_tid, name->text);
     g_hash_table_insert(names->by_tid, GINT_TO_POINTER(own_tid), name);
 }
 
@@ -49,7 +45,7 @@ static void learn_all(struct thread_names *names)
     g_autoptr(GArray) tids = proc_list(proc_path(names->pid, "task").text);
     for (guint i = 0; i < tids->len; i++) {
         pid_t tid = g_array_index(tids, pid_t, i);
-        learn(names, (pid_t)proc_status(tid, "NSpid", INT_MAX, 10), tid);
+        learn(names, proc_inner_pid(tid), tid);
     }
 }
 

@@ -3,11 +3,10 @@
 #ifndef COLLECTOR_DOTNET_THREAD_NAMES_H
 #define COLLECTOR_DOTNET_THREAD_NAMES_H
 
-#include <stdint.h>
-#include <sys/types.h>
+#include "collector/proc/proc.h"
 
 struct thread_name {
-    char text[16];
+    char text[PROC_NAME_BYTES];
 };
 
 struct thread_names;

@@ -1,9 +1,9 @@
 #include "collector/dotnet/tracer.h"
 
-#include "collector/attach/claim.h"
 #include "collector/dotnet/channel.h"
 #include "collector/dotnet/diagnostics.h"
 #include "collector/dotnet/rundowns.h"
+#include "collector/writer/claim.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/formats/nettrace/providers.h"
@@ -185,9 +185,7 @@ static bool has_sessions(const struct tracer *tracer)
 static bool is_gone(const struct tracer *tracer)
 {
     pid_t pid = tracer->identity.pid;
-    struct proc_stat stat;
-    return !proc_stat(pid, &stat) || stat.is_zombie ||
-           stat.start_ticks != tracer->identity.stat.start_ticks ||
+    return proc_has_ended(pid, tracer->identity.stat.start_ticks) ||
            (tracer->has_socket && !has_sessions(tracer) && !diagnostics_has_runtime(pid));
 }
 

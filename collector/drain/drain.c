@@ -2,7 +2,7 @@
 
 #include "collector/drain/gates.h"
 #include "collector/drain/pool_modules.h"
-#include "collector/profilers/watch.h"
+#include "collector/drain/watch.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 

@@ -1,7 +1,7 @@
 #include "collector/drain/harvest.h"
 
 #include "collector/drain/open_spans.h"
-#include "collector/profilers/watch.h"
+#include "collector/drain/watch.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 

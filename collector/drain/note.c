@@ -1,6 +1,6 @@
 #include "collector/drain/note.h"
 
-#include "collector/profilers/watch.h"
+#include "collector/drain/watch.h"
 
 enum {
     LEDGER_FIELDS = sizeof(struct pool_ledger) / sizeof(uint64_t),

@@ -2,7 +2,7 @@
 
 #include "collector/drain/pool_modules.h"
 #include "collector/drain/waiting.h"
-#include "collector/profilers/watch.h"
+#include "collector/drain/watch.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -63,7 +63,7 @@ struct pool_file *pool_file_open(int dir_fd, const char *name, uint64_t id, stru
     pool->fd = fd;
     pool->is_alive = true;
     pool->claim = (struct process_claim){
-        .owner = status.st_uid, .group = status.st_gid, .listed_ns = process_clock_ns()};
+        .owner = status.st_uid, .group = status.st_gid, .listed_ns = proc_clock_ns()};
     return pool;
 }
 
@@ -81,11 +81,11 @@ void pool_file_free(struct pool_file *pool)
     }
 }
 
-static bool is_locked(int fd)
+bool pool_file_is_locked(const struct pool_file *pool)
 {
     /* Asks without taking it, which could make a starting program's own attempt fail. */
     struct flock lock = {.l_type = F_RDLCK};
-    return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+    return fcntl(pool->fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
 static void follow(struct pool_file *pool, const struct pool_header *copy)
@@ -96,7 +96,7 @@ static void follow(struct pool_file *pool, const struct pool_header *copy)
         (void)file_read_at(pool->fd, &is_attached, sizeof is_attached,
                            POOL_PROFILE_AT + offsetof(struct pool_profile, is_attached));
     }
-    bool is_held = is_locked(pool->fd);
+    bool is_held = pool_file_is_locked(pool);
     if (is_attached != 0 || (copy->exit_ticks != 0 && !is_held)) {
         return;
     }
@@ -110,7 +110,7 @@ static void follow(struct pool_file *pool, const struct pool_header *copy)
         if (age_ns < 0) {
             return;
         }
-        claim.listed_ns = MIN(claim.listed_ns, process_clock_ns() - age_ns);
+        claim.listed_ns = MIN(claim.listed_ns, proc_clock_ns() - age_ns);
     }
     pool->fate = fate_follow(pool->finder, &claim, pool->spare_fds);
 }
@@ -134,7 +134,7 @@ bool pool_file_follow(struct pool_file *pool)
 
 bool pool_file_notice_end(struct pool_file *pool)
 {
-    if (is_locked(pool->fd)) {
+    if (pool_file_is_locked(pool)) {
         return false;
     }
     (void)fate_judge(pool->fate);
@@ -186,7 +186,7 @@ static void adopt_header(struct pool_file *pool, const struct pool_header *copy)
     pool->claim.pid = pool->identity.pid;
     pool->claim.pid_namespace = pool->identity.pid_namespace;
     pool->claim.created_wall_ns = pool->identity.anchor_wall_ns;
-    pool->claim.was_alive = is_locked(pool->fd);
+    pool->claim.was_alive = pool_file_is_locked(pool);
     /* `attach` gives its pool away between creating and publishing it. */
     struct stat status;
     if (fstat(pool->fd, &status) == 0) {
@@ -259,14 +259,14 @@ void pool_file_inspect(struct pool_file *pool)
     if (fstat(pool->fd, &status) != 0) {
         return;
     }
-    pool->is_alive = is_locked(pool->fd);
+    pool->is_alive = pool_file_is_locked(pool);
     if (pool->state == POOL_STARTING) {
         pool->state = judge_new_file(pool, &status);
         /* It may have been grown and published just now. */
         if (pool->state == POOL_READY && fstat(pool->fd, &status) != 0) {
             return;
         }
-        pool->is_alive = pool->is_alive || is_locked(pool->fd);
+        pool->is_alive = pool->is_alive || pool_file_is_locked(pool);
     }
     if (pool->state == POOL_READY &&
         (pool->map.has_faulted || (uint64_t)status.st_size < pool->map.size)) {

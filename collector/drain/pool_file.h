@@ -3,10 +3,10 @@
 #ifndef COLLECTOR_DRAIN_POOL_FILE_H
 #define COLLECTOR_DRAIN_POOL_FILE_H
 
-#include "collector/drain/fate.h"
 #include "collector/drain/guarded_map.h"
+#include "collector/proc/fate.h"
+#include "collector/proc/process_finder.h"
 #include "collector/recordings/recordings.h"
-#include "collector/symbols/process_finder.h"
 #include "common/base/error.h"
 #include "proto/pool_dotnet.h"
 
@@ -66,6 +66,8 @@ void pool_file_free(struct pool_file *pool);
  * dead is final. */
 void pool_file_inspect(struct pool_file *pool);
 
+/* What `is_alive` would be now. */
+bool pool_file_is_locked(const struct pool_file *pool);
 /* Looks for its process, once, so as to learn how that ends. Returns false while the pool has yet
  * to say which that is. Inspecting does this too, but a short program does not wait for a round. */
 bool pool_file_follow(struct pool_file *pool);

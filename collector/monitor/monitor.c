@@ -1,6 +1,6 @@
 #include "collector/monitor/monitor.h"
 
-#include "collector/profilers/roster.h"
+#include "collector/monitor/roster.h"
 #include "common/base/clock.h"
 #include "common/base/metrics.h"
 

@@ -1,6 +1,6 @@
 #include "collector/profilers/reports.h"
 
-const char *report_state_name(enum pool_profiler_state state)
+static const char *state_name(enum pool_profiler_state state)
 {
     static const char *const names[POOL_PROFILER_STATES] = {"off", "on", "degraded", "unsupported"};
     return names[state];
@@ -19,6 +19,12 @@ void report_set_state(struct report *report, enum pool_profiler_state state, str
     }
 }
 
+static int64_t read_count(const _Atomic uint64_t *count)
+{
+    uint64_t seen = atomic_load(count);
+    return (int64_t)MIN(seen, INT64_MAX);
+}
+
 static void read_report(const struct pool_profiler_report *from, struct report *report)
 {
     /* Pairs with the writer's store, which follows the reason. */
@@ -35,10 +41,10 @@ static void read_report(const struct pool_profiler_report *from, struct report *
         report_set_state(report, POOL_PROFILER_DEGRADED,
                          text_of("it reports a state that this collector does not know"));
     }
-    report->interval_ns = (int64_t)pool_file_count(&from->interval_ns, INT64_MAX);
-    report->samples = (int64_t)pool_file_count(&from->samples, INT64_MAX);
-    report->failed_walks = (int64_t)pool_file_count(&from->failed_walks, INT64_MAX);
-    report->thinned = (int64_t)pool_file_count(&from->thinned, INT64_MAX);
+    report->interval_ns = read_count(&from->interval_ns);
+    report->samples = read_count(&from->samples);
+    report->failed_walks = read_count(&from->failed_walks);
+    report->thinned = read_count(&from->thinned);
 }
 
 void reports_read(const struct pool_profile *profile, struct reports *reports)
@@ -59,17 +65,10 @@ bool reports_are_alike(const struct reports *a, const struct reports *b)
     return true;
 }
 
-struct mark {
-    GArray *attrs;
-    GPtrArray *keys;
-    const char *profiler;
-};
-
-static void add_attr(struct mark *mark, const char *suffix, struct value value)
+static void add_attr(GArray *attrs, const char *profiler, const char *suffix, struct value value)
 {
-    char *key = g_strconcat(mark->profiler, suffix, NULL);
-    g_ptr_array_add(mark->keys, key);
-    g_array_append_vals(mark->attrs, &(struct event_attr){text_of(key), value}, 1);
+    g_autofree char *key = g_strconcat(profiler, suffix, NULL);
+    g_array_append_vals(attrs, &(struct event_attr){text_of(g_intern_string(key)), value}, 1);
 }
 
 static struct value string_value(const char *string)
@@ -82,39 +81,29 @@ static struct value int_value(int64_t integer)
     return (struct value){.type = VALUE_INT, .integer = integer};
 }
 
-static void add_attrs(struct mark *mark, const struct report *report)
+static void add_attrs(GArray *attrs, const char *profiler, const struct report *report)
 {
-    add_attr(mark, "", string_value(report_state_name(report->state)));
+    add_attr(attrs, profiler, "", string_value(state_name(report->state)));
     if (report->reason[0] != '\0') {
-        add_attr(mark, ".reason", string_value(report->reason));
+        add_attr(attrs, profiler, ".reason", string_value(report->reason));
     }
     if (report->interval_ns > 0) {
-        add_attr(mark, ".interval", int_value(report->interval_ns));
+        add_attr(attrs, profiler, ".interval", int_value(report->interval_ns));
     }
-    add_attr(mark, ".samples", int_value(report->samples));
-    add_attr(mark, ".failed_walks", int_value(report->failed_walks));
-    add_attr(mark, ".thinned", int_value(report->thinned));
+    add_attr(attrs, profiler, ".samples", int_value(report->samples));
+    add_attr(attrs, profiler, ".failed_walks", int_value(report->failed_walks));
+    add_attr(attrs, profiler, ".thinned", int_value(report->thinned));
 }
 
-void reports_add_mark(const struct reports *reports, struct decoder *decoder, uint64_t ticks)
+GArray *reports_to_attrs(const struct reports *reports)
 {
-    g_autoptr(GArray) attrs = g_array_new(false, false, sizeof(struct event_attr));
-    g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
+    GArray *attrs = g_array_new(false, false, sizeof(struct event_attr));
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
         if (reports->of[profiler].state != POOL_PROFILER_OFF) {
-            struct mark mark = {attrs, keys, pool_profiler_name(profiler)};
-            add_attrs(&mark, &reports->of[profiler]);
+            add_attrs(attrs, pool_profiler_name(profiler), &reports->of[profiler]);
         }
     }
-    struct event event = {
-        .kind = EVENT_MARK,
-        .name = text_of("profilers"),
-        .attrs = (const struct event_attr *)attrs->data,
-        .attr_count = attrs->len,
-    };
-    if (attrs->len > 0) {
-        decoder_add_own(decoder, event, ticks);
-    }
+    return attrs;
 }
 
 static Tailrace__Profiler *describe(const struct report *report, const char *name,
@@ -123,7 +112,7 @@ static Tailrace__Profiler *describe(const struct report *report, const char *nam
     Tailrace__Profiler *message = arena_alloc(arena, sizeof *message);
     tailrace__profiler__init(message);
     message->name = (char *)name;
-    message->state = (char *)report_state_name(report->state);
+    message->state = (char *)state_name(report->state);
     if (report->reason[0] != '\0') {
         size_t size = strlen(report->reason) + 1;
         message->reason = memcpy(arena_alloc(arena, size), report->reason, size);

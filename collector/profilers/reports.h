@@ -3,9 +3,10 @@
 #ifndef COLLECTOR_PROFILERS_REPORTS_H
 #define COLLECTOR_PROFILERS_REPORTS_H
 
-#include "collector/drain/decoder.h"
+#include "proto/event.h"
 #include "proto/link.pb-c.h"
 #include "proto/message.h"
+#include "proto/pool_profile.h"
 
 struct report {
     enum pool_profiler_state state;
@@ -20,7 +21,6 @@ struct reports {
     struct report of[POOL_PROFILERS];
 };
 
-const char *report_state_name(enum pool_profiler_state state);
 /* The reason may be any bytes, and is cut to fit. */
 void report_set_state(struct report *report, enum pool_profiler_state state, struct text reason);
 
@@ -28,8 +28,8 @@ void reports_read(const struct pool_profile *profile, struct reports *reports);
 /* Of states and reasons only. */
 bool reports_are_alike(const struct reports *a, const struct reports *b);
 
-/* Adds the mark `profilers`. */
-void reports_add_mark(const struct reports *reports, struct decoder *decoder, uint64_t ticks);
+/* Of struct event_attr: those of the mark `profilers`. They borrow the reasons. */
+GArray *reports_to_attrs(const struct reports *reports);
 
 /* Those that were asked for, as messages that live in the arena, which must have no limit. */
 Tailrace__Profiler **reports_to_messages(const struct reports *reports, struct arena *arena,

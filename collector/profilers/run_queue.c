@@ -1,6 +1,6 @@
 #include "collector/profilers/run_queue.h"
 
-#include "collector/profilers/proc_text.h"
+#include "collector/proc/proc.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -21,11 +21,11 @@ static int compare_tids(const void *left, const void *right)
 
 static bool read_threads(DIR *tasks, GArray *threads, struct error *err)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
     bool has_run = false;
     for (const struct dirent *entry; (entry = readdir(tasks)) != NULL;) {
         g_autofree char *path = g_strconcat(entry->d_name, "/schedstat", NULL);
-        if (entry->d_name[0] == '.' || !proc_text_read(dirfd(tasks), path, text)) {
+        g_autoptr(GString) text = entry->d_name[0] == '.' ? NULL : proc_read_at(dirfd(tasks), path);
+        if (text == NULL) {
             continue;
         }
         if (threads->len == RUN_QUEUE_THREADS_MAX) {
@@ -33,9 +33,8 @@ static bool read_threads(DIR *tasks, GArray *threads, struct error *err)
                              RUN_QUEUE_THREADS_MAX);
         }
         /* Time on a CPU, time waiting for one, turns taken. All are 0 where none is kept. */
-        struct thread_delay thread = {proc_text_number(entry->d_name, 0),
-                                      proc_text_number(text->str, 1)};
-        has_run = has_run || proc_text_number(text->str, 2) > 0;
+        struct thread_delay thread = {proc_number(entry->d_name, 0), proc_number(text->str, 1)};
+        has_run = has_run || proc_number(text->str, 2) > 0;
         g_array_append_val(threads, thread);
     }
     g_array_sort(threads, compare_tids);

@@ -1,6 +1,6 @@
 #include "collector/profilers/throttling.h"
 
-#include "collector/profilers/proc_text.h"
+#include "collector/proc/proc.h"
 #include "common/base/clock.h"
 
 #include <fcntl.h>
@@ -96,38 +96,41 @@ static void try_mounts(struct throttling *throttling, const struct cgroup *cgrou
 static void locate(struct throttling *throttling, const struct cgroup *cgroup,
                    const char *own_mountinfo, int process_fd)
 {
-    g_autoptr(GString) mounts = g_string_new(NULL);
-    if (proc_text_read(AT_FDCWD, own_mountinfo, mounts)) {
-        try_mounts(throttling, cgroup, mounts->str, "");
+    g_autoptr(GString) ours = proc_read(own_mountinfo);
+    if (ours != NULL) {
+        try_mounts(throttling, cgroup, ours->str, "");
+    }
+    if (throttling->mount != NULL) {
+        return;
     }
     /* A collector in a container sees another's cgroup only through that one's mounts. Not where
      * FUSE is among them, whose server could hold up the drain. */
-    if (throttling->mount == NULL && proc_text_read(process_fd, "mountinfo", mounts) &&
-        strstr(mounts->str, " - fuse") == NULL) {
-        try_mounts(throttling, cgroup, mounts->str, "root");
+    g_autoptr(GString) theirs = proc_read_at(process_fd, "mountinfo");
+    if (theirs != NULL && strstr(theirs->str, " - fuse") == NULL) {
+        try_mounts(throttling, cgroup, theirs->str, "root");
     }
 }
 
-static uint64_t read_key(const char *stat, const char *key)
+static uint64_t read_key(const GString *stat, const char *key)
 {
-    const char *line = strstr(stat, key);
-    return line == NULL ? 0 : proc_text_number(line, 1);
+    const char *line = stat == NULL ? NULL : strstr(stat->str, key);
+    return line == NULL ? 0 : proc_number(line, 1);
 }
 
 /* A cgroup with no figure has no CPU controller, and so no limit. */
 static bool add_up(int mount_fd, const char *below, uint64_t *total_ns)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
     g_autofree char *directory = g_strconcat(".", strcmp(below, "/") == 0 ? "" : below, NULL);
     for (;;) {
         g_autofree char *path = g_strconcat(directory, "/cpu.stat", NULL);
         char *slash = strrchr(directory, '/');
+        g_autoptr(GString) text = proc_read_at(mount_fd, path);
         /* Older kernels have none in the root. */
-        if (!proc_text_read(mount_fd, path, text) && slash != NULL) {
+        if (text == NULL && slash != NULL) {
             return false;
         }
-        *total_ns += read_key(text->str, "\nthrottled_usec ") * NS_PER_US +
-                     read_key(text->str, "\nthrottled_time ");
+        *total_ns +=
+            read_key(text, "\nthrottled_usec ") * NS_PER_US + read_key(text, "\nthrottled_time ");
         if (slash == NULL) {
             return true;
         }
@@ -164,8 +167,8 @@ static bool read_located(const struct throttling *throttling, int process_fd, ui
 bool throttling_read(struct throttling *throttling, const char *own_mountinfo, int process_fd,
                      struct error *err)
 {
-    g_autoptr(GString) cgroups = g_string_new(NULL);
-    if (!proc_text_read(process_fd, "cgroup", cgroups)) {
+    g_autoptr(GString) cgroups = proc_read_at(process_fd, "cgroup");
+    if (cgroups == NULL) {
         return error_from_errno(err, "cannot read its cgroup");
     }
     if (g_strcmp0(throttling->cgroups, cgroups->str) != 0) {

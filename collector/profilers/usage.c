@@ -1,14 +1,10 @@
 #include "collector/profilers/usage.h"
 
-#include "collector/profilers/proc_text.h"
-#include "common/base/clock.h"
+#include "collector/proc/proc.h"
 
 #include <unistd.h>
 
 enum {
-    /* Words of `stat`, counted from the end of the process's name, which may hold anything. */
-    STAT_USER_TICKS = 12,
-    STAT_SYSTEM_TICKS = 13,
     STATM_RESIDENT_PAGES = 1,
 };
 
@@ -26,12 +22,12 @@ static void set(struct usage *usage, enum usage_counter counter, uint64_t value)
 
 static bool read_memory(int process_fd, struct usage *usage, struct error *err)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
-    if (!proc_text_read(process_fd, "statm", text)) {
+    g_autoptr(GString) text = proc_read_at(process_fd, "statm");
+    if (text == NULL) {
         return error_from_errno(err, "cannot read statm");
     }
     /* With none, its first thread has ended, and the kernel no longer says. */
-    uint64_t pages = proc_text_number(text->str, STATM_RESIDENT_PAGES);
+    uint64_t pages = proc_number(text->str, STATM_RESIDENT_PAGES);
     if (pages > 0) {
         set(usage, USAGE_RESIDENT, pages * (uint64_t)sysconf(_SC_PAGESIZE));
     }
@@ -40,14 +36,12 @@ static bool read_memory(int process_fd, struct usage *usage, struct error *err)
 
 static bool read_cpu(int process_fd, struct usage *usage, struct error *err)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
-    if (!proc_text_read(process_fd, "stat", text)) {
+    struct proc_stat stat;
+    if (!proc_stat_at(process_fd, &stat)) {
         return error_from_errno(err, "cannot read stat");
     }
-    const char *words = strrchr(text->str, ')');
-    uint64_t tick_ns = (uint64_t)(NS_PER_SECOND / sysconf(_SC_CLK_TCK));
-    set(usage, USAGE_USER, proc_text_number(words, STAT_USER_TICKS) * tick_ns);
-    set(usage, USAGE_SYSTEM, proc_text_number(words, STAT_SYSTEM_TICKS) * tick_ns);
+    set(usage, USAGE_USER, stat.user_ns);
+    set(usage, USAGE_SYSTEM, stat.system_ns);
     return true;
 }
 

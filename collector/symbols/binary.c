@@ -2,6 +2,7 @@
 
 #include "collector/symbols/debug_files.h"
 #include "collector/symbols/module_file.h"
+#include "common/base/file.h"
 
 struct binary *binary_new(void)
 {
@@ -21,9 +22,9 @@ void binary_free(struct binary *binary)
     if (binary != NULL) {
         binary_rest(binary);
         symbol_table_unref(binary->table);
-        root_close(&binary->fd);
-        root_close(&binary->debug_fd);
-        root_close(&binary->shared_fd);
+        file_close(&binary->fd);
+        file_close(&binary->debug_fd);
+        file_close(&binary->shared_fd);
         g_free(binary);
     }
 }
@@ -53,11 +54,11 @@ void binary_open(struct binary *binary, const struct module *module, const struc
     /* Of two files from one build, the larger is the less stripped. */
     if (fstat(fd, &status) != 0 || (binary->fd >= 0 && status.st_size <= binary->status.st_size &&
                                     is_intact(binary, binary->fd))) {
-        root_close(&fd);
+        file_close(&fd);
         return;
     }
     binary_rest(binary);
-    root_close(&binary->fd);
+    file_close(&binary->fd);
     binary->fd = fd;
     binary->status = status;
     binary->has_new_files = true;

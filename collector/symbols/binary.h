@@ -3,8 +3,8 @@
 #ifndef COLLECTOR_SYMBOLS_BINARY_H
 #define COLLECTOR_SYMBOLS_BINARY_H
 
+#include "collector/proc/root.h"
 #include "collector/symbols/debug_info.h"
-#include "collector/symbols/root.h"
 #include "collector/symbols/symbol_table.h"
 
 #include <sys/stat.h>

@@ -55,7 +55,7 @@ static int keep_if_checksum_is(int fd, uint32_t wanted)
         checksum = crc32(checksum, chunk, size);
     }
     if (size != 0 || checksum != wanted) {
-        root_close(&fd);
+        file_close(&fd);
     }
     return fd;
 }
@@ -67,7 +67,7 @@ static int keep_if_it_adds_names(int fd)
     GElf_Shdr header;
     if (!elf_file_has_dwarf(elf) && (elf_file_section(elf, ".symtab", &header) == NULL ||
                                      elf_file_section(elf, ".gnu_debuglink", &header) != NULL)) {
-        root_close(&fd);
+        file_close(&fd);
     }
     return fd;
 }

@@ -3,8 +3,8 @@
 #ifndef COLLECTOR_SYMBOLS_DEBUG_FILES_H
 #define COLLECTOR_SYMBOLS_DEBUG_FILES_H
 
+#include "collector/proc/root.h"
 #include "collector/symbols/elf_file.h"
-#include "collector/symbols/root.h"
 
 /* By build id, in the process's root and then in ours; or else by the debuglink of `file`, which
  * may be NULL and lies at `path`. */

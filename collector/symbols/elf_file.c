@@ -1,6 +1,5 @@
 #include "collector/symbols/elf_file.h"
 
-#include "collector/symbols/root.h"
 #include "common/base/file.h"
 
 #include <elfutils/libdwelf.h>
@@ -134,7 +133,7 @@ int elf_file_keep_if_built_as(int fd, const struct build_id *id)
     g_autoptr(Elf) elf = elf_file_begin(fd);
     struct build_id found = elf_file_build_id(elf);
     if (id->size == 0 || !build_id_equal(&found, id)) {
-        root_close(&fd);
+        file_close(&fd);
     }
     return fd;
 }

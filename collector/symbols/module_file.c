@@ -1,7 +1,7 @@
 #include "collector/symbols/module_file.h"
 
+#include "collector/proc/maps.h"
 #include "collector/symbols/elf_file.h"
-#include "collector/symbols/maps.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 
@@ -38,7 +38,7 @@ static int open_vdso(const struct module *module)
     int fd = image == NULL ? -1 : memfd_create("vdso", MFD_CLOEXEC);
     if (fd >= 0 &&
         !file_write_at(fd, image, image->e_shoff + image->e_shnum * image->e_shentsize, 0)) {
-        root_close(&fd);
+        file_close(&fd);
     }
     return module->build_id.size == 0 ? fd : elf_file_keep_if_built_as(fd, &module->build_id);
 }
@@ -62,7 +62,7 @@ static int keep_if_mapped(int fd, const struct mapping *mapping)
 {
     struct stat status;
     if (fstat(fd, &status) != 0 || status.st_ino != mapping->inode) {
-        root_close(&fd);
+        file_close(&fd);
     }
     return fd;
 }
@@ -72,7 +72,7 @@ static int keep_if_older(int fd, int64_t wall_ns)
     struct stat status;
     if (fstat(fd, &status) != 0 ||
         status.st_ctim.tv_sec * NS_PER_SECOND + status.st_ctim.tv_nsec > wall_ns) {
-        root_close(&fd);
+        file_close(&fd);
     }
     return fd;
 }

@@ -63,7 +63,7 @@ struct perf_map *perf_map_new(void)
 void perf_map_free(struct perf_map *map)
 {
     if (map != NULL) {
-        root_close(&map->directory_fd);
+        file_close(&map->directory_fd);
         g_tree_unref(map->entries);
         g_free(map);
     }
@@ -188,10 +188,10 @@ static void meet_process(struct perf_map *map, const struct root *root,
     map->directory_fd = root->is_foreign ? -1 : root_open_place(root, "/tmp");
     map->user = claim->owner;
     int64_t started_wall_ns = claim->created_wall_ns;
-    int64_t started_ns = process_started_ns(root->process_fd);
+    int64_t started_ns = proc_started_ns(root->process_fd);
     if (started_ns != INT64_MAX) {
-        (void)process_status_numbers(root->process_fd, "Uid", &map->user, 1);
-        started_wall_ns = clock_wall_ns() - (process_clock_ns() - started_ns);
+        (void)proc_status_numbers(root->process_fd, "Uid", &map->user, 1);
+        started_wall_ns = clock_wall_ns() - (proc_clock_ns() - started_ns);
     }
     map->started_wall_seconds = started_wall_ns / NS_PER_SECOND;
 }
@@ -215,7 +215,7 @@ bool perf_map_load(struct perf_map *map, const struct root *root, const struct p
     struct stat status;
     bool has_changed = fstat(fd, &status) == 0 && is_from_process(map, &status, claim->owner) &&
                        read_changes(map, fd, &status);
-    root_close(&fd);
+    file_close(&fd);
     return has_changed;
 }
 

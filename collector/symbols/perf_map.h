@@ -3,8 +3,8 @@
 #ifndef COLLECTOR_SYMBOLS_PERF_MAP_H
 #define COLLECTOR_SYMBOLS_PERF_MAP_H
 
+#include "collector/proc/root.h"
 #include "collector/symbols/module.h"
-#include "collector/symbols/root.h"
 
 struct perf_map;
 

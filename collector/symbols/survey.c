@@ -1,11 +1,10 @@
 #include "collector/symbols/survey.h"
 
+#include "collector/proc/maps.h"
+#include "collector/proc/root.h"
 #include "collector/symbols/elf_file.h"
-#include "collector/symbols/maps.h"
-#include "collector/symbols/root.h"
 #include "common/base/file.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 
 static GHashTable *new_set(void)
@@ -38,12 +37,9 @@ static uint64_t read_size_pages(const struct survey *survey, struct process_find
 {
     struct error unused;
     int process_fd = process_finder_open(finder, &survey->claim, &unused);
-    int fd = openat(process_fd, "statm", O_RDONLY | O_CLOEXEC);
-    char text[32] = {0};
-    (void)file_read_at(fd, text, sizeof text - 1, 0);
-    root_close(&fd);
-    root_close(&process_fd);
-    return g_ascii_strtoull(text, NULL, 10);
+    g_autoptr(GString) text = proc_read_at(process_fd, "statm");
+    file_close(&process_fd);
+    return text == NULL ? 0 : proc_number(text->str, 0);
 }
 
 static void identify(struct survey *survey, const struct root *root, const struct mapped_file *file)
@@ -59,7 +55,7 @@ static void identify(struct survey *survey, const struct root *root, const struc
         g_ptr_array_add(survey->sightings, sighting);
     }
     (void)elf_end(elf);
-    root_close(&fd);
+    file_close(&fd);
 }
 
 void survey_run(struct survey *survey, struct process_finder *finder)

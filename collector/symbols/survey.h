@@ -3,8 +3,8 @@
 #ifndef COLLECTOR_SYMBOLS_SURVEY_H
 #define COLLECTOR_SYMBOLS_SURVEY_H
 
+#include "collector/proc/process_finder.h"
 #include "collector/symbols/module.h"
-#include "collector/symbols/process_finder.h"
 
 struct sighting {
     struct module module; /* Its path is the kernel's, and its address the lowest. */

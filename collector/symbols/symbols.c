@@ -1,6 +1,7 @@
 #include "collector/symbols/symbols.h"
 
 #include "collector/symbols/debug_files.h"
+#include "common/base/file.h"
 #include "common/base/log.h"
 
 #include <inttypes.h>
@@ -382,6 +383,6 @@ void symbols_free(struct symbols *symbols)
     g_hash_table_unref(symbols->of_owner);
     g_async_queue_unref(symbols->ended);
     process_finder_free(symbols->finder);
-    root_close(&symbols->ended_fd);
+    file_close(&symbols->ended_fd);
     g_free(symbols);
 }

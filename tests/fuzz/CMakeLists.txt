@@ -9,7 +9,7 @@ endif()
 
 # Only the parts of the daemons that the targets reach, since the rest would double the build.
 set(parts
-    collector/attach/proc.c collector/clock/*.c collector/drain/*.c collector/profilers/*.c
+    collector/clock/*.c collector/drain/*.c collector/proc/*.c collector/profilers/*.c
     collector/recordings/*.c collector/spool/*.c collector/state_file.c collector/symbols/*.c
     collector/control/caller.c
     server/cluster/log/manifest.c server/cluster/log/packet.c server/cluster/log/tail.c

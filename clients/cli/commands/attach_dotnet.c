@@ -2,8 +2,8 @@
 
 #include "clients/cli/client/control.h"
 #include "clients/cli/output/output.h"
-#include "collector/attach/claim.h"
 #include "collector/dotnet/diagnostics.h"
+#include "collector/writer/claim.h"
 #include "common/base/clock.h"
 #include "common/base/units.h"
 

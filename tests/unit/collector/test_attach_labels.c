@@ -1,4 +1,4 @@
-#include "collector/attach/container.h"
+#include "collector/proc/container.h"
 #include "tests/unit/unit.h"
 
 #define ID "3f2a9c41d07be85566aa01fe9d34c2b7718e0f5a4c6d92b3e1a7085f4d3c2b10"

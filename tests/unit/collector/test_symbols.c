@@ -1,6 +1,7 @@
 #include "collector/symbols/demangle.h"
 #include "collector/symbols/ranges.h"
 #include "collector/symbols/source.h"
+#include "common/base/file.h"
 #include "tests/unit/unit.h"
 
 #include <sys/stat.h>
@@ -135,7 +136,7 @@ static bool is_found(struct process_claim claim)
     struct error err;
     int fd = process_finder_open(finder, &claim, &err);
     bool has_opened = fd >= 0;
-    root_close(&fd);
+    file_close(&fd);
     process_finder_free(finder);
     return has_opened;
 }
@@ -147,7 +148,7 @@ TEST(a_pid_is_believed_only_for_its_owner_its_namespace_and_its_time)
     const struct process_claim ours = {.pid = getpid(),
                                        .pid_namespace = namespace.st_ino,
                                        .owner = getuid(),
-                                       .listed_ns = process_clock_ns(),
+                                       .listed_ns = proc_clock_ns(),
                                        .was_alive = true};
     CHECK(is_found(ours));
     struct process_claim others[] = {ours, ours, ours, ours};

@@ -1,6 +1,6 @@
-#include "collector/profilers/roster.h"
+#include "collector/monitor/roster.h"
 
-#include "collector/profilers/watch.h"
+#include "collector/drain/watch.h"
 #include "common/base/clock.h"
 #include "proto/profilers.h"
 

@@ -1,9 +1,9 @@
 /* Opens files as a pool's owner could, inside its process's root. The paths are untrusted and we
  * may be root. Every call may wait for a file system, so none is for the drain thread. */
-#ifndef COLLECTOR_SYMBOLS_ROOT_H
-#define COLLECTOR_SYMBOLS_ROOT_H
+#ifndef COLLECTOR_PROC_ROOT_H
+#define COLLECTOR_PROC_ROOT_H
 
-#include "collector/symbols/process_finder.h"
+#include "collector/proc/process_finder.h"
 
 enum {
     ROOT_GROUPS_MAX = 256
@@ -33,8 +33,5 @@ int root_open_ours(const struct root *root, const char *path);
 int root_open_mapped(const struct root *root, const char *link);
 /* Anything, such as a directory or a socket, with O_PATH. */
 int root_open_place(const struct root *root, const char *path);
-
-/* Closes `*fd` unless it is -1, and makes it so. */
-void root_close(int *fd);
 
 #endif

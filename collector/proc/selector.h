@@ -1,10 +1,10 @@
 /* The filter of --attach, which is asked about processes instead of events. One thread at a time.
  */
-#ifndef COLLECTOR_ATTACH_SELECTOR_H
-#define COLLECTOR_ATTACH_SELECTOR_H
+#ifndef COLLECTOR_PROC_SELECTOR_H
+#define COLLECTOR_PROC_SELECTOR_H
 
-#include "collector/attach/identity.h"
 #include "collector/host.h"
+#include "collector/proc/identity.h"
 #include "common/base/error.h"
 
 struct selector;

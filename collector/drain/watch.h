@@ -1,8 +1,9 @@
 /* What the collector adds for a process that has profilers: the counters of `process`, and the
  * mark `profilers`, which says how each is doing. All of it is for the drain thread. */
-#ifndef COLLECTOR_PROFILERS_WATCH_H
-#define COLLECTOR_PROFILERS_WATCH_H
+#ifndef COLLECTOR_DRAIN_WATCH_H
+#define COLLECTOR_DRAIN_WATCH_H
 
+#include "collector/drain/decoder.h"
 #include "collector/profilers/reports.h"
 
 /* Call it once a second, between rounds, with all the pools. Returns whether any is now due. */

@@ -1,4 +1,6 @@
-#include "collector/symbols/root.h"
+#include "collector/proc/root.h"
+
+#include "common/base/file.h"
 
 #include <fcntl.h>
 #include <glib.h>
@@ -14,16 +16,7 @@ enum {
     DEPTH_MAX = 64,
     LINKS_MAX = 40,
     ACL_ENTRIES_MAX = 512,
-    FD_PATH_BYTES = 32,
 };
-
-void root_close(int *fd)
-{
-    if (*fd >= 0) {
-        (void)close(*fd);
-        *fd = -1;
-    }
-}
 
 static int open_directory(int dir_fd, const char *path)
 {
@@ -48,8 +41,8 @@ void root_enter(struct root *root, struct process_finder *finder, const struct p
     };
     if (root->process_fd >= 0) {
         root->fd = open_directory(root->process_fd, "root");
-        root->group_count += process_status_numbers(root->process_fd, "Groups", root->groups + 1,
-                                                    ROOT_GROUPS_MAX - 1);
+        root->group_count +=
+            proc_status_numbers(root->process_fd, "Groups", root->groups + 1, ROOT_GROUPS_MAX - 1);
     }
     if (root->fd < 0 && !is_our_mount_namespace(claim->mount_namespace)) {
         root->fd = process_finder_open_shared_root(finder, claim);
@@ -62,8 +55,8 @@ void root_enter(struct root *root, struct process_finder *finder, const struct p
 
 void root_leave(struct root *root)
 {
-    root_close(&root->fd);
-    root_close(&root->process_fd);
+    file_close(&root->fd);
+    file_close(&root->process_fd);
 }
 
 /* ---- What the user may do. Taking on the user's ids would need a capability that we lack. ---- */
@@ -104,11 +97,6 @@ static unsigned rights_by_acl(const struct root *root, const struct stat *status
     return has_group ? of_groups & mask : status->st_mode;
 }
 
-static void name_descriptor(int fd, char path[FD_PATH_BYTES])
-{
-    g_snprintf(path, FD_PATH_BYTES, "/proc/self/fd/%d", fd);
-}
-
 /* `right` is S_IROTH or S_IXOTH. */
 static bool may(const struct root *root, int fd, unsigned right)
 {
@@ -122,10 +110,8 @@ static bool may(const struct root *root, int fd, unsigned right)
     if (status.st_uid == root->user) {
         return (status.st_mode >> 6 & right) != 0;
     }
-    char path[FD_PATH_BYTES];
-    name_descriptor(fd, path);
     struct acl acl;
-    ssize_t size = getxattr(path, "system.posix_acl_access", &acl, sizeof acl);
+    ssize_t size = getxattr(proc_path_of_fd(fd).text, "system.posix_acl_access", &acl, sizeof acl);
     if (size > 0) {
         return (rights_by_acl(root, &status, &acl, size / sizeof *acl.entries) & right) != 0;
     }
@@ -145,7 +131,7 @@ struct walk {
 static void climb_to(struct walk *walk, int depth)
 {
     for (; walk->depth > depth; walk->depth--) {
-        root_close(&walk->fds[walk->depth]);
+        file_close(&walk->fds[walk->depth]);
     }
 }
 
@@ -220,11 +206,9 @@ static int open_located(const struct root *root, int path_fd)
 {
     int fd = -1;
     if (path_fd >= 0 && holds_data(path_fd) && may(root, path_fd, S_IROTH)) {
-        char path[FD_PATH_BYTES];
-        name_descriptor(path_fd, path);
-        fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        fd = open(proc_path_of_fd(path_fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     }
-    root_close(&path_fd);
+    file_close(&path_fd);
     return fd;
 }
 
@@ -237,7 +221,7 @@ int root_open_ours(const struct root *root, const char *path)
 {
     int our_fd = open_directory(AT_FDCWD, "/");
     int fd = open_located(root, locate(root, our_fd, path));
-    root_close(&our_fd);
+    file_close(&our_fd);
     return fd;
 }
 

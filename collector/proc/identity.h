@@ -1,8 +1,8 @@
 /* What another process is called in its events. */
-#ifndef COLLECTOR_ATTACH_IDENTITY_H
-#define COLLECTOR_ATTACH_IDENTITY_H
+#ifndef COLLECTOR_PROC_IDENTITY_H
+#define COLLECTOR_PROC_IDENTITY_H
 
-#include "collector/attach/proc.h"
+#include "collector/proc/proc.h"
 #include "proto/pool.h"
 
 struct identity {

@@ -1,6 +1,6 @@
 /* The list of running processes that have profilers, for the server's /hosts. */
-#ifndef COLLECTOR_PROFILERS_ROSTER_H
-#define COLLECTOR_PROFILERS_ROSTER_H
+#ifndef COLLECTOR_MONITOR_ROSTER_H
+#define COLLECTOR_MONITOR_ROSTER_H
 
 #include <glib.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "collector/attach/container.h"
+#include "collector/proc/container.h"
 
 #include <string.h>
 

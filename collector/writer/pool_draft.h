@@ -1,6 +1,6 @@
 /* One record of a pool, while it is put together. */
-#ifndef COLLECTOR_ATTACH_POOL_DRAFT_H
-#define COLLECTOR_ATTACH_POOL_DRAFT_H
+#ifndef COLLECTOR_WRITER_POOL_DRAFT_H
+#define COLLECTOR_WRITER_POOL_DRAFT_H
 
 #include "proto/event.h"
 #include "proto/pool.h"

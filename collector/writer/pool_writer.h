@@ -1,11 +1,12 @@
 /* Writes a pool on another process's behalf (proto/pool.h, proto/pool_profile.h). One thread at a
  * time. It keeps no descriptor. A sample for which there is no room is a counted loss. */
-#ifndef COLLECTOR_ATTACH_POOL_WRITER_H
-#define COLLECTOR_ATTACH_POOL_WRITER_H
+#ifndef COLLECTOR_WRITER_POOL_WRITER_H
+#define COLLECTOR_WRITER_POOL_WRITER_H
 
-#include "collector/attach/identity.h"
-#include "collector/attach/space.h"
+#include "collector/proc/identity.h"
+#include "collector/symbols/module.h"
 #include "common/base/error.h"
+#include "common/base/text.h"
 #include "proto/pool_dotnet.h"
 
 struct pool_plan {
@@ -37,7 +38,7 @@ struct pool_writer *pool_writer_open(const struct pool_plan *plan, const struct 
 void pool_writer_close(struct pool_writer *writer);
 
 /* The module's number, or 0 if the table is full. */
-uint32_t pool_writer_add_module(struct pool_writer *writer, const struct mapping *mapping);
+uint32_t pool_writer_add_module(struct pool_writer *writer, const struct module *module);
 /* Returns whether there was room. */
 bool pool_writer_add_sample(struct pool_writer *writer, const struct pool_sample *sample);
 /* The same for any event. */

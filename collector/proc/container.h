@@ -1,7 +1,7 @@
 /* The labels `namespace`, `pod` and `container` of a process. Its cgroup has their ids, and the
  * kubelet's directories of logs have their names. */
-#ifndef COLLECTOR_ATTACH_CONTAINER_H
-#define COLLECTOR_ATTACH_CONTAINER_H
+#ifndef COLLECTOR_PROC_CONTAINER_H
+#define COLLECTOR_PROC_CONTAINER_H
 
 #include <glib.h>
 #include <stdbool.h>

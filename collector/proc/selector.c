@@ -1,4 +1,4 @@
-#include "collector/attach/selector.h"
+#include "collector/proc/selector.h"
 
 #include "common/filter/where.h"
 #include "proto/labels.h"

@@ -1,21 +1,14 @@
-#include "collector/symbols/process_finder.h"
+#include "collector/proc/process_finder.h"
 
 #include "common/base/clock.h"
+#include "common/base/file.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <glib.h>
-#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define FORGET_EVERY_NS NS_PER_SECOND
-
-enum {
-    PROC_FILE_BYTES = 8192,
-    PID_LEVELS_MAX = 33,
-    STAT_START_FIELD = 22,
-};
 
 struct listed_process {
     int pid;
@@ -33,13 +26,6 @@ struct process_finder {
     int64_t scanned_ns;
     int64_t forgot_ns;
 };
-
-int64_t process_clock_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
 
 static uint64_t inode_of(int dir_fd, const char *path)
 {
@@ -70,8 +56,8 @@ struct process_finder *process_finder_new(void)
     struct process_finder *finder = g_new0(struct process_finder, 1);
     int self_fd = open("/proc/self", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (self_fd >= 0) {
-        uint64_t pids[PID_LEVELS_MAX];
-        if (process_status_numbers(self_fd, "NSpid", pids, PID_LEVELS_MAX) == 1) {
+        uint64_t pids[PROC_PID_LEVELS_MAX];
+        if (proc_status_numbers(self_fd, "NSpid", pids, PROC_PID_LEVELS_MAX) == 1) {
             finder->pid_namespace = inode_of(self_fd, "ns/pid");
         }
         (void)close(self_fd);
@@ -97,87 +83,33 @@ bool process_finder_has_our_pids(const struct process_finder *finder)
     return finder->pid_namespace != 0;
 }
 
-static int open_process(int64_t pid)
-{
-    char path[32];
-    g_snprintf(path, sizeof path, "/proc/%" PRId64, pid);
-    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
-static void read_text(int process_fd, const char *name, char text[PROC_FILE_BYTES])
-{
-    int fd = openat(process_fd, name, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? 0 : read(fd, text, PROC_FILE_BYTES - 1);
-    text[MAX(size, 0)] = '\0';
-    if (fd >= 0) {
-        (void)close(fd);
-    }
-}
-
-static size_t parse_numbers(const char *status, const char *key, uint64_t *numbers, size_t capacity)
-{
-    char start[32];
-    g_snprintf(start, sizeof start, "\n%s:", key);
-    const char *line = strstr(status, start);
-    char *at = line == NULL ? NULL : strchr(line, ':') + 1;
-    size_t count = 0;
-    /* A number at the very end of the text may have been cut. */
-    while (at != NULL && count < capacity && g_ascii_isdigit(at[strspn(at, " \t")])) {
-        numbers[count] = g_ascii_strtoull(at, &at, 10);
-        count += *at != '\0';
-    }
-    return count;
-}
-
-size_t process_status_numbers(int process_fd, const char *key, uint64_t *numbers, size_t capacity)
-{
-    char status[PROC_FILE_BYTES];
-    read_text(process_fd, "status", status);
-    return parse_numbers(status, key, numbers, capacity);
-}
-
-int64_t process_started_ns(int process_fd)
-{
-    char stat[PROC_FILE_BYTES];
-    read_text(process_fd, "stat", stat);
-    /* The second field is the name, which may hold anything. */
-    const char *at = strrchr(stat, ')');
-    for (int field = 2; field < STAT_START_FIELD && at != NULL; field++) {
-        at = strchr(at + 1, ' ');
-    }
-    return at == NULL ? INT64_MAX
-                      : g_ascii_strtoll(at, NULL, 10) * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
-}
-
-static bool runs_as(const char *status, uid_t user)
+static bool runs_as(const GString *status, uid_t user)
 {
     uint64_t uids[3];
-    return parse_numbers(status, "Uid", uids, 3) == 3 && uids[0] == user && uids[1] == user &&
+    return proc_status_parse(status, "Uid", uids, 3) == 3 && uids[0] == user && uids[1] == user &&
            uids[2] == user;
 }
 
 static bool is_claimed(const struct process_finder *finder, int process_fd,
                        const struct process_claim *claim)
 {
-    char status[PROC_FILE_BYTES];
-    read_text(process_fd, "status", status);
-    uint64_t pids[PID_LEVELS_MAX];
-    size_t levels = parse_numbers(status, "NSpid", pids, PID_LEVELS_MAX);
+    g_autoptr(GString) status = proc_read_at(process_fd, "status");
+    uint64_t pids[PROC_PID_LEVELS_MAX];
+    size_t levels = proc_status_parse(status, "NSpid", pids, PROC_PID_LEVELS_MAX);
     /* Its namespace can be read only by those who may trace it. */
     uint64_t namespace = levels == 1 ? finder->pid_namespace : inode_of(process_fd, "ns/pid");
     return levels > 0 && pids[levels - 1] == (uint64_t)claim->pid &&
            namespace == claim->pid_namespace &&
            (claim->owner == 0 || runs_as(status, claim->owner)) &&
-           process_started_ns(process_fd) <= claim->listed_ns;
+           proc_started_ns(process_fd) <= claim->listed_ns;
 }
 
 static int open_if_claimed(const struct process_finder *finder, int64_t pid,
                            const struct process_claim *claim)
 {
-    int fd = open_process(pid);
+    int fd = pid == (pid_t)pid ? proc_open((pid_t)pid) : -1;
     if (fd >= 0 && !is_claimed(finder, fd, claim)) {
-        (void)close(fd);
-        return -1;
+        file_close(&fd);
     }
     return fd;
 }
@@ -186,10 +118,10 @@ static struct listed_process *describe(int pid, ino_t inode)
 {
     struct listed_process *process = g_new(struct listed_process, 1);
     *process = (struct listed_process){.pid = pid, .inode = inode};
-    int fd = open_process(pid);
+    int fd = proc_open(pid);
     if (fd >= 0) {
-        uint64_t pids[PID_LEVELS_MAX];
-        size_t levels = process_status_numbers(fd, "NSpid", pids, PID_LEVELS_MAX);
+        uint64_t pids[PROC_PID_LEVELS_MAX];
+        size_t levels = proc_status_numbers(fd, "NSpid", pids, PROC_PID_LEVELS_MAX);
         process->inner_pid = levels == 0 ? 0 : (int64_t)pids[levels - 1];
         process->pid_namespace = inode_of(fd, "ns/pid");
         process->mount_namespace = inode_of(fd, "ns/mnt");
@@ -201,7 +133,7 @@ static struct listed_process *describe(int pid, ino_t inode)
 /* A process keeps its pids for life, so only new ones are read. */
 static void scan(struct process_finder *finder)
 {
-    finder->scanned_ns = process_clock_ns();
+    finder->scanned_ns = proc_clock_ns();
     g_hash_table_remove_all(finder->by_inner_pid);
     DIR *proc = opendir("/proc");
     if (proc == NULL) {
@@ -263,7 +195,7 @@ int process_finder_open(struct process_finder *finder, const struct process_clai
 
 static int open_root_in(int pid, uint64_t mount_namespace)
 {
-    int fd = open_process(pid);
+    int fd = proc_open(pid);
     if (fd < 0) {
         return -1;
     }

@@ -1,11 +1,8 @@
-#include "collector/profilers/watch.h"
+#include "collector/drain/watch.h"
 
-#include "collector/drain/pool_process.h"
 #include "collector/profilers/usage.h"
-#include "collector/symbols/process_finder.h"
 #include "common/base/clock.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #define YOUNG_NS (3 * NS_PER_SECOND)
@@ -110,18 +107,14 @@ uint64_t watch_changes(const struct pool_file *pool)
  * at once, but an attached one's only when the writer has noticed. */
 static bool is_trouble_lasting(const struct pool_file *pool)
 {
-    struct flock lock = {.l_type = F_RDLCK};
-    if (fcntl(pool->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK) {
-        return false;
-    }
-    return pool->profile->is_attached == 0 || pool->watch->was_in_trouble;
+    return pool_file_is_locked(pool) && (!pool->is_attached || pool->watch->was_in_trouble);
 }
 
 /* Whether all that it has used belongs to this pool, and to the last moments. After an exec, it may
  * be another program's, and counted already. */
 static bool is_newborn(const struct pool_file *pool, int process_fd)
 {
-    int64_t age_ns = process_clock_ns() - process_started_ns(process_fd);
+    int64_t age_ns = proc_clock_ns() - proc_started_ns(process_fd);
     return age_ns >= 0 && age_ns < YOUNG_NS &&
            pool->identity.anchor_wall_ns < clock_wall_ns() - age_ns + START_UP_NS;
 }
@@ -131,7 +124,8 @@ static bool read_usage(struct pool_file *pool, struct usage *usage)
     struct watch *watch = pool->watch;
     g_autoptr(GString) trouble = g_string_new(NULL);
     struct error err;
-    int process_fd = pool_process_open(pool, &err);
+    struct process_claim claim = pool_file_claim(pool);
+    int process_fd = process_finder_open(pool->finder, &claim, &err);
     if (process_fd >= 0) {
         if (!watch->added.has_started && is_newborn(pool, process_fd)) {
             watch->added.usage = usage_at_start();
@@ -177,6 +171,20 @@ static uint64_t end_ticks(struct outbox *outbox, struct pool_file *pool)
     return MAX(ticks, pool->identity.anchor_ticks);
 }
 
+static void add_mark(struct decoder *decoder, const struct reports *reports, uint64_t ticks)
+{
+    g_autoptr(GArray) attrs = reports_to_attrs(reports);
+    struct event mark = {
+        .kind = EVENT_MARK,
+        .name = text_of("profilers"),
+        .attrs = (const struct event_attr *)attrs->data,
+        .attr_count = attrs->len,
+    };
+    if (attrs->len > 0) {
+        decoder_add_own(decoder, mark, ticks);
+    }
+}
+
 static void add_marks(struct decoder *decoder, struct outbox *outbox, struct pool_file *pool,
                       const struct reports *reports)
 {
@@ -186,16 +194,16 @@ static void add_marks(struct decoder *decoder, struct outbox *outbox, struct poo
     bool is_first = is_news && !told->has_started;
     watch->changes += is_news;
     if (is_first) {
-        reports_add_mark(reports, decoder, pool->identity.anchor_ticks);
+        add_mark(decoder, reports, pool->identity.anchor_ticks);
         told->has_started = true;
     }
     if (!pool->is_alive && !told->has_ended) {
-        reports_add_mark(reports, decoder, end_ticks(outbox, pool));
+        add_mark(decoder, reports, end_ticks(outbox, pool));
         told->has_ended = true;
     } else if (!is_news && watch->second - told->marked_second < MARK_EVERY_SECONDS) {
         return;
     } else if (!is_first && pool->is_alive) {
-        reports_add_mark(reports, decoder, pool_ticks(pool->identity.clock));
+        add_mark(decoder, reports, pool_ticks(pool->identity.clock));
     }
     told->marked = *reports;
     told->marked_second = watch->second;

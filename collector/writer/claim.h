@@ -1,6 +1,6 @@
 /* Keeps one process from being sampled twice into one run directory. */
-#ifndef COLLECTOR_ATTACH_CLAIM_H
-#define COLLECTOR_ATTACH_CLAIM_H
+#ifndef COLLECTOR_WRITER_CLAIM_H
+#define COLLECTOR_WRITER_CLAIM_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
-#include "collector/attach/pool_writer.h"
+#include "collector/writer/pool_writer.h"
 
-#include "collector/attach/pool_draft.h"
-#include "collector/attach/proc.h"
+#include "collector/proc/proc.h"
+#include "collector/writer/pool_draft.h"
 #include "common/base/clock.h"
 #include "proto/run_dir.h"
 
@@ -236,27 +236,25 @@ void pool_writer_close(struct pool_writer *writer)
     }
 }
 
-uint32_t pool_writer_add_module(struct pool_writer *writer, const struct mapping *mapping)
+uint32_t pool_writer_add_module(struct pool_writer *writer, const struct module *module)
 {
-    size_t path_bytes = strlen(mapping->path);
+    size_t path_bytes = strlen(module->path);
     size_t bytes = pool_align(sizeof(struct pool_module) + path_bytes);
     uint64_t offset = writer->module_bytes;
     uint64_t at = pool_modules_at(writer->block_count) + offset;
     if (offset + bytes > POOL_MODULES_BYTES || !reserve(writer, at, bytes)) {
         return 0;
     }
-    struct pool_module *module = (struct pool_module *)(writer->base + at);
-    module->path_bytes = (uint16_t)path_bytes;
-    module->flags = (mapping->is_program ? POOL_MODULE_PROGRAM : 0) |
-                    (mapping->inode == 0 ? POOL_MODULE_VDSO : 0);
-    module->address = mapping->start;
-    if (mapping->code != NULL) {
-        module->build_id_bytes = mapping->code->file->build_id_bytes;
-        memcpy(module->build_id, mapping->code->file->build_id, sizeof module->build_id);
-    }
-    memcpy(module->path, mapping->path, path_bytes);
+    struct pool_module *entry = (struct pool_module *)(writer->base + at);
+    entry->path_bytes = (uint16_t)path_bytes;
+    entry->flags = (module->kind == MODULE_PROGRAM ? POOL_MODULE_PROGRAM : 0) |
+                   (module->kind == MODULE_VDSO ? POOL_MODULE_VDSO : 0);
+    entry->address = module->address;
+    entry->build_id_bytes = (uint8_t)module->build_id.size;
+    memcpy(entry->build_id, module->build_id.bytes, sizeof entry->build_id);
+    memcpy(entry->path, module->path, path_bytes);
     writer->module_bytes += bytes;
-    atomic_store(&module->bytes, (uint16_t)bytes);
+    atomic_store(&entry->bytes, (uint16_t)bytes);
     atomic_store(&writer->profile->module_bytes, writer->module_bytes);
     wake_collector(writer);
     return (uint32_t)(offset / sizeof(uint64_t));

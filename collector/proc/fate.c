@@ -1,6 +1,4 @@
-#include "collector/drain/fate.h"
-
-#include "collector/attach/proc.h"
+#include "collector/proc/fate.h"
 
 #include <glib.h>
 #include <sys/ioctl.h>
@@ -81,7 +79,7 @@ struct fate *fate_follow(struct process_finder *finder, const struct process_cla
         return NULL;
     }
     uint64_t pid = 0;
-    (void)process_status_numbers(process_fd, "Pid", &pid, 1);
+    (void)proc_status_numbers(process_fd, "Pid", &pid, 1);
     (void)close(process_fd);
     if (pid == 0) {
         return NULL;

@@ -1,12 +1,18 @@
-#include "collector/attach/claim.h"
+#include "collector/writer/claim.h"
 
-#include "collector/attach/proc.h"
-#include "collector/attach/space.h"
+#include "collector/proc/maps.h"
 #include "common/base/file.h"
+#include "proto/pool_profile.h"
 #include "proto/run_dir.h"
 
 #include <fcntl.h>
 #include <unistd.h>
+
+#if defined(__x86_64__)
+#define LOADER_FILE "/ld-linux-x86-64.so.2"
+#else
+#define LOADER_FILE "/ld-linux-aarch64.so.1"
+#endif
 
 enum {
     PID_BITS = 22,
@@ -21,9 +27,9 @@ static struct flock byte_lock(short type, int64_t claim)
 int64_t claim_take(int dir_fd, pid_t pid)
 {
     /* The innermost namespace and pid are the same from wherever the process is seen. */
-    uint64_t own_pid = proc_status(pid, "NSpid", INT_MAX, 10);
+    pid_t own_pid = proc_inner_pid(pid);
     uint64_t namespace = proc_namespace(pid, "pid") & UINT32_MAX;
-    int64_t claim = (int64_t)(namespace << PID_BITS | (own_pid != 0 ? own_pid : (uint64_t)pid));
+    int64_t claim = (int64_t)(namespace << PID_BITS | (uint64_t)(own_pid != 0 ? own_pid : pid));
     /* A directory takes only shared locks, so each takes one and then looks for others. */
     struct flock ours = byte_lock(F_RDLCK, claim);
     struct flock others = byte_lock(F_WRLCK, claim);
@@ -87,11 +93,10 @@ static uint32_t profilers_to_come(pid_t pid)
     const char *preloaded = proc_variable(environment, "LD_PRELOAD");
     uint32_t profilers = 0;
     if (wanted != NULL && !keeps_agent_off(environment)) {
-        g_autoptr(GPtrArray) agents = space_list_names(pid, CLAIM_AGENT_FILE);
-        g_autoptr(GPtrArray) loaders = space_list_names(pid, MACHINE_LOADER);
         /* A static program has no loader, and ignores LD_PRELOAD. */
-        if (agents->len > 0 || (loaders->len > 0 && preloaded != NULL &&
-                                strstr(preloaded, "tailrace-agent") != NULL)) {
+        if (maps_have_file(pid, CLAIM_AGENT_FILE) ||
+            (maps_have_file(pid, LOADER_FILE) && preloaded != NULL &&
+             strstr(preloaded, "tailrace-agent") != NULL)) {
             (void)pool_profilers_parse(wanted, &profilers);
         }
     }
@@ -100,16 +105,14 @@ static uint32_t profilers_to_come(pid_t pid)
 
 bool claim_has_agents_pool(pid_t pid)
 {
-    g_autoptr(GPtrArray) agents = space_list_names(pid, CLAIM_AGENT_FILE);
-    g_autoptr(GPtrArray) pools = space_list_names(pid, RUN_DIR_POOL_SUFFIX);
-    return agents->len > 0 && pools->len > 0;
+    return maps_have_file(pid, CLAIM_AGENT_FILE) && maps_have_file(pid, RUN_DIR_POOL_SUFFIX);
 }
 
 uint32_t claim_of_agent(int dir_fd, pid_t pid, struct agent_pool *pool)
 {
     *pool = (struct agent_pool){0};
-    g_autoptr(GPtrArray) names = space_list_names(pid, RUN_DIR_POOL_SUFFIX);
-    pool->own_pid = names->len > 0 ? proc_status(pid, "NSpid", INT_MAX, 10) : 0;
+    g_autoptr(GPtrArray) names = maps_list_names(pid, RUN_DIR_POOL_SUFFIX);
+    pool->own_pid = names->len > 0 ? proc_inner_pid(pid) : 0;
     uint32_t profilers = 0;
     for (guint i = 0; i < MIN(names->len, POOLS_MAX); i++) {
         if (read_agents_pool(dir_fd, names->pdata[i], pool->own_pid, &profilers)) {

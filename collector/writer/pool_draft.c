@@ -1,4 +1,4 @@
-#include "collector/attach/pool_draft.h"
+#include "collector/writer/pool_draft.h"
 
 enum {
     UNIT_BYTES_MAX = 64,

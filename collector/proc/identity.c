@@ -1,7 +1,7 @@
-#include "collector/attach/identity.h"
+#include "collector/proc/identity.h"
 
-#include "collector/attach/container.h"
-#include "collector/attach/proc.h"
+#include "collector/proc/container.h"
+#include "collector/proc/proc.h"
 #include "common/formats/nettrace/command.h"
 
 /* As the SDK would have it, unless the program has put a title in its first argument. */

@@ -1,9 +1,9 @@
 /* Learns from outside how a program ended that could not say so itself, as after an exec or an
  * _exit. One thread. */
-#ifndef COLLECTOR_DRAIN_FATE_H
-#define COLLECTOR_DRAIN_FATE_H
+#ifndef COLLECTOR_PROC_FATE_H
+#define COLLECTOR_PROC_FATE_H
 
-#include "collector/symbols/process_finder.h"
+#include "collector/proc/process_finder.h"
 
 enum fate_verdict {
     FATE_UNKNOWN,
