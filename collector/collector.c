@@ -319,15 +319,9 @@ void collector_stop(struct collector *collector)
     recordings_free(collector->recordings);
     plan_free(collector->plan);
     symbols_free(collector->symbols);
-    if (collector->perf_fd >= 0) {
-        (void)close(collector->perf_fd);
-    }
-    if (collector->stop_fd >= 0) {
-        (void)close(collector->stop_fd);
-    }
-    if (collector->state_fd >= 0) {
-        (void)close(collector->state_fd);
-    }
+    file_close(&collector->perf_fd);
+    file_close(&collector->stop_fd);
+    file_close(&collector->state_fd);
     g_array_unref(collector->labels);
     g_free(collector);
 }

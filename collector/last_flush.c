@@ -155,11 +155,8 @@ static char *describe_obstacle(const struct flush *flush, const struct spool_sta
         return g_strconcat(
             "the server is away: ", link.failure[0] != '\0' ? link.failure : "no answer", NULL);
     }
-    if (spool->waiting_frames == 0 && flush->drain->stalled_since_ns != 0) {
-        return g_strdup(flush->drain->stall.message);
-    }
-    if (spool->waiting_frames == 0 && flush->drain->run_dir->has_unlisted) {
-        return g_strdup(RUN_DIR_TOO_MANY_POOLS);
+    if (spool->waiting_frames == 0 && drain_obstacle(flush->drain) != NULL) {
+        return g_strdup(drain_obstacle(flush->drain));
     }
     return g_strdup_printf("a stop may take only %s", units_format_duration(LAST_FLUSH_NS).text);
 }

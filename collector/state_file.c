@@ -10,28 +10,33 @@ enum {
     FILE_BYTES_MAX = 2 << 20
 };
 
-/* A file that cannot be read is left to its owner, which knows what that means. */
-static bool check_version(int state_fd, const char *state_dir, const char *name, struct error *err)
+/* Returns false if it cannot be opened, with errno set. If it has no intact record, the record's
+ * size is 0. The record points into `bytes`, which has room for FILE_BYTES_MAX. */
+static bool read_record(int state_fd, const char *name, uint8_t *bytes, struct record *record)
 {
     int fd = openat(state_fd, name, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
-        return true;
+        return false;
     }
-    g_autofree uint8_t *bytes = g_malloc(FILE_BYTES_MAX);
     ssize_t size = file_read_at(fd, bytes, FILE_BYTES_MAX, 0);
     (void)close(fd);
-    g_autofree char *path = g_build_filename(state_dir, name, NULL);
     size_t offset = 0;
-    struct record record;
-    return size <= 0 || !record_next(bytes, (size_t)size, &offset, &record) ||
-           record_check_version(&record, path, err);
+    if (size <= 0 || !record_next(bytes, (size_t)size, &offset, record)) {
+        record->size = 0;
+    }
+    return true;
 }
 
+/* A file that cannot be read is left to its owner, which knows what that means. */
 bool state_file_check_versions(int state_fd, const char *state_dir, struct error *err)
 {
     static const char *const names[] = {"clock", "memo", "notices", "plan"};
+    g_autofree uint8_t *bytes = g_malloc(FILE_BYTES_MAX);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        if (!check_version(state_fd, state_dir, names[i], err)) {
+        g_autofree char *path = g_build_filename(state_dir, names[i], NULL);
+        struct record record;
+        if (read_record(state_fd, names[i], bytes, &record) && record.size > 0 &&
+            !record_check_version(&record, path, err)) {
             return false;
         }
     }
@@ -41,17 +46,13 @@ bool state_file_check_versions(int state_fd, const char *state_dir, struct error
 bool state_file_load(int state_fd, const struct state_file *file, void **message, struct error *err)
 {
     *message = NULL;
-    int fd = openat(state_fd, file->name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
+    g_autofree uint8_t *bytes = g_malloc(FILE_BYTES_MAX);
+    struct record record;
+    if (!read_record(state_fd, file->name, bytes, &record)) {
         return errno == ENOENT ||
                error_from_errno(err, "cannot read '%s' in the state directory", file->name);
     }
-    g_autofree uint8_t *bytes = g_malloc(FILE_BYTES_MAX);
-    ssize_t size = file_read_at(fd, bytes, FILE_BYTES_MAX, 0);
-    (void)close(fd);
-    size_t offset = 0;
-    struct record record;
-    if (size > 0 && record_next(bytes, (size_t)size, &offset, &record)) {
+    if (record.size > 0) {
         if (!record_check_version(&record, file->name, err)) {
             return false;
         }

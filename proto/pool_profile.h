@@ -54,6 +54,21 @@ static inline const char *pool_profiler_name(enum pool_profiler profiler)
     return names[profiler];
 }
 
+/* For help and messages. */
+#define POOL_PROFILER_NAMES "cpu, contention, blocked, alloc, heap, exception, process, wall"
+
+/* POOL_PROFILERS if none has that name. */
+static inline enum pool_profiler pool_profiler_named(const char *name, size_t size)
+{
+    for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
+        const char *known = pool_profiler_name(profiler);
+        if (size == strlen(known) && memcmp(name, known, size) == 0) {
+            return profiler;
+        }
+    }
+    return POOL_PROFILERS;
+}
+
 static inline const char *pool_profiler_unit(enum pool_profiler profiler)
 {
     static const char *const units[POOL_PROFILERS] = {
@@ -219,6 +234,7 @@ static inline uint64_t pool_frame_address(uint64_t frame)
     return frame & ((UINT64_C(1) << 48) - 1);
 }
 
+_Static_assert(POOL_PROFILERS <= POOL_PROFILERS_MAX, "each has a report");
 _Static_assert(POOL_PROFILE_AT == sizeof(struct pool_header), "the pool's layout is fixed");
 _Static_assert(sizeof(struct pool_profiler_report) == 256, "the pool's layout is fixed");
 _Static_assert(sizeof(struct pool_profile) == 4096, "the pool's layout is fixed");

@@ -45,8 +45,8 @@ static uint32_t read_profilers(void)
 {
     uint32_t wanted;
     if (pool_profilers_parse(settings_variable("TAILRACE_PROFILE", ""), &wanted) != NULL) {
-        settings_warn("TAILRACE_PROFILE has a word other than cpu, contention, blocked, alloc, "
-                      "heap, exception, process, wall, all and none");
+        settings_warn("TAILRACE_PROFILE has a word other than " POOL_PROFILER_NAMES
+                      ", all and none");
     }
     return wanted;
 }
@@ -189,11 +189,14 @@ __attribute__((constructor)) static void on_load(int count, char **words, char *
     agent_start();
 }
 
-void agent_stop(enum pool_profiler_state state, const char *reason)
+void agent_stop(const char *reason)
 {
     atomic_store(&agent.state, 0);
-    for (int profiler = 0; profiler < POOL_PROFILER_PROCESS; profiler++) {
-        shared_pool_report(profiler, state, reason);
+    for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
+        /* The collector reads the counters itself. */
+        if (profiler != POOL_PROFILER_PROCESS) {
+            shared_pool_report(profiler, POOL_PROFILER_UNSUPPORTED, reason);
+        }
     }
     cpu_end_thread();
     signals_stop();

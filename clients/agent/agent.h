@@ -71,7 +71,7 @@ static inline int64_t agent_clock_ns(clockid_t clock)
 void agent_start(void);
 
 /* Ends all profiling for good, and reports why. */
-void agent_stop(enum pool_profiler_state state, const char *reason);
+void agent_stop(const char *reason);
 
 /* Zeroed memory, backed only where it is touched, that is zeroed again in a forked child. So what
  * belongs to one process starts afresh, even if the fork ran no atfork handler. NULL on failure. */

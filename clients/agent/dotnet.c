@@ -65,11 +65,6 @@ static bool will_listen(void)
     return strlen(directory) <= TMPDIR_BYTES_MAX && access(directory, W_OK | X_OK) == 0;
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Only the tracer's own, so that it does not load the agent too. `run` has read the config file. */
 static void keep_variables(void)
 {
@@ -77,7 +72,8 @@ static void keep_variables(void)
     size_t count = 0;
     for (char **variable = environ; *variable != NULL && count + 1 < VARIABLES_MAX; variable++) {
         for (size_t i = 0; i < sizeof starts / sizeof *starts; i++) {
-            if (starts_with(*variable, starts[i]) && !starts_with(*variable, "TAILRACE_CONFIG=")) {
+            if (settings_starts_with(*variable, starts[i]) &&
+                !settings_starts_with(*variable, "TAILRACE_CONFIG=")) {
                 handover.variables[count++] = *variable;
             }
         }

@@ -151,11 +151,6 @@ static enum sandbox_room room_under(const struct sock_fprog *filter)
     return room;
 }
 
-static bool sets(const char *variable, const char *prefix)
-{
-    return strncmp(variable, prefix, strlen(prefix)) == 0;
-}
-
 /* The filter outlives an exec, after which the agent could learn of it only by a rehearsal. */
 static void spare_later_programs(void)
 {
@@ -164,8 +159,8 @@ static void spare_later_programs(void)
     bool is_set = false;
     /* In place if it can be, for a program that passes on the array that main() got. */
     for (; environ != NULL && environ[count] != NULL; count++) {
-        if (sets(environ[count], "TAILRACE_PROFILE=") ||
-            sets(environ[count], STAY_OFF_VARIABLE "=")) {
+        if (settings_starts_with(environ[count], "TAILRACE_PROFILE=") ||
+            settings_starts_with(environ[count], STAY_OFF_VARIABLE "=")) {
             environ[count] = off;
             is_set = true;
         }
@@ -191,7 +186,7 @@ static void prepare_for(const struct sock_fprog *filter)
     shared_pool_get();
     atomic_store(&known_room, filter == NULL ? SANDBOX_NOTHING : room_under(filter));
     if (sandbox_room() < SANDBOX_SAMPLING) {
-        agent_stop(POOL_PROFILER_UNSUPPORTED, SANDBOX_REASON);
+        agent_stop(SANDBOX_REASON);
     }
     if (filter != NULL && (judge(filter, SYS_clone) == SECCOMP_PUNISHES ||
                            judge(filter, SYS_wait4) == SECCOMP_PUNISHES ||

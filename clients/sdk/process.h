@@ -14,7 +14,7 @@
 struct process_state {
     _Alignas(POOL_BLOCK_BYTES) _Atomic(struct own_pool *) pool;
     atomic_bool has_gates;   /* The pool's gates are mapped over the site table's. */
-    _Atomic uint64_t serial; /* Numbers authors and cross-thread spans. */
+    _Atomic uint64_t serial; /* Numbers the authors of pages. */
 
     _Atomic uint64_t cells_taken[POOL_CELLS / 64];
     _Atomic uint32_t cell_tickets[POOL_CELLS]; /* What a cell's handle must show; 0 if none. */

@@ -23,6 +23,12 @@ tailrace_status settings_apply(const tailrace_options *options);
 /* The variable's value, unless it is unset or empty, or the program is set-uid. */
 const char *settings_variable(const char *name, const char *fallback);
 
+/* For the entries of `environ`. */
+static inline bool settings_starts_with(const char *entry, const char *start)
+{
+    return strncmp(entry, start, strlen(start)) == 0;
+}
+
 /* For the collector to log, about a setting that is ignored. */
 void settings_warn(const char *warning);
 

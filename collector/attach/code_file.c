@@ -146,9 +146,9 @@ static void read_tables(struct code_file *file, bool has_sections, uint64_t file
     }
     struct text go_table = read_section(file, survey.go_table, room_bytes);
     struct text go_module = read_section(file, survey.go_module, room_bytes);
-    file->go = go_frames_open(go_table, go_module, survey.text_at);
+    file->go = go_table_open(go_table, go_module, survey.text_at);
     /* libdw reads all the debug sections or none. */
-    if (survey.has_debug_frame && file->go.table.size == 0 &&
+    if (survey.has_debug_frame && file->go.bytes.size == 0 &&
         take_room(file, survey.debug_bytes, room_bytes)) {
         file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     }
@@ -237,7 +237,7 @@ uint64_t code_file_address(const struct code_file *file, uint64_t offset, uint64
 
 struct step *code_file_step(struct code_file *file, uint64_t address)
 {
-    struct step *step = go_frames_step(&file->go, address);
+    struct step *step = step_from_go(&file->go, address);
     if (step == NULL) {
         step = step_from_cfi(file->eh_frame, address);
     }

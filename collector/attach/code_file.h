@@ -3,10 +3,8 @@
 #ifndef COLLECTOR_ATTACH_CODE_FILE_H
 #define COLLECTOR_ATTACH_CODE_FILE_H
 
-#include "collector/attach/go_frames.h"
-#include "collector/symbols/module.h"
-
-#include <gelf.h>
+#include "collector/attach/step.h"
+#include "collector/symbols/go_table.h"
 
 struct code_file {
     struct build_id build_id;
@@ -18,7 +16,7 @@ struct code_file {
     uint64_t entry;
     Dwarf_CFI *eh_frame;
     Dwarf *dwarf;
-    struct go_frames go;
+    struct go_table go;
 };
 
 /* Borrows `fd`. Tables that would take more than `room_bytes` are left out. NULL if it is not a

@@ -21,19 +21,19 @@ static bool has_capability(int capability)
     return (proc_status(getpid(), "CapEff") >> capability & 1) != 0;
 }
 
-bool refusal_explain(struct standing standing, int cause, struct error *err)
+bool refusal_explain(struct perf_rights rights, int cause, struct error *err)
 {
     bool is_denied = cause == EACCES || cause == EPERM;
     /* The setting answers EACCES, so EPERM is a filter's. */
-    if (cause == EACCES && standing.paranoia > PARANOIA_USUAL && !standing.has_admin) {
+    if (cause == EACCES && rights.paranoia > PARANOIA_USUAL && !rights.has_admin) {
         return error_set(err, ERROR_IO,
                          "perf events are denied: kernel.perf_event_paranoid is %d, at which "
                          "Debian's and Ubuntu's kernels keep them from %s; run 'sysctl "
                          "kernel.perf_event_paranoid=2', or run as root with CAP_SYS_ADMIN",
-                         standing.paranoia,
-                         standing.has_perfmon ? "even those with CAP_PERFMON" : "ordinary users");
+                         rights.paranoia,
+                         rights.has_perfmon ? "even those with CAP_PERFMON" : "ordinary users");
     }
-    if ((is_denied || cause == ENOSYS) && standing.has_seccomp) {
+    if ((is_denied || cause == ENOSYS) && rights.has_seccomp) {
         return error_set(err, ERROR_IO,
                          "a seccomp filter denies perf_event_open; in a container, add the "
                          "capability PERFMON or allow that call in its profile, and under systemd, "
@@ -46,7 +46,7 @@ bool refusal_explain(struct standing standing, int cause, struct error *err)
         return error_set(err, ERROR_IO,
                          "perf events are denied, though kernel.perf_event_paranoid is %d; a "
                          "security module such as SELinux or AppArmor has to allow them",
-                         standing.paranoia);
+                         rights.paranoia);
     }
     return error_set(err, ERROR_IO, "cannot open a perf event: %s%s", g_strerror(cause),
                      cause == EMFILE ? "; raise 'ulimit -n'" : "");
@@ -55,13 +55,13 @@ bool refusal_explain(struct standing standing, int cause, struct error *err)
 bool refusal_of_events(int cause, struct error *err)
 {
     g_autoptr(GString) setting = proc_read("/proc/sys/kernel/perf_event_paranoid");
-    struct standing standing = {
+    struct perf_rights rights = {
         .paranoia = setting == NULL ? PARANOIA_USUAL : (int)g_ascii_strtoll(setting->str, NULL, 10),
         .has_perfmon = has_capability(CAP_PERFMON) || has_capability(CAP_SYS_ADMIN),
         .has_admin = has_capability(CAP_SYS_ADMIN),
         .has_seccomp = proc_status(getpid(), "Seccomp") != 0,
     };
-    return refusal_explain(standing, cause, err);
+    return refusal_explain(rights, cause, err);
 }
 
 bool refusal_of_memory(int cause, uint64_t ring_bytes, struct error *err)

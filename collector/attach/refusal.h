@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 /* What decides whether a process may open perf events at all. */
-struct standing {
+struct perf_rights {
     int paranoia;     /* kernel.perf_event_paranoid */
     bool has_perfmon; /* CAP_PERFMON or CAP_SYS_ADMIN */
     bool has_admin;   /* CAP_SYS_ADMIN */
@@ -16,7 +16,7 @@ struct standing {
 };
 
 /* `cause` is the errno of an event on our own thread. */
-bool refusal_explain(struct standing standing, int cause, struct error *err);
+bool refusal_explain(struct perf_rights rights, int cause, struct error *err);
 /* The same for this process. */
 bool refusal_of_events(int cause, struct error *err);
 

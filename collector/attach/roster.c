@@ -1,11 +1,11 @@
 #include "collector/attach/roster.h"
 
 #include "common/base/clock.h"
+#include "common/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,9 +18,7 @@ enum {
 /* In a collector, the pools may take half of the descriptors, and the spool needs some. */
 static size_t most_events(const struct sampler_options *options)
 {
-    struct rlimit limit = {0};
-    (void)getrlimit(RLIMIT_NOFILE, &limit);
-    return MIN(limit.rlim_cur / (options->selector != NULL ? 4 : 2), EVENTS_MAX);
+    return MIN(file_descriptors_max() / (options->selector != NULL ? 4 : 2), EVENTS_MAX);
 }
 
 static bool open_run_dir(struct roster *roster, struct error *err)
@@ -56,9 +54,7 @@ void roster_clear(struct roster *roster)
     g_hash_table_foreach_remove(roster->members, dismiss, roster);
     g_hash_table_unref(roster->members);
     code_cache_free(roster->commons.cache);
-    if (roster->dir_fd >= 0) {
-        (void)close(roster->dir_fd);
-    }
+    file_close(&roster->dir_fd);
 }
 
 struct member *roster_find(const struct roster *roster, pid_t pid)
@@ -202,8 +198,7 @@ static gboolean sweep_member(void *pid, void *value, void *context)
 /* The collector makes a deleted run directory again. Our pools and claims were in the old one. */
 static void follow_run_dir(struct roster *roster)
 {
-    struct stat status;
-    if (fstat(roster->dir_fd, &status) != 0 || status.st_nlink > 0) {
+    if (!file_is_deleted(roster->dir_fd)) {
         return;
     }
     int old_fd = roster->dir_fd;

@@ -25,6 +25,16 @@ struct step *step_new(enum step_kind kind, uint32_t frame_bytes)
     return step;
 }
 
+struct step *step_from_go(const struct go_table *table, uint64_t address)
+{
+    static const enum step_kind kinds[] = {[GO_FRAME_SIZED] = STEP_GO,
+                                           [GO_FRAME_OUTERMOST] = STEP_OUTERMOST,
+                                           [GO_FRAME_SWITCHING] = STEP_GO_SWITCH};
+    uint32_t bytes = 0;
+    enum go_frame_kind kind = go_table_frame(table, address, &bytes);
+    return kind == GO_FRAME_UNKNOWN ? NULL : step_new(kinds[kind], bytes);
+}
+
 static struct step_operation register_plus(uint64_t number, uint64_t offset)
 {
     return (struct step_operation){.code = number < MACHINE_REGISTERS ? DW_OP_bregx : DW_OP_nop,

@@ -3,6 +3,7 @@
 #define COLLECTOR_ATTACH_STEP_H
 
 #include "collector/attach/machine.h"
+#include "collector/symbols/go_table.h"
 
 #include <elfutils/libdw.h>
 
@@ -32,6 +33,9 @@ struct step {
 
 /* For g_free(). NULL if `cfi` says nothing that can be followed about the address. */
 struct step *step_from_cfi(Dwarf_CFI *cfi, uint64_t address);
+/* The same by Go's table. Frame pointers alone would pass over the caller of every function that
+ * has no frame. */
+struct step *step_from_go(const struct go_table *table, uint64_t address);
 struct step *step_new(enum step_kind kind, uint32_t frame_bytes);
 
 /* Gives `machine` the caller's registers. Fails, and changes nothing, if the way to the return

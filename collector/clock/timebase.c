@@ -1,20 +1,17 @@
 #include "collector/clock/timebase.h"
 
+#include "collector/state_file.h"
 #include "common/base/clock.h"
-#include "common/base/file.h"
 #include "proto/message.h"
-#include "proto/record.h"
 #include "proto/state.pb-c.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#define CLOCK_FILE "clock"
+/* Not synced: a power cut ends the boot that it belongs to. */
+static const struct state_file file = {"clock", RECORD_CLOCK, &tailrace__clock__descriptor,
+                                       FILE_ATOMIC};
 
 enum {
     CALIBRATION_US = 20000,
     READINGS = 5,
-    CLOCK_FILE_BYTES_MAX = 64 << 10,
 };
 
 struct timebase {
@@ -73,20 +70,10 @@ static bool restore_map(struct tick_map *map, const Tailrace__Clock__Map *saved)
 /* The file only spares a jump of microseconds, so one that cannot be used is just replaced. */
 static bool restore(struct timebase *timebase)
 {
-    int fd = openat(timebase->state_fd, CLOCK_FILE, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        return false;
-    }
-    g_autofree uint8_t *bytes = g_malloc(CLOCK_FILE_BYTES_MAX);
-    ssize_t size = file_read_at(fd, bytes, CLOCK_FILE_BYTES_MAX, 0);
-    (void)close(fd);
-    size_t offset = 0;
-    struct record record;
-    if (size < 0 || !record_next(bytes, (size_t)size, &offset, &record) ||
-        record.type != RECORD_CLOCK || record.version != RECORD_VERSION) {
-        return false;
-    }
-    Tailrace__Clock *saved = tailrace__clock__unpack(NULL, record.meta_bytes, record.meta);
+    void *message;
+    struct error ignored;
+    (void)state_file_load(timebase->state_fd, &file, &message, &ignored);
+    Tailrace__Clock *saved = message;
     bool is_usable = saved != NULL && saved->n_maps == POOL_CLOCKS &&
                      g_strcmp0(saved->boot_id, timebase->boot_id) == 0;
     for (int clock = 0; is_usable && clock < POOL_CLOCKS; clock++) {
@@ -160,12 +147,8 @@ bool timebase_save(struct timebase *timebase, struct error *err)
     saved.boot_id = timebase->boot_id;
     saved.n_maps = POOL_CLOCKS;
     saved.maps = maps;
-    g_autoptr(GByteArray) bytes = g_byte_array_new();
-    record_append(bytes, RECORD_CLOCK, &saved.base, NULL, 0);
+    timebase->is_saved = state_file_save(timebase->state_fd, &file, &saved.base, err);
     arena_free(arena);
-    /* Not synced: a power cut ends the boot that it belongs to. */
-    timebase->is_saved = file_replace(timebase->state_fd, CLOCK_FILE, bytes->data, bytes->len, 0600,
-                                      FILE_ATOMIC, err);
     return timebase->is_saved;
 }
 

@@ -2,6 +2,7 @@
 
 #include "collector/control/caller.h"
 #include "common/base/clock.h"
+#include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/timer.h"
 #include "proto/run_dir.h"
@@ -10,7 +11,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/timerfd.h>
@@ -83,9 +83,7 @@ struct control_socket *control_socket_open(int dir_fd, struct error *err)
 {
     struct control_socket *control = g_new0(struct control_socket, 1);
     control->timer_fd = -1;
-    struct rlimit files = {0};
-    (void)getrlimit(RLIMIT_NOFILE, &files);
-    control->callers_max = CLAMP(files.rlim_cur / SHARE_OF_FDS, CALLERS_MIN, CALLERS_MAX);
+    control->callers_max = CLAMP(file_descriptors_max() / SHARE_OF_FDS, CALLERS_MIN, CALLERS_MAX);
     if (!start_listening(control, dir_fd)) {
         error_set(err, ERROR_IO, "cannot listen on '%s' in the run directory: %s", RUN_DIR_SOCKET,
                   g_strerror(errno));
@@ -116,13 +114,6 @@ static void drop_caller(struct control_socket *control, struct caller *caller)
     caller_free(caller);
 }
 
-static void close_if_open(int fd)
-{
-    if (fd >= 0) {
-        (void)close(fd);
-    }
-}
-
 void control_socket_free(struct control_socket *control)
 {
     if (control == NULL) {
@@ -131,13 +122,13 @@ void control_socket_free(struct control_socket *control)
     if (control->is_bound) {
         (void)unlinkat(control->dir_fd, RUN_DIR_SOCKET, 0);
     }
-    close_if_open(control->listener);
+    file_close(&control->listener);
     while (control->callers.length > 0) {
         drop_caller(control, g_queue_peek_head(&control->callers));
     }
-    close_if_open(control->timer_fd);
-    close_if_open(control->epoll_fd);
-    close_if_open(control->dir_fd);
+    file_close(&control->timer_fd);
+    file_close(&control->epoll_fd);
+    file_close(&control->dir_fd);
     g_free(control);
 }
 

@@ -120,10 +120,7 @@ static char *describe_obstacle(const struct requests *requests, const struct upl
     if (!link->is_up && link->failure[0] != '\0') {
         return g_strdup_printf("cannot reach %s: %s", requests->url, link->failure);
     }
-    if (requests->drain->stalled_since_ns != 0) {
-        return g_strdup(requests->drain->stall.message);
-    }
-    return requests->drain->run_dir->has_unlisted ? g_strdup(RUN_DIR_TOO_MANY_POOLS) : NULL;
+    return g_strdup(drain_obstacle(requests->drain));
 }
 
 void requests_answer(void *context, const uint8_t *data, size_t size, GByteArray *out)

@@ -124,11 +124,8 @@ static void write_oldest(struct scribe *scribe, size_t first)
 
 static enum pool_profiler profiler_of(const struct event *sample)
 {
-    enum pool_profiler profiler = POOL_PROFILERS - 1;
-    while (profiler > 0 && !text_is(sample->name, pool_profiler_name(profiler))) {
-        profiler--;
-    }
-    return profiler;
+    enum pool_profiler profiler = pool_profiler_named(sample->name.data, sample->name.size);
+    return profiler == POOL_PROFILERS ? POOL_PROFILER_CPU : profiler;
 }
 
 void scribe_add(struct scribe *scribe, const struct event *event, struct nettrace_stack stack,

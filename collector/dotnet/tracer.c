@@ -11,7 +11,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define TICK_NS (100 * NS_PER_MS)
@@ -89,9 +88,7 @@ static struct pool_writer *claim_and_open(const struct tracer *tracer, int dir_f
 static void close_pool(struct tracer *tracer)
 {
     g_clear_pointer(&tracer->writer, pool_writer_close);
-    if (tracer->dir_fd >= 0) {
-        (void)close(tracer->dir_fd);
-    }
+    file_close(&tracer->dir_fd);
 }
 
 /* A failure keeps the pool that it has. */
@@ -199,10 +196,8 @@ static void look_around(struct tracer *tracer, int64_t now_ns)
     tracer->look_ns = now_ns + LOOK_EVERY_NS;
     tracer->has_ended = !has_sessions(tracer) && is_gone(tracer);
     /* The collector makes a deleted run directory again. */
-    struct stat status;
     struct error ignored;
-    if (fstat(tracer->dir_fd, &status) == 0 && status.st_nlink == 0 &&
-        open_pool(tracer, &ignored)) {
+    if (file_is_deleted(tracer->dir_fd) && open_pool(tracer, &ignored)) {
         tracer->demand.interval_ns = 0;
     }
 }

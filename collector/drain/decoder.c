@@ -1,6 +1,6 @@
 #include "collector/drain/decoder.h"
 
-#include "collector/drain/record_fields.h"
+#include "collector/drain/records.h"
 #include "collector/drain/stacks.h"
 #include "collector/symbols/demangle.h"
 #include "common/base/clock.h"
@@ -295,8 +295,8 @@ static void add_cxx_type(struct decoder *decoder, struct batch_builder *builder,
 
 static bool is_allocation(struct text name)
 {
-    return text_equal(name, text_of(pool_profiler_name(POOL_PROFILER_ALLOC))) ||
-           text_equal(name, text_of(pool_profiler_name(POOL_PROFILER_HEAP)));
+    return text_is(name, pool_profiler_name(POOL_PROFILER_ALLOC)) ||
+           text_is(name, pool_profiler_name(POOL_PROFILER_HEAP));
 }
 
 static void add_flag(struct batch_builder *builder, const char *key)
@@ -435,7 +435,7 @@ size_t decoder_add_page(struct decoder *decoder, const struct page_copy *page)
     /* From the start, since the thread record that applies at the cursor lies before it. */
     size_t offset = sizeof(struct pool_page);
     while (offset < page->used && has_room) {
-        const struct pool_record *record = decoder_record_at(page->bytes, offset, page->used);
+        const struct pool_record *record = record_at(page->bytes, offset, page->used);
         if (record == NULL) {
             unreadable++;
             offset = page->used;

@@ -16,16 +16,6 @@ void decoder_free(struct decoder *decoder);
  * date. */
 void decoder_begin(struct decoder *decoder, struct pool_file *pool);
 
-/* The record at `offset`, or NULL if it does not fit in `size` bytes or is malformed. */
-static inline const struct pool_record *decoder_record_at(const unsigned char *bytes, size_t offset,
-                                                          size_t size)
-{
-    const struct pool_record *record = (const struct pool_record *)(bytes + offset);
-    bool is_sound = offset + pool_fixed_bytes(POOL_MARK) <= size &&
-                    record->bytes >= pool_fixed_bytes(POOL_MARK) && offset + record->bytes <= size;
-    return is_sound ? record : NULL;
-}
-
 /* Adds the page's records from its cursor on, until they end or the outbox is full. Returns the
  * offset reached. What cannot be decoded becomes a loss. */
 size_t decoder_add_page(struct decoder *decoder, const struct page_copy *page);

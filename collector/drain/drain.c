@@ -1,6 +1,7 @@
 #include "collector/drain/drain.h"
 
 #include "collector/drain/gates.h"
+#include "collector/drain/give_up.h"
 #include "collector/drain/pool_modules.h"
 #include "collector/drain/watch.h"
 #include "common/base/clock.h"
@@ -16,6 +17,9 @@
 #define TRACER_PATIENCE_NS (12 * NS_PER_SECOND)
 /* The end of a stop is kept for sending. */
 #define LAST_SENDING_NS (2500 * NS_PER_MS)
+
+#define TOO_MANY_POOLS                                                                             \
+    "there are more pools than the collector can keep open; raise its limit on open files"
 
 /* Finishes whatever the last collector was killed in the midst of. */
 static void recover(struct run_dir *run_dir, struct outbox *outbox)
@@ -145,61 +149,6 @@ static bool visit(struct drain *drain, struct pool_file *pool, enum drain_scope 
     return is_wanted;
 }
 
-static bool has_ended(const struct pool_file *pool)
-{
-    return !pool->is_alive && !pool->is_done && pool->state != POOL_STARTING &&
-           pool->state != POOL_NEWER;
-}
-
-/* The last resort, which keeps the count but not whose events they were. Returns whether it made
- * any pools done. */
-static bool add_to_arrears(struct drain *drain)
-{
-    struct pool_file *ended[MEMO_POOLS];
-    uint64_t ids[MEMO_POOLS];
-    size_t count = 0;
-    uint64_t events = 0;
-    GPtrArray *pools = drain->run_dir->pools;
-    for (guint i = 0; i < pools->len && count < MEMO_POOLS; i++) {
-        struct pool_file *pool = pools->pdata[i];
-        if (has_ended(pool)) {
-            events += harvest_count(&drain->harvest, pool);
-            ended[count] = pool;
-            ids[count++] = pool->id;
-        }
-    }
-    struct error err;
-    if (count > 0 && !memo_add_arrears(drain->harvest.outbox->memo, ids, count, events, &err)) {
-        log_warn("the pools of ended programs stay in the run directory: %s", err.message);
-        return false;
-    }
-    for (size_t i = 0; i < count; i++) {
-        ended[i]->is_done = true;
-    }
-    return count > 0;
-}
-
-/* A running program's events can wait in its pool, which is bounded. Dead programs' pools would
- * pile up in memory, so they are counted as lost and deleted. */
-static void give_up_dead_pools(struct drain *drain)
-{
-    struct outbox *outbox = drain->harvest.outbox;
-    GPtrArray *pools = drain->run_dir->pools;
-    struct error err;
-    bool has_room = true;
-    for (guint i = 0; i < pools->len && has_room; i++) {
-        if (has_ended(pools->pdata[i])) {
-            harvest_give_up(&drain->harvest, pools->pdata[i]);
-        }
-        if (outbox_is_full(outbox) || i + 1 == pools->len) {
-            has_room = outbox_commit(outbox, SPOOL_LOSSES, &err);
-        }
-    }
-    while (add_to_arrears(drain)) {
-        run_dir_sweep(drain->run_dir);
-    }
-}
-
 /* Spools the losses that belong to no pool. */
 static bool report_own_losses(struct drain *drain)
 {
@@ -257,17 +206,6 @@ static bool harvest_pools(struct drain *drain, enum drain_scope scope)
     return has_room && outbox_commit(outbox, SPOOL_EVENTS, &drain->stall);
 }
 
-static bool has_flight_recording(const struct recordings *recordings)
-{
-    const Tailrace__Recording *recording;
-    for (size_t i = 0; (recording = recordings_at(recordings, i)) != NULL; i++) {
-        if (recording->flight) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* The ring needs no room in the spool. */
 static void harvest_for_ring(struct drain *drain)
 {
@@ -312,7 +250,7 @@ static bool drain_listed(struct drain *drain, enum drain_scope scope, enum drain
     bool took_all = harvest_pools(drain, scope);
     bool is_stalled = !took_all && !harvest_is_overdue(&drain->harvest, clock_steady_ns());
     set_stalled(drain, is_stalled, now_ns);
-    if (is_stalled && has_flight_recording(drain->run_dir->recordings)) {
+    if (is_stalled && recordings_have_flight(drain->run_dir->recordings)) {
         harvest_for_ring(drain);
     }
     measure_pools(drain, took_all);
@@ -326,7 +264,7 @@ static bool drain_listed(struct drain *drain, enum drain_scope scope, enum drain
         bool has_waited = now_ns - drain->stalled_since_ns > STALL_PATIENCE_NS;
         if (patience == DRAIN_GIVE_UP_NOW || (patience == DRAIN_GIVE_UP_LATER && has_waited)) {
             log_warn("events are waiting in their pools: %s", drain->stall.message);
-            give_up_dead_pools(drain);
+            give_up_dead_pools(&drain->harvest, drain->run_dir);
         }
     }
     run_dir_sweep(drain->run_dir);
@@ -354,7 +292,7 @@ static bool drain_once(struct drain *drain, enum drain_scope scope, enum drain_p
              run_dir->pools->len < run_dir->pools_max &&
              !harvest_is_overdue(&drain->harvest, clock_steady_ns()));
     if (scope == DRAIN_ALL && run_dir->has_unlisted) {
-        log_warn(RUN_DIR_TOO_MANY_POOLS);
+        log_warn(TOO_MANY_POOLS);
     }
     if (scope == DRAIN_ALL) {
         symbols_trim(drain->symbols, clock_steady_ns());
@@ -417,6 +355,14 @@ bool drain_flush(struct drain *drain, int64_t *mark_ns, int64_t now_ns)
                   !(waiting_has_older(pool, *mark_ns) || is_tracer_behind(pool, *mark_ns, now_ns));
     }
     return is_done;
+}
+
+const char *drain_obstacle(const struct drain *drain)
+{
+    if (drain->stalled_since_ns != 0) {
+        return drain->stall.message;
+    }
+    return drain->run_dir->has_unlisted ? TOO_MANY_POOLS : NULL;
 }
 
 static void for_all_modules(struct drain *drain, void (*act)(struct pool_modules *, int64_t),

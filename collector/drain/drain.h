@@ -1,4 +1,4 @@
-/* Decides which pools to empty into the spool, and what to do while the spool is full. */
+/* Decides which pools to empty into the spool, and when to stop waiting for room in it. */
 #ifndef COLLECTOR_DRAIN_DRAIN_H
 #define COLLECTOR_DRAIN_DRAIN_H
 
@@ -56,6 +56,9 @@ bool drain_round(struct drain *drain, enum drain_scope scope, enum drain_patienc
 /* One step of a flush, which is done once this returns true. `*mark_ns` starts as 0 and is kept
  * between steps, so that samples which come later are not waited for. */
 bool drain_flush(struct drain *drain, int64_t *mark_ns, int64_t now_ns);
+
+/* Why events have to stay in their pools; or NULL. */
+const char *drain_obstacle(const struct drain *drain);
 
 /* Call each second, to keep the right modules open. */
 void drain_tick(struct drain *drain, int64_t now_ns);

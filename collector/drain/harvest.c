@@ -264,11 +264,9 @@ static uint64_t count_waiting_records(struct harvest *harvest, struct pool_file 
         struct page_copy page;
         pages_peek(pool, lease, &page);
         pages_copy(pool, lease, &page);
-        const struct pool_record *record;
-        for (size_t offset = sizeof(struct pool_page);
-             (record = decoder_record_at(page.bytes, offset, page.used)) != NULL;
-             offset += pool_align(record->bytes)) {
-            events += offset >= page.cursor && record->type < POOL_THREAD;
+        for (const struct pool_record *event = NULL;
+             (event = pages_next_event(&page, event)) != NULL;) {
+            events++;
         }
     }
     return events;

@@ -1,7 +1,7 @@
 #include "collector/drain/open_spans.h"
 
-#include "collector/drain/decoder.h"
-#include "collector/drain/record_fields.h"
+#include "collector/drain/pages.h"
+#include "collector/drain/records.h"
 #include "common/base/file.h"
 
 enum {
@@ -46,10 +46,7 @@ static GHashTable *find_last_spans(const struct pool_file *pool)
         }
         pages_copy(pool, lease, &page);
         const struct pool_record *last = NULL;
-        const struct pool_record *next;
-        for (size_t offset = sizeof(struct pool_page);
-             (next = decoder_record_at(page.bytes, offset, page.used)) != NULL;
-             offset += pool_align(next->bytes)) {
+        for (const struct pool_record *next; (next = pages_next_record(&page, last)) != NULL;) {
             last = next;
         }
         if (last != NULL && last->type == POOL_SPAN) {
@@ -161,7 +158,7 @@ static bool read_slot(const struct search *search, uint64_t offset, struct place
     if (place->word == 0) {
         return false;
     }
-    if (place->word % 8 != 0 || decoder_record_at(place->bytes, place->word, place->size) == NULL) {
+    if (place->word % 8 != 0 || record_at(place->bytes, place->word, place->size) == NULL) {
         place->size = POOL_SLOT_BYTES;
         if (!read_part(search->pool, offset, place->bytes, place->size)) {
             return false;
@@ -176,10 +173,10 @@ static void search_slot(struct search *search, uint64_t number)
     if (!read_slot(search, POOL_SLOTS_AT + number * POOL_SLOT_BYTES, &place)) {
         return;
     }
-    const struct pool_record *thread = decoder_record_at(
-        place.bytes, offsetof(struct pool_slot, thread), sizeof(struct pool_slot));
+    const struct pool_record *thread =
+        record_at(place.bytes, offsetof(struct pool_slot, thread), sizeof(struct pool_slot));
     for (size_t offset = sizeof(struct pool_slot); thread != NULL && offset <= place.word;) {
-        const struct pool_record *span = decoder_record_at(place.bytes, offset, place.size);
+        const struct pool_record *span = record_at(place.bytes, offset, place.size);
         if (span == NULL || !add_at(search, thread, &place, offset)) {
             return;
         }
@@ -199,7 +196,7 @@ static void search_cell(struct search *search, uint64_t number, const unsigned c
     place.size = POOL_CELL_BYTES;
     memcpy(place.bytes, bytes, place.size);
     if (read_again(search, POOL_CELLS_AT + number * POOL_CELL_BYTES, &place) && place.word != 0 &&
-        decoder_record_at(place.bytes, sizeof cell, place.size) != NULL) {
+        record_at(place.bytes, sizeof cell, place.size) != NULL) {
         struct pool_record thread = {
             .bytes = pool_fixed_bytes(POOL_THREAD), .type = POOL_THREAD, .site = cell.tid};
         add_at(search, &thread, &place, sizeof cell);

@@ -1,5 +1,7 @@
 #include "collector/drain/pages.h"
 
+#include "collector/drain/records.h"
+
 static _Atomic uint64_t *lease_table(const struct pool_file *pool)
 {
     return (_Atomic uint64_t *)((char *)pool->header + POOL_LEASES_AT);
@@ -66,6 +68,28 @@ void pages_copy(const struct pool_file *pool, struct page_lease lease, struct pa
     size_t first = sizeof(struct pool_page);
     memcpy(copy->bytes + first, (const char *)page_at(pool, lease.page) + first,
            copy->used - first);
+}
+
+static size_t offset_of(const struct page_copy *copy, const struct pool_record *record)
+{
+    return (size_t)((const unsigned char *)record - copy->bytes);
+}
+
+const struct pool_record *pages_next_record(const struct page_copy *copy,
+                                            const struct pool_record *last)
+{
+    size_t offset =
+        last == NULL ? sizeof(struct pool_page) : offset_of(copy, last) + pool_align(last->bytes);
+    return record_at(copy->bytes, offset, copy->used);
+}
+
+const struct pool_record *pages_next_event(const struct page_copy *copy,
+                                           const struct pool_record *last)
+{
+    do {
+        last = pages_next_record(copy, last);
+    } while (last != NULL && (offset_of(copy, last) < copy->cursor || last->type >= POOL_THREAD));
+    return last;
 }
 
 void pages_advance(struct pool_file *pool, struct page_lease lease, uint64_t offset)

@@ -26,6 +26,13 @@ void pages_peek(const struct pool_file *pool, struct page_lease lease, struct pa
 /* Then copies the `used` bytes. */
 void pages_copy(const struct pool_file *pool, struct page_lease lease, struct page_copy *copy);
 
+/* Of a copy: the record after `last`, or with NULL the first. NULL at the end, and at damage. */
+const struct pool_record *pages_next_record(const struct page_copy *copy,
+                                            const struct pool_record *last);
+/* The same, of the events that are not yet spooled. */
+const struct pool_record *pages_next_event(const struct page_copy *copy,
+                                           const struct pool_record *last);
+
 /* Records that the page is spooled up to `offset`, and frees it if nothing more can come. Does
  * nothing if the lease is over or the cursor is further on. */
 void pages_advance(struct pool_file *pool, struct page_lease lease, uint64_t offset);

@@ -52,9 +52,7 @@ struct pool_file *pool_file_open(int dir_fd, const char *name, uint64_t id, stru
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) {
         error_set(err, ERROR_INVALID, "ignoring '%s', which is not a regular file", name);
-        if (fd >= 0) {
-            (void)close(fd);
-        }
+        file_close(&fd);
         return NULL;
     }
     struct pool_file *pool = g_new0(struct pool_file, 1);

@@ -4,6 +4,7 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "proto/hash.h"
 #include "proto/run_dir.h"
 
 #include <dirent.h>
@@ -11,7 +12,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/inotify.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,9 +29,7 @@ enum {
 
 static guint share_of_fds(unsigned parts)
 {
-    struct rlimit limit = {0};
-    (void)getrlimit(RLIMIT_NOFILE, &limit);
-    return MIN(limit.rlim_cur / parts, POOLS_MAX);
+    return MIN(file_descriptors_max() / parts, POOLS_MAX);
 }
 
 static bool make_directory(const char *path, struct error *err)
@@ -58,9 +56,7 @@ static bool take_directory(struct run_dir *run_dir, struct error *err)
         (void)close(fd);
         return false;
     }
-    if (run_dir->fd >= 0) {
-        (void)close(run_dir->fd);
-    }
+    file_close(&run_dir->fd);
     run_dir->fd = fd;
 
     /* Neither of these is worth refusing to collect over. */
@@ -85,7 +81,7 @@ struct run_dir *run_dir_open(const char *path, const struct recordings *recordin
         .pools_max = share_of_fds(2),
         .spare_fds = share_of_fds(16),
         .pools = g_ptr_array_new_with_free_func((GDestroyNotify)pool_file_free),
-        .by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .by_id = g_hash_table_new(hash_int64, g_int64_equal),
         .finder = process_finder_new(),
     };
     run_dir->watch_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
@@ -106,24 +102,14 @@ void run_dir_free(struct run_dir *run_dir)
     g_hash_table_unref(run_dir->by_id);
     g_ptr_array_unref(run_dir->pools);
     process_finder_free(run_dir->finder);
-    if (run_dir->watch_fd >= 0) {
-        (void)close(run_dir->watch_fd);
-    }
-    if (run_dir->fd >= 0) {
-        (void)close(run_dir->fd);
-    }
+    file_close(&run_dir->watch_fd);
+    file_close(&run_dir->fd);
     g_free(run_dir);
-}
-
-static bool is_deleted(int fd)
-{
-    struct stat status;
-    return fstat(fd, &status) == 0 && status.st_nlink == 0;
 }
 
 bool run_dir_restore(struct run_dir *run_dir)
 {
-    if (!is_deleted(run_dir->fd)) {
+    if (!file_is_deleted(run_dir->fd)) {
         return false;
     }
     log_warn("the run directory '%s' was deleted; making it again", run_dir->path);
@@ -250,7 +236,7 @@ void run_dir_scan_created(struct run_dir *run_dir)
 static bool remove_pool(struct run_dir *run_dir, const struct pool_file *pool)
 {
     if (pool->state == POOL_NEWER) {
-        return is_deleted(pool->fd);
+        return file_is_deleted(pool->fd);
     }
     if (pool->is_done && unlinkat(run_dir->fd, pool->name, 0) != 0 && errno != ENOENT) {
         log_warn("cannot delete the pool '%s': %s", pool->name, g_strerror(errno));

@@ -4,9 +4,6 @@
 
 #include "collector/drain/pool_file.h"
 
-#define RUN_DIR_TOO_MANY_POOLS                                                                     \
-    "there are more pools than the collector can keep open; raise its limit on open files"
-
 enum {
     RUN_DIR_CREATED_MAX = 64
 };

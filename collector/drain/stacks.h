@@ -2,7 +2,8 @@
 #ifndef COLLECTOR_DRAIN_STACKS_H
 #define COLLECTOR_DRAIN_STACKS_H
 
-#include "collector/drain/outbox.h"
+#include "collector/drain/pool_file.h"
+#include "proto/batch_builder.h"
 
 struct stacks;
 

@@ -1,8 +1,7 @@
 #include "collector/drain/waiting.h"
 
-#include "collector/drain/decoder.h"
 #include "collector/drain/pool_modules.h"
-#include "collector/drain/record_fields.h"
+#include "collector/drain/records.h"
 
 /* Enough to read symbol tables, for a collector that starts and finds a pool crowded. */
 #define CROWDED_PATIENCE_NS (250 * NS_PER_MS)
@@ -139,12 +138,9 @@ bool waiting_holds(struct pool_file *pool, struct page_lease lease, const struct
         return false;
     }
     bool is_to_come = false;
-    const struct pool_record *record;
-    for (size_t offset = sizeof(struct pool_page);
-         (record = decoder_record_at(page->bytes, offset, page->used)) != NULL;
-         offset += pool_align(record->bytes)) {
-        if (offset >= page->cursor && record->type == POOL_SAMPLE) {
-            is_to_come |= ask_for_record(pool, record);
+    for (const struct pool_record *event = NULL; (event = pages_next_event(page, event)) != NULL;) {
+        if (event->type == POOL_SAMPLE) {
+            is_to_come |= ask_for_record(pool, event);
         }
     }
     if (!is_to_come || waiting->now_ns - waiting->since_ns >= waiting->patience_ns) {

@@ -187,10 +187,9 @@ static bool may_fire(const struct trigger *trigger, const struct batch *batch, u
 {
     struct event what;
     batch_read_type(batch, batch->columns[BATCH_TYPE][row], &what);
-    if (text_equal(what.category, text_of(EVENT_OWN_CATEGORY)) &&
-        (text_equal(what.name, text_of(MARK_TRIGGER)) ||
-         text_equal(what.name, text_of(MARK_SNAPSHOT)) ||
-         text_equal(what.name, text_of(MARK_SPAN_OPEN)))) {
+    if (text_is(what.category, EVENT_OWN_CATEGORY) &&
+        (text_is(what.name, MARK_TRIGGER) || text_is(what.name, MARK_SNAPSHOT) ||
+         text_is(what.name, MARK_SPAN_OPEN))) {
         return false;
     }
     struct hang own = hang_at(batch, row);

@@ -1,11 +1,10 @@
 #include "collector/profilers/run_queue.h"
 
 #include "collector/proc/proc.h"
+#include "common/base/file.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 struct thread_delay {
     uint64_t tid;
@@ -58,9 +57,7 @@ bool run_queue_read(struct run_queue *queue, int process_fd, struct error *err)
     DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
     if (tasks == NULL) {
         error_from_errno(err, "cannot list its threads");
-        if (fd >= 0) {
-            (void)close(fd);
-        }
+        file_close(&fd);
         return false;
     }
     g_autoptr(GArray) threads = g_array_new(false, false, sizeof(struct thread_delay));

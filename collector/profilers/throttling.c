@@ -2,6 +2,7 @@
 
 #include "collector/proc/proc.h"
 #include "common/base/clock.h"
+#include "common/base/file.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -158,9 +159,7 @@ static bool read_located(const struct throttling *throttling, int process_fd, ui
                              error_from_errno(err, "cannot read its cgroup's cpu.stat")
                        : error_set(err, ERROR_NOT_FOUND,
                                    "its cgroup is not mounted where the collector can see it");
-    if (fd >= 0) {
-        (void)close(fd);
-    }
+    file_close(&fd);
     return is_read;
 }
 

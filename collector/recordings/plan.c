@@ -53,8 +53,7 @@ bool plan_replace(struct plan *plan, const Tailrace__Plan *message)
         return false;
     }
     tailrace__plan__free_unpacked(plan->message, NULL);
-    plan->message =
-        tailrace__plan__unpack(NULL, g_bytes_get_size(next), g_bytes_get_data(next, NULL));
+    plan->message = message_copy(&message->base);
     struct error err;
     if (!state_file_save(plan->state_fd, &file, &message->base, &err)) {
         log_warn("the recordings and triggers will be missing from the next start until the "

@@ -77,8 +77,7 @@ static bool read_profile(const struct standing *standing, Tailrace__Recording *m
     const char *unknown = pool_profilers_parse(standing->profile, &profilers);
     if (unknown != NULL) {
         return error_set(err, ERROR_INVALID,
-                         "--profile has '%.*s'; it takes cpu, contention, blocked, alloc, heap, "
-                         "exception, process, wall, all or none",
+                         "--profile has '%.*s'; it takes " POOL_PROFILER_NAMES ", all or none",
                          (int)MIN(strcspn(unknown, ", \t\r\n"), 100), unknown);
     }
     for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {

@@ -108,6 +108,16 @@ const Tailrace__Recording *recordings_at(const struct recordings *recordings, si
     return index < recordings->in_force ? at(recordings, index)->message : NULL;
 }
 
+bool recordings_have_flight(const struct recordings *recordings)
+{
+    for (guint i = 0; i < recordings->in_force; i++) {
+        if (at(recordings, i)->destination == TO_FLIGHT) {
+            return true;
+        }
+    }
+    return false;
+}
+
 struct pool_rule recordings_start_rule(const struct recordings *recordings)
 {
     struct audience likely = {0};
@@ -270,12 +280,8 @@ static enum destination route(const struct recordings *recordings, const struct 
 
 static uint32_t sources_of_named(const struct audience *audience, struct text name)
 {
-    for (int profiler = 0; profiler < POOL_PROFILERS; profiler++) {
-        if (text_equal(name, text_of(pool_profiler_name(profiler)))) {
-            return recordings_sources_of(audience, profiler);
-        }
-    }
-    return 0;
+    enum pool_profiler profiler = pool_profiler_named(name.data, name.size);
+    return profiler == POOL_PROFILERS ? 0 : recordings_sources_of(audience, profiler);
 }
 
 enum destination recordings_route(const struct recordings *recordings,

@@ -40,6 +40,8 @@ int64_t recordings_next_end_ns(const struct recordings *recordings);
 
 /* Those in force that may concern this host, the standing one first. NULL past the last. */
 const Tailrace__Recording *recordings_at(const struct recordings *recordings, size_t index);
+/* Whether one of them is for the ring. */
+bool recordings_have_flight(const struct recordings *recordings);
 
 /* ---- Programs that are starting ---- */
 

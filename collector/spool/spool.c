@@ -80,15 +80,9 @@ void spool_free(struct spool *spool)
     g_byte_array_unref(spool->record);
     g_byte_array_unref(spool->cursor.bytes);
     g_array_unref(spool->wrecks);
-    if (spool->room_fd >= 0) {
-        (void)close(spool->room_fd);
-    }
-    if (spool->ack_fd >= 0) {
-        (void)close(spool->ack_fd);
-    }
-    if (spool->dir_fd >= 0) {
-        (void)close(spool->dir_fd);
-    }
+    file_close(&spool->room_fd);
+    file_close(&spool->ack_fd);
+    file_close(&spool->dir_fd);
     g_free(spool->path);
     g_free(spool);
 }

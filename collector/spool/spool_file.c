@@ -67,9 +67,7 @@ bool spool_file_read(int dir_fd, uint64_t number, uint64_t offset, uint64_t end,
     if (!is_read) {
         error_from_errno(err, "cannot read the spool file '%s'", name.text);
     }
-    if (fd >= 0) {
-        (void)close(fd);
-    }
+    file_close(&fd);
     g_byte_array_set_size(bytes, MAX(size, 0));
     return is_read;
 }

@@ -20,11 +20,9 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b)
 
 struct build_id_text build_id_format(const struct build_id *id)
 {
-    static const char digits[] = "0123456789abcdef";
     struct build_id_text hex = {0};
     for (size_t i = 0; i < id->size; i++) {
-        hex.text[2 * i] = digits[id->bytes[i] >> 4];
-        hex.text[2 * i + 1] = digits[id->bytes[i] & 15];
+        g_snprintf(hex.text + 2 * i, sizeof "00", "%02x", id->bytes[i]);
     }
     return hex;
 }

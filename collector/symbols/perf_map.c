@@ -3,11 +3,10 @@
 #include "collector/symbols/demangle.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "common/base/text.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
     CHUNK_BYTES = 64 << 10, /* A longer line is skipped. */
@@ -113,7 +112,7 @@ static void forget(struct perf_map *map)
 
 static void add_line(struct perf_map *map, char *line)
 {
-    line += g_str_has_prefix(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    line += g_str_has_prefix(line, TEXT_BOM) ? strlen(TEXT_BOM) : 0;
     char *size_text;
     char *rest;
     uint64_t start = g_ascii_strtoull(line, &size_text, 16);

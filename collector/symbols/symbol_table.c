@@ -154,7 +154,8 @@ struct symbol_table *symbol_table_read(Elf *file, Elf *debug_file)
     add_symbols(table, file, ".symtab");
     add_symbols(table, debug_file, ".symtab");
     add_stubs(table, file);
-    go_table_read(file, add_go_function, table);
+    struct go_table go = go_table_of(file);
+    go_table_visit(&go, add_go_function, table);
     ranges_sort(table->symbols);
     ranges_sort(table->go_functions);
     unwind_index_read(file, add_if_nameless, table);

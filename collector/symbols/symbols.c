@@ -9,7 +9,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 
 /* An open file keeps its disk space, and keeps its file system from being unmounted. */
 #define UNUSED_KEPT_NS (30 * NS_PER_SECOND)
@@ -97,8 +96,6 @@ struct symbols *symbols_new(struct error *err)
         error_from_errno(err, "cannot start the collector");
         return NULL;
     }
-    struct rlimit files = {0};
-    (void)getrlimit(RLIMIT_NOFILE, &files);
     struct symbols *symbols = g_new(struct symbols, 1);
     *symbols = (struct symbols){
         .finder = process_finder_new(),
@@ -110,7 +107,7 @@ struct symbols *symbols_new(struct error *err)
         .sources = g_ptr_array_new(),
         .by_key = g_hash_table_new(g_str_hash, g_str_equal),
         .of_owner = g_hash_table_new(NULL, NULL),
-        .sources_max = MIN(files.rlim_cur / DESCRIPTORS_PER_SOURCE, SOURCES_MAX),
+        .sources_max = MIN(file_descriptors_max() / DESCRIPTORS_PER_SOURCE, SOURCES_MAX),
         .has_server = debug_files_have_server(),
     };
     (void)elf_version(EV_CURRENT);

@@ -1,10 +1,9 @@
 #include "collector/uplink/uplink.h"
 
 #include "collector/uplink/backoff.h"
+#include "collector/uplink/endpoint.h"
 #include "collector/uplink/link.h"
 #include "collector/uplink/lookup.h"
-#include "collector/uplink/trust.h"
-#include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/thread.h"
 
@@ -13,7 +12,6 @@
 #include <stdatomic.h>
 
 #define SUBPROTOCOL "tailrace.v1"
-#define ROUTE "/api/v1/ingest"
 
 /* A connection that lasted this long was sound, even if it had nothing to carry. */
 #define PROVEN_NS (10 * NS_PER_SECOND)
@@ -30,14 +28,6 @@ enum {
     CLOSE_CODE_BYTES = 2,
     LOOKUP_POLL_US = 10000,
     ANSWER_HEADERS_BYTES_MAX = 32 << 10, /* A proxy may add more than the library's 4 KiB. */
-    /* The library cuts a longer line of its request, with the line's end. */
-    AUTHORITY_BYTES_MAX = 119,
-    PATH_BYTES_MAX = 2000,
-};
-
-enum reading {
-    READ_ONCE,
-    READ_EACH_TIME,
 };
 
 /* A message of which only the newest matters. */
@@ -47,14 +37,7 @@ struct latest {
 };
 
 struct uplink {
-    char *url;
-    GUri *uri;
-    char *authority;
-    char *path;
-    const struct credentials *credentials;
-    enum reading token_reading;
-    enum reading ca_reading;
-    struct trust *trust; /* NULL without TLS. */
+    struct endpoint endpoint;
     struct spool *spool;
     const struct host *host;
     struct inbox *inbox;
@@ -65,7 +48,6 @@ struct uplink {
     atomic_bool is_hurried;
 
     /* The thread's own. */
-    char *token;
     struct lookup *lookup; /* Until one of its addresses takes the connection. */
     struct lws *socket;
     bool is_attempting; /* From the start of a connection until its end is handled. */
@@ -109,9 +91,10 @@ static void on_connection_end(struct uplink *uplink, const char *failure)
     }
     g_clear_pointer(&uplink->lookup, lookup_free);
     if (uplink->is_open) {
-        log_warn("lost the link to %s: %s; spooling until it is back", uplink->url, failure);
+        log_warn("lost the link to %s: %s; spooling until it is back", uplink->endpoint.url,
+                 failure);
     } else {
-        log_warn("cannot reach %s: %s; spooling until it answers", uplink->url, failure);
+        log_warn("cannot reach %s: %s; spooling until it answers", uplink->endpoint.url, failure);
     }
     set_status(uplink, false, failure);
     bool has_lasted = clock_steady_ns() - uplink->attempted_ns > PROVEN_NS;
@@ -125,42 +108,21 @@ static void on_connection_end(struct uplink *uplink, const char *failure)
     lws_sul_schedule(uplink->context, 0, &uplink->connect_timer, connect_now, wait_ns / NS_PER_US);
 }
 
-static enum reading reading_of(const char *path)
-{
-    return path == NULL || file_is_pipe(path) ? READ_ONCE : READ_EACH_TIME;
-}
-
-/* A file is read for each connection, and need not be there at the start: it may yet appear or be
- * mended, and events are spooled meanwhile. */
-static bool read_credentials(struct uplink *uplink, enum reading reading, struct error *err)
-{
-    if (uplink->token_reading == reading) {
-        g_free(uplink->token);
-        if (!credentials_read_token(uplink->credentials, &uplink->token, err)) {
-            return false;
-        }
-    }
-    return uplink->trust == NULL || uplink->ca_reading != reading ||
-           trust_read_ca(uplink->trust, err);
-}
-
 static void connect_to(struct uplink *uplink, const char *address)
 {
     static const lws_retry_bo_t keep_alive = {
         .secs_since_valid_ping = PING_AFTER_SECONDS,
         .secs_since_valid_hangup = HANG_UP_AFTER_SECONDS,
     };
-    int port = g_uri_get_port(uplink->uri);
-    bool is_tls = uplink->trust != NULL;
-    int usual_port = is_tls ? 443 : 80;
+    bool is_tls = uplink->endpoint.trust != NULL;
     /* The name is checked by trust.c. */
     int tls_flags = is_tls ? LCCSCF_USE_SSL | LCCSCF_SKIP_SERVER_CERT_HOSTNAME_CHECK : 0;
     struct lws_client_connect_info info = {
         .context = uplink->context,
         .address = address,
-        .port = port < 0 ? usual_port : port,
-        .path = uplink->path,
-        .host = uplink->authority,
+        .port = uplink->endpoint.port,
+        .path = uplink->endpoint.path,
+        .host = uplink->endpoint.authority,
         .protocol = SUBPROTOCOL,
         .ssl_connection = LCCSCF_HTTP_NO_FOLLOW_REDIRECT | tls_flags,
         .alpn = "http/1.1",
@@ -195,10 +157,10 @@ static void connect_now(lws_sorted_usec_list_t *timer)
     uplink->attempted_ns = clock_steady_ns();
     uplink->close_reason[0] = '\0';
     struct error err;
-    if (!read_credentials(uplink, READ_EACH_TIME, &err)) {
+    if (!endpoint_refresh(&uplink->endpoint, &err)) {
         on_connection_end(uplink, err.message);
     } else {
-        uplink->lookup = lookup_start(g_uri_get_host(uplink->uri));
+        uplink->lookup = lookup_start(uplink->endpoint.host);
         try_next_address(timer);
     }
 }
@@ -286,7 +248,7 @@ static bool receive(struct uplink *uplink, const uint8_t *data, size_t size)
     }
     g_byte_array_set_size(uplink->down, 0);
     if (uplink->link.is_welcome && !was_welcome) {
-        log_info("connected to %s", uplink->url);
+        log_info("connected to %s", uplink->endpoint.url);
         lws_callback_on_writable(uplink->socket);
     }
     if (uplink->link.is_welcome) {
@@ -309,50 +271,20 @@ static void on_wake(struct uplink *uplink)
     }
 }
 
-static char *explain_failure(const struct uplink *uplink, unsigned status, const char *words)
-{
-    const char *refusal = uplink->trust != NULL ? trust_take_refusal(uplink->trust) : NULL;
-    if (refusal != NULL) {
-        return g_strdup_printf("its certificate is not trusted (%s); check --ca and --url",
-                               refusal);
-    }
-    if (status == HTTP_STATUS_UNAUTHORIZED) {
-        return g_strdup(uplink->token != NULL
-                            ? "it refuses the token as wrong (HTTP 401)"
-                            : "it needs a token (HTTP 401); give --token or --token-file");
-    }
-    if (status == HTTP_STATUS_FORBIDDEN && uplink->token != NULL) {
-        return g_strdup("it forbids the link (HTTP 403); the token needs the role ingest");
-    }
-    if (status >= HTTP_STATUS_OK) {
-        const char *advice =
-            uplink->trust == NULL
-                ? "; a port with TLS needs https://, and a proxy must pass WebSockets on"
-                : "; a proxy must pass WebSockets on";
-        return g_strdup_printf("it answered HTTP %u instead of taking the link%s", status,
-                               status == HTTP_STATUS_BAD_REQUEST ? advice : "");
-    }
-    /* The library's own words for this are only OpenSSL's numbers. */
-    if (words != NULL && strstr(words, "SSL") != NULL) {
-        return g_strdup("the TLS handshake failed; if it does not serve TLS, use http://");
-    }
-    return g_strdup_printf("no connection (%s)", words != NULL ? words : "closed");
-}
-
 static void on_connect_error(struct uplink *uplink, struct lws *socket, const char *words)
 {
     g_autofree char *failure =
-        explain_failure(uplink, lws_http_client_http_response(socket), words);
+        endpoint_explain(&uplink->endpoint, lws_http_client_http_response(socket), words);
     on_connection_end(uplink, failure);
 }
 
 static int add_token(const struct uplink *uplink, struct lws *socket, unsigned char **at,
                      size_t room)
 {
-    if (uplink->token == NULL) {
+    if (uplink->endpoint.token == NULL) {
         return 0;
     }
-    g_autofree char *value = g_strconcat("Bearer ", uplink->token, NULL);
+    g_autofree char *value = g_strconcat("Bearer ", uplink->endpoint.token, NULL);
     return lws_add_http_header_by_token(socket, WSI_TOKEN_HTTP_AUTHORIZATION,
                                         (unsigned char *)value, (int)strlen(value), at, *at + room);
 }
@@ -418,45 +350,14 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static bool parse_url(struct uplink *uplink, const char *url, struct error *err)
-{
-    uplink->url = strstr(url, "://") != NULL ? g_strdup(url) : g_strconcat("http://", url, NULL);
-    uplink->uri = g_uri_parse(uplink->url, G_URI_FLAGS_ENCODED, NULL);
-    const char *host = uplink->uri == NULL ? NULL : g_uri_get_host(uplink->uri);
-    if (host == NULL || host[0] == '\0' || g_uri_get_query(uplink->uri) != NULL ||
-        g_uri_get_userinfo(uplink->uri) != NULL ||
-        !g_strv_contains((const char *[]){"http", "ws", "https", "wss", NULL},
-                         g_uri_get_scheme(uplink->uri))) {
-        return credentials_refuse_url(url, err);
-    }
-    const char *authority = strstr(uplink->url, "://") + strlen("://");
-    uplink->authority = g_strndup(authority, strcspn(authority, "/#"));
-    uplink->path = g_build_path("/", "/", g_uri_get_path(uplink->uri), ROUTE, NULL);
-    if (strlen(uplink->authority) > AUTHORITY_BYTES_MAX || strlen(uplink->path) > PATH_BYTES_MAX) {
-        return error_set(err, ERROR_INVALID,
-                         "--url is past the limit of %d bytes for its host and port, or of %d for "
-                         "its path",
-                         AUTHORITY_BYTES_MAX, PATH_BYTES_MAX);
-    }
-    if (g_strv_contains((const char *[]){"http", "ws", NULL}, g_uri_get_scheme(uplink->uri))) {
-        return true;
-    }
-    uplink->trust = trust_new(uplink->credentials, host, err);
-    return uplink->trust != NULL;
-}
-
 struct uplink *uplink_new(const char *url, const struct credentials *credentials, struct error *err)
 {
     struct uplink *uplink = g_new0(struct uplink, 1);
-    uplink->credentials = credentials;
-    uplink->token_reading = reading_of(credentials->token_path);
-    uplink->ca_reading = reading_of(credentials->ca_path);
     uplink->up = g_byte_array_new();
     uplink->down = g_byte_array_new();
     pthread_mutex_init(&uplink->lock, NULL);
     uplink->inbox = inbox_new(err);
-    if (uplink->inbox == NULL || !parse_url(uplink, url, err) ||
-        !read_credentials(uplink, READ_ONCE, err)) {
+    if (uplink->inbox == NULL || !endpoint_init(&uplink->endpoint, url, credentials, err)) {
         uplink_free(uplink);
         return NULL;
     }
@@ -491,9 +392,9 @@ bool uplink_start(struct uplink *uplink, struct spool *spool, const struct host 
         /* Left unset, the library would send even loopback traffic to $http_proxy. */
         .http_proxy_address = "",
     };
-    if (uplink->trust != NULL) {
+    if (uplink->endpoint.trust != NULL) {
         info.options = LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT;
-        info.provided_client_ssl_ctx = trust_context(uplink->trust);
+        info.provided_client_ssl_ctx = trust_context(uplink->endpoint.trust);
     }
     uplink->context = lws_create_context(&info);
     if (uplink->context == NULL) {
@@ -520,18 +421,13 @@ void uplink_free(struct uplink *uplink)
         lws_sul_cancel(&uplink->sync_timer);
         lws_context_destroy(uplink->context);
     }
-    g_clear_pointer(&uplink->uri, g_uri_unref);
     g_byte_array_unref(uplink->up);
     g_byte_array_unref(uplink->down);
     g_clear_pointer(&uplink->roster.message, g_bytes_unref);
     g_clear_pointer(&uplink->notices.message, g_bytes_unref);
     lookup_free(uplink->lookup);
     inbox_free(uplink->inbox);
-    trust_free(uplink->trust);
-    g_free(uplink->token);
-    g_free(uplink->url);
-    g_free(uplink->authority);
-    g_free(uplink->path);
+    endpoint_clear(&uplink->endpoint);
     g_free(uplink);
 }
 

@@ -12,6 +12,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Those that can run on another process's behalf. */
+enum {
+    OUTSIDE_PROFILERS = 1U << POOL_PROFILER_CPU | 1U << POOL_PROFILER_PROCESS,
+    DOTNET_PROFILERS = OUTSIDE_PROFILERS | 1U << POOL_PROFILER_WALL |
+                       1U << POOL_PROFILER_CONTENTION | 1U << POOL_PROFILER_ALLOC |
+                       1U << POOL_PROFILER_EXCEPTION,
+};
+
 /* Offsets come from these members and never from the file, which the collector's user may change.
  */
 struct pool_writer {
@@ -109,16 +117,15 @@ static void report(struct pool_writer *writer, enum pool_profiler profiler,
 /* NULL if it can run. */
 static const char *obstacle_to(const struct pool_writer *writer, enum pool_profiler profiler)
 {
+    uint32_t able = writer->is_dotnet ? DOTNET_PROFILERS : OUTSIDE_PROFILERS;
+    if ((able & 1U << profiler) != 0) {
+        return NULL;
+    }
     if (writer->is_dotnet) {
-        return profiler == POOL_PROFILER_BLOCKED || profiler == POOL_PROFILER_HEAP
-                   ? ".NET has no events for it"
-                   : NULL;
+        return ".NET has no events for it";
     }
-    if (profiler == POOL_PROFILER_WALL) {
-        return POOL_WALL_REASON;
-    }
-    return profiler == POOL_PROFILER_CPU || profiler == POOL_PROFILER_PROCESS
-               ? NULL
+    return profiler == POOL_PROFILER_WALL
+               ? POOL_WALL_REASON
                : "it cannot be done from outside; start the program with 'tailrace run'";
 }
 

@@ -151,6 +151,14 @@ def test_a_process_in_an_inner_pid_namespace_is_read(world, server, collector):
 
 
 @pytest.mark.root
+def test_a_process_with_many_groups_is_read(world, server, collector):
+    groups = ",".join(str(10**9 + group) for group in range(1000))
+    program = Profiled(world, "--profile=process", prefix=["setpriv", "--groups", groups])
+    await_readings(server, 1)
+    assert {event["pid"] for event in server.events("category=process")} == {program.pid}
+
+
+@pytest.mark.root
 def test_a_process_that_the_collector_cannot_see_is_unsupported(world, server):
     world.spawn(["unshare", "--pid", "--fork", "--mount-proc", "--kill-child", TAILRACE,
                  "collector", "--url", server.url])

@@ -12,7 +12,6 @@
 #include "clients/agent/switches.h"
 #include "clients/agent/thread.h"
 
-#include <dlfcn.h>
 #include <malloc.h>
 #include <stdlib.h>
 

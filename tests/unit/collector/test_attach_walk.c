@@ -126,10 +126,18 @@ static const uint32_t go_table[] = {
     [28] = 4,         [34] = 0,                            /* The function. */
 };
 
+static void check_name_is_within(void *context, uint64_t start G_GNUC_UNUSED,
+                                 uint64_t end G_GNUC_UNUSED, const char *name)
+{
+    const struct text *bytes = &((const struct go_table *)context)->bytes;
+    CHECK(name >= bytes->data && name + strlen(name) < bytes->data + bytes->size);
+}
+
 static int64_t go_frame_bytes(const void *table, size_t bytes, uint64_t address)
 {
-    struct go_frames frames = go_frames_open((struct text){table, bytes}, (struct text){0}, 0);
-    g_autofree struct step *step = go_frames_step(&frames, address);
+    struct go_table opened = go_table_open((struct text){table, bytes}, (struct text){0}, 0);
+    go_table_visit(&opened, check_name_is_within, &opened);
+    g_autofree struct step *step = step_from_go(&opened, address);
     return step == NULL ? -1 : (int64_t)step->frame_bytes;
 }
 

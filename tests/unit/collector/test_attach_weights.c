@@ -72,15 +72,15 @@ TEST(the_time_of_lost_samples_does_not_go_to_those_that_were_kept)
 TEST(a_denial_is_put_down_to_the_setting_or_the_filter_that_caused_it)
 {
     struct error err;
-    refusal_explain((struct standing){.paranoia = 3, .has_seccomp = true}, EACCES, &err);
+    refusal_explain((struct perf_rights){.paranoia = 3, .has_seccomp = true}, EACCES, &err);
     CHECK_CONTAINS(err.message, "kernel.perf_event_paranoid is 3");
     CHECK_CONTAINS(err.message, "sysctl kernel.perf_event_paranoid=2");
-    refusal_explain((struct standing){.paranoia = 4, .has_perfmon = true}, EACCES, &err);
+    refusal_explain((struct perf_rights){.paranoia = 4, .has_perfmon = true}, EACCES, &err);
     CHECK_CONTAINS(err.message, "even those with CAP_PERFMON");
-    refusal_explain((struct standing){.paranoia = 3, .has_seccomp = true}, EPERM, &err);
+    refusal_explain((struct perf_rights){.paranoia = 3, .has_seccomp = true}, EPERM, &err);
     CHECK_CONTAINS(err.message, "seccomp");
-    refusal_explain((struct standing){.paranoia = 2}, EACCES, &err);
+    refusal_explain((struct perf_rights){.paranoia = 2}, EACCES, &err);
     CHECK_CONTAINS(err.message, "SELinux");
-    refusal_explain((struct standing){.paranoia = 2}, ENOSYS, &err);
+    refusal_explain((struct perf_rights){.paranoia = 2}, ENOSYS, &err);
     CHECK_CONTAINS(err.message, "CONFIG_PERF_EVENTS");
 }

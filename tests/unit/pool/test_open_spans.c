@@ -1,7 +1,7 @@
 /* Reads the open spans of threads that never rest. */
 #include "clients/sdk/process.h"
 #include "collector/drain/open_spans.h"
-#include "collector/drain/record_fields.h"
+#include "collector/drain/records.h"
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>

@@ -3,6 +3,7 @@
 #include "clients/sdk/process.h"
 #include "collector/drain/decoder.h"
 #include "collector/drain/gates.h"
+#include "collector/drain/records.h"
 #include "proto/categories.h"
 #include "tests/unit/unit.h"
 
@@ -69,7 +70,7 @@ static void drain_once(struct reader *reader)
         reader->faults += page.is_garbled;
         const struct pool_record *record;
         size_t offset = page.cursor;
-        for (; (record = decoder_record_at(page.bytes, offset, page.used)) != NULL;
+        for (; (record = record_at(page.bytes, offset, page.used)) != NULL;
              offset += pool_align(record->bytes)) {
             if (record->type != POOL_THREAD) {
                 check_record(reader, record);

@@ -1,9 +1,19 @@
-/* Steps through the fields of a record, which is a private copy but untrusted. */
-#ifndef COLLECTOR_DRAIN_RECORD_FIELDS_H
-#define COLLECTOR_DRAIN_RECORD_FIELDS_H
+/* Reads a pool's records and their fields. They are private copies, but untrusted. */
+#ifndef COLLECTOR_DRAIN_RECORDS_H
+#define COLLECTOR_DRAIN_RECORDS_H
 
 #include "common/base/text.h"
 #include "proto/pool.h"
+
+/* The record at `offset`, or NULL if it does not fit in `size` bytes or is malformed. */
+static inline const struct pool_record *record_at(const unsigned char *bytes, size_t offset,
+                                                  size_t size)
+{
+    const struct pool_record *record = (const struct pool_record *)(bytes + offset);
+    bool is_sound = offset + pool_fixed_bytes(POOL_MARK) <= size &&
+                    record->bytes >= pool_fixed_bytes(POOL_MARK) && offset + record->bytes <= size;
+    return is_sound ? record : NULL;
+}
 
 struct record_field {
     enum pool_tag tag;
