@@ -1,6 +1,7 @@
 /* Every flag of every command. */
 #include "clients/cli/cli.h"
 
+#include "proto/pool_profile.h"
 #include "proto/run_dir.h"
 
 static char *default_data(void)
@@ -130,7 +131,7 @@ const struct option_spec cli_flags[FLAG_COUNT] = {
     [FLAG_PROCESS_LABELS] = {"labels", OPTION_LIST, OPTION_CONFIGURES, "K=V,K=V",
         .help = "Labels for its events"},
     [FLAG_PROFILE] = {"profile", OPTION_LIST, OPTION_CONFIGURES, "A,B",
-        .help = "cpu, contention, blocked, alloc, heap, exception, process, wall; all, none",
+        .help = POOL_PROFILER_NAMES "; all, none",
         .fallback = "cpu,contention,process"},
     [FLAG_ATTACH_PROFILE] = {"profile", OPTION_LIST, OPTION_CONFIGURES, "A,B",
         .help = "cpu and process; for .NET also contention, alloc, exception and wall",
@@ -213,7 +214,7 @@ const struct option_spec cli_flags[FLAG_COUNT] = {
     [FLAG_RECORDING_CATEGORIES] = {"categories", OPTION_LIST, OPTION_ASKS, "A,B",
         .help = "all, none, A,B or all,-A (default: all, or none with --profile)"},
     [FLAG_RECORDING_PROFILE] = {"profile", OPTION_LIST, OPTION_ASKS, "A,B",
-        .help = "cpu, contention, blocked, alloc, heap, exception, process, wall; all, none"},
+        .help = POOL_PROFILER_NAMES "; all, none"},
     [FLAG_PROVIDERS] = {"providers", OPTION_LIST, OPTION_ASKS, "A,B",
         .help = "EventSources of .NET, as NAME:KEYWORDS:LEVEL"},
     [FLAG_RECORDING_SAMPLE_EVERY] = {"sample-every", OPTION_DURATION, OPTION_ASKS, "DURATION",
