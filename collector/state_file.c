@@ -10,33 +10,33 @@ enum {
     FILE_BYTES_MAX = 2 << 20
 };
 
-/* Returns false if it cannot be opened, with errno set. If it has no intact record, the record's
- * size is 0. The record points into `bytes`, which has room for FILE_BYTES_MAX. */
-static bool read_record(int state_fd, const char *name, uint8_t *bytes, struct record *record)
+/* Returns the bytes that the record points into, for g_free(); or NULL, with errno set, if the file
+ * cannot be opened. The record's size is 0 unless one is intact. */
+static uint8_t *read_record(int state_fd, const char *name, struct record *record)
 {
     int fd = openat(state_fd, name, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
-        return false;
+        return NULL;
     }
+    uint8_t *bytes = g_malloc(FILE_BYTES_MAX);
     ssize_t size = file_read_at(fd, bytes, FILE_BYTES_MAX, 0);
     (void)close(fd);
     size_t offset = 0;
     if (size <= 0 || !record_next(bytes, (size_t)size, &offset, record)) {
         record->size = 0;
     }
-    return true;
+    return bytes;
 }
 
 /* A file that cannot be read is left to its owner, which knows what that means. */
 bool state_file_check_versions(int state_fd, const char *state_dir, struct error *err)
 {
     static const char *const names[] = {"clock", "memo", "notices", "plan"};
-    g_autofree uint8_t *bytes = g_malloc(FILE_BYTES_MAX);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         g_autofree char *path = g_build_filename(state_dir, names[i], NULL);
         struct record record;
-        if (read_record(state_fd, names[i], bytes, &record) && record.size > 0 &&
-            !record_check_version(&record, path, err)) {
+        g_autofree uint8_t *bytes = read_record(state_fd, names[i], &record);
+        if (bytes != NULL && record.size > 0 && !record_check_version(&record, path, err)) {
             return false;
         }
     }
@@ -46,9 +46,9 @@ bool state_file_check_versions(int state_fd, const char *state_dir, struct error
 bool state_file_load(int state_fd, const struct state_file *file, void **message, struct error *err)
 {
     *message = NULL;
-    g_autofree uint8_t *bytes = g_malloc(FILE_BYTES_MAX);
     struct record record;
-    if (!read_record(state_fd, file->name, bytes, &record)) {
+    g_autofree uint8_t *bytes = read_record(state_fd, file->name, &record);
+    if (bytes == NULL) {
         return errno == ENOENT ||
                error_from_errno(err, "cannot read '%s' in the state directory", file->name);
     }
