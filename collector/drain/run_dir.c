@@ -3,8 +3,8 @@
 #include "collector/recordings/start_files.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "common/base/hash.h"
 #include "common/base/log.h"
-#include "proto/hash.h"
 #include "proto/run_dir.h"
 
 #include <dirent.h>
