@@ -142,6 +142,15 @@ def test_leases_move_after_the_key_value_store_has_gone_back(cluster, nats):
     assert made.stream(0)["last_seq"] == 0 and "reading it again" in other.log()
 
 
+def test_a_lease_that_nats_has_lost_is_written_again_by_its_holder(cluster, nats):
+    made = cluster(1, partitions=1)
+    holders = made.await_even_leases()
+    last = nats.api(f"STREAM.MSG.GET.KV_{made.name}", last_by_subj=f"$KV.{made.name}.lease.0")
+    gone = nats.api(f"STREAM.MSG.DELETE.KV_{made.name}", seq=last["message"]["seq"], no_erase=True)
+    assert gone["success"]
+    assert made.await_even_leases() == holders
+
+
 def test_a_server_stops_serving_once_another_cluster_has_its_name(cluster, nats):
     made = cluster(1, partitions=1)
     made[0].pause()

@@ -13,6 +13,8 @@
 enum {
     DEAD_BEATS = 6,
     FORGOTTEN_BEATS = 60,
+    /* So often a holder reads its leases, since no watcher is told of a key that NATS has lost. */
+    RENEWALS_PER_CHECK = 10,
     VALUE_ARENA_BYTES = 64 << 10,
 };
 
@@ -30,6 +32,7 @@ struct leases {
     size_t partitions;
     void (*gained)(void *context);
     void *context;
+    uint64_t renewals; /* For leases_renew() alone. */
 
     GMutex lock; /* For what follows. */
     struct arena *arena;
@@ -215,7 +218,9 @@ static bool write_presence(struct leases *leases, bool can_seal, bool has_left, 
 static bool move_if_due(struct leases *leases, size_t partition, uint64_t heir, struct error *err)
 {
     g_mutex_lock(&leases->lock);
-    bool is_due = is_ours_to_move(leases, leases->holders[partition], heir);
+    bool holds = leases->holders[partition] == leases->server;
+    bool is_due = is_ours_to_move(leases, leases->holders[partition], heir) ||
+                  (holds && leases->renewals % RENEWALS_PER_CHECK == 0);
     g_mutex_unlock(&leases->lock);
     if (!is_due) {
         return true;
@@ -226,7 +231,8 @@ static bool move_if_due(struct leases *leases, size_t partition, uint64_t heir, 
         return false;
     }
     g_mutex_lock(&leases->lock);
-    is_due = is_ours_to_move(leases, read_holder(leases, &entry), heir);
+    is_due = (holds && entry.value == NULL) ||
+             is_ours_to_move(leases, read_holder(leases, &entry), heir);
     g_mutex_unlock(&leases->lock);
     g_bytes_unref(entry.value);
     Tailrace__Lease lease = TAILRACE__LEASE__INIT;
@@ -256,6 +262,7 @@ static bool forget_one_dead(struct leases *leases, struct error *err)
 
 bool leases_renew(struct leases *leases, bool can_seal, struct error *err)
 {
+    leases->renewals++;
     if (!write_presence(leases, can_seal, false, err)) {
         return false;
     }
