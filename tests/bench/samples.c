@@ -38,6 +38,8 @@ struct program {
     struct path paths[PATHS];
     int ranks[PATHS]; /* The commonest path first. */
     char names[FUNCTIONS][48];
+    /* The index in the batch at hand, plus one; or 0. */
+    uint32_t frames[FUNCTIONS][CALL_SITES + ADDRESSES];
 };
 
 static void program_init(struct program *program)
@@ -60,24 +62,36 @@ static void program_init(struct program *program)
     }
 }
 
-static size_t draw_stack(struct program *program, struct event_frame *frames)
+static uint32_t find_frame(struct program *program, int function, int place,
+                           struct batch_builder *builder)
 {
-    int rank = (int)pow(PATHS, g_rand_double(program->random)) - 1;
-    int place = CALL_SITES + g_rand_int_range(program->random, 0, ADDRESSES);
-    size_t count = 0;
-    for (int at = program->ranks[rank]; at >= 0; at = program->paths[at].parent) {
-        const struct path *path = &program->paths[at];
-        frames[count++] = (struct event_frame){
-            .function = text_of(program->names[path->function]),
+    uint32_t *known = &program->frames[function][place];
+    if (*known == 0) {
+        struct event_frame frame = {
+            .function = text_of(program->names[function]),
             .file = text_of("shop.cc"),
             .module = text_of("/usr/bin/shop"),
             .build_id = text_of("5f1c0de5f1c0de5f1c0de5f1c0de5f1c0de5f1c0"),
-            .line = 20 * path->function + place,
-            .address = 0x1000 + 256 * path->function + 8 * place,
+            .line = 20 * function + place,
+            .address = 0x1000 + 256 * function + 8 * place,
         };
-        place = path->call_site;
+        *known = batch_builder_frame(builder, &frame) + 1;
     }
-    return count;
+    return *known - 1;
+}
+
+/* For the builder's last event. */
+static void draw_stack(struct program *program, struct batch_builder *builder)
+{
+    int rank = (int)pow(PATHS, g_rand_double(program->random)) - 1;
+    int place = CALL_SITES + g_rand_int_range(program->random, 0, ADDRESSES);
+    uint32_t frames[DEPTH_MAX];
+    size_t count = 0;
+    for (int at = program->ranks[rank]; at >= 0; at = program->paths[at].parent) {
+        frames[count++] = find_frame(program, program->paths[at].function, place, builder);
+        place = program->paths[at].call_site;
+    }
+    batch_builder_stack_of(builder, frames, count);
 }
 
 static void write_frame(struct frame_name *name, struct batch_builder *builder)
@@ -106,7 +120,6 @@ static void write_second(struct program *program, int64_t second, int host, long
 {
     g_autofree char *host_name = g_strdup_printf("host-%03d", host);
     struct event_label version = {text_of("version"), text_of(host % 2 == 0 ? "1" : "2")};
-    struct event_frame frames[DEPTH_MAX];
     struct event sample = {
         .time_ns = START_NS + second * SECOND_NS,
         .kind = EVENT_SAMPLE,
@@ -115,7 +128,6 @@ static void write_second(struct program *program, int64_t second, int host, long
         .unit = text_of("nanoseconds"),
         .has_tid = true,
         .process = {text_of(host_name), text_of("shop"), true, 812, host + 1, &version, 1, 0},
-        .frames = frames,
     };
     if (second % 60 == host % 60 || second == 0) {
         add_report(builder, &sample);
@@ -125,10 +137,11 @@ static void write_second(struct program *program, int64_t second, int host, long
         sample.tid = 812 + i / 1000;
         sample.time_ns = START_NS + second * SECOND_NS + i % 1000 * INTERVAL_NS + jitter_ns;
         sample.value.integer = INTERVAL_NS - JITTER_NS / 2 + jitter_ns;
-        sample.frame_count = draw_stack(program, frames);
         batch_builder_add(builder, &sample);
+        draw_stack(program, builder);
         if (i + 1 == count || batch_builder_is_full(builder)) {
             write_frame(name, builder);
+            memset(program->frames, 0, sizeof program->frames);
         }
     }
 }
