@@ -76,7 +76,7 @@ static bool gather_samples(struct gathering *gathering, enum profile_side which,
 {
     struct stacking stacking = {.gathering = gathering, .side = which};
     struct visitor visitor = {&stacking, stacker_parts(gathering->profile), .visit = visit_samples,
-                              .follows_clip = true};
+                              .spreads_lanes = true, .follows_clip = true};
     if (profile_type_is_reading(text_of(gathering->type))) {
         visitor.parts.columns |= READINGS_COLUMNS;
         stacking.readings =

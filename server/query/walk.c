@@ -4,23 +4,25 @@
 
 /* Tasks. */
 
+/* The tasks are cut into parts. A lane does those of one part in order, then those of the next. */
 struct crew {
     struct query *query;
     size_t count;
     walk_task *run;
     void *context;
-    atomic_size_t next;
-    atomic_bool has_failed;
+    size_t parts;
     struct error *err; /* For the first to fail. */
+    atomic_size_t started[WORKERS_LANES_MAX];
+    atomic_bool has_failed;
 };
 
-static void run_tasks(void *context, size_t lane, struct bench *bench)
+static void run_part(struct crew *crew, size_t part, size_t lane, struct bench *bench)
 {
-    struct crew *crew = context;
-    store_reader_use(bench->reader, crew->query->view);
+    size_t first = crew->count * part / crew->parts;
+    size_t end = crew->count * (part + 1) / crew->parts;
     struct error err;
     for (size_t task; !atomic_load(&crew->has_failed) &&
-                      (task = atomic_fetch_add(&crew->next, 1)) < crew->count;) {
+                      (task = first + atomic_fetch_add(&crew->started[part], 1)) < end;) {
         bool done =
             query_goes_on(crew->query, &err) && crew->run(crew->context, task, lane, bench, &err);
         if (!done && !atomic_exchange(&crew->has_failed, true)) {
@@ -29,12 +31,29 @@ static void run_tasks(void *context, size_t lane, struct bench *bench)
     }
 }
 
+static void run_tasks(void *context, size_t lane, struct bench *bench)
+{
+    /* However many lanes there are, they start far apart. */
+    static const size_t first_parts[WORKERS_LANES_MAX] = {0, 4, 2, 6, 1, 5, 3, 7};
+    struct crew *crew = context;
+    store_reader_use(bench->reader, crew->query->view);
+    for (size_t i = 0; i < crew->parts; i++) {
+        run_part(crew, (first_parts[lane] + i) % crew->parts, lane, bench);
+    }
+}
+
+static bool run_crew(struct crew *crew, struct bench *bench)
+{
+    struct query *query = crew->query;
+    size_t lanes = query->works_alone ? 1 : crew->count;
+    workers_share(query->queries->workers, bench, lanes, run_tasks, crew);
+    return !crew->has_failed;
+}
+
 bool walk_tasks(struct query *query, struct bench *bench, size_t count, walk_task *run,
                 void *context, struct error *err)
 {
-    struct crew crew = {.query = query, .count = count, .run = run, .context = context, .err = err};
-    workers_share(query->queries->workers, bench, query->works_alone ? 1 : count, run_tasks, &crew);
-    return !crew.has_failed;
+    return run_crew(&(struct crew){query, count, run, context, .parts = 1, .err = err}, bench);
 }
 
 /* Events. */
@@ -212,7 +231,13 @@ bool walk_events(struct query *query, struct bench *bench, const struct visitor 
     }
     struct walk walk = {query, &own, stretches, {{.filter = query->filter}}};
     list_stretches(&walk);
-    bool done = walk_tasks(query, bench, stretches->len, read_stretch, &walk, err);
+    struct crew crew = {query,
+                        stretches->len,
+                        read_stretch,
+                        &walk,
+                        .parts = visitor->spreads_lanes ? WORKERS_LANES_MAX : 1,
+                        .err = err};
+    bool done = run_crew(&crew, bench);
     for (size_t lane = 0; lane < WORKERS_LANES_MAX; lane++) {
         query->lost = batch_add_lost(query->lost, walk.lanes[lane].lost);
         g_free(walk.lanes[lane].clipper);

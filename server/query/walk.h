@@ -34,6 +34,8 @@ struct visitor {
     bool (*visit_summary)(void *context, size_t lane, const struct summary *summary,
                           const struct selection *selection, int64_t first_ns, struct error *err);
 
+    /* In place of an order: lanes read far apart, so that few have to learn each dictionary. */
+    bool spreads_lanes;
     bool overlaps; /* As in struct selector. It needs walk_look_back(), and takes no summaries. */
     bool follows_clip; /* If the query clips, it is given the overlapping events, cut to the range.
                         */
