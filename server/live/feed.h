@@ -12,7 +12,8 @@
 
 enum {
     /* A party gives way to others after about this much searching. */
-    FEED_STRETCH_EVENTS = 200000
+    FEED_STRETCH_EVENTS = 200000,
+    FEED_AIM_BYTES_MAX = 700 << 10,
 };
 
 struct feed {
@@ -27,6 +28,7 @@ struct feed {
     GHashTable *warned;         /* The sentences sent so far. NULL before the first. */
 
     /* What is asked of its next read. */
+    size_t aim_bytes; /* At which a message is full. */
     bool must_send;
     bool may_warn; /* If it reaches the end. */
 

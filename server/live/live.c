@@ -14,6 +14,10 @@
 enum {
     HEARTBEAT_SECONDS = 10,
     SUBSCRIBERS_MAX = 2000,
+    /* Each message waits for two threads to wake, so large ones are quicker. But every subscriber
+     * may hold one, so only a few get them. */
+    FEW_SUBSCRIBERS = 8,
+    CROWD_AIM_BYTES = 256 << 10,
 };
 
 enum subscriber_state {
@@ -181,6 +185,8 @@ static void start_party(struct live *live, struct live_line *line)
     for (size_t i = 0; i < party->count; i++) {
         struct subscriber *subscriber = (struct subscriber *)party->feeds[i];
         subscriber->state = SUBSCRIBER_READING;
+        subscriber->feed.aim_bytes =
+            live->subscribers.length <= FEW_SUBSCRIBERS ? FEED_AIM_BYTES_MAX : CROWD_AIM_BYTES;
         subscriber->feed.must_send = subscriber->owes_message;
         subscriber->feed.may_warn = subscriber->may_warn;
         /* The first message is only a cursor, so that it comes at once. */

@@ -7,7 +7,6 @@
 #include <inttypes.h>
 
 enum {
-    MESSAGE_BYTES_AIM = 256 << 10,
     /* These leave room within 1 MiB for the rest of a message, and for base64. */
     PAYLOAD_BYTES_MAX = 1010000,
     BASE64_PAYLOAD_BYTES_MAX = 750000,
@@ -15,6 +14,8 @@ enum {
     EXCERPT_ROWS_MIN = 1024,
     ENVELOPE_BYTES = 1024, /* Usually enough for all of a message but its payload. */
 };
+
+_Static_assert((int)FEED_AIM_BYTES_MAX < BASE64_PAYLOAD_BYTES_MAX, "one that is not full has room");
 
 void parcel_begin(struct parcel *parcel, struct feed *feed, struct bench *bench, bool owns_bench)
 {
@@ -65,7 +66,7 @@ static uint32_t add_json(struct parcel *parcel, struct batch *batch, const uint3
     struct event_json *writer = parcel->bench->writers[parcel->feed->with_frames];
     event_json_begin(writer, batch);
     uint32_t taken = 0;
-    for (; taken < count && text->len < MESSAGE_BYTES_AIM; taken++) {
+    for (; taken < count && text->len < parcel->feed->aim_bytes; taken++) {
         size_t before = text->len;
         if (before > 0) {
             g_string_append_c(text, ',');
@@ -187,7 +188,7 @@ bool parcel_add(struct parcel *parcel, struct store_entry *entry, struct batch *
         has_fitted = done && add_matches(parcel, entry, &matches);
         matches_clear(&matches);
     }
-    parcel->is_full = !has_fitted || parcel_bytes(parcel) >= MESSAGE_BYTES_AIM;
+    parcel->is_full = !has_fitted || parcel_bytes(parcel) >= parcel->feed->aim_bytes;
     return done;
 }
 
