@@ -123,13 +123,10 @@ static bool count_frame(const Tailrace__Dictionary *dictionary, size_t index, si
            count_string(dictionary, frame->build_id, bytes);
 }
 
-static bool check_lists(const Tailrace__Dictionary *dictionary, struct error *err)
+/* `frame_bytes` has a zero for each frame. */
+static bool check_stacks(const Tailrace__Dictionary *dictionary, size_t *frame_bytes,
+                         struct error *err)
 {
-    if (dictionary->n_stacks == 0 || dictionary->stacks[0]->n_items != 0 ||
-        dictionary->n_span_lists == 0 || dictionary->span_lists[0]->n_items != 0) {
-        return fail(err, "no empty stack or span list at index 0");
-    }
-    g_autofree size_t *frame_bytes = g_new0(size_t, dictionary->n_frames);
     for (size_t i = 0; i < dictionary->n_frames; i++) {
         if (!count_frame(dictionary, i, &frame_bytes[i])) {
             return fail(err, "a string index out of range");
@@ -148,13 +145,23 @@ static bool check_lists(const Tailrace__Dictionary *dictionary, struct error *er
             return fail_unfolded(err, "stack");
         }
     }
-    for (size_t i = 0; i < dictionary->n_span_lists; i++) {
-        const Tailrace__Dictionary__List *list = dictionary->span_lists[i];
-        if (!check_string_list(dictionary, list->items, list->n_items, "spans", err)) {
-            return false;
-        }
-    }
     return true;
+}
+
+static bool check_lists(const Tailrace__Dictionary *dictionary, struct error *err)
+{
+    if (dictionary->n_stacks == 0 || dictionary->stacks[0]->n_items != 0 ||
+        dictionary->n_span_lists == 0 || dictionary->span_lists[0]->n_items != 0) {
+        return fail(err, "no empty stack or span list at index 0");
+    }
+    size_t *frame_bytes = g_new0(size_t, dictionary->n_frames);
+    bool is_sound = check_stacks(dictionary, frame_bytes, err);
+    g_free(frame_bytes);
+    for (size_t i = 0; is_sound && i < dictionary->n_span_lists; i++) {
+        const Tailrace__Dictionary__List *list = dictionary->span_lists[i];
+        is_sound = check_string_list(dictionary, list->items, list->n_items, "spans", err);
+    }
+    return is_sound;
 }
 
 bool batch_validate_dictionary(const Tailrace__Dictionary *dictionary, struct error *err)
