@@ -1,5 +1,7 @@
-"""The manual's links lead somewhere, and the README leads to every page."""
+"""The manual's links lead somewhere, as do its names of files."""
 
+import os
+import pathlib
 import re
 
 from harness import ROOT
@@ -31,3 +33,14 @@ def test_every_link_has_its_file_and_its_heading():
 
 def test_the_readme_links_every_page():
     assert PAGES and set(PAGES) <= {target for target, _ in links(README)}
+
+
+def test_every_file_that_the_map_of_the_code_names_is_there():
+    folders = ["clients", "collector", "common", "proto", "server", "tests"]
+    paths = [f"/{pathlib.Path(top, name).relative_to(ROOT)}"
+             for folder in folders for top, subfolders, files in os.walk(ROOT / folder)
+             if "node_modules" not in top for name in subfolders + files]
+    named = re.findall(r"`(\w[\w-]*(?:/[\w.-]+)+|\w+\.(?:c|h|proto))`",
+                       prose(ROOT / "docs" / "architecture.md"))
+    assert named
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in paths)] == []
