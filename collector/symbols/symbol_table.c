@@ -3,7 +3,7 @@
 #include "collector/symbols/demangle.h"
 #include "collector/symbols/go_table.h"
 #include "collector/symbols/ranges.h"
-#include "collector/symbols/unwind_index.h"
+#include "collector/symbols/unwind_tables.h"
 
 enum {
     SYMBOL_BYTES_MAX = 8192,
@@ -158,7 +158,7 @@ struct symbol_table *symbol_table_read(Elf *file, Elf *debug_file)
     go_table_visit(&go, add_go_function, table);
     ranges_sort(table->symbols);
     ranges_sort(table->go_functions);
-    unwind_index_read(file, add_if_nameless, table);
+    unwind_tables_read(file, add_if_nameless, table);
     ranges_sort(table->nameless);
     return table;
 }

@@ -258,8 +258,11 @@ def test_aliases_give_the_public_name_and_no_symbol_reaches_past_its_end(
     assert last == [f"subject+{own['burn_outer'][0]:#x}", "main"]
 
 
+@pytest.mark.parametrize("link", ["-pie", "-static"])
 def test_all_of_a_stripped_function_has_one_name_and_each_frame_its_address(
-        world, server, collector, subject):
+        world, server, collector, link):
+    subject = world.path / "subject"
+    call("cc", "-O2", link, "-o", subject, SOURCE)
     own = symbols(subject)
     call("strip", "--strip-all", subject)
     pool = Pool(world)
