@@ -167,6 +167,9 @@ def test_top_says_how_to_get_names_only_if_a_hot_function_lacks_one(server, ask)
     said = ask("top").stderr
     assert "libz.so.1 lacks names" in said and "DEBUGINFOD_URLS" in said
     assert "lacks names" not in ask("top", "pid=2").stderr
+    server.import_events([{**sample("main;parse+0x1a", 90), "name": "samples"}])
+    imported = ask("top", "--type", "samples")
+    assert "parse+0x1a" in imported.stdout and "lacks names" not in imported.stderr
 
 
 def version(number, seconds=0, **stacks):

@@ -3,6 +3,7 @@
 #include "clients/cli/client/profile_reply.h"
 #include "clients/cli/client/selection.h"
 #include "clients/cli/output/output.h"
+#include "proto/pool_profile.h"
 
 #include <math.h>
 
@@ -94,9 +95,13 @@ static void note_total(const struct json_node *reply, uint64_t more)
                 more > 0 ? rest : "");
 }
 
-/* Of the first hot function that reads MODULE+0xOFFSET. */
+/* Of the first hot function that reads MODULE+0xOFFSET. Other tools write FUNCTION+0xOFFSET. */
 static void note_missing_names(const struct json_node *reply, const GPtrArray *shown)
 {
+    struct text type = profile_reply_text(reply, "type");
+    if (pool_profiler_named(type.data, type.size) == POOL_PROFILERS) {
+        return;
+    }
     long double notable = profile_reply_value(reply, "total") / NOTABLE_SHARE_DIVISOR;
     for (guint i = 0; i < shown->len; i++) {
         const char *name = reply_text(shown->pdata[i], "name");
