@@ -94,7 +94,7 @@ def measure_secure(world, peer):
     print("With TLS and a token")
     rate = best_rate(lambda: stream_ours(world, collector, "two_integers"))
     row("marks with two integers, acknowledged", f"{rate / 1e6:.1f} M",
-        f"{rate / peer:.2f} times LTTng's")
+        f"{rate / peer:.2f} times LTTng's; target 1", rate >= peer)
     measure_delay(world, server)
     measure_idling(world, server, collector)
     assert losses(server) == {}, losses(server)
