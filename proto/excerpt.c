@@ -46,18 +46,26 @@ void excerpter_free(struct excerpter *excerpter)
     }
 }
 
-/* Unless `table` is DICTIONARY_TABLES, the values are its indexes. */
+static bool is_too_large(const struct excerpter *excerpter)
+{
+    return excerpter->dictionary.bytes > DICTIONARY_BYTES_MAX;
+}
+
+/* Unless `table` is DICTIONARY_TABLES, the values are its indexes. NULL once the dictionary is too
+ * large, which spares the rest of the work. */
 static Tailrace__Column *encode_values(struct excerpter *excerpter, enum dictionary_table table,
                                        const uint64_t *values, uint32_t count)
 {
     if (table != DICTIONARY_TABLES) {
         uint64_t *indexes = excerpter->values;
-        for (uint32_t i = 0; i < count; i++) {
+        for (uint32_t i = 0; i < count && !is_too_large(excerpter); i++) {
             indexes[i] = translate(&excerpter->translator, table, values[i]);
         }
         values = indexes;
     }
-    return column_encode(excerpter->codec, values, count, excerpter->arena);
+    return is_too_large(excerpter)
+               ? NULL
+               : column_encode(excerpter->codec, values, count, excerpter->arena);
 }
 
 static enum dictionary_table table_of(enum batch_column column)
@@ -159,8 +167,7 @@ static bool encode(struct excerpter *excerpter, Tailrace__Batch *message)
 {
     MESSAGE_SET(message, count, excerpter->count);
     encode_columns(excerpter, message);
-    if (encode_attrs(excerpter, message) > BATCH_ATTR_VALUES_MAX ||
-        excerpter->dictionary.bytes > DICTIONARY_BYTES_MAX) {
+    if (encode_attrs(excerpter, message) > BATCH_ATTR_VALUES_MAX || is_too_large(excerpter)) {
         return false;
     }
     GByteArray *packed = g_byte_array_set_size(excerpter->packed, 0);

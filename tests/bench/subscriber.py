@@ -126,7 +126,7 @@ def follow_live(workload, form):
             rate_of(workload.events, start_ns, end_ns))
 
 
-def measure_live(workload, options):
+def measure_live(workload, options, unwatched):
     print("Live, while ingest runs flat out")
     for form in options.forms:
         meanwhile, whole, ingest = medians(follow_live(workload, form) for _ in range(options.runs))
@@ -137,6 +137,7 @@ def measure_live(workload, options):
             row(FORMS[form], millions(whole), f"{whole / ingest:.2f} of ingest's "
                 f"{millions(ingest)}; target {LIVE_SHARE_TARGET}",
                 whole / ingest >= LIVE_SHARE_TARGET)
+            row("  beside ingest with no subscriber", f"{whole / unwatched:.2f}")
 
 
 def read_history(server, subscribers, workload, form):
@@ -194,7 +195,7 @@ def main():
     ingest = statistics.median(ingest_alone(workload) for _ in range(options.runs))
     row("ingest, with no subscriber", millions(ingest))
     if options.only != "history":
-        measure_live(workload, options)
+        measure_live(workload, options, ingest)
     if options.only != "live":
         measure_history(workload, options, ingest)
 
