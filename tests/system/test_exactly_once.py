@@ -9,7 +9,7 @@ import pytest
 
 import scenarios
 from disks import Disk
-from harness import SANITIZED, wait_for
+from harness import wait_for
 from scenarios import SCENARIO, Paused, assert_each_once, losses, numbers, pools
 
 
@@ -19,9 +19,7 @@ def test_five_million_events_are_stored_once_through_twenty_kills(world, chance)
     collector = world.collector(server, flush_every="50ms")
     victims = [server, collector] * 10
     chance.shuffle(victims)
-    # A sanitizer's run has the same kills, among fewer events that take as long.
-    share, pause_us = (250_000, 5000) if SANITIZED else (1_250_000, 1000)
-    program = Paused(world, "numbered", 4, share, pause_us, 20, TAILRACE_POOL_SIZE="256MiB")
+    program = Paused(world, "numbered", 4, 1_250_000, 1000, 20, TAILRACE_POOL_SIZE="256MiB")
     for victim in victims:
         # A twentieth of the events takes 62 ms or more, so each kill falls among them.
         wait_for(lambda: collector.status()["link"]["connected"])
@@ -33,9 +31,9 @@ def test_five_million_events_are_stored_once_through_twenty_kills(world, chance)
     program.finish()
 
     got = numbers(server, collector)
-    assert_each_once(got, 4 * share)
+    assert_each_once(got, 5_000_000)
     for thread in range(4):
-        own = [n for n in got if n // share == thread]
+        own = [n for n in got if n // 1_250_000 == thread]
         assert all(a < b for a, b in zip(own, own[1:])), "a thread's events keep their order"
     assert losses(server) == {}
     assert len(server.get("/api/v1/segments")["segments"]) > 20
