@@ -5,8 +5,7 @@
 #include <stdatomic.h>
 
 enum {
-    ENTRIES_BYTES_MAX = 256 << 20,
-    PATH_OVERHEAD_BYTES = 64,
+    ENTRIES_BYTES_MAX = 256 << 20
 };
 
 /* Each table's array is the dictionary's own. The entries in it stay in the arena. */
@@ -63,16 +62,6 @@ static void index_labels(struct shared_dictionary *dictionary)
     g_free(is_listed);
 }
 
-/* The most that find_paths() may come to keep. */
-static size_t count_path_bytes(const Tailrace__Dictionary *message)
-{
-    size_t bytes = message->n_stacks * PATH_OVERHEAD_BYTES;
-    for (size_t i = 0; i < message->n_stacks; i++) {
-        bytes += message->stacks[i]->n_items * sizeof(uint32_t);
-    }
-    return bytes;
-}
-
 static struct shared_dictionary *make(const Tailrace__Dictionary *before,
                                       const Tailrace__Dictionary *added, struct arena **entries,
                                       uint32_t pieces)
@@ -94,7 +83,7 @@ static struct shared_dictionary *make(const Tailrace__Dictionary *before,
     dictionary->pieces = pieces;
     dictionary->entries = g_atomic_rc_box_acquire(entries);
     /* The arrays come to less than a quarter of the entries. */
-    dictionary->memory_bytes = arena_used_bytes(*entries) * 5 / 4 + count_path_bytes(message);
+    dictionary->memory_bytes = arena_used_bytes(*entries) * 5 / 4;
     return dictionary;
 }
 

@@ -20,7 +20,7 @@ struct shared_dictionary {
     Tailrace__Dictionary message;
     uint64_t id; /* No other in this process has it. */
     uint32_t pieces;
-    size_t memory_bytes;
+    size_t memory_bytes; /* Without its paths, which take at most about as much again. */
     /* Thread t of process p is threads[first_threads[p] + t]. There is an entry past the last
      * process too. */
     uint32_t *first_threads;
