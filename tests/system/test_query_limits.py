@@ -95,6 +95,7 @@ def assert_busy(connection):
     assert (response.status, json.load(response)["error"]["code"]) == (503, "busy")
 
 
+@pytest.mark.alone  # Only there do its threads have their real priorities.
 def test_acks_subscribers_and_sealing_go_on_while_queries_take_every_worker(knotted):
     with asking(knotted, 2 * RUNNING_MAX, "stats", q=SLOW) as heavy, Link(knotted) as link:
         await_work(knotted)
