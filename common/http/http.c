@@ -213,7 +213,7 @@ static void receive(struct http_conn *conn, const void *data, size_t size)
     };
     conn->handler->received(conn->state, &fragment);
     /* Under a flood of large messages a turn takes many milliseconds, too long for tasks to wait.
-     */
+     * The library's buffer is still in use, but no task has it read: run() parses the requests. */
     if (size >= LONG_FRAGMENT_BYTES && mailbox_has_tasks(conn->http->mailbox)) {
         mailbox_run(conn->http->mailbox);
     }
