@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "server/live/parcel.h"
+#include "server/live/party.h"
 
 #define STRETCH_NS (50 * NS_PER_MS)
 /* A feed that one entry keeps busy for so long goes alone for a while, whatever comes between. */
@@ -20,8 +21,8 @@ struct member {
     struct parcel parcel;
     int64_t own_ns;
     int64_t shared_ns; /* For the entries that it had a use for. */
-    size_t visits;     /* To partitions in which it had events to read, and room for them. */
-    size_t last_visited;
+    /* The first partition in which it had events to read, and room for them; or SIZE_MAX. */
+    size_t first_visited;
 };
 
 struct walk {
@@ -47,7 +48,9 @@ static int64_t lap_ns(struct walk *walk)
 
 static void join(struct walk *walk, struct feed *feed, const struct store_positions *firsts)
 {
-    struct parcel *parcel = &walk->members[walk->count++].parcel;
+    struct member *member = &walk->members[walk->count++];
+    struct parcel *parcel = &member->parcel;
+    member->first_visited = SIZE_MAX;
     parcel_begin(parcel, feed, walk->bench, walk->count == 1);
     walk->unfilled++;
     for (size_t i = 0; i < firsts->count; i++) {
@@ -154,8 +157,9 @@ static void enter(struct walk *walk, size_t partition, uint64_t end)
         if (member->parcel.is_full || place->position >= end) {
             continue;
         }
-        member->visits++;
-        member->last_visited = partition;
+        if (member->first_visited == SIZE_MAX) {
+            member->first_visited = partition;
+        }
         if (place->position < walk->place.position) {
             walk->place = *place;
         }
@@ -203,29 +207,6 @@ static bool go_round(struct walk *walk, size_t start, const struct store_positio
     return true;
 }
 
-static size_t choose_start(struct feed *const *feeds, size_t count)
-{
-    const struct feed *neediest = feeds[0];
-    for (size_t i = 1; i < count; i++) {
-        if (feeds[i]->missed_turns > neediest->missed_turns) {
-            neediest = feeds[i];
-        }
-    }
-    return neediest->turn;
-}
-
-/* A partition that got only what others had left of a message is the first in the next. */
-static void pass_turn(const struct member *member, size_t start, const struct store_positions *ends)
-{
-    struct feed *feed = member->parcel.feed;
-    if (feed->turn != start && feed_lag(feed, ends) > 0) {
-        feed->missed_turns++;
-    } else if (member->visits > 0) {
-        feed->missed_turns = 0;
-        feed->turn = (member->last_visited + (member->visits == 1)) % ends->count;
-    }
-}
-
 bool feeds_read(struct feed *const *feeds, size_t count, struct bench *bench,
                 const struct store_positions *ends, struct error *err)
 {
@@ -240,10 +221,9 @@ bool feeds_read(struct feed *const *feeds, size_t count, struct bench *bench,
     for (size_t i = 0; i < count; i++) {
         join(&walk, feeds[i], &firsts);
     }
-    size_t start = choose_start(feeds, count);
-    bool done = go_round(&walk, start, ends, err);
+    bool done = go_round(&walk, party_choose_start(feeds, count, ends), ends, err);
     for (size_t i = 0; i < count; i++) {
-        pass_turn(&members[i], start, ends);
+        party_note_waits(feeds[i], members[i].first_visited, ends);
         feeds[i]->message =
             parcel_finish(&members[i].parcel, feed_lag(feeds[i], ends) == 0, now_ns);
         bool is_costly = members[i].own_ns > OWN_WORK_MAX * members[i].shared_ns;

@@ -1,8 +1,8 @@
 /* Makes subscribers' messages from the log, on a worker. Those that are near each other in it go as
  * a party, for which each frame or block is read and decoded once.
  *
- * A read goes round the partitions until the messages are full. Each feed's next read starts where
- * that one could not get to, so no partition starves another. */
+ * A read goes round the partitions until the messages are full. They take turns to be the
+ * first (party.h), so none starves another. */
 #ifndef SERVER_LIVE_FEED_H
 #define SERVER_LIVE_FEED_H
 
@@ -35,8 +35,7 @@ struct feed {
     /* What came of the last. */
     bool goes_alone;       /* Next time, since it would hold a party up or gain nothing from one. */
     unsigned costly_reads; /* In a row. */
-    unsigned turn;         /* The partition at which it would start. */
-    unsigned missed_turns; /* Reads in a row that started elsewhere, and left it behind. */
+    uint32_t waits[STORE_PARTITIONS_MAX]; /* Reads since each partition had its turn. */
     int64_t shunned_until_ns;
     GString *message; /* The bytes to send, or NULL if there is nothing to say. */
 };

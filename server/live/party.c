@@ -74,3 +74,27 @@ size_t party_choose(GQueue *waiting, uint64_t turn, const struct store_positions
     }
     return count;
 }
+
+size_t party_choose_start(struct feed *const *party, size_t count,
+                          const struct store_positions *ends)
+{
+    size_t start = 0;
+    uint32_t longest = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t partition = 0; partition < ends->count; partition++) {
+            if (party[i]->waits[partition] > longest) {
+                longest = party[i]->waits[partition];
+                start = partition;
+            }
+        }
+    }
+    return start;
+}
+
+void party_note_waits(struct feed *feed, size_t first_read, const struct store_positions *ends)
+{
+    for (size_t i = 0; i < ends->count; i++) {
+        bool still_waits = i != first_read && feed->places[i].position < ends->at[i];
+        feed->waits[i] = still_waits ? feed->waits[i] + 1 : 0;
+    }
+}

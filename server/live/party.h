@@ -17,4 +17,11 @@ enum {
 size_t party_choose(GQueue *waiting, uint64_t turn, const struct store_positions *ends,
                     struct feed **party);
 
+/* The partition at which a read starts: the one that any of them has waited for longest. */
+size_t party_choose_start(struct feed *const *party, size_t count,
+                          const struct store_positions *ends);
+/* After a read. Only the partition that the feed read first has had its turn, since the others got
+ * what that left of a message. */
+void party_note_waits(struct feed *feed, size_t first_read, const struct store_positions *ends);
+
 #endif

@@ -48,13 +48,14 @@ TEST(feeds_are_near_only_if_they_are_in_every_partition)
     g_queue_clear(&waiting);
 }
 
-/* Goes round the partitions from the leader's turn, for one stretch in all. */
+/* Goes round the partitions from the party's start, for one stretch in all. */
 static void read_stretch(struct feed *const *party, size_t count,
                          const struct store_positions *ends)
 {
     uint64_t left = STRETCH;
-    size_t at = party[0]->turn;
+    size_t start = party_choose_start(party, count, ends);
     for (size_t visits = 0; visits < ends->count && left > 0; visits++) {
+        size_t at = (start + visits) % ends->count;
         uint64_t hindmost = ends->at[at];
         for (size_t i = 0; i < count; i++) {
             hindmost = MIN(hindmost, party[i]->places[at].position);
@@ -63,9 +64,30 @@ static void read_stretch(struct feed *const *party, size_t count,
         left -= reached - hindmost;
         for (size_t i = 0; i < count; i++) {
             party[i]->places[at].position = MAX(party[i]->places[at].position, reached);
-            party[i]->turn = (at + 1) % ends->count;
         }
-        at = party[0]->turn;
+    }
+    for (size_t i = 0; i < count; i++) {
+        party_note_waits(party[i], start, ends);
+    }
+}
+
+TEST(newcomers_to_a_party_do_not_put_off_the_turns_of_a_feed)
+{
+    enum {
+        PARTITIONS = 4
+    };
+    struct store_positions ends = {PARTITIONS,
+                                   {9 * STRETCH, 9 * STRETCH, 9 * STRETCH, 9 * STRETCH}};
+    struct store_place places[PARTITIONS][PARTITIONS] = {0};
+    struct feed feeds[PARTITIONS] = {0};
+    struct feed *party[PARTITIONS];
+    for (size_t count = 1; count <= PARTITIONS; count++) {
+        party[count - 1] = &feeds[count - 1];
+        feeds[count - 1].places = places[count - 1];
+        read_stretch(party, count, &ends);
+    }
+    for (size_t at = 0; at < PARTITIONS; at++) {
+        CHECK_INT(places[0][at].position, STRETCH);
     }
 }
 
