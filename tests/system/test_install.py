@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import shlex
 import shutil
 import signal
@@ -232,25 +233,36 @@ def test_the_commands_that_the_quickstart_prints_find_the_contended_lock(world):
         quickstart.wait(PATIENCE_S)
 
 
-def test_on_a_terminal_the_quickstart_leaves_time_to_read_its_address(world):
+@pytest.mark.parametrize("shell, pauses", [
+    ('exec "$0"', True), ('set -m; "$0" & trap "kill $!" TERM; wait; wait', False)])
+def test_on_a_terminal_the_quickstart_leaves_time_to_read_its_address_unless_in_the_background(
+        world, shell, pauses):
     screen, terminal = os.openpty()
-    quickstart = world.spawn([ROOT / "deploy" / "quickstart"], env=quickstart_env(world),
-                             stdin=terminal, stdout=terminal, stderr=terminal)
+    quickstart = world.spawn(
+        ["setsid", "--ctty", "bash", "-c", shell, ROOT / "deploy" / "quickstart"],
+        env=quickstart_env(world), stdin=terminal, stdout=terminal, stderr=terminal)
     os.close(terminal)
 
-    def read_until(words):
+    def read_until(pattern):
         shown = b""
-        while words not in shown:
+        while not re.search(pattern, shown):
+            assert select.select([screen], [], [], 10 * PATIENCE_S)[0], shown
             shown += os.read(screen, 4096)
         return shown
 
-    shown = read_until(b"or on Enter")
-    assert b"in a browser" in shown and b"worker-" not in shown
-    os.write(screen, b"\n")
-    read_until(b"process.start")
-    os.close(screen)
-    quickstart.terminate()
-    quickstart.wait(PATIENCE_S)
+    try:
+        shown = read_until(rb"or on Enter|process\.start")
+        assert b"in a browser" in shown and (b"or on Enter" in shown) == pauses
+        if pauses:
+            assert b"worker-" not in shown
+            os.write(screen, b"\n")
+            read_until(rb"process\.start")
+    finally:
+        quickstart.terminate()
+        # A full screen would block its last words. The read fails once all have left the terminal.
+        with pytest.raises(OSError):
+            read_until(rb"(?!)")
+        os.close(screen)
 
 
 def test_the_quickstart_ends_everything_on_ctrl_c(world):
