@@ -15,8 +15,9 @@ from harness import PATIENCE_S, ROOT, TAILRACE, Collector, flags, wait_for
 
 PROGRAMS = ROOT / "tests" / "system" / "programs"
 MS = 1_000_000
-# Runs a command with no privilege, whoever runs the tests.
-PLAIN = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] * (os.geteuid() == 0)
+# Runs a command with no privilege, whoever runs the tests. Only root's prefix is empty.
+PLAIN = (["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0
+         else ["env"])
 EITHER = pytest.mark.parametrize("prefix", [PLAIN, pytest.param([], marks=pytest.mark.root)],
                                  ids=["by_thread", "by_cpu"])
 

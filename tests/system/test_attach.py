@@ -197,7 +197,7 @@ def test_what_the_ring_drops_is_a_counted_loss(world, server, collector, shelf, 
     subject.end()
     attached.process.send_signal(signal.SIGCONT)
     by_cpu = "lost at most" in attached.wait()
-    assert "lost" in attached.said and by_cpu == (os.geteuid() == 0 and not prefix)
+    assert "lost" in attached.said and by_cpu == (not prefix)
     taken = samples(server, collector)
     lost = sum(event["value"] for event in server.events("kind=loss name=ring_full"))
     assert lost > 100 and len(taken) + lost > 0.9 * cpu_ns / MS
