@@ -12,7 +12,7 @@ import subprocess
 
 from campaign_books import Account, Exposure, Run
 from disks import FaultyDisk
-from harness import TAILRACE, Collector, Server, faketime_library, flags
+from harness import ASAN_BESIDE_FAKETIME, TAILRACE, Collector, Server, faketime_library, flags
 from scenarios import SCENARIO
 
 PORT = 7717
@@ -123,7 +123,7 @@ class Machine:
         env = {"LD_PRELOAD": library, "FAKETIME_TIMESTAMP_FILE": str(self.clock),
                "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1",
                "FAKETIME_FORCE_MONOTONIC_FIX": "0", "NO_FAKE_STAT": "1",
-               "ASAN_OPTIONS": "verify_asan_link_order=0", **(env or {})}
+               "ASAN_OPTIONS": ASAN_BESIDE_FAKETIME, **(env or {})}
         with self.port.namespace.entered():
             return self.world.spawn(arguments, env=env, **keywords)
 

@@ -80,6 +80,10 @@ def cpu_seconds_in(pid, seconds):
     return cpu_seconds(pid) - before
 
 
+# ASan's allocator must not read the clock: libfaketime allocates as it starts, and would deadlock.
+ASAN_BESIDE_FAKETIME = "verify_asan_link_order=0:allocator_release_to_os_interval_ms=-1"
+
+
 def faketime_library():
     [library] = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
     return library

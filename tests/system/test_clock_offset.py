@@ -5,7 +5,7 @@ import time
 import pytest
 
 import scenarios
-from harness import faketime_library, wait_for
+from harness import ASAN_BESIDE_FAKETIME, faketime_library, wait_for
 from wire import T0, Link, numbered
 
 SECOND = 10**9
@@ -29,7 +29,7 @@ def test_a_host_with_a_wrong_clock_is_shown_and_its_times_are_kept(world, server
     usual = dict(world.env)
     # A little more, so that the figure reads the same whatever the error.
     world.env.update(LD_PRELOAD=library, FAKETIME=f"{seconds * 1.003:+}",
-                     FAKETIME_DONT_FAKE_MONOTONIC="1", ASAN_OPTIONS="verify_asan_link_order=0")
+                     FAKETIME_DONT_FAKE_MONOTONIC="1", ASAN_OPTIONS=ASAN_BESIDE_FAKETIME)
     collector = world.collector(server)
     world.env = usual
     host = measured_host(server)

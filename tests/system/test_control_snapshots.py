@@ -7,7 +7,7 @@ import time
 import pytest
 
 from fake_fleet import SECOND, Host, ns, post, send
-from harness import faketime_library, wait_for
+from harness import ASAN_BESIDE_FAKETIME, faketime_library, wait_for
 from test_openapi import Api
 
 
@@ -78,7 +78,7 @@ def test_a_host_that_was_retired_is_not_expected_but_one_that_missed_the_server_
     usual = dict(world.env)
     for name, ago in [("retired", "-9h"), ("reconnecting", "-3h")]:
         world.env.update(LD_PRELOAD=library, FAKETIME=ago, FAKETIME_DONT_FAKE_MONOTONIC="1",
-                         ASAN_OPTIONS="verify_asan_link_order=0")
+                         ASAN_OPTIONS=ASAN_BESIDE_FAKETIME)
         server = world.server()
         Host(server, name).close()
         server.stop()
