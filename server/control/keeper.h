@@ -6,7 +6,7 @@
 
 #include "server/control/album.h"
 #include "server/control/answers.h"
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 /* Set the first six, and zero the rest. */
 struct keeper {

@@ -6,8 +6,8 @@
 #include "common/base/json.h"
 #include "common/http/http.h"
 #include "server/definitions/definitions.h"
-#include "server/query/barrier.h"
-#include "server/query/handoff.h"
+#include "server/workers/barrier.h"
+#include "server/workers/handoff.h"
 
 /* The routes' context. */
 struct definition_routes {

@@ -4,7 +4,7 @@
 #define SERVER_EXPORT_EXPORT_H
 
 #include "common/http/http.h"
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 struct exports {
     struct workers *workers;

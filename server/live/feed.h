@@ -8,7 +8,7 @@
 
 #include "common/filter/filter.h"
 #include "server/live/throttle.h"
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 enum {
     /* A party gives way to others after about this much searching. */

@@ -4,7 +4,7 @@
 #ifndef SERVER_LIVE_LIVE_H
 #define SERVER_LIVE_LIVE_H
 
-#include "server/query/barrier.h"
+#include "server/workers/barrier.h"
 
 /* The feeds of subscribers that wait for a worker. */
 struct live_line {

@@ -8,9 +8,9 @@
 #include "server/ingest/ingest.h"
 #include "server/live/live.h"
 #include "server/push/push.h"
-#include "server/query/handoff.h"
 #include "server/query/query.h"
 #include "server/rules/rules.h"
+#include "server/workers/handoff.h"
 
 /* The route's context. It borrows all that it points at. */
 struct metrics {

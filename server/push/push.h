@@ -8,7 +8,7 @@
 #include "server/control/sentry.h"
 #include "server/import/intake.h"
 #include "server/push/clients.h"
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 enum push_protocol {
     PUSH_OTLP_TRACES,

@@ -6,7 +6,7 @@
 #include "common/base/metrics.h"
 #include "common/filter/filter.h"
 #include "common/http/http.h"
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 #include <stdatomic.h>
 

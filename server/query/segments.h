@@ -2,7 +2,7 @@
 #ifndef SERVER_QUERY_SEGMENTS_H
 #define SERVER_QUERY_SEGMENTS_H
 
-#include "server/query/barrier.h"
+#include "server/workers/barrier.h"
 
 /* The route; its context is a struct barrier. */
 bool segments_open(void *context, struct http_conn *conn, struct error *err);

@@ -3,7 +3,7 @@
 #define SERVER_QUERY_SELECTION_H
 
 #include "common/filter/filter.h"
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 struct selector {
     struct filter *filter; /* NULL wants no event, only the count of those lost. */

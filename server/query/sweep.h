@@ -5,7 +5,7 @@
 #define SERVER_QUERY_SWEEP_H
 
 #include "common/filter/filter.h"
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 enum sweep_reach {
     SWEEP_STARTING,    /* Events whose `time` is in the range. */

@@ -4,7 +4,7 @@
 #define SERVER_SHARED_MIRROR_H
 
 #include "server/cluster/nats/board.h"
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 struct mirror;
 

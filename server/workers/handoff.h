@@ -1,10 +1,10 @@
 /* For a route whose answer has to wait, as for the disk: a worker makes the body, and the HTTP
- * thread sends it if the client is still there. Routes that read events use query.h instead. */
-#ifndef SERVER_QUERY_HANDOFF_H
-#define SERVER_QUERY_HANDOFF_H
+ * thread sends it if the client is still there. Routes that read events use query/query.h. */
+#ifndef SERVER_WORKERS_HANDOFF_H
+#define SERVER_WORKERS_HANDOFF_H
 
 #include "common/http/http.h"
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 struct handoffs {
     struct workers *workers;

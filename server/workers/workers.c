@@ -1,4 +1,4 @@
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 #include "common/base/thread.h"
 

@@ -1,4 +1,4 @@
-#include "server/query/barrier.h"
+#include "server/workers/barrier.h"
 
 #include "server/cluster/cluster.h"
 

@@ -1,4 +1,4 @@
-#include "server/query/handoff.h"
+#include "server/workers/handoff.h"
 
 struct handoff {
     struct handoffs *handoffs;

@@ -1,10 +1,10 @@
 /* store_catch_up() for routes that answer on the HTTP thread, which must not wait for it. Their
  * requests are put off while a thread of its own catches up, once for all that have come. */
-#ifndef SERVER_QUERY_BARRIER_H
-#define SERVER_QUERY_BARRIER_H
+#ifndef SERVER_WORKERS_BARRIER_H
+#define SERVER_WORKERS_BARRIER_H
 
 #include "common/http/http.h"
-#include "server/query/workers.h"
+#include "server/workers/workers.h"
 
 struct barrier {
     struct store *store;

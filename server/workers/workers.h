@@ -1,6 +1,6 @@
 /* Threads that read the log, so that the HTTP thread never waits for it. */
-#ifndef SERVER_QUERY_WORKERS_H
-#define SERVER_QUERY_WORKERS_H
+#ifndef SERVER_WORKERS_WORKERS_H
+#define SERVER_WORKERS_WORKERS_H
 
 #include "common/formats/event_json.h"
 #include "common/http/mailbox.h"
