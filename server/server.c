@@ -50,7 +50,8 @@ static bool open_store(struct server *server, const struct server_options *optio
 static bool start_workers(struct server *server, struct error *err)
 {
     struct workers_options live = {
-        .name = "live", .count = CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX)};
+        "live", CLAMP(g_get_num_processors(), LIVE_WORKERS_MIN, LIVE_WORKERS_MAX),
+        .has_lanes = true};
     struct workers_options query = {"query", QUERY_WORKERS, .has_lanes = true, .gives_way = true};
     live.count += store_is_shared(server->store); /* One is kept from those that may wait for S3. */
     server->live.store = server->queries.store = server->store;

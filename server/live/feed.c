@@ -1,7 +1,7 @@
 #include "server/live/feed.h"
 
 #include "common/base/clock.h"
-#include "server/live/parcel.h"
+#include "server/live/convoy.h"
 #include "server/live/party.h"
 
 #define STRETCH_NS (50 * NS_PER_MS)
@@ -125,6 +125,16 @@ static bool take_alone(struct walk *walk, struct store_entry *entry, struct erro
     return decoded != NULL && offer(walk, entry, decoded, err);
 }
 
+static void take_convoy(struct walk *walk, const struct store_entry *first, uint64_t end)
+{
+    struct member *member = &walk->members[0];
+    convoy_add(&member->parcel, first, end);
+    walk->place = *member->parcel.place;
+    walk->work += walk->place.position - first->first;
+    walk->unfilled -= member->parcel.is_full;
+    member->own_ns += lap_ns(walk);
+}
+
 /* A gap comes before its message's events, so after some it waits for the next. */
 static bool pass_gap(struct walk *walk)
 {
@@ -187,6 +197,8 @@ static bool go_through(struct walk *walk, uint64_t end, struct error *err)
             walk->is_over = !share(walk, result, &entry);
         } else if (result == STORE_READ_GAP) {
             walk->is_over = !pass_gap(walk);
+        } else if (result == STORE_READ_ENTRY && convoy_suits(&walk->members[0].parcel, &entry)) {
+            take_convoy(walk, &entry, end);
         } else if (result == STORE_READ_FAILED || !take_alone(walk, &entry, err)) {
             return false;
         }

@@ -37,7 +37,8 @@ struct feed {
     unsigned costly_reads; /* In a row. */
     uint32_t waits[STORE_PARTITIONS_MAX]; /* Reads since each partition had its turn. */
     int64_t shunned_until_ns;
-    GString *message; /* The bytes to send, or NULL if there is nothing to say. */
+    double bytes_per_event; /* Of the last entry encoded as protobuf; 0 if not as one batch. */
+    GString *message;       /* The bytes to send, or NULL if there is nothing to say. */
 };
 
 static inline bool feed_has_rate(const struct feed *feed)

@@ -10,8 +10,6 @@ enum {
     /* These leave room within 1 MiB for the rest of a message, and for base64. */
     PAYLOAD_BYTES_MAX = 1010000,
     BASE64_PAYLOAD_BYTES_MAX = 750000,
-    /* Fewer share a batch with the rows of other entries. */
-    EXCERPT_ROWS_MIN = 1024,
     ENVELOPE_BYTES = 1024, /* Usually enough for all of a message but its payload. */
 };
 
@@ -55,6 +53,12 @@ size_t parcel_bytes(const struct parcel *parcel)
 static size_t payload_bytes_max(const struct feed *feed)
 {
     return feed->is_proto && feed->is_sse ? BASE64_PAYLOAD_BYTES_MAX : PAYLOAD_BYTES_MAX;
+}
+
+size_t parcel_room_bytes(const struct parcel *parcel)
+{
+    size_t limit = MIN(payload_bytes_max(parcel->feed), parcel->feed->aim_bytes * 3 / 2);
+    return limit - MIN(parcel_bytes(parcel), limit);
 }
 
 /* Each of these returns how many of the rows it took. An empty parcel takes at least one. */
@@ -119,12 +123,16 @@ static void finish_rebuilt(struct parcel *parcel)
 static uint32_t add_proto(struct parcel *parcel, struct batch *batch, const uint32_t *rows,
                           uint32_t count)
 {
-    for (uint32_t taken = count; taken >= EXCERPT_ROWS_MIN; taken /= 2) {
+    parcel->feed->bytes_per_event = 0;
+    for (uint32_t taken = count; taken >= PARCEL_EXCERPT_ROWS_MIN; taken /= 2) {
         finish_rebuilt(parcel);
         size_t start = parcel->bytes->len;
         size_t room = payload_bytes_max(parcel->feed) - start;
         if (excerpt_append(parcel->bench->excerpter, batch, rows, taken, room, parcel->bytes)) {
             end_batch(parcel, start);
+            if (taken == batch->count) {
+                parcel->feed->bytes_per_event = (double)(parcel->bytes->len - start) / taken;
+            }
             return taken;
         }
     }
@@ -137,20 +145,29 @@ static bool can_pass_through(const struct feed *feed, const struct store_entry *
            feed_wants_all(feed, entry) && entry->header.length <= payload_bytes_max(feed);
 }
 
+bool parcel_add_batch(struct parcel *parcel, const uint8_t *batch, size_t size)
+{
+    finish_rebuilt(parcel);
+    size_t start = parcel->bytes->len;
+    if (start + size > payload_bytes_max(parcel->feed)) {
+        return false;
+    }
+    g_byte_array_append(parcel->bytes, batch, size);
+    end_batch(parcel, start);
+    parcel->is_full = parcel_bytes(parcel) >= parcel->feed->aim_bytes;
+    return true;
+}
+
 /* These two return whether all fitted. If not, they set the feed's place back. */
 
 static bool add_unchanged(struct parcel *parcel, const struct store_entry *entry)
 {
-    finish_rebuilt(parcel);
-    size_t start = parcel->bytes->len;
     size_t size = entry->header.length - sizeof entry->header;
-    if (start + size > payload_bytes_max(parcel->feed)) {
+    bool has_fitted = parcel_add_batch(parcel, entry->frame + sizeof entry->header, size);
+    if (!has_fitted) {
         parcel->place->position = entry->first;
-        return false;
     }
-    g_byte_array_append(parcel->bytes, entry->frame + sizeof entry->header, size);
-    end_batch(parcel, start);
-    return true;
+    return has_fitted;
 }
 
 static bool add_matches(struct parcel *parcel, const struct store_entry *entry,

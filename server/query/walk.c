@@ -44,9 +44,8 @@ static void run_tasks(void *context, size_t lane, struct bench *bench)
 
 static bool run_crew(struct crew *crew, struct bench *bench)
 {
-    struct query *query = crew->query;
-    size_t lanes = query->works_alone ? 1 : crew->count;
-    workers_share(query->queries->workers, bench, lanes, run_tasks, crew);
+    size_t lanes = crew->query->works_alone ? 1 : crew->count;
+    workers_share(bench, lanes, run_tasks, crew);
     return !crew->has_failed;
 }
 

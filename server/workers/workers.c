@@ -39,11 +39,12 @@ struct workers {
     bool is_stopping;
 };
 
-static struct bench bench_make(struct store *store)
+static struct bench bench_make(struct workers *workers)
 {
     return (struct bench){
-        .store = store,
-        .reader = store_reader_new(store),
+        .workers = workers,
+        .store = workers->store,
+        .reader = store_reader_new(workers->store),
         .rows = g_new(uint32_t, BATCH_EVENTS_MAX),
         .writers = {event_json_new(false), event_json_new(true)},
         .builder = batch_builder_new(),
@@ -123,7 +124,7 @@ static void *run(void *context)
     if (workers->options.gives_way) {
         thread_give_way();
     }
-    struct bench bench = bench_make(workers->store);
+    struct bench bench = bench_make(workers);
     g_mutex_lock(&workers->lock);
     for (;;) {
         if (workers->jobs.length > 0 && workers->running_jobs < workers->options.count) {
@@ -191,9 +192,10 @@ void workers_submit(struct workers *workers, struct job *job)
     g_mutex_unlock(&workers->lock);
 }
 
-void workers_share(struct workers *workers, struct bench *bench, size_t lanes,
+void workers_share(struct bench *bench, size_t lanes,
                    void (*work)(void *context, size_t lane, struct bench *bench), void *context)
 {
+    struct workers *workers = bench->workers;
     struct share share = {.work = work, .context = context, .next_lane = 1};
     g_cond_init(&share.finished);
     g_mutex_lock(&workers->lock);

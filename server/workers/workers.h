@@ -9,6 +9,7 @@
 
 /* One thread's tools, which a job borrows while it runs. The reader rests after each. */
 struct bench {
+    struct workers *workers; /* That the thread is one of. */
     struct store *store;
     struct store_reader *reader;
     uint32_t *rows;                /* Room for BATCH_EVENTS_MAX. */
@@ -49,7 +50,7 @@ enum {
 /* For a job that idle workers could speed up. Runs `work` as lane 0, and on up to `lanes` - 1 idle
  * workers as the other lanes, and returns when all have. Any lane but 0 may never start, so they
  * must take their tasks from a common list. */
-void workers_share(struct workers *workers, struct bench *bench, size_t lanes,
+void workers_share(struct bench *bench, size_t lanes,
                    void (*work)(void *context, size_t lane, struct bench *bench), void *context);
 
 #endif

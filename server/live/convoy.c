@@ -1,0 +1,130 @@
+#include "server/live/convoy.h"
+
+#include <stdatomic.h>
+
+enum {
+    BLOCKS_MAX = 12
+};
+
+struct block {
+    uint64_t first;
+    uint64_t end;
+    GByteArray *batch; /* NULL unless it has been encoded. */
+};
+
+struct convoy {
+    struct block blocks[BLOCKS_MAX];
+    size_t count;
+    size_t room_bytes;
+    bool fills_parcel;
+    atomic_size_t started;
+};
+
+static bool is_wanted_whole(const struct feed *feed, const struct store_entry *entry)
+{
+    return entry->frame == NULL && entry->row == 0 &&
+           entry->header.events >= PARCEL_EXCERPT_ROWS_MIN && feed_wants_all(feed, entry);
+}
+
+/* With a margin, since a block that does not fit has been encoded in vain. */
+static size_t guess_bytes(const struct feed *feed, const struct store_entry *entry)
+{
+    return (size_t)(feed->bytes_per_event * entry->header.events * 1.02);
+}
+
+bool convoy_suits(const struct parcel *parcel, const struct store_entry *entry)
+{
+    const struct feed *feed = parcel->feed;
+    return feed->bytes_per_event > 0 && !feed_has_rate(feed) && is_wanted_whole(feed, entry) &&
+           2 * guess_bytes(feed, entry) <= parcel_room_bytes(parcel);
+}
+
+static void list_blocks(struct convoy *convoy, const struct parcel *parcel,
+                        struct store_entry entry, uint64_t end)
+{
+    const struct feed *feed = parcel->feed;
+    struct time_range range = {feed->from_ns, INT64_MAX};
+    struct store_place place = {.position = entry.end};
+    struct error ignored;
+    size_t bytes = 0;
+    do {
+        bytes += guess_bytes(feed, &entry);
+        convoy->fills_parcel = convoy->count == BLOCKS_MAX || bytes > convoy->room_bytes;
+        if (convoy->fills_parcel) {
+            return;
+        }
+        convoy->blocks[convoy->count++] = (struct block){.first = entry.first, .end = entry.end};
+    } while (store_read(parcel->bench->reader, &place, end, range, &entry, &ignored) ==
+                 STORE_READ_ENTRY &&
+             is_wanted_whole(feed, &entry));
+}
+
+/* NULL if the block is damaged, or has gone since it was listed. */
+static struct batch *decode_block(const struct block *block, struct store_reader *reader)
+{
+    struct store_place place = {.position = block->first};
+    struct store_entry entry = {0};
+    struct error ignored;
+    enum store_read result =
+        store_read(reader, &place, block->end, TIME_RANGE_ALL, &entry, &ignored);
+    if (result != STORE_READ_ENTRY || entry.first != block->first || entry.end != block->end) {
+        return NULL;
+    }
+    struct batch *batch = store_decode(reader, &entry, BATCH_PARTS_ALL, &ignored);
+    return entry.is_hole ? NULL : batch;
+}
+
+static void encode_block(struct block *block, size_t room_bytes, struct bench *bench)
+{
+    struct batch *batch = decode_block(block, bench->reader);
+    if (batch == NULL) {
+        return;
+    }
+    for (uint32_t row = 0; row < batch->count; row++) {
+        bench->rows[row] = row;
+    }
+    block->batch = g_byte_array_new();
+    if (!excerpt_append(bench->excerpter, batch, bench->rows, batch->count, room_bytes,
+                        block->batch)) {
+        g_clear_pointer(&block->batch, g_byte_array_unref);
+    }
+}
+
+static void encode_blocks(void *context, size_t lane, struct bench *bench)
+{
+    (void)lane;
+    struct convoy *convoy = context;
+    for (size_t i; (i = atomic_fetch_add(&convoy->started, 1)) < convoy->count;) {
+        encode_block(&convoy->blocks[i], convoy->room_bytes, bench);
+    }
+}
+
+static void load_parcel(struct parcel *parcel, const struct convoy *convoy)
+{
+    for (size_t i = 0; i < convoy->count; i++) {
+        const struct block *block = &convoy->blocks[i];
+        if (block->batch == NULL) {
+            parcel->feed->bytes_per_event = 0;
+            return;
+        }
+        parcel->feed->bytes_per_event = block->batch->len / (double)(block->end - block->first);
+        if (!parcel_add_batch(parcel, block->batch->data, block->batch->len)) {
+            parcel->is_full = true;
+            return;
+        }
+        *parcel->place = (struct store_place){.position = block->end};
+    }
+    parcel->is_full |= convoy->fills_parcel;
+}
+
+void convoy_add(struct parcel *parcel, const struct store_entry *first, uint64_t end)
+{
+    struct convoy convoy = {.room_bytes = parcel_room_bytes(parcel)};
+    list_blocks(&convoy, parcel, *first, end);
+    workers_share(parcel->bench, convoy.count, encode_blocks, &convoy);
+    *parcel->place = (struct store_place){.position = first->first};
+    load_parcel(parcel, &convoy);
+    for (size_t i = 0; i < convoy.count; i++) {
+        g_clear_pointer(&convoy.blocks[i].batch, g_byte_array_unref);
+    }
+}
