@@ -1,5 +1,7 @@
 #include "server/live/convoy.h"
 
+#include "common/base/clock.h"
+
 #include <stdatomic.h>
 
 enum {
@@ -17,7 +19,11 @@ struct convoy {
     size_t count;
     size_t room_bytes;
     bool fills_parcel;
+    int64_t deadline_ns;
+
     atomic_size_t started;
+    atomic_size_t encoded_bytes;
+    atomic_bool has_failed;
 };
 
 static bool is_wanted_whole(const struct feed *feed, const struct store_entry *entry)
@@ -74,28 +80,43 @@ static struct batch *decode_block(const struct block *block, struct store_reader
     return entry.is_hole ? NULL : batch;
 }
 
-static void encode_block(struct block *block, size_t room_bytes, struct bench *bench)
+/* NULL also if it takes more than `room_bytes`. */
+static GByteArray *encode_block(const struct block *block, size_t room_bytes, struct bench *bench)
 {
     struct batch *batch = decode_block(block, bench->reader);
     if (batch == NULL) {
-        return;
+        return NULL;
     }
     for (uint32_t row = 0; row < batch->count; row++) {
         bench->rows[row] = row;
     }
-    block->batch = g_byte_array_new();
-    if (!excerpt_append(bench->excerpter, batch, bench->rows, batch->count, room_bytes,
-                        block->batch)) {
-        g_clear_pointer(&block->batch, g_byte_array_unref);
-    }
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    bool fits =
+        excerpt_append(bench->excerpter, batch, bench->rows, batch->count, room_bytes, bytes);
+    return fits ? g_steal_pointer(&bytes) : NULL;
+}
+
+/* The guess at their size may have been wrong, and each may wait for S3. */
+static bool goes_on(const struct convoy *convoy)
+{
+    return !atomic_load(&convoy->has_failed) &&
+           atomic_load(&convoy->encoded_bytes) < convoy->room_bytes &&
+           clock_steady_ns() < convoy->deadline_ns;
 }
 
 static void encode_blocks(void *context, size_t lane, struct bench *bench)
 {
     (void)lane;
     struct convoy *convoy = context;
-    for (size_t i; (i = atomic_fetch_add(&convoy->started, 1)) < convoy->count;) {
-        encode_block(&convoy->blocks[i], convoy->room_bytes, bench);
+    for (size_t i;
+         goes_on(convoy) && (i = atomic_fetch_add(&convoy->started, 1)) < convoy->count;) {
+        GByteArray *batch = encode_block(&convoy->blocks[i], convoy->room_bytes, bench);
+        convoy->blocks[i].batch = batch;
+        if (batch == NULL) {
+            atomic_store(&convoy->has_failed, true);
+        } else {
+            atomic_fetch_add(&convoy->encoded_bytes, batch->len);
+        }
     }
 }
 
@@ -108,7 +129,8 @@ static void load_parcel(struct parcel *parcel, const struct convoy *convoy)
             return;
         }
         parcel->feed->bytes_per_event = block->batch->len / (double)(block->end - block->first);
-        if (!parcel_add_batch(parcel, block->batch->data, block->batch->len)) {
+        if (block->batch->len > parcel_room_bytes(parcel) ||
+            !parcel_add_batch(parcel, block->batch->data, block->batch->len)) {
             parcel->is_full = true;
             return;
         }
@@ -117,9 +139,10 @@ static void load_parcel(struct parcel *parcel, const struct convoy *convoy)
     parcel->is_full |= convoy->fills_parcel;
 }
 
-void convoy_add(struct parcel *parcel, const struct store_entry *first, uint64_t end)
+void convoy_add(struct parcel *parcel, const struct store_entry *first, uint64_t end,
+                int64_t deadline_ns)
 {
-    struct convoy convoy = {.room_bytes = parcel_room_bytes(parcel)};
+    struct convoy convoy = {.room_bytes = parcel_room_bytes(parcel), .deadline_ns = deadline_ns};
     list_blocks(&convoy, parcel, *first, end);
     workers_share(parcel->bench, convoy.count, encode_blocks, &convoy);
     *parcel->place = (struct store_place){.position = first->first};

@@ -10,7 +10,9 @@
 bool convoy_suits(const struct parcel *parcel, const struct store_entry *entry);
 
 /* Adds blocks from `first` on that start below `end`, and moves the feed's place past them. It uses
- * the bench's reader. If it adds none, the same entry does not suit again. */
-void convoy_add(struct parcel *parcel, const struct store_entry *first, uint64_t end);
+ * the bench's reader, and starts no block after the deadline. If it adds none, the same entry does
+ * not suit again. */
+void convoy_add(struct parcel *parcel, const struct store_entry *first, uint64_t end,
+                int64_t deadline_ns);
 
 #endif

@@ -125,10 +125,11 @@ static bool take_alone(struct walk *walk, struct store_entry *entry, struct erro
     return decoded != NULL && offer(walk, entry, decoded, err);
 }
 
+/* All of its time is the feed's own, so that the feed stays out of parties, which have one core. */
 static void take_convoy(struct walk *walk, const struct store_entry *first, uint64_t end)
 {
     struct member *member = &walk->members[0];
-    convoy_add(&member->parcel, first, end);
+    convoy_add(&member->parcel, first, end, walk->deadline_ns);
     walk->place = *member->parcel.place;
     walk->work += walk->place.position - first->first;
     walk->unfilled -= member->parcel.is_full;

@@ -129,7 +129,7 @@ static void *run(void *context)
     for (;;) {
         if (workers->jobs.length > 0 && workers->running_jobs < workers->options.count) {
             run_job(workers, &bench);
-        } else if (workers->shares.length > 0) {
+        } else if (workers->shares.length > 0 && workers->running_lanes < workers->cores - 1) {
             run_lane(workers, &bench);
         } else if (workers->is_stopping) {
             break;
