@@ -24,8 +24,8 @@ def base64url(raw):
 class Key:
     """`kind` is O for an operator, A for an account and U for a user."""
 
-    def __init__(self, directory, kind):
-        raw = secrets.token_bytes(32)
+    def __init__(self, directory, kind, raw=None):
+        raw = raw or secrets.token_bytes(32)
         code = ord(kind) - ord("A")
         self.path = directory / f"{secrets.token_hex(4)}.der"
         self.path.write_bytes(KEY_START + raw)
@@ -34,15 +34,17 @@ class Key:
         letters = (ord("S") - ord("A")) << 11 | code << 6
         self.seed = with_checksum(letters.to_bytes(2, "big") + raw)
 
+    def sign(self, text):
+        self.path.with_suffix(".text").write_text(text)
+        return openssl("pkeyutl", "-sign", "-rawin", "-keyform", "DER", "-inkey", self.path,
+                       "-in", self.path.with_suffix(".text"))
+
     def issue(self, subject, kind, **nats):
         claims = {"jti": secrets.token_hex(8), "iat": int(time.time()), "iss": self.public,
                   "sub": subject.public, "name": kind, "nats": {"type": kind, "version": 2, **nats}}
         text = ".".join(base64url(json.dumps(part).encode())
                         for part in [{"typ": "JWT", "alg": "ed25519-nkey"}, claims])
-        self.path.with_suffix(".text").write_text(text)
-        signature = openssl("pkeyutl", "-sign", "-rawin", "-keyform", "DER", "-inkey", self.path,
-                            "-in", self.path.with_suffix(".text"))
-        return f"{text}.{base64url(signature)}"
+        return f"{text}.{base64url(self.sign(text))}"
 
 
 class Operator:

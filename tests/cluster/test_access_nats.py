@@ -1,5 +1,7 @@
 """How a server gets into NATS, what it says when it cannot, and how it stays in."""
 
+import contextlib
+import json
 import os
 import shutil
 import socket
@@ -7,8 +9,8 @@ import urllib.parse
 
 import pytest
 
-from harness import wait_for
-from nkeys import Key, Operator
+from harness import PATIENCE_S, wait_for
+from nkeys import Key, Operator, base64url
 from pki import Authority, openssl
 from ports import free_port
 from probe import BUSY, INVALID, MIB, Failure, fails, probes_fixture  # noqa: F401
@@ -217,6 +219,32 @@ def test_a_refusal_is_waited_out(world, probe):
     node.start(with_user(PASSWORD))
     await_node(probe, node)
     assert PASSWORD not in probe.log()
+
+
+def test_a_signature_that_libnats_would_leave_out_is_tried_again(world, probe):
+    """A real node's nonces are random, so this one is a mock."""
+    user = Key(world.path, "U", raw=bytes(range(32)))
+    unlucky, lucky = "nonce72", "other"
+    assert user.sign(unlucky)[0] == 0
+    path = world.path / "user.nk"
+    path.write_text(f"{user.seed}\n{user.public}\n")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(PATIENCE_S)
+        probe.send("connect", f"127.0.0.1:{listener.getsockname()[1]}", path, "", "", "")
+        for nonce in [unlucky, lucky] * 2:  # A trial comes before the connection that is kept.
+            peer = world.afterwards.enter_context(listener.accept()[0])
+            info = json.dumps({"nonce": nonce, "max_payload": MIB})
+            peer.sendall(f"INFO {info}\r\n".encode())
+            with peer.makefile("rb") as lines:
+                if nonce == unlucky:
+                    with contextlib.suppress(ConnectionResetError):
+                        assert lines.readline() == b""
+                    continue
+                hello = json.loads(lines.readline().removeprefix(b"CONNECT "))
+                assert hello["sig"] == base64url(user.sign(nonce))
+                assert lines.readline() == b"PING\r\n"
+            peer.sendall(b"PONG\r\n")
+        probe.answer()
 
 
 def test_a_new_creds_file_needs_no_restart(world, probe):

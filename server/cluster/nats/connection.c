@@ -18,6 +18,7 @@ enum {
     RECONNECT_PAUSE_MS = 250,
     REFUSAL_PAUSE_MS = 1000,
     NAP_MS = 50,
+    SIGNATURES_MAX = 8,
 };
 
 /* What libnats's callbacks need. Both connection_close() and the last callback hold it, since
@@ -26,7 +27,8 @@ struct dialer {
     struct connection_urls urls;
     natsOptions *settings; /* Without the callbacks that tell of the connection's state. */
     char *creds_path;
-    struct connection_creds creds; /* The thread's that is connecting. */
+    struct connection_creds creds; /* The thread's that is connecting, */
+    bool needs_new_nonce;          /* as is this. */
     atomic_bool was_refused;
     atomic_bool is_closing;
 };
@@ -88,13 +90,22 @@ static natsStatus give_jwt(char **jwt, char **failure G_GNUC_UNUSED, void *conte
     return *jwt != NULL ? NATS_OK : NATS_NO_MEMORY;
 }
 
-static natsStatus sign(char **failure G_GNUC_UNUSED, unsigned char **signature, int *bytes,
-                       const char *nonce, void *context)
+static natsStatus sign(char **failure, unsigned char **signature, int *bytes, const char *nonce,
+                       void *context)
 {
-    const struct dialer *dialer = context;
+    struct dialer *dialer = context;
     /* A NATS that knows no keys sends none, and judges the rest. */
-    return nats_Sign(dialer->creds.seed, nonce != NULL && nonce[0] != '\0' ? nonce : "-", signature,
-                     bytes);
+    bool has_nonce = nonce != NULL && nonce[0] != '\0';
+    natsStatus status = nats_Sign(dialer->creds.seed, has_nonce ? nonce : "-", signature, bytes);
+    /* One signature in 256 starts with a zero. libnats takes that for an empty string and sends
+     * none, so NATS would refuse good credentials. */
+    if (status == NATS_OK && has_nonce && (*signature)[0] == 0) {
+        g_clear_pointer(signature, free);
+        *failure = strdup("libnats cannot send the signature of its nonce");
+        dialer->needs_new_nonce = true;
+        return NATS_ERR;
+    }
+    return status;
 }
 
 static bool set_creds(natsOptions *settings, struct dialer *dialer, struct error *err)
@@ -237,12 +248,25 @@ static void explain(natsStatus status, struct error *err)
     }
 }
 
-static natsConnection *dial(natsOptions *settings, void **nodes, guint count, struct error *err)
+static natsStatus connect_and_sign(struct dialer *dialer, natsOptions *settings,
+                                   natsConnection **connection)
+{
+    for (int signatures = 1;; signatures++) {
+        dialer->needs_new_nonce = false;
+        natsStatus status = natsConnection_Connect(connection, settings);
+        if (status == NATS_OK || !dialer->needs_new_nonce || signatures == SIGNATURES_MAX) {
+            return status;
+        }
+    }
+}
+
+static natsConnection *dial(struct dialer *dialer, natsOptions *settings, void **nodes, guint count,
+                            struct error *err)
 {
     natsConnection *connection = NULL;
     natsStatus status = natsOptions_SetServers(settings, (const char **)nodes, (int)count);
     if (status == NATS_OK) {
-        status = natsConnection_Connect(&connection, settings);
+        status = connect_and_sign(dialer, settings, &connection);
     }
     if (status != NATS_OK) {
         explain(status, err);
@@ -258,7 +282,7 @@ static bool is_welcome(struct dialer *dialer, struct error *err)
     err->code = ERROR_NONE;
     for (guint i = 0; i < nodes->len; i++) {
         struct error failure = {0};
-        natsConnection *trial = dial(dialer->settings, &nodes->pdata[i], 1, &failure);
+        natsConnection *trial = dial(dialer, dialer->settings, &nodes->pdata[i], 1, &failure);
         if (trial != NULL) {
             natsConnection_Destroy(trial);
             return true;
@@ -352,7 +376,7 @@ static natsConnection *dial_all(natsOptions *settings, struct dialer *dialer, st
 {
     (void)g_atomic_rc_box_acquire(dialer); /* For on_closed(). */
     natsConnection *connection =
-        dial(settings, dialer->urls.nodes->pdata, dialer->urls.nodes->len, err);
+        dial(dialer, settings, dialer->urls.nodes->pdata, dialer->urls.nodes->len, err);
     if (connection == NULL) {
         error_prefix(err, "cannot connect to NATS");
         release_dialer(dialer);
