@@ -3,6 +3,11 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+enum {
+    /* Compilers' shared entries have a few dozen. Each is parsed again for every description. */
+    SHARED_ENTRY_BYTES_MAX = 256
+};
+
 /* The start of a function's description. */
 struct bounds {
     int32_t start; /* From this field's own address. */
@@ -15,7 +20,9 @@ static bool has_usual_bounds(const unsigned char *ident, Elf_Data *tables, Dwarf
 {
     Dwarf_Off next;
     Dwarf_CFI_Entry entry;
-    if (dwarf_next_cfi(ident, tables, true, offset, &next, &entry) != 0 ||
+    uint32_t bytes = 0;
+    if (!elf_file_copy(tables, offset, 0, &bytes, sizeof bytes) || bytes > SHARED_ENTRY_BYTES_MAX ||
+        dwarf_next_cfi(ident, tables, true, offset, &next, &entry) != 0 ||
         !dwarf_cfi_cie_p(&entry)) {
         return false;
     }

@@ -6,6 +6,7 @@ import pathlib
 import re
 import shutil
 import socket
+import struct
 import subprocess
 import tempfile
 import time
@@ -277,6 +278,26 @@ def test_all_of_a_stripped_function_has_one_name_and_each_frame_its_address(
     wanted.append((f"subject+{past_the_code:#x}", f"{past_the_code:#x}"))
     frames = [sample["frames"][0] for sample in samples(server, collector)]
     assert [(frame["function"], frame["address"]) for frame in frames] == wanted
+
+
+@pytest.mark.parametrize("letters", [1, 300])
+def test_a_shared_unwind_entry_that_is_too_long_to_parse_for_each_function_is_ignored(
+        world, server, collector, letters):
+    subject = world.path / "subject"
+    call("cc", "-O2", "-static", "-o", subject, SOURCE)
+    start, size = symbols(subject)["burn_outer"]
+    call("strip", "--strip-all", subject)
+    sections = world.run(["readelf", "--wide", "--sections", subject]).stdout
+    address, offset = (int(number, 16) for number in
+                       re.search(r"\.eh_frame +\w+ +(\w+) (\w+)", sections).groups())
+    shared = b"\0\0\0\0\1zR" + b"S" * letters + b"\0\1\x78\x10\1\x1b"
+    tables = struct.pack("<I", len(shared)) + shared
+    tables += struct.pack("<IIiII", 16, len(tables) + 4, start - address - len(tables) - 8, size, 0)
+    with open(subject, "r+b") as file:
+        os.pwrite(file.fileno(), tables + bytes(4), offset)
+    pool = Pool(world)
+    pool.sample([pool.module(subject) + start + 1])
+    assert stacks(server, collector) == [[f"subject+{start if letters == 1 else start + 1:#x}"]]
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="stubs are named on x86-64 only")
