@@ -44,7 +44,11 @@ static struct recording *read_message(const Tailrace__Recording *message,
     };
     for (size_t i = 0; i < message->n_profilers; i++) {
         uint32_t known;
-        (void)pool_profilers_parse(message->profilers[i], &known);
+        if (pool_profilers_parse(message->profilers[i], &known) != NULL) {
+            log_warn(
+                "a recording runs without the profiler '%.100s', which needs a newer collector",
+                message->profilers[i]);
+        }
         recording->profilers |= known;
     }
     const char *categories = message->categories != NULL ? message->categories : "none";

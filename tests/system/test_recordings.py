@@ -10,7 +10,7 @@ from fake_fleet import post, send
 from harness import wait_for
 from profiling import MS, SUBJECT, preloading
 from scenarios import nanoseconds
-from wire import welcome_as_a_server_without_orders
+from wire import welcome_as_another_release
 
 ALL = ["cache", "db", "http"]
 
@@ -141,8 +141,18 @@ def test_a_recording_that_was_stopped_while_its_host_was_away_ends_there(world, 
 def test_going_back_to_a_server_that_knows_no_recordings_ends_them(server, collector):
     start(server, collector, name="db", categories=["db"])
     server.kill()
-    welcome_as_a_server_without_orders(server.options["listen"])
+    welcome_as_another_release(server.options["listen"])
     wait_for(lambda: "db" not in in_force(collector), "the recording to end")
+
+
+def test_a_profiler_of_a_newer_server_is_told_of_and_the_rest_of_its_recording_runs(
+        server, collector):
+    server.kill()
+    recording = {"name": "db", "categories": "db", "profilers": ["gpu"]}
+    welcome_as_another_release(server.options["listen"],
+                               orders={"plan": {"recordings": [recording]}})
+    wait_for(lambda: "db" in in_force(collector), "the recording to arrive")
+    assert "without the profiler 'gpu'" in collector.log()
 
 
 def test_a_recording_ends_on_time_with_the_server_away(world, server):

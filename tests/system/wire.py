@@ -236,14 +236,15 @@ class Socket:
             _run(self.socket.close())
 
 
-def welcome_as_a_server_without_orders(address):
-    """Listens there until a collector has come and has been welcomed."""
+def welcome_as_another_release(address, **down):
+    """Listens there until a collector has come and has been welcomed, with no more than `down`."""
     async def serve():
         is_over = asyncio.Event()
 
         async def welcome(socket):
             await socket.recv()
-            await socket.send(link_pb2.Down(welcome={"version": "0.1.0"}).SerializeToString())
+            message = link_pb2.Down(welcome={"version": "0.1.0"}, **down)
+            await socket.send(message.SerializeToString())
             await socket.close()
             is_over.set()
 
