@@ -12,7 +12,8 @@ enum {
     LINES_BYTES_MAX = 4 << 20
 };
 
-/* The line is borrowed, and has no ending. They are numbered from 1. */
+/* The line is borrowed, and has no ending. They are numbered from 1. The last is given even if it
+ * is empty, so an empty file has one. */
 typedef bool line_taker(void *context, struct text line, uint64_t number, struct error *err);
 
 /* A failure names its line. `record` is what one holds, such as "event". */
