@@ -3,12 +3,15 @@
 #include "common/base/vector.h"
 
 #include <string.h>
+#define ZSTD_STATIC_LINKING_ONLY /* For the name of one parameter. */
 #include <zstd.h>
 
 enum {
     ZSTD_LEVEL = 1,
     ZSTD_MATCH_BYTES_HASTY = 7,
     ZSTD_HASH_BITS_HASTY = 6,
+    /* Between two looks for a repeat in planes. Huffman coding alone gains nearly as much there. */
+    ZSTD_STEP_BYTES_HASTY = 1000,
     /* Below this, a Huffman table for each plane costs more than it saves. */
     OWN_BLOCK_ITEMS_MIN = 256,
     SAMPLED_PAIRS = 64,
@@ -47,10 +50,7 @@ void column_codec_free(struct column_codec *codec)
     }
 }
 
-/* Compresses `parts` runs of `part_bytes` into one frame. Each gets a block of its own, and so its
- * own statistics: the low bytes of a column are noise and the high ones mostly zero. */
-static ProtobufCBinaryData compress_parts(struct column_codec *codec, const uint8_t *data,
-                                          size_t part_bytes, size_t parts, struct arena *arena)
+static ZSTD_CCtx *compressor_of(struct column_codec *codec)
 {
     if (codec->compressor == NULL) {
         codec->compressor = ZSTD_createCCtx();
@@ -58,15 +58,34 @@ static ProtobufCBinaryData compress_parts(struct column_codec *codec, const uint
         if (codec->is_hasty) {
             ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_minMatch, ZSTD_MATCH_BYTES_HASTY);
             ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_hashLog, ZSTD_HASH_BITS_HASTY);
+            /* A step would otherwise turn Huffman coding off. */
+            ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_literalCompressionMode,
+                                   ZSTD_ps_enable);
         }
     }
+    return codec->compressor;
+}
+
+static void set_hasty_step(struct column_codec *codec, int bytes)
+{
+    if (codec->is_hasty) {
+        ZSTD_CCtx_setParameter(compressor_of(codec), ZSTD_c_targetLength, bytes);
+    }
+}
+
+/* Compresses `parts` runs of `part_bytes` into one frame. Each gets a block of its own, and so its
+ * own statistics: the low bytes of a column are noise and the high ones mostly zero. */
+static ProtobufCBinaryData compress_parts(struct column_codec *codec, const uint8_t *data,
+                                          size_t part_bytes, size_t parts, struct arena *arena)
+{
+    ZSTD_CCtx *compressor = compressor_of(codec);
     size_t room = ZSTD_compressBound(part_bytes) * parts;
     ZSTD_outBuffer out = {arena_alloc(arena, room), room, 0};
-    ZSTD_CCtx_setPledgedSrcSize(codec->compressor, part_bytes * parts);
+    ZSTD_CCtx_setPledgedSrcSize(compressor, part_bytes * parts);
     for (size_t part = 0; part < parts; part++) {
         ZSTD_inBuffer in = {data + part * part_bytes, part_bytes, 0};
         ZSTD_EndDirective end = part + 1 == parts ? ZSTD_e_end : ZSTD_e_flush;
-        size_t left = ZSTD_compressStream2(codec->compressor, &out, &in, end);
+        size_t left = ZSTD_compressStream2(compressor, &out, &in, end);
         if (left != 0) {
             g_error("cannot compress a column: %s", ZSTD_getErrorName(left));
         }
@@ -77,6 +96,7 @@ static ProtobufCBinaryData compress_parts(struct column_codec *codec, const uint
 ProtobufCBinaryData column_compress(struct column_codec *codec, const uint8_t *data, size_t size,
                                     struct arena *arena)
 {
+    set_hasty_step(codec, 0);
     return compress_parts(codec, data, size, 1, arena);
 }
 
@@ -232,6 +252,7 @@ Tailrace__Column *column_encode(struct column_codec *codec, const uint64_t *valu
     bool is_one_block =
         count < OWN_BLOCK_ITEMS_MIN || is_random(codec->planes->data, count, column->width);
     size_t parts = is_one_block ? 1 : column->width;
+    set_hasty_step(codec, ZSTD_STEP_BYTES_HASTY);
     column->planes =
         compress_parts(codec, codec->planes->data, codec->planes->len / parts, parts, arena);
     column->has_width = true;

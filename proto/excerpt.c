@@ -51,17 +51,32 @@ static bool is_too_large(const struct excerpter *excerpter)
     return excerpter->dictionary.bytes > DICTIONARY_BYTES_MAX;
 }
 
+/* Into excerpter->values. It stops once the dictionary is too large. */
+static void translate_all(struct excerpter *excerpter, enum dictionary_table table,
+                          const uint64_t *indexes, uint32_t count)
+{
+    const uint32_t *known = (const uint32_t *)excerpter->translator.known[table]->data;
+    uint64_t *translated = excerpter->values;
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t index = indexes[i];
+        if (G_UNLIKELY(known[index] == 0)) {
+            if (is_too_large(excerpter)) {
+                return;
+            }
+            (void)translate(&excerpter->translator, table, index);
+        }
+        translated[i] = known[index] - 1;
+    }
+}
+
 /* Unless `table` is DICTIONARY_TABLES, the values are its indexes. NULL once the dictionary is too
  * large, which spares the rest of the work. */
 static Tailrace__Column *encode_values(struct excerpter *excerpter, enum dictionary_table table,
                                        const uint64_t *values, uint32_t count)
 {
     if (table != DICTIONARY_TABLES) {
-        uint64_t *indexes = excerpter->values;
-        for (uint32_t i = 0; i < count && !is_too_large(excerpter); i++) {
-            indexes[i] = translate(&excerpter->translator, table, values[i]);
-        }
-        values = indexes;
+        translate_all(excerpter, table, values, count);
+        values = excerpter->values;
     }
     return is_too_large(excerpter)
                ? NULL
