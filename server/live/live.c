@@ -140,6 +140,25 @@ static void send_message(struct subscriber *subscriber)
     }
 }
 
+static void dispatch(void *context);
+
+/* One of a few, and alone in its party, with more to read. */
+static bool may_read_ahead(const struct subscriber *subscriber, const struct party *party)
+{
+    const struct live *live = subscriber->live;
+    return party->count == 1 && live->subscribers.length <= FEW_SUBSCRIBERS &&
+           feed_lag(&subscriber->feed, &party->ends) > 0 && !subscriber->is_ending;
+}
+
+/* A worker makes the next message while this thread copies that one to the socket. */
+static void send_and_read_ahead(struct subscriber *subscriber)
+{
+    g_autoptr(GString) message = g_steal_pointer(&subscriber->feed.message);
+    become_idle(subscriber);
+    dispatch(subscriber->live);
+    http_send(subscriber->conn, message->str, message->len, subscriber->feed.is_proto);
+}
+
 static void finish_reading(struct subscriber *subscriber, const struct party *party)
 {
     if (!subscriber->is_new) {
@@ -154,25 +173,25 @@ static void finish_reading(struct subscriber *subscriber, const struct party *pa
         http_close(subscriber->conn, CLOSE_SERVER_FAILED, party->err.message);
     } else if (subscriber->feed.message == NULL) {
         become_idle(subscriber);
-    } else if (http_can_send(subscriber->conn)) {
-        send_message(subscriber);
-    } else {
+    } else if (!http_can_send(subscriber->conn)) {
         subscriber->state = SUBSCRIBER_SENDING;
         http_want_write(subscriber->conn);
+    } else if (may_read_ahead(subscriber, party)) {
+        send_and_read_ahead(subscriber);
+    } else {
+        send_message(subscriber);
     }
 }
-
-static void dispatch(void *context);
 
 static void finish_party(void *context)
 {
     g_autofree struct party *party = context;
     struct live *live = party->live;
+    live->idle_workers++;
+    party->line->parties--;
     for (size_t i = 0; i < party->count; i++) {
         finish_reading((struct subscriber *)party->feeds[i], party);
     }
-    live->idle_workers++;
-    party->line->parties--;
     dispatch(live);
 }
 

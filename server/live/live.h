@@ -1,6 +1,6 @@
 /* Subscriptions, /api/v1/subscribe. It runs on the HTTP thread. A subscriber is a place in the log
  * with at most one message, which is made only once the one before has left, so a slow one holds
- * no more memory than a fast one and no file. */
+ * no more memory than a fast one and no file. While they are few, the next is made meanwhile. */
 #ifndef SERVER_LIVE_LIVE_H
 #define SERVER_LIVE_LIVE_H
 
