@@ -162,7 +162,7 @@ def main():
             tempfile.TemporaryDirectory(dir="/dev/shm") as run_dir:
         world = World(pathlib.Path(path), pathlib.Path(run_dir))
         try:
-            scenario = Scenario(world.path)
+            scenario = Scenario()
             server = world.server()
             world.collector(server)
             measure_delay(world, server, scenario)
