@@ -9,8 +9,6 @@
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 
-#define KEEP_ALIVE_EVERY_NS (5 * NS_PER_SECOND)
-
 enum {
     PIECE_BYTES = 256 << 10,
     LONG_MESSAGE_BYTES = 64 << 10, /* More is likely to follow at once. */
@@ -412,16 +410,6 @@ void http_pause(struct http_conn *conn, bool is_paused)
     }
 }
 
-/* Not for every message, since it costs the library a walk past all connections' timers. */
-void http_keep_alive(struct http_conn *conn)
-{
-    int64_t now_ns = clock_steady_ns();
-    if (now_ns - conn->kept_alive_ns >= KEEP_ALIVE_EVERY_NS) {
-        conn->kept_alive_ns = now_ns;
-        lws_validity_confirmed(conn->wsi);
-    }
-}
-
 const char *http_peer(const struct http_conn *conn)
 {
     return conn->peer;
@@ -481,6 +469,16 @@ static int write_stream_end(struct http_conn *conn)
     return conn->is_broken ? -1 : 0;
 }
 
+/* The handler may be waiting to write too, and gets the next turn. */
+static int write_ping(struct http_conn *conn)
+{
+    conn->ping = PING_SENT;
+    put(conn, "?", 1); /* The library does not report an empty pong. */
+    flush(conn, LWS_WRITE_PING);
+    lws_callback_on_writable(conn->wsi);
+    return conn->is_broken ? -1 : 0;
+}
+
 int conn_write(struct http_conn *conn)
 {
     if (conn->mode == CONN_REPLY) {
@@ -507,6 +505,9 @@ int conn_write(struct http_conn *conn)
         /* Now, since the closing handshake may take seconds. */
         conn_free(conn);
         return -1;
+    }
+    if (conn->ping == PING_DUE) {
+        return write_ping(conn);
     }
     if (conn->handler != NULL && conn->handler->writable != NULL) {
         conn->handler->writable(conn->state);

@@ -99,6 +99,12 @@ enum conn_mode {
     CONN_WEBSOCKET,
 };
 
+enum ping_state {
+    PING_NONE,
+    PING_DUE,
+    PING_SENT,
+};
+
 /* What a request says of a browser's sign-in. */
 struct session {
     char *cookie_name;
@@ -120,6 +126,7 @@ struct http_conn {
     GSequenceIter *tick_place; /* In http->ticks, or NULL. */
     int64_t tick_ns;
     int64_t kept_alive_ns;
+    enum ping_state ping; /* Since then. */
 
     enum role role;
     char *token_digest;

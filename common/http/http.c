@@ -37,10 +37,8 @@ enum {
 #define HURRY_NS (50 * NS_PER_MS)
 #define ACCEPT_RETRY_NS (10 * NS_PER_MS)
 
-static const lws_retry_bo_t keep_alive = {
-    .secs_since_valid_ping = 10,
-    .secs_since_valid_hangup = 35,
-};
+/* ticks.c sends the pings, since the library would set a timer for each connection. */
+static const lws_retry_bo_t no_pings = {0};
 
 /* The store must always be able to open its files. */
 static bool is_affordable(const struct http *http, int fd)
@@ -225,8 +223,11 @@ static void tell_handler(struct http_conn *conn, enum lws_callback_reasons reaso
     const struct http_handler *handler = conn->handler;
     if (reason == LWS_CALLBACK_RECEIVE && handler->received != NULL) {
         receive(conn, data, size);
-    } else if (reason == LWS_CALLBACK_RECEIVE_PONG && handler->ponged != NULL) {
-        handler->ponged(conn->state);
+    } else if (reason == LWS_CALLBACK_RECEIVE_PONG) {
+        http_keep_alive(conn);
+        if (handler->ponged != NULL) {
+            handler->ponged(conn->state);
+        }
     }
 }
 
@@ -252,6 +253,7 @@ static int serve(struct lws *wsi, enum lws_callback_reasons reason, void *user G
     case LWS_CALLBACK_ESTABLISHED:
         g_assert(conn != NULL);
         conn->mode = CONN_WEBSOCKET;
+        http_keep_alive(conn);
         conn_schedule_tick(conn);
         lws_callback_on_writable(wsi);
         return 0;
@@ -320,7 +322,7 @@ static bool set_up(struct http *http, struct error *err)
         .user = http,
         .pt_serv_buf_size = RECEIVE_BYTES,
         .max_http_header_data2 = 4 * HEAD_BYTES_MAX, /* It adds 8 bytes to an unknown header. */
-        .retry_and_idle_policy = &keep_alive,
+        .retry_and_idle_policy = &no_pings,
     };
     http->context = lws_create_context(&info);
     http->vhost = http->context == NULL ? NULL : lws_create_vhost(http->context, &info);

@@ -165,8 +165,8 @@ void http_send(struct http_conn *conn, const void *data, size_t size, bool is_bi
 void http_close(struct http_conn *conn, unsigned code, const char *reason);
 /* Stops or resumes reading from a WebSocket or a body. One more fragment may still come. */
 void http_pause(struct http_conn *conn, bool is_paused);
-/* A WebSocket is pinged within 10 s of the last pong or call of this, and dropped after 30 to 35 s.
- */
+/* A WebSocket is pinged at its first tick 8 s after the last pong or call of this, and dropped at
+ * its first after 30 s. So its handler must have a tick. */
 void http_keep_alive(struct http_conn *conn);
 const char *http_peer(const struct http_conn *conn);
 

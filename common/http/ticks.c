@@ -1,10 +1,13 @@
-/* The handlers' ticks. The library keeps its timers in one sorted list, in which setting one for
- * each of thousands of connections would take most of the thread's time. */
+/* The handlers' ticks, and the pings of WebSockets. The library keeps its timers in one sorted
+ * list, in which setting one for each of thousands of connections would take most of the thread's
+ * time. */
 #include "common/base/clock.h"
 #include "common/http/conn.h"
 
 /* Ticks that fall within so long share a turn. */
 #define GRAIN_NS (10 * NS_PER_MS)
+#define PING_AFTER_NS (8 * NS_PER_SECOND)
+#define DROP_AFTER_NS (30 * NS_PER_SECOND)
 
 static int compare_ticks(const void *a, const void *b, void *context G_GNUC_UNUSED)
 {
@@ -38,6 +41,23 @@ static void enter(struct http_conn *conn, int64_t now_ns)
     conn->tick_place = g_sequence_insert_sorted(conn->http->ticks, conn, compare_ticks, NULL);
 }
 
+void http_keep_alive(struct http_conn *conn)
+{
+    conn->kept_alive_ns = clock_steady_ns();
+    conn->ping = PING_NONE;
+}
+
+static void check_alive(struct http_conn *conn, int64_t now_ns)
+{
+    int64_t silent_ns = now_ns - conn->kept_alive_ns;
+    if (silent_ns >= DROP_AFTER_NS) {
+        conn_drop(conn);
+    } else if (silent_ns >= PING_AFTER_NS && conn->ping == PING_NONE) {
+        conn->ping = PING_DUE;
+        http_want_write(conn);
+    }
+}
+
 static void run_ticks(lws_sorted_usec_list_t *timer)
 {
     struct http *http = lws_container_of(timer, struct http, tick_timer);
@@ -48,6 +68,9 @@ static void run_ticks(lws_sorted_usec_list_t *timer)
         } else {
             enter(conn, now_ns);
             conn->handler->tick(conn->state);
+            if (conn->mode == CONN_WEBSOCKET) {
+                check_alive(conn, now_ns);
+            }
         }
     }
     await_next(http);
