@@ -346,8 +346,10 @@ static void put(struct http_conn *conn, const void *data, size_t size)
 static void flush(struct http_conn *conn, enum lws_write_protocol kind)
 {
     GByteArray *out = conn->http->outgoing;
-    if (lws_write(conn->wsi, out->data + LWS_PRE, out->len - LWS_PRE, kind) < 0) {
-        conn->is_broken = true;
+    /* Nothing may follow a write that failed, or the peer would miss it unawares. */
+    if (!conn->is_broken &&
+        lws_write(conn->wsi, out->data + LWS_PRE, out->len - LWS_PRE, kind) < 0) {
+        conn_drop(conn);
     }
     g_byte_array_set_size(out, LWS_PRE);
 }

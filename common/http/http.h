@@ -166,7 +166,7 @@ void http_close(struct http_conn *conn, unsigned code, const char *reason);
 /* Stops or resumes reading from a WebSocket or a body. One more fragment may still come. */
 void http_pause(struct http_conn *conn, bool is_paused);
 /* A WebSocket is pinged at its first tick 8 s after the last pong or call of this, and dropped at
- * its first after 30 s. So its handler must have a tick. */
+ * its first 22 s after that ping. So its handler must have a tick. */
 void http_keep_alive(struct http_conn *conn);
 const char *http_peer(const struct http_conn *conn);
 

@@ -50,11 +50,13 @@ void http_keep_alive(struct http_conn *conn)
 static void check_alive(struct http_conn *conn, int64_t now_ns)
 {
     int64_t silent_ns = now_ns - conn->kept_alive_ns;
-    if (silent_ns >= DROP_AFTER_NS) {
-        conn_drop(conn);
-    } else if (silent_ns >= PING_AFTER_NS && conn->ping == PING_NONE) {
+    if (silent_ns >= PING_AFTER_NS && conn->ping == PING_NONE) {
+        /* If it is this process that was paused, the peer still gets its time to answer. */
+        conn->kept_alive_ns = now_ns - PING_AFTER_NS;
         conn->ping = PING_DUE;
         http_want_write(conn);
+    } else if (silent_ns >= DROP_AFTER_NS) {
+        conn_drop(conn);
     }
 }
 

@@ -1,6 +1,7 @@
 """How the server tells a quiet WebSocket from a dead one."""
 
 import asyncio
+import signal
 import time
 
 import pytest
@@ -35,4 +36,15 @@ def test_only_a_link_that_answers_no_ping_is_dropped(server):
         after = last_seen(server)
         assert after["quiet"] > before["quiet"] and after["dead"] == before["dead"]
         quiet.store(numbered(0, 1))
+        assert numbers(take(subscriber, 1)) == [0]
+
+
+@pytest.mark.long
+def test_a_server_that_was_paused_drops_nobody_for_it(server):
+    with Link(server) as link, WebSocket(server, rate=100) as subscriber:
+        server.process.send_signal(signal.SIGSTOP)
+        time.sleep(31)
+        server.process.send_signal(signal.SIGCONT)
+        time.sleep(0.5)
+        link.store(numbered(0, 1))
         assert numbers(take(subscriber, 1)) == [0]
