@@ -5,11 +5,14 @@
 #include "server/cluster/cluster.h"
 #include "server/parts.h"
 
+#include <malloc.h>
+
 enum {
     LIVE_WORKERS_MIN = 2,
     LIVE_WORKERS_MAX = 8,
     /* More than there may be cores, so that a quick query need not wait for slow ones. */
     QUERY_WORKERS = 8,
+    HEAPS_MAX = 1024,
 };
 
 static void on_growth(void *context)
@@ -161,6 +164,9 @@ static bool start(struct server *server, const struct server_options *options, s
 
 struct server *server_start(const struct server_options *options, struct error *err)
 {
+    /* A heap for each thread. On few cores glibc has them share, and a query that gave way while it
+     * held its heap's lock would hold up the acknowledgements. */
+    (void)mallopt(M_ARENA_MAX, HEAPS_MAX);
     struct server *server = g_new0(struct server, 1);
     if (!start(server, options, err)) {
         server_stop(server);
