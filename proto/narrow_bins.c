@@ -1,5 +1,5 @@
-/* A vector has 32 symbols, one in each byte. Four neighbours are a quad: their bits lie within 16
- * bytes, so one load and one shuffle bring each of them its own. */
+/* With AVX2 a vector has 32 symbols, one in each byte. Four neighbours are a quad: their bits lie
+ * within 16 bytes, so one load and one shuffle bring each of them its own. */
 #include "proto/narrow_bins.h"
 
 #ifdef __x86_64__
@@ -149,9 +149,57 @@ AVX2 static bool read_steps(const uint8_t *symbols, const uint8_t *bytes, size_t
     return true;
 }
 
+/* Here the bits of 16 numbers lie within one vector, any of whose bytes a shuffle can reach. */
+AVX512 static inline __m512i take_sixteen(__m512i symbols, const uint8_t *bytes, size_t *bit)
+{
+    __m512i zero = _mm512_setzero_si512();
+    __m512i one = _mm512_set1_epi32(1);
+    __m512i bits = _mm512_subs_epu8(_mm512_srli_epi32(symbols, 2), one);
+    __m512i leads = _mm512_sub_epi32(symbols, _mm512_slli_epi32(bits, 2));
+
+    __m512i ends = _mm512_add_epi32(bits, _mm512_alignr_epi32(bits, zero, 16 - 1));
+    ends = _mm512_add_epi32(ends, _mm512_alignr_epi32(ends, zero, 16 - 2));
+    ends = _mm512_add_epi32(ends, _mm512_alignr_epi32(ends, zero, 16 - 4));
+    ends = _mm512_add_epi32(ends, _mm512_alignr_epi32(ends, zero, 16 - 8));
+    __m512i starts =
+        _mm512_add_epi32(_mm512_sub_epi32(ends, bits), _mm512_set1_epi32((int)(*bit % 8)));
+
+    __m512i picks = _mm512_mullo_epi32(_mm512_srli_epi32(starts, 3), _mm512_set1_epi8(1));
+    picks = _mm512_add_epi32(picks, _mm512_set1_epi32(0x03020100));
+    __m512i words = _mm512_permutexvar_epi8(picks, _mm512_loadu_si512(bytes + *bit / 8));
+    words = _mm512_srlv_epi32(words, _mm512_and_si512(starts, _mm512_set1_epi32(7)));
+    words = _mm512_andnot_si512(_mm512_sllv_epi32(_mm512_set1_epi32(-1), bits), words);
+    *bit += (uint32_t)_mm_extract_epi32(_mm512_extracti32x4_epi32(ends, 3), 3);
+    return _mm512_or_si512(_mm512_sllv_epi32(leads, bits), words);
+}
+
+AVX512 static bool read_bins_by_16(const uint8_t *symbols, const uint8_t *bytes, size_t *bit,
+                                   uint64_t origin, uint64_t *values)
+{
+    __m512i too_wide = _mm512_set1_epi8(4 * (BITS_MAX + 2));
+    if (_mm512_cmpge_epu8_mask(_mm512_loadu_si512(symbols), too_wide) != 0) {
+        return false;
+    }
+    __m512i origins = _mm512_set1_epi64((int64_t)origin);
+    size_t at = *bit;
+    for (size_t i = 0; i < NARROW_BINS_RUN; i += 16) {
+        __m512i some = _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)(symbols + i)));
+        __m512i numbers = take_sixteen(some, bytes, &at);
+        __m512i lower = _mm512_cvtepu32_epi64(_mm512_castsi512_si256(numbers));
+        __m512i upper = _mm512_cvtepu32_epi64(_mm512_extracti64x4_epi64(numbers, 1));
+        _mm512_storeu_si512(values + i, _mm512_add_epi64(lower, origins));
+        _mm512_storeu_si512(values + i + 8, _mm512_add_epi64(upper, origins));
+    }
+    *bit = at;
+    return true;
+}
+
 bool narrow_bins_read(enum packed_method method, const uint8_t *symbols, const uint8_t *bytes,
                       size_t *bit, uint64_t origin, uint64_t *values)
 {
+    if (method == PACKED_BINS && __builtin_cpu_supports("avx512vbmi")) {
+        return read_bins_by_16(symbols, bytes, bit, origin, values);
+    }
     if (!__builtin_cpu_supports("avx2")) {
         return false;
     }

@@ -1,4 +1,4 @@
-/* Decodes the binned columns of packed.h with AVX2, where their numbers are narrow, as most
+/* Decodes the binned columns of packed.h with vector code, where their numbers are narrow, as most
  * durations, sizes and steps of a clock are. */
 #ifndef PROTO_NARROW_BINS_H
 #define PROTO_NARROW_BINS_H
@@ -10,8 +10,8 @@ enum {
 };
 
 /* Sets NARROW_BINS_RUN values as for a scale of 1, and moves `*bit` past theirs. `origin` is what
- * the first number is added to. It reads up to 16 bytes past the last bit. False, with `*bit`
- * unchanged, if a number is too wide or the CPU lacks AVX2. */
+ * the first number is added to. It reads no more than the first 256 bytes from `*bit` on. False,
+ * with `*bit` unchanged, if a number is too wide or the CPU lacks AVX2. */
 bool narrow_bins_read(enum packed_method method, const uint8_t *symbols, const uint8_t *bytes,
                       size_t *bit, uint64_t origin, uint64_t *values);
 

@@ -21,5 +21,7 @@
 
 /* Marks one that is written for AVX2. Call it only if __builtin_cpu_supports("avx2"). */
 #define AVX2 __attribute__((target("avx2")))
+/* Likewise, for "avx512vbmi". */
+#define AVX512 __attribute__((target("avx512vbmi")))
 
 #endif
