@@ -72,14 +72,21 @@ static inline char *fields_copy(char *to, const char *from, size_t size)
     return to + size;
 }
 
+/* Returns the end. */
+__attribute__((always_inline)) static inline char *fields_put(char *at, enum pool_tag tag,
+                                                              struct slice key, struct slice value)
+{
+    struct pool_field field = {tag, key.size, value.size};
+    at = mempcpy(at, &field, sizeof field);
+    at = fields_copy(at, key.data, key.size);
+    return fields_copy(at, value.data, value.size);
+}
+
 /* The caller has made sure of the room. */
 __attribute__((always_inline)) static inline void
 fields_append(struct pool_record *record, enum pool_tag tag, struct slice key, struct slice value)
 {
-    struct pool_field field = {tag, key.size, value.size};
-    char *at = mempcpy((char *)record + record->bytes, &field, sizeof field);
-    at = fields_copy(at, key.data, key.size);
-    at = fields_copy(at, value.data, value.size);
+    char *at = fields_put((char *)record + record->bytes, tag, key, value);
     atomic_signal_fence(memory_order_release);
     record->bytes = at - (char *)record;
 }
@@ -127,6 +134,31 @@ fields_add_attr(struct pool_record *record, size_t room, const tailrace_attr *at
                    (struct slice){(const char *)&attr->bits, sizeof attr->bits});
     } else if (attr->type == TAILRACE_ATTR_STR) {
         fields_add(record, room, POOL_FIELD_STRING, key, (struct slice){attr->text, attr->bits});
+    }
+}
+
+/* Numbers go in without a store and a load of the length between them, each of which would wait
+ * for the one before. */
+__attribute__((always_inline)) static inline void
+fields_add_attrs(struct pool_record *record, size_t room, const tailrace_attr *attrs, size_t count)
+{
+    char *at = (char *)record + record->bytes;
+    size_t done = 0;
+    for (; done < count; done++) {
+        tailrace_attr attr = attrs[done];
+        if (attr.type < TAILRACE_ATTR_INT || attr.type >= TAILRACE_ATTR_STR ||
+            attr.key_bytes > POOL_CATEGORY_BYTES_MAX ||
+            (size_t)(at - (char *)record) + fields_attr_bytes(&attr) > room) {
+            break;
+        }
+        at = fields_put(at, POOL_FIELD_INT + attr.type - TAILRACE_ATTR_INT,
+                        (struct slice){attr.key, attr.key_bytes},
+                        (struct slice){(const char *)&attr.bits, sizeof attr.bits});
+    }
+    atomic_signal_fence(memory_order_release);
+    record->bytes = at - (char *)record;
+    for (; done < count; done++) {
+        fields_add_attr(record, room, &attrs[done]);
     }
 }
 

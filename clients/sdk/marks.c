@@ -41,9 +41,7 @@ __attribute__((always_inline)) static inline void write_instant(struct naming *n
             ids.id = 0;
             fields_set_ids(record, &ids);
         }
-        for (size_t i = 0; i < instant->attr_count; i++) {
-            fields_add_attr(record, room, &instant->attrs[i]);
-        }
+        fields_add_attrs(record, room, instant->attrs, instant->attr_count);
         pen_publish(pen, record->bytes);
     }
     lane_leave(lane);

@@ -160,6 +160,13 @@ SCENARIO(misuse)
     tailrace_span_end(12345);
     tailrace_mark(NULL, NULL);
     tailrace_mark("test", text);
+    tailrace_attr many[100];
+    for (size_t i = 0; i < 100; i++) {
+        many[i] = tailrace_int(text + sizeof text - 2 - i, (int64_t)i);
+    }
+    tailrace_mark_attrs("test", "many", many, 100);
+    TAILRACE_MARK_ATTRS("test", "mixed", tailrace_int("a", 1), tailrace_int(text, 2),
+                        tailrace_str("b", "3"), tailrace_int("c", 4));
     REQUIRE(errno == EDOM);
     {
         TAILRACE_SCOPE("test", "long");
