@@ -25,6 +25,7 @@ struct block_key {
     size_t shared_bytes;
     struct block_attr *columns[VALUE_TYPES];
     struct block_attr *last_set;
+    uint32_t last_row; /* Of that column. */
 };
 
 /* The first block to have a string with that hash, as far as is remembered. */
@@ -165,11 +166,12 @@ static uint64_t translate_string(struct block_attrs *attrs, struct block_attr *c
 static void append_value(struct block_attr *column, uint32_t row, uint64_t value)
 {
     /* Of two values with one key on an event, the later counts. */
-    struct block_attr *earlier = column->shared->last_set;
-    if (earlier != NULL && earlier->rows[earlier->count - 1] == row) {
-        earlier->count--;
+    struct block_key *key = column->shared;
+    if (key->last_row == row && key->last_set != NULL) {
+        key->last_set->count--;
     }
-    column->shared->last_set = column;
+    key->last_set = column;
+    key->last_row = row;
     if (column->count == column->capacity) {
         column->capacity = 4 * column->capacity + 4;
         column->rows = g_renew(uint64_t, column->rows, column->capacity);
