@@ -190,8 +190,10 @@ def test_kills_during_sealing_leave_each_event_once_and_no_stray_file(world, cha
                 link.up(frame=frame)
             deadline = time.monotonic() + 1
             while not is_sealing(server) and time.monotonic() < deadline:
-                time.sleep(0.0005)
-            time.sleep(10**chance.uniform(-4, -1.5))
+                time.sleep(0.0001)
+            # On a fast disk, a seal is over within a millisecond.
+            if kills % 2 == 0:
+                time.sleep(10**chance.uniform(-4, -1.5))
             server.kill()
         kills += 1
         interruptions += is_sealing(server)
