@@ -79,7 +79,7 @@ def test_only_an_admin_can_import(world, page):
 
 def test_what_the_node_sdks_send_is_shown(world, server, page):
     world.run(["node", NODE / "otel.js", "proto"], env={"OTEL_EXPORTER_OTLP_ENDPOINT": server.url})
-    world.run(["node", NODE / "pyroscope.js", server.url])
+    world.run(["node", NODE / "pyroscope.js", server.url], input="")
     page.open(server, "live", q="service=front")
     rows = {row["Name"]: str(row) for row in page.await_rows("Events")}
     assert set(rows) >= {"checkout", "orders", "wait.sum"} and "card declined" in rows["log"]

@@ -1,4 +1,4 @@
-// Profiles itself with Pyroscope's SDK: `pyroscope.js URL`.
+// Profiles itself with Pyroscope's SDK, until its input ends: `pyroscope.js URL`.
 import { stat } from "node:fs/promises";
 import { setImmediate, setTimeout } from "node:timers/promises";
 import Pyroscope from "@pyroscope/nodejs";
@@ -25,7 +25,8 @@ function spin(ms) {
 }
 
 const kept = hoard();
-for (let round = 0; round < 10; round++) {
+process.stdin.resume();
+for (let round = 0; round < 10 || !process.stdin.readableEnded; round++) {
   Pyroscope.wrapWithLabels({ route: "cart" }, () => spin(100));
   await setTimeout(20);
 }

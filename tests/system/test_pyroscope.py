@@ -3,7 +3,9 @@
 import base64
 import gzip
 import json
+from subprocess import PIPE
 
+from harness import PATIENCE_S, wait_for
 from importing import NODE, make_pprof, message, profile, send, stacks, totals
 from scenarios import nanoseconds
 from wire import T0
@@ -28,14 +30,18 @@ def form(**parts):
 
 def test_the_node_sdk_delivers_wall_time_and_the_heap(world, server):
     stream = server.subscribe(q="name=wall route=cart stack=~spin")
-    kept_bytes = int(world.run(["node", NODE / "pyroscope.js", server.url]).stdout)
+    program = world.spawn(["node", NODE / "pyroscope.js", server.url], stdin=PIPE, stdout=PIPE)
+    # The SDK sends no reading while its last is still on the way.
+    wait_for(lambda: len({event["time"] for event in server.events("name=inuse_space")}) > 1,
+             "two readings of the heap")
+    kept_bytes = int(program.communicate(timeout=PATIENCE_S)[0])
+    assert program.returncode == 0
     event = stream.take(1)[0]
     assert (event["service"], event["host"], event["labels"]["region"], event["unit"]) == (
         "node.shop", "web9", "eu", "nanoseconds")
     assert profile(server, "wall", "stack=~spin")["total"] > 10**8
-    readings = {event["time"] for event in server.events("name=inuse_space")}
     hoard = profile(server, "inuse_space", "stack=~hoard")["total"]
-    assert len(readings) > 1 and 0.7 < hoard / kept_bytes < 1.3
+    assert 0.7 < hoard / kept_bytes < 1.3
 
 
 def test_folded_stacks_are_time_at_their_rate_or_are_in_their_units(server):
