@@ -129,9 +129,9 @@ def test_a_deleted_program_gives_whole_stacks(world, server, collector, shelf, f
     subject = Subject(world, program)
     program.unlink()
     attached = Attached(world, shelf, subject.pid)
-    subject.do("split 200")
-    taken = samples(server, collector)
+    subject.do("split 600")
     attached.stop()
+    taken = samples(server, collector)
     assert whole_share(taken) > 0.97 and weight(taken, "main") > 0.95 * weight(taken)
 
 
