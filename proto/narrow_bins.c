@@ -200,6 +200,12 @@ bool narrow_bins_read(enum packed_method method, const uint8_t *symbols, const u
     if (method == PACKED_BINS && __builtin_cpu_supports("avx512vbmi")) {
         return read_bins_by_16(symbols, bytes, bit, origin, values);
     }
+    return narrow_bins_read_avx2(method, symbols, bytes, bit, origin, values);
+}
+
+bool narrow_bins_read_avx2(enum packed_method method, const uint8_t *symbols, const uint8_t *bytes,
+                           size_t *bit, uint64_t origin, uint64_t *values)
+{
     if (!__builtin_cpu_supports("avx2")) {
         return false;
     }

@@ -15,4 +15,10 @@ enum {
 bool narrow_bins_read(enum packed_method method, const uint8_t *symbols, const uint8_t *bytes,
                       size_t *bit, uint64_t origin, uint64_t *values);
 
+#ifdef __x86_64__
+/* The same without AVX-512, so that a CPU which has it can test both. */
+bool narrow_bins_read_avx2(enum packed_method method, const uint8_t *symbols, const uint8_t *bytes,
+                           size_t *bit, uint64_t origin, uint64_t *values);
+#endif
+
 #endif
