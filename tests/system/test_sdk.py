@@ -104,6 +104,8 @@ def test_misuse_and_excess_are_harmless_and_visible(world, server, collector):
     assert events["x" * 1024]["attrs"] == {"tailrace.truncated": True}
     fitting = {"x" * (i + 1): i for i in range(77)}
     assert events["many"]["attrs"] == {**fitting, "tailrace.truncated": True}
+    assert events["full"]["attrs"] == {**fitting, "y": 77}
+    assert events["over"]["attrs"] == {**fitting, "tailrace.truncated": True}
     assert events["mixed"]["attrs"] == {"a": 1, "x" * 255: 2, "b": "3", "c": 4,
                                         "tailrace.truncated": True}
     assert events["long"]["attrs"]["tailrace.truncated"] and events["long"]["trace"] == TRACE

@@ -165,6 +165,11 @@ SCENARIO(misuse)
         many[i] = tailrace_int(text + sizeof text - 2 - i, (int64_t)i);
     }
     tailrace_mark_attrs("test", "many", many, 100);
+    /* One ends on a record's last byte, and one would end a byte after it. */
+    many[77] = tailrace_int("y", 77);
+    tailrace_mark_attrs("test", "full", many, 78);
+    many[77] = tailrace_int("yy", 77);
+    tailrace_mark_attrs("test", "over", many, 78);
     TAILRACE_MARK_ATTRS("test", "mixed", tailrace_int("a", 1), tailrace_int(text, 2),
                         tailrace_str("b", "3"), tailrace_int("c", 4));
     REQUIRE(errno == EDOM);
