@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import platform
 import shutil
 import statistics
 import tempfile
@@ -10,7 +11,7 @@ import pytest
 from pytest import approx
 
 from harness import AGENT, BUILD
-from profiling import MS, SUBJECT, preloading
+from profiling import MIB, MS, SUBJECT, preloading
 
 pytestmark = pytest.mark.alone
 
@@ -77,17 +78,22 @@ def test_where_perf_events_are_denied_the_weights_hold_and_it_says_so(profiler, 
     assert report["cpu.interval"] == approx(weight / count, rel=0.25)
 
 
-@pytest.mark.parametrize("rounds", [0, 200000])
-def test_time_in_system_calls_is_counted_where_they_are_made(profiler, rounds):
-    measured = profiler.run("cpu", "system_calls", 1000, rounds)
+@pytest.mark.parametrize("scenario, work", [("system_calls", 0), ("system_calls", 200000),
+                                            ("long_fills", 4 * MIB)])
+def test_time_in_system_calls_is_counted_where_they_are_made(profiler, scenario, work):
+    measured = profiler.run("cpu", scenario, 1000, work)
     assert profiler.weight("cpu") == approx(measured["cpu_ns"], rel=0.05)
     in_kernel = profiler.weight("cpu", "stack=read_zeros") / measured["cpu_ns"]
     assert in_kernel == approx(measured["kernel_ns"] / measured["cpu_ns"], abs=0.1)
 
 
 def test_time_in_page_faults_is_counted(profiler):
-    cpu_ns = profiler.run("cpu", "page_faults", 500)["cpu_ns"]
+    measured = profiler.run("cpu", "page_faults", 500)
+    cpu_ns = measured["cpu_ns"]
     assert profiler.weight("cpu", "stack=run_page_faults") == approx(cpu_ns, rel=0.1)
+    if platform.machine() == "x86_64":
+        in_faults_ns = profiler.weight("cpu", "stack=touch_pages")
+        assert in_faults_ns == approx(measured["faults_ns"], abs=cpu_ns / 10)
 
 
 def test_every_kind_of_thread_is_sampled(profiler):

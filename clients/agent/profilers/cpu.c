@@ -7,7 +7,7 @@
 #include "clients/agent/signals.h"
 #include "clients/agent/switches.h"
 #include "clients/agent/thread.h"
-#include "clients/agent/walk/machine.h"
+#include "clients/agent/walk/frame.h"
 
 #include <unistd.h>
 
@@ -16,8 +16,8 @@
 #define LOOK_EVERY_NS (10 * NS_PER_MS)
 
 enum {
-    /* Kernel time may be that of page faults, which end in no system call. So once the timer has
-     * met none for this many of its periods, */
+    /* Not every page fault can be told from user time. So once the timer has met no fault and no
+     * system call for this many of its periods, */
     PATIENT_PERIODS = 32,
     /* as much kernel time as this many is paid wherever the thread is. */
     OVERDUE_PERIODS = 4,
@@ -29,7 +29,7 @@ static __thread struct {
     bool has_timer;
     pid_t pid; /* Whose they are: a child inherits neither. */
     int64_t paid_ns;
-    unsigned patience; /* Periods left in which the timer waits for a system call. */
+    unsigned patience; /* Periods left in which the timer waits for either. */
 } self;
 
 static int64_t interval_ns(void)
@@ -71,7 +71,7 @@ static int64_t timer_share_ns(int64_t owed_ns, const ucontext_t *context)
     }
     /* Up to an interval is the next perf sample's. */
     int64_t kernel_ns = owed_ns - interval_ns();
-    if (machine_is_leaving_system_call(context)) {
+    if (machine_is_leaving_system_call(context) || frame_is_leaving_fault(context)) {
         self.patience = PATIENT_PERIODS;
         return kernel_ns >= interval_ns() / 2 ? kernel_ns : 0;
     }

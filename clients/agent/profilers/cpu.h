@@ -6,7 +6,7 @@
  *
  * The thread's CPU clock says how much time is owed a sample. A perf event's sample pays for one
  * interval. What is left was spent in the kernel, and the timer's sample pays for it where a system
- * call ends. Where perf events are denied, the timer pays for all.
+ * call or a page fault ends. Where perf events are denied, the timer pays for all.
  *
  * While `cpu` is off a thread stands by: it keeps only the timer, slowly, to look at the wish. */
 #ifndef CLIENTS_AGENT_PROFILERS_CPU_H

@@ -19,6 +19,17 @@ static bool can_read(uintptr_t address)
     return guard_set_mask(-1, (const void *)address, NULL) != 0 && errno == EINVAL;
 }
 
+bool frame_is_leaving_fault(const ucontext_t *context)
+{
+    if (!machine_is_resuming(context)) {
+        return false;
+    }
+    struct registers registers;
+    machine_read_context(context, &registers);
+    /* Code may be mapped for running only. */
+    return can_read(registers.pc) && !machine_is_repeating((const unsigned char *)registers.pc);
+}
+
 bool frame_read(struct frame *frame, uintptr_t address, uintptr_t *word)
 {
     uintptr_t page = address - address % MACHINE_PAGE_BYTES;

@@ -16,6 +16,9 @@ struct frame {
 /* Call it once the registers are filled in. */
 void frame_begin(struct frame *frame);
 
+/* Whether the signal surely came as a page fault ended. Under the guard. */
+bool frame_is_leaving_fault(const ucontext_t *context);
+
 bool frame_read(struct frame *frame, uintptr_t address, uintptr_t *word);
 
 static inline bool frame_register(const struct frame *frame, uint64_t number, uintptr_t *value)

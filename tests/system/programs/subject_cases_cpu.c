@@ -54,38 +54,67 @@ NAMED static void compute(long rounds)
     subject_spin(rounds);
 }
 
-/* Milliseconds, and the mean rounds of computing between system calls. */
-SCENARIO(system_calls)
+/* memset does this with one repeating instruction, which an interrupt leaves as a fault would. */
+NAMED static void fill(long bytes)
+{
+    static char buffer[8 << 20];
+    memset(buffer, 1, bytes);
+    __asm__ volatile("" : : "r"(buffer) : "memory");
+}
+
+static void work_between_system_calls(long milliseconds, void (*work)(long), long mean)
 {
     long start_ns = subject_cpu_ns();
     long kernel_ns = 0;
     int fd = open("/dev/zero", O_RDONLY);
-    for (long now_ns = start_ns; now_ns < start_ns + numbers[0] * NS_PER_MS;
+    for (long now_ns = start_ns; now_ns < start_ns + milliseconds * NS_PER_MS;
          now_ns = subject_cpu_ns()) {
         for (int i = 0; i < 8; i++) {
             read_zeros(fd);
         }
         kernel_ns += subject_cpu_ns() - now_ns;
-        compute(numbers[1] * (now_ns % 199 + 1) / 100);
+        work(mean * (now_ns % 199 + 1) / 100);
     }
     subject_report("kernel_ns", kernel_ns);
     report_cpu_since(start_ns);
 }
 
+/* Milliseconds, and the mean rounds of computing between system calls. */
+SCENARIO(system_calls)
+{
+    work_between_system_calls(numbers[0], compute, numbers[1]);
+}
+
+/* Milliseconds, and the mean bytes, up to 4 MiB, that are filled between system calls. */
+SCENARIO(long_fills)
+{
+    fill(2 * numbers[1]);
+    work_between_system_calls(numbers[0], fill, numbers[1]);
+}
+
+NAMED static void touch_pages(volatile char *memory, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += 4096) {
+        memory[at] = 1;
+    }
+}
+
 /* Milliseconds. */
 SCENARIO(page_faults)
 {
-    size_t bytes = 64 << 20;
+    size_t bytes = 256 << 20;
     long start_ns = subject_cpu_ns();
-    while (subject_cpu_ns() < start_ns + numbers[0] * NS_PER_MS) {
+    long faults_ns = 0;
+    for (long now_ns = start_ns; now_ns < start_ns + numbers[0] * NS_PER_MS;
+         now_ns = subject_cpu_ns()) {
         char *memory =
             mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         REQUIRE(memory != MAP_FAILED);
-        for (size_t at = 0; at < bytes; at += 4096) {
-            memory[at] = 1;
-        }
+        touch_pages(memory, bytes);
+        faults_ns += subject_cpu_ns() - now_ns;
         munmap(memory, bytes);
     }
+    subject_report("faults_ns", faults_ns);
     report_cpu_since(start_ns);
 }
 
