@@ -221,6 +221,7 @@ def median_weight_ms(samples):
     return sorted(sample["value"] for sample in samples)[len(samples) // 2] / MS
 
 
+@pytest.mark.alone
 def test_a_program_that_starts_under_a_recording_is_sampled_from_its_first_milliseconds(
         world, server, collector):
     start(server, collector, name="fine", profile=["cpu"], sample_every="1ms")
@@ -256,6 +257,7 @@ def test_a_program_without_the_agent_says_why_it_has_no_samples(world, server, c
     assert report["state"] == "unsupported" and "no agent" in report["reason"]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("first", [1, 10])
 @pytest.mark.parametrize("first_stopped", [1, 10])
 def test_overlapping_recordings_sample_at_the_finest_interval_still_wanted(
