@@ -87,8 +87,9 @@ def test_time_in_system_calls_is_counted_where_they_are_made(profiler, scenario,
     assert in_kernel == approx(measured["kernel_ns"] / measured["cpu_ns"], abs=0.1)
 
 
-def test_time_in_page_faults_is_counted(profiler):
-    measured = profiler.run("cpu", "page_faults", 500)
+@pytest.mark.parametrize("bytes_at_once", [1, MIB])
+def test_time_in_page_faults_is_counted(profiler, bytes_at_once):
+    measured = profiler.run("cpu", "page_faults", 500, bytes_at_once)
     cpu_ns = measured["cpu_ns"]
     assert profiler.weight("cpu", "stack=run_page_faults") == approx(cpu_ns, rel=0.1)
     if platform.machine() == "x86_64":

@@ -2,12 +2,13 @@
 
 #include "clients/agent/agent.h"
 #include "clients/agent/profilers/blocked.h"
+#include "clients/agent/profilers/page_fault.h"
 #include "clients/agent/sample.h"
 #include "clients/agent/shared_pool.h"
 #include "clients/agent/signals.h"
 #include "clients/agent/switches.h"
 #include "clients/agent/thread.h"
-#include "clients/agent/walk/frame.h"
+#include "clients/agent/walk/machine.h"
 
 #include <unistd.h>
 
@@ -71,7 +72,7 @@ static int64_t timer_share_ns(int64_t owed_ns, const ucontext_t *context)
     }
     /* Up to an interval is the next perf sample's. */
     int64_t kernel_ns = owed_ns - interval_ns();
-    if (machine_is_leaving_system_call(context) || frame_is_leaving_fault(context)) {
+    if (machine_is_leaving_system_call(context) || page_fault_is_ending(context)) {
         self.patience = PATIENT_PERIODS;
         return kernel_ns >= interval_ns() / 2 ? kernel_ns : 0;
     }

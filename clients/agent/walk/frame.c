@@ -14,20 +14,9 @@ void frame_begin(struct frame *frame)
 }
 
 /* rt_sigprocmask reads its mask before it looks at `how`, and no sandbox forbids it. */
-static bool can_read(uintptr_t address)
+bool frame_can_read(uintptr_t address)
 {
     return guard_set_mask(-1, (const void *)address, NULL) != 0 && errno == EINVAL;
-}
-
-bool frame_is_leaving_fault(const ucontext_t *context)
-{
-    if (!machine_is_resuming(context)) {
-        return false;
-    }
-    struct registers registers;
-    machine_read_context(context, &registers);
-    /* Code may be mapped for running only. */
-    return can_read(registers.pc) && !machine_is_repeating((const unsigned char *)registers.pc);
 }
 
 bool frame_read(struct frame *frame, uintptr_t address, uintptr_t *word)
@@ -38,7 +27,7 @@ bool frame_read(struct frame *frame, uintptr_t address, uintptr_t *word)
     }
     bool is_on_stack = address >= frame->stack.low && address < frame->stack.high;
     if (!is_on_stack && page != frame->probed_page) {
-        if (!can_read(address)) {
+        if (!frame_can_read(address)) {
             return false;
         }
         frame->probed_page = page;

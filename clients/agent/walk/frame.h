@@ -16,8 +16,8 @@ struct frame {
 /* Call it once the registers are filled in. */
 void frame_begin(struct frame *frame);
 
-/* Whether the signal surely came as a page fault ended. Under the guard. */
-bool frame_is_leaving_fault(const ucontext_t *context);
+/* Whether the 8 bytes there can be read. It sets errno. */
+bool frame_can_read(uintptr_t address);
 
 bool frame_read(struct frame *frame, uintptr_t address, uintptr_t *word);
 

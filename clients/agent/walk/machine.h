@@ -59,22 +59,6 @@ static inline bool machine_is_leaving_system_call(const ucontext_t *context)
     return context->uc_mcontext.gregs[REG_RCX] == context->uc_mcontext.gregs[REG_RIP];
 }
 
-/* Whether an instruction is to be run again: it met a fault, or it is one that repeats. */
-static inline bool machine_is_resuming(const ucontext_t *context)
-{
-    const greg_t resume_flag = 1 << 16;
-    return (context->uc_mcontext.gregs[REG_EFL] & resume_flag) != 0;
-}
-
-/* `rep movs` and `rep stos`, with which memcpy and memset move long runs. It reads 3 bytes. */
-static inline bool machine_is_repeating(const unsigned char *code)
-{
-    const unsigned char rep = 0xf3;
-    const unsigned char by_words = 0x48;
-    unsigned char operation = (code[1] == by_words ? code[2] : code[1]) & ~1U;
-    return code[0] == rep && (operation == 0xa4 || operation == 0xaa);
-}
-
 static inline uintptr_t machine_code_address(uintptr_t saved)
 {
     return saved;
@@ -112,19 +96,6 @@ static inline bool machine_is_leaving_system_call(const ucontext_t *context)
     const uint32_t svc = 0xd4000001;
     uintptr_t pc = context->uc_mcontext.pc;
     return pc % MACHINE_PAGE_BYTES != 0 && ((const uint32_t *)pc)[-1] == svc;
-}
-
-/* A fault leaves no sign here. */
-static inline bool machine_is_resuming(const ucontext_t *context)
-{
-    (void)context;
-    return false;
-}
-
-static inline bool machine_is_repeating(const unsigned char *code)
-{
-    (void)code;
-    return false;
 }
 
 /* Without the bits of pointer authentication. */

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -66,8 +67,9 @@ static void work_between_system_calls(long milliseconds, void (*work)(long), lon
 {
     long start_ns = subject_cpu_ns();
     long kernel_ns = 0;
+    work(2 * mean); /* Its page faults are over before the calls begin. */
     int fd = open("/dev/zero", O_RDONLY);
-    for (long now_ns = start_ns; now_ns < start_ns + milliseconds * NS_PER_MS;
+    for (long now_ns = subject_cpu_ns(); now_ns < start_ns + milliseconds * NS_PER_MS;
          now_ns = subject_cpu_ns()) {
         for (int i = 0; i < 8; i++) {
             read_zeros(fd);
@@ -88,18 +90,17 @@ SCENARIO(system_calls)
 /* Milliseconds, and the mean bytes, up to 4 MiB, that are filled between system calls. */
 SCENARIO(long_fills)
 {
-    fill(2 * numbers[1]);
     work_between_system_calls(numbers[0], fill, numbers[1]);
 }
 
-NAMED static void touch_pages(volatile char *memory, size_t bytes)
+NAMED static void touch_pages(char *memory, size_t bytes, size_t bytes_at_once)
 {
-    for (size_t at = 0; at < bytes; at += 4096) {
-        memory[at] = 1;
+    for (size_t at = 0; at < bytes; at += MAX(bytes_at_once, 4096)) {
+        memset(memory + at, 1, bytes_at_once);
     }
 }
 
-/* Milliseconds. */
+/* Milliseconds, and the bytes of each write: a power of two. */
 SCENARIO(page_faults)
 {
     size_t bytes = 256 << 20;
@@ -110,7 +111,7 @@ SCENARIO(page_faults)
         char *memory =
             mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         REQUIRE(memory != MAP_FAILED);
-        touch_pages(memory, bytes);
+        touch_pages(memory, bytes, numbers[1]);
         faults_ns += subject_cpu_ns() - now_ns;
         munmap(memory, bytes);
     }
