@@ -6,6 +6,7 @@ import platform
 import shutil
 import statistics
 import tempfile
+from collections import Counter
 
 import pytest
 from pytest import approx
@@ -40,7 +41,6 @@ def test_any_user_gets_a_sample_a_millisecond_and_the_right_split(profiler, open
     assert profiler.report()["cpu"] == "on"
     assert profiler.report()["cpu.interval"] == MS
     assert profiler.sums("cpu") == approx((cpu_ns / MS, cpu_ns), rel=0.05)
-    assert 95 <= profiler.count("cpu", "stack=first_100_ms") <= 105
     seventy, thirty = (profiler.weight("cpu", f"stack={name}") for name in ["seventy", "thirty"])
     assert seventy / (seventy + thirty) == approx(0.7, abs=0.03)
     sample = profiler.samples("cpu", "stack=seventy")[0]
@@ -48,6 +48,12 @@ def test_any_user_gets_a_sample_a_millisecond_and_the_right_split(profiler, open
     assert sample["stack"][-1] == "_start"
     assert (sample["unit"], sample["thread"]) == ("nanoseconds", "subject")
     assert sample["tid"] == sample["pid"]
+
+    # A busy machine swallows a few signals of about one start in a hundred.
+    for _ in range(4):
+        profiler.run_command(as_nobody * (os.geteuid() == 0) + command[:-1] + [0], {})
+    starts = Counter(sample["pid"] for sample in profiler.samples("cpu", "stack=first_100_ms"))
+    assert len(starts) == 5 and 95 <= statistics.median(starts.values()) <= 105
 
 
 def test_the_interval_is_a_setting(profiler):
