@@ -36,8 +36,9 @@ def test_any_user_gets_a_sample_a_millisecond_and_the_right_split(profiler, open
     subject = shutil.copy(SUBJECT, open_directory)
     env = {**preloading("cpu"), "LD_PRELOAD": shutil.copy(AGENT, open_directory)}
     as_nobody = ["setpriv", "--reuid=54321", "--regid=54321", "--clear-groups"]
-    command = ["env", *(f"{name}={value}" for name, value in env.items()), subject, "split", 2000]
-    cpu_ns = profiler.run_command(as_nobody * (os.geteuid() == 0) + command, {})["cpu_ns"]
+    settings = [f"{name}={value}" for name, value in env.items()]
+    split = as_nobody * (os.geteuid() == 0) + ["env", *settings, subject, "split"]
+    cpu_ns = profiler.run_command([*split, 2000], {})["cpu_ns"]
     assert profiler.report()["cpu"] == "on"
     assert profiler.report()["cpu.interval"] == MS
     assert profiler.sums("cpu") == approx((cpu_ns / MS, cpu_ns), rel=0.05)
@@ -51,7 +52,7 @@ def test_any_user_gets_a_sample_a_millisecond_and_the_right_split(profiler, open
 
     # A busy machine swallows a few signals of about one start in a hundred.
     for _ in range(4):
-        profiler.run_command(as_nobody * (os.geteuid() == 0) + command[:-1] + [0], {})
+        profiler.run_command([*split, 0], {})
     starts = Counter(sample["pid"] for sample in profiler.samples("cpu", "stack=first_100_ms"))
     assert len(starts) == 5 and 95 <= statistics.median(starts.values()) <= 105
 

@@ -30,7 +30,7 @@ static __thread struct {
     bool has_timer;
     pid_t pid; /* Whose they are: a child inherits neither. */
     int64_t paid_ns;
-    unsigned patience; /* Periods left in which the timer waits for either. */
+    unsigned patience; /* Periods left in which the timer waits for a system call or a fault. */
 } self;
 
 static int64_t interval_ns(void)
